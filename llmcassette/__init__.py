@@ -1,0 +1,1 @@
+"""Record LLM calls once and replay them in tests."""

@@ -1,0 +1,44 @@
+"""Everything that llmcassette raises or warns about."""
+
+import os
+
+
+class CassetteError(Exception):
+    """The base of every llmcassette error."""
+
+
+class CassetteMiss(CassetteError):
+    """A request has no recording."""
+
+
+class TimestampLeak(CassetteError):
+    """A request holds the current time, so its recording would never match again."""
+
+
+class UnpinnedModel(CassetteError):
+    """A request names a model alias, which the provider may point at another model."""
+
+
+class CassetteDrift(CassetteError):
+    """In `verify` mode, the model behaved differently from the recording."""
+
+
+class CassetteConfigError(CassetteError, ValueError):
+    """A mode, option or argument is not valid."""
+
+
+class CassetteFormatError(CassetteError):
+    """A cassette file is damaged, or is not a cassette."""
+
+    def __init__(self, path: str | os.PathLike[str], line: int, cause: str) -> None:
+        super().__init__(path, line, cause)
+        self.path = path
+        self.line = line
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}, line {self.line}: {self.cause}"
+
+
+class CassetteWarning(UserWarning):
+    """Something about a cassette deserves a look, but does not fail the test."""

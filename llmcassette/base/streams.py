@@ -1,0 +1,55 @@
+"""Streamed bodies as lists of events: server-sent events, JSON lines and AWS event streams."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from llmcassette.base import aws_frames
+
+Framing = Literal["sse", "lines", "aws"]
+
+_SSE_DATA = re.compile(r"(?:^|(?<=[\r\n]))data: ?([^\r\n]*)")
+_SSE_BREAK = re.compile(r"\r?\n\r?\n")
+
+
+@dataclass(slots=True)
+class Stream:
+    """The events of a stream as text, each with the separator that ended it."""
+
+    framing: Framing
+    events: list[str]
+
+    @classmethod
+    def split(cls, framing: Framing, content: bytes) -> "Stream | None":
+        """Cut `content` into events, or return None if it would not join back to the same bytes."""
+        if framing == "aws":
+            frames = aws_frames.decode(content)
+            return None if frames is None else cls(framing, frames)
+        # A connection can be cut inside a character.
+        text = content.decode("utf-8", "surrogateescape")
+        separator = "\n" if framing == "lines" else "\r\n\r\n" if "\r\n\r\n" in text else "\n\n"
+        *whole, rest = text.split(separator)
+        events = [event + separator for event in whole]
+        return cls(framing, [*events, rest] if rest else events)
+
+    def chunks(self) -> list[bytes]:
+        """The bytes of each event, as the server sent them."""
+        if self.framing == "aws":
+            return [aws_frames.encode(event) for event in self.events]
+        return [event.encode("utf-8", "surrogateescape") for event in self.events]
+
+    def payloads(self) -> Iterator[Any]:
+        """The JSON value of each event that has one. An AWS frame reads as `{event type: payload}`."""
+        for event in self.events:
+            for text in self._payload_texts(event):
+                try:
+                    yield json.loads(text)
+                except (ValueError, RecursionError):
+                    continue
+
+    def _payload_texts(self, event: str) -> list[str]:
+        if self.framing == "sse":
+            return ["\n".join(_SSE_DATA.findall(block)) for block in _SSE_BREAK.split(event) if block]
+        return [aws_frames.as_json(event) if self.framing == "aws" else event]

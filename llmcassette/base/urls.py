@@ -1,0 +1,28 @@
+"""The few questions that are asked of a URL."""
+
+import ipaddress
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def is_loopback(host: str) -> bool:
+    if host == "localhost" or host.endswith(".localhost"):
+        return True
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def host_matches(host: str, port: int | None, globs: Iterable[str]) -> bool:
+    """Whether any `host` or `host:port` glob covers the address."""
+    host = host.lower()
+    spellings = [host, f"{host}:{port}", f"[{host}]", f"[{host}]:{port}"]
+    return any(glob.lower() == name or fnmatchcase(name, glob.lower()) for glob in globs for name in spellings)
