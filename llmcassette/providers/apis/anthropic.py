@@ -1,0 +1,112 @@
+"""Anthropic Messages, token counting and legacy Text Completions, direct or on Vertex."""
+
+from dataclasses import replace
+from typing import Any
+
+from llmcassette.base.calls import ToolCall
+from llmcassette.providers.answer import Answer, tool_call
+from llmcassette.providers.apis import openai_chat
+from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
+from llmcassette.providers.loose import Json, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.prompt import Piece, Prompt, content_text, part_text, tool_result, turn
+
+_VERTEX_MODELS = "/publishers/anthropic/models/"
+
+
+def read_prompt(body: Json) -> Prompt:
+    messages = turn("system", [content_text(body.get("system"))])
+    for message in objects_at(body, "messages"):
+        messages += turn(text_at(message, "role"), map(_read_block, items_at(message, "content")))
+    tools = {
+        name: object_at(tool, "input_schema") for tool in objects_at(body, "tools") if (name := text_at(tool, "name"))
+    }
+    output_format = object_at(body, "output_config", "format") or object_at(body, "output_format")
+    return Prompt(messages, tools, openai_chat.read_schema(output_format))
+
+
+def _read_block(block: Any) -> Piece:
+    match text_at(block, "type"):
+        case "tool_use":
+            return _read_call(block)
+        case "tool_result":
+            return tool_result(content_text(block.get("content")), text_at(block, "tool_use_id"))
+    return part_text(block)
+
+
+def _read_call(block: Json) -> ToolCall:
+    return tool_call(text_at(block, "name"), block.get("input"), text_at(block, "id"))
+
+
+def read_payload(payload: Json, answer: Answer) -> None:
+    slot = number_at(payload, "index")
+    match text_at(payload, "type"):
+        case "content_block_delta":
+            answer.text.append(text_at(payload, "delta", "text"))
+            answer.add_arguments(text_at(payload, "delta", "partial_json"), slot)
+        case "content_block_start":
+            _add_block(object_at(payload, "content_block"), slot, answer)
+        case "message_start":
+            _read_message(object_at(payload, "message"), answer)
+        case "message_delta":
+            _read_message({**object_at(payload, "delta"), "usage": payload.get("usage")}, answer)
+        case _:
+            _read_message(payload, answer)
+
+
+def _read_message(message: Json, answer: Answer) -> None:
+    answer.note(model=text_at(message, "model"), stop_word=text_at(message, "stop_reason"))
+    answer.kept_ids.add(text_at(message, "container", "id"))
+    answer.text.append(text_at(message, "completion"))
+    for block in objects_at(message, "content"):
+        _add_block(block, None, answer)
+    if message.get("stop_reason") == "refusal":
+        answer.refusal.append(text_at(message, "stop_details", "explanation") or "".join(answer.text) or "refusal")
+    usage = object_at(message, "usage")
+    answer.count(
+        uncached_input=number_at(usage, "input_tokens"),
+        output=number_at(usage, "output_tokens"),
+        cache_read=number_at(usage, "cache_read_input_tokens"),
+        cache_write=number_at(usage, "cache_creation_input_tokens"),
+    )
+
+
+def _add_block(block: Json, slot: int | None, answer: Answer) -> None:
+    if block.get("type") == "text":
+        answer.text.append(text_at(block, "text"))
+    elif block.get("type") == "tool_use":
+        answer.add_call(_read_call(block), slot)
+
+
+_MESSAGES = Endpoint(
+    operation="anthropic.messages",
+    provider="anthropic",
+    path="/messages(?:/(?P<method>count_tokens))?",
+    accepts=has_messages,
+    read_prompt=read_prompt,
+    read_payload=read_payload,
+    defaults=NOT_STREAMED,
+    identity_fields=frozenset({"metadata", "cache_control"}),
+)
+
+ENDPOINTS = [
+    _MESSAGES,
+    replace(
+        _MESSAGES,
+        operation="anthropic.vertex.count_tokens",
+        provider="google",
+        path=_VERTEX_MODELS + "count-tokens:rawPredict",
+    ),
+    replace(
+        _MESSAGES,
+        operation="anthropic.vertex",
+        provider="google",
+        path=_VERTEX_MODELS + "(?P<model>[^/]+):(?P<method>rawPredict|streamRawPredict)",
+    ),
+    replace(
+        _MESSAGES,
+        operation="anthropic.complete",
+        path="/complete",
+        accepts=has_any("max_tokens_to_sample"),
+        read_prompt=openai_chat.read_text_prompt,
+    ),
+]

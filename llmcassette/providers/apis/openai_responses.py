@@ -1,0 +1,109 @@
+"""OpenAI Responses, with its token counting and compaction."""
+
+from llmcassette.base.calls import Message, ToolCall
+from llmcassette.providers.answer import Answer, tool_call
+from llmcassette.providers.apis import openai_chat
+from llmcassette.providers.endpoint import Endpoint, has_any
+from llmcassette.providers.loose import Json, as_text, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.prompt import Prompt, content_text, join_lines, part_text, tool_result, turn
+
+# Built-in tools that the application runs, and the field that holds their arguments. The server runs the others.
+_CLIENT_TOOLS = {
+    "computer_call": "action",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "apply_patch_call": "operation",
+}
+
+
+def _read_prompt(body: Json) -> Prompt:
+    messages = turn("system", [content_text(body.get("instructions"))])
+    for item in items_at(body, "input"):
+        if not isinstance(item, dict):
+            messages += turn("user", [text_at(item)])
+        elif call := _read_call(item):
+            _add_call(call, messages)
+        elif text_at(item, "type").endswith("_call_output"):
+            messages.append(tool_result(_output_text(item), text_at(item, "call_id")))
+        elif "role" in item:
+            messages += turn(text_at(item, "role"), [content_text(item.get("content"))])
+    tools = openai_chat.read_tools(objects_at(body, "tools"))
+    return Prompt(messages, tools, openai_chat.read_schema(object_at(body, "text", "format")))
+
+
+def _add_call(call: ToolCall, messages: list[Message]) -> None:
+    # Here each call is an item of its own; other APIs hold a turn's calls in one message.
+    if not messages or messages[-1]["role"] != "assistant":
+        messages.append(Message(role="assistant", content=""))
+    messages[-1].setdefault("tool_calls", []).append(call)
+
+
+def _output_text(item: Json) -> str:
+    return join_lines(part_text(part) if text_at(part, "type") else as_text(part) for part in items_at(item, "output"))
+
+
+def _read_call(item: Json) -> ToolCall | None:
+    kind, name, call_id = text_at(item, "type"), text_at(item, "name"), text_at(item, "call_id")
+    if kind == "function_call":
+        return tool_call(name, item.get("arguments"), call_id)
+    if kind == "custom_tool_call":
+        return ToolCall(name, text_at(item, "input"), call_id or None)
+    if kind in _CLIENT_TOOLS:
+        return tool_call(kind.removesuffix("_call"), item.get(_CLIENT_TOOLS[kind]) or item.get("actions"), call_id)
+    return None
+
+
+def _read_payload(payload: Json, answer: Answer) -> None:
+    slot = number_at(payload, "output_index")
+    match text_at(payload, "type"):
+        case "response.output_text.delta":
+            answer.text.append(text_at(payload, "delta"))
+        case "response.refusal.delta":
+            answer.refusal.append(text_at(payload, "delta"))
+        case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
+            answer.add_arguments(text_at(payload, "delta"), slot)
+        case "response.output_item.added":
+            if call := _read_call(object_at(payload, "item")):
+                answer.add_call(call, slot)
+        case "response.output_item.done":
+            if call := _read_call(object_at(payload, "item")):
+                answer.replace_call(call, slot)
+        case "":
+            _read_response(payload, answer)
+        case _ if "response" in payload:
+            _read_response(object_at(payload, "response"), answer)
+
+
+def _read_response(response: Json, answer: Answer) -> None:
+    status = text_at(response, "incomplete_details", "reason") or text_at(response, "status")
+    answer.note(model=text_at(response, "model"), stop_word="" if status in ("queued", "in_progress") else status)
+    openai_chat.read_usage(object_at(response, "usage"), answer)
+    answer.kept_ids |= {text_at(response, "id"), text_at(response, "conversation", "id")}
+    if output := objects_at(response, "output"):
+        answer.start_over()
+    for item in output:
+        answer.kept_ids.add(text_at(item, "container_id"))
+        if call := _read_call(item):
+            answer.add_call(call)
+        # A compaction gives the user's messages back as well.
+        elif item.get("type") == "message" and item.get("role", "assistant") == "assistant":
+            for part in objects_at(item, "content"):
+                answer.text.append(text_at(part, "text"))
+                answer.refusal.append(text_at(part, "refusal"))
+
+
+ENDPOINTS = [
+    Endpoint(
+        operation="openai.responses",
+        provider="openai",
+        path=openai_chat.AZURE_DEPLOYMENT + "/responses(?:/(?P<method>compact|input_tokens))?",
+        accepts=has_any("input", "prompt", "instructions", "previous_response_id", "conversation"),
+        # A stored prompt brings its own model.
+        accepts_unnamed=lambda body: text_at(body, "prompt", "id").startswith("pmpt_"),
+        read_prompt=_read_prompt,
+        read_payload=_read_payload,
+        defaults={"stream": False, "background": False},
+        identity_fields=openai_chat.IDENTITY_FIELDS,
+        conversation_field="conversation",
+    )
+]
