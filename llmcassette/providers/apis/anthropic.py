@@ -62,6 +62,10 @@ def _read_message(message: Json, answer: Answer) -> None:
     if message.get("stop_reason") == "refusal":
         answer.refusal.append(text_at(message, "stop_details", "explanation") or "".join(answer.text) or "refusal")
     usage = object_at(message, "usage")
+    for iteration in objects_at(usage, "iterations"):
+        # A stream starts under the first model's name even if a fallback takes over.
+        if iteration.get("type") == "fallback_message":
+            answer.note(model=text_at(iteration, "model"))
     answer.count(
         uncached_input=number_at(usage, "input_tokens"),
         output=number_at(usage, "output_tokens"),

@@ -26,7 +26,7 @@ def read_message(message: Json) -> list[Message]:
     if role in ("tool", "function"):
         return [tool_result(content, text_at(message, "tool_call_id"))]
     images = ["[image]" for _ in items_at(message, "images")]  # Ollama's
-    return turn(role, [content, *images, *map(read_call, _call_items(message))])
+    return turn(role, [content, *images, *map(_read_call, _call_items(message))])
 
 
 def read_tools(tools: list[Json]) -> dict[str, Any]:
@@ -51,13 +51,19 @@ def read_schema(response_format: Json) -> Any:
 
 
 def _call_items(message: Json) -> list[Json]:
-    return objects_at(message, "tool_calls") + [{"function": call} for call in objects_at(message, "function_call")]
+    legacy = [{"function": call} for call in objects_at(message, "function_call") if any(call.values())]
+    return objects_at(message, "tool_calls") + legacy
 
 
-def read_call(item: Json) -> ToolCall:
-    if custom := object_at(item, "custom"):
-        return ToolCall(text_at(custom, "name"), text_at(custom, "input"), text_at(item, "id") or None)
-    function = object_at(item, "function")
+def _function_of(item: Json) -> Json:
+    # Some servers fill in every field of the schema, the unused ones with empty values.
+    return object_at(item, "custom" if any(object_at(item, "custom").values()) else "function")
+
+
+def _read_call(item: Json) -> ToolCall:
+    function = _function_of(item)
+    if "input" in function:
+        return ToolCall(text_at(function, "name"), text_at(function, "input"), text_at(item, "id") or None)
     return tool_call(text_at(function, "name"), function.get("arguments"), text_at(item, "id"))
 
 
@@ -73,9 +79,7 @@ def read_payload(payload: Json, answer: Answer) -> None:
         read_content(delta, answer)
         for item in _call_items(delta):
             read_call_delta(item, number_at(item, "index"), answer)
-    elif (message := object_at(choice, "message")) and any(message.get(key) for key in message if key != "role"):
-        # Some servers close a stream with the whole message.
-        answer.start_over()
+    elif message := object_at(choice, "message"):
         read_whole_message(message, answer)
     else:
         answer.text.append(text_at(choice, "text") or text_at(payload, "value"))  # the latter is Writer's
@@ -84,7 +88,7 @@ def read_payload(payload: Json, answer: Answer) -> None:
 def read_whole_message(message: Json, answer: Answer) -> None:
     read_content(message, answer)
     for item in _call_items(message):
-        answer.add_call(read_call(item))
+        answer.add_call(_read_call(item))
 
 
 def read_content(message: Json, answer: Answer) -> None:
@@ -96,7 +100,7 @@ def read_content(message: Json, answer: Answer) -> None:
 
 
 def read_call_delta(item: Json, slot: int | None, answer: Answer) -> None:
-    function = object_at(item, "function") or object_at(item, "custom")
+    function = _function_of(item)
     arguments = function.get("arguments", function.get("input"))
     call = tool_call(text_at(function, "name"), None if isinstance(arguments, str) else arguments, text_at(item, "id"))
     current = answer.call_in(slot)
@@ -168,7 +172,7 @@ ENDPOINTS = [
     Endpoint(
         operation="openai.completions",
         provider="openai",
-        path=AZURE_DEPLOYMENT + "(?:/(?P<kind>fim))?/completions",
+        path=AZURE_DEPLOYMENT + "(?:/(?P<kind>fim|chat))?/completions",
         accepts=has_any("prompt"),
         read_prompt=read_text_prompt,
         read_payload=read_payload,

@@ -27,7 +27,9 @@ def _read_prompt(body: Json) -> Prompt:
             messages.append(tool_result(_output_text(item), text_at(item, "call_id")))
         elif "role" in item:
             messages += turn(text_at(item, "role"), [content_text(item.get("content"))])
-    tools = openai_chat.read_tools(objects_at(body, "tools"))
+    # Items of the input can bring further tools.
+    offers = [body, *objects_at(body, "input")]
+    tools = openai_chat.read_tools([tool for offer in offers for tool in objects_at(offer, "tools")])
     return Prompt(messages, tools, openai_chat.read_schema(object_at(body, "text", "format")))
 
 
@@ -46,6 +48,8 @@ def _read_call(item: Json) -> ToolCall | None:
     kind, name, call_id = text_at(item, "type"), text_at(item, "name"), text_at(item, "call_id")
     if kind == "function_call":
         return tool_call(name, item.get("arguments"), call_id)
+    if kind == "tool_search_call" and item.get("execution") == "client":
+        return tool_call("tool_search", item.get("arguments"), call_id)
     if kind == "custom_tool_call":
         return ToolCall(name, text_at(item, "input"), call_id or None)
     if kind in _CLIENT_TOOLS:
