@@ -84,9 +84,9 @@ def _json(content: bytes) -> dict[str, Any] | list[Any] | None:
     return None if content.count(b"{") + content.count(b"[") > MAX_JSON_DEPTH and too_deep(value) else value
 
 
-def too_deep(value: Any) -> bool:
+def too_deep(value: Any, limit: int = MAX_JSON_DEPTH) -> bool:
     level = [value]
-    for _ in range(MAX_JSON_DEPTH):
+    for _ in range(limit):
         level = [
             child
             for node in level

@@ -1,0 +1,127 @@
+"""The options, declared once for keywords and for `[tool.llmcassette]`."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.paths import parse_path
+
+NAMED_MASKS = ("timestamp", "uuid", "tmp_path")
+
+
+def _suggestion(word: str, choices: list[str]) -> str:
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | re.Pattern) else value
+
+
+def _as_list_or_true(value: Any) -> Any:
+    return [] if value is False else _as_list(value)
+
+
+def _json_path(text: str) -> str:
+    parse_path(text)
+    return text
+
+
+def _pattern(value: Any) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(value.removeprefix("re:")) if isinstance(value, str) else value
+    except re.error as error:
+        raise ValueError(f"{value!r} is not a regular expression: {error}") from None
+    if not isinstance(pattern, re.Pattern) or not isinstance(pattern.pattern, str):
+        raise ValueError(f"{value!r} is not a text pattern")
+    if pattern.fullmatch(""):
+        raise ValueError(f"the pattern {pattern.pattern!r} matches empty text")
+    return pattern
+
+
+def _mask(value: Any) -> str | re.Pattern[str]:
+    if not isinstance(value, str) or value.startswith("re:"):
+        return _pattern(value)
+    if value not in NAMED_MASKS:
+        raise ValueError(f"{value!r} is not a mask.{_suggestion(value, list(NAMED_MASKS))}".removesuffix("."))
+    return value
+
+
+def _host_glob(text: str) -> str:
+    if "/" in text or not text:
+        raise ValueError(f"{text!r} is not a host or host:port; leave out the scheme and the path")
+    return text
+
+
+_Listed = BeforeValidator(_as_list)
+_Names = Annotated[tuple[str, ...], _Listed]
+_Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host_glob)], ...], _Listed]
+_Allowed = Annotated[tuple[str, ...] | Literal[True], BeforeValidator(_as_list_or_true)]
+
+
+class Options(BaseModel):
+    """Each description completes the sentence "It takes ..." in an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    dir: Path = Field(default=Path("cassettes"), description="a folder's path")
+    ignore: Annotated[tuple[Annotated[str, AfterValidator(_json_path)], ...], _Listed] = Field(
+        default=(), description="a list of JSON paths"
+    )
+    mask: Annotated[tuple[Annotated[Any, AfterValidator(_mask)], ...], _Listed] = Field(
+        default=(), description='a list of "timestamp", "uuid", "tmp_path", "re:PATTERN" or compiled patterns'
+    )
+    allow_aliases: _Allowed = Field(default=(), description="a list of model names or globs, or True")
+    allow_timestamps: _Allowed = Field(default=(), description="a list of strings, or True")
+    redact: Annotated[tuple[Annotated[Any, AfterValidator(_pattern)], ...], _Listed] = Field(
+        default=(), description="a list of regular expressions"
+    )
+    keep_headers: _Names = Field(default=(), description="a list of response header names")
+    passthrough: _Hosts = Field(default=(), description="a list of host or host:port globs")
+    mute: _Hosts = Field(default=(), description="a list of host or host:port globs")
+    repeat: StrictBool = Field(default=False, description="True or False")
+    keep_retries: StrictBool = Field(default=False, description="True or False")
+    on_unused: Literal["warn", "fail", "ignore"] = Field(default="warn", description='"warn", "fail" or "ignore"')
+    placeholder_env: _Names = Field(default=(), description="a list of environment variable names")
+
+    def overridden_by(self, nearer: "Options") -> "Options":
+        """These options with `nearer` laid over them: lists add up, and any other value is replaced."""
+        update: dict[str, Any] = {}
+        for name in nearer.model_fields_set:
+            mine, theirs = getattr(self, name), getattr(nearer, name)
+            if isinstance(theirs, tuple) and isinstance(mine, tuple):
+                update[name] = tuple(dict.fromkeys(mine + theirs))
+            elif not (isinstance(theirs, tuple) and theirs):  # a list adds nothing to True
+                update[name] = theirs
+        return self.model_copy(update=update) if update else self
+
+
+DEFAULT_OPTIONS = Options()
+
+
+def parse_options(values: Mapping[str, Any], source: str) -> Options:
+    """Validate options. `source` says where they came from, for the error."""
+    try:
+        return Options.model_validate(values) if values else DEFAULT_OPTIONS
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    name = str(error["loc"][0])
+    if name == "mode":
+        raise CassetteConfigError(
+            f"{source} sets 'mode', but no config file may switch recording on. "
+            "Use LLMCASSETTE_MODE=record or pytest --llm-mode=record."
+        )
+    if name not in Options.model_fields:
+        names = list(Options.model_fields)
+        hint = _suggestion(name, [*names, "mode"]) or f" The options are {', '.join(names)}."
+        raise CassetteConfigError(f"Unknown option {name!r} in {source}.{hint}")
+    cause = str(error["ctx"]["error"]) if error["type"] == "value_error" else f"{values[name]!r} is not valid"
+    stop = "" if cause.endswith("?") else "."
+    raise CassetteConfigError(
+        f"Option {name!r} in {source}: {cause}{stop} It takes {Options.model_fields[name].description}."
+    )

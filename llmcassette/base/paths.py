@@ -1,0 +1,43 @@
+"""JSON paths as users write and read them: `messages[0].content`, `messages[*].name`, `tools[0]["a.b"]`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+JsonPath: TypeAlias = tuple[str | int, ...]
+
+ANY = "*"
+_STEP = re.compile(r'\[(\d+)\]|\[(\*)\]|\[("(?:[^"\\]|\\.)*")\]|(?:^|\.)([^.\[\]\s]+)')
+_BARE_KEY = re.compile(r"[^.\[\]\s]+")
+
+
+def parse_path(text: str) -> JsonPath:
+    rest = text.removeprefix("$.")
+    steps: list[str | int] = []
+    at = 0
+    while found := _STEP.match(rest, at):
+        index, star, quoted, key = found.groups()
+        steps.append(int(index) if index else json.loads(quoted) if quoted else star or key)
+        at = found.end()
+    if not steps or at < len(rest):
+        raise ValueError(f'{text!r} is not a JSON path such as "messages[*].name"')
+    return tuple(steps)
+
+
+def format_path(path: JsonPath) -> str:
+    return "".join(
+        f".{step}"
+        if isinstance(step, str) and step.isprintable() and _BARE_KEY.fullmatch(step)
+        else f"[{json.dumps(step)}]"
+        for step in path
+    ).removeprefix(".")
+
+
+def leaves(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
+    """Every value in a JSON tree that is not a dict or a list, with its path."""
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(child, (*path, step))
+    else:
+        yield path, value
