@@ -1,0 +1,148 @@
+"""The canonical form of a request, and its key: everything that can change the answer, and nothing else."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from llmcassette import providers
+from llmcassette.base.exchange import Form, Request
+from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.matching.secrets import MARKER, MARKER_PREFIX
+from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
+
+ANSWER_HEADERS = frozenset(
+    {
+        "anthropic-version",
+        "anthropic-beta",
+        "openai-beta",
+        "api-revision",
+        "x-amzn-bedrock-guardrailidentifier",
+        "x-amzn-bedrock-guardrailversion",
+        "x-amzn-bedrock-trace",
+        "x-amzn-bedrock-service-tier",
+        "x-amzn-bedrock-performanceconfig-latency",
+    }
+)
+
+_ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
+_CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
+_ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
+_HUGE_TEXT = 2**18
+
+
+@dataclass(slots=True)
+class Canonical:
+    """`target` is the operation and model of a model call, or the method and URL of any other."""
+
+    target: dict[str, Any]
+    body: Any
+
+
+def canonical(request: Request) -> Canonical:
+    route = providers.route(request)
+    url = urlsplit(request.url)
+    # Sorted by name only, since the order of a repeated parameter can matter.
+    query = sorted(parse_qsl(url.query, keep_blank_values=True, errors="surrogateescape"), key=lambda pair: pair[0])
+    target: dict[str, Any] = {"query": [list(pair) for pair in query]} if query else {}
+    if isinstance(request.body, Form):
+        target["form"] = True
+    if route is None:
+        host, port = host_and_port(request.url)
+        place = "loopback" if is_loopback(host) else f"{host}:{port}"
+        # An escaped slash is not a slash.
+        path = "/".join(unquote(part, errors="surrogateescape").replace("/", "%2F") for part in url.path.split("/"))
+        target |= {"method": request.method, "url": f"{place}{path or '/'}"}
+        return Canonical(target, _Normalizer().walk(request.body, is_users=True))
+    target |= {"operation": route.operation, "model": route.key_model}
+    if request.headers:
+        target["headers"] = {name: _header_value(name, value) for name, value in request.headers.items()}
+    body = request.body
+    if isinstance(body, dict):
+        body = {
+            name: value
+            for name, value in body.items()
+            if value is not None
+            and name not in route.identity_fields
+            and not (name in route.defaults and _is_same(value, route.defaults[name]))
+        }
+        if route.model is not None and body.get("model") == route.model:
+            body["model"] = route.key_model
+    return Canonical(target, _Normalizer().walk(body, is_users=False))
+
+
+def _header_value(name: str, value: str) -> str:
+    if name.endswith("-beta"):
+        return ",".join(sorted({part.strip() for part in value.split(",")}))
+    return _ARN_PLACE.sub(r"\1:::", value)
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)
+
+
+class _Normalizer:
+    """Copies a body without cache hints, with whole floats as integers and tool-call ids numbered in order."""
+
+    def __init__(self) -> None:
+        self._call_numbers: dict[str, str] = {}
+
+    def walk(self, value: Any, is_users: bool, holder: str = "") -> Any:
+        kind = type(value)
+        if kind is list:
+            return [
+                item if type(item) is str else self.walk(item, is_users, holder)
+                for item in value
+                if is_users or not (type(item) is dict and "cachePoint" in item)
+            ]
+        if kind is not dict and kind is not Form:
+            return int(value) if kind is float and value.is_integer() else value
+        copy = dict(value)
+        for name, child in value.items():
+            if type(child) is str:
+                if name in _ID_FIELDS and not is_users:
+                    copy[name] = self._call_id(value, name, holder)
+            elif name == "cache_control" and not is_users:
+                del copy[name]
+            elif type(child) is not int:
+                copy[name] = self.walk(
+                    child, is_users or (name in MAYBE_USER_DATA and holds_user_data(value, name)), name
+                )
+        return copy
+
+    def _call_id(self, block: dict[str, Any], name: str, holder: str) -> str:
+        spelling: str = block[name]
+        kind = str(block.get("type"))
+        is_call = holder in _CALL_HOLDERS or (
+            kind.endswith("tool_use") if name == "id" else name == "call_id" and kind.endswith("_call")
+        )
+        if is_call and spelling not in self._call_numbers:
+            self._call_numbers[spelling] = f"<tool call {len(self._call_numbers) + 1}>"
+        return self._call_numbers.get(spelling, spelling)
+
+
+def _digest_of_bytes(value: bytes) -> dict[str, str]:
+    return {"\0bytes": hashlib.sha256(value).hexdigest()}
+
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_digest_of_bytes, check_circular=False).encode
+
+
+def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
+    text = _encode([form.target, form.body])
+    if MARKER_PREFIX in text:
+        # A marker's number depends on what else the test sent; only which markers are the same one counts here.
+        numbers: dict[str, int] = {}
+        text = MARKER.sub(
+            lambda marker: f"\0{numbers.setdefault(marker[0], len(numbers)) if number_secrets else ''}\0", text
+        )
+    digest = hashlib.sha256()
+    for at in range(0, len(text), _HUGE_TEXT):  # an image is not copied once more
+        digest.update(text[at : at + _HUGE_TEXT].encode())
+    return digest.hexdigest()
+
+
+def request_key(request: Request) -> str:
+    return key_of(canonical(request))

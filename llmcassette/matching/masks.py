@@ -1,0 +1,120 @@
+"""`ignore` and `mask`: leaving declared parts of a request out of its key."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llmcassette.base.options import Options
+from llmcassette.base.paths import ANY, JsonPath, parse_path
+from llmcassette.matching.canonical import Canonical
+from llmcassette.matching.readings import epoch_seconds, find_readings
+from llmcassette.matching.secrets import is_base64
+from llmcassette.matching.stream_text import Span, splice
+
+UUID = re.compile(
+    r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15})(?![0-9a-f])",
+    re.IGNORECASE,
+)
+
+_SLASH = r"(?:/|\\+)"
+_TEMP_ROOTS = [
+    r"(?:/private)?/var/folders/[^/\s]+/[^/\s]+/T",
+    r"(?:/private)?(?:/var)?/tmp",
+    r"/home/runner/work/_temp",
+    rf"[A-Za-z]:{_SLASH}(?:Users{_SLASH}[^\\/\n]+{_SLASH}AppData{_SLASH}Local{_SLASH}Temp|Windows{_SLASH}Temp|a{_SLASH}_temp|Temp)",
+]
+# pytest's numbered folders, and the random ones of `tempfile`.
+_PYTEST_FOLDERS = rf"{_SLASH}pytest-of-[^\\/\n]+{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?(?:{_SLASH}\w*\d(?![\w.]\w))?"
+_RANDOM_FOLDER = rf"{_SLASH}tmp[a-z0-9_]{{8}}(?![a-z0-9_])"
+
+Spans = Callable[[str], Iterator[Span]]
+
+
+def _temp_paths(text: str) -> Iterator[Span]:
+    roots = "|".join([re.escape(tempfile.gettempdir()), *_TEMP_ROOTS])
+    pattern = (
+        rf"(?:(?<![\w.])(?:{roots})(?![\w-])(?:(?:{_SLASH}[\w.-]+)*?{_PYTEST_FOLDERS})?|(?<![\w.])(?:[A-Za-z]:)?(?:{_SLASH}[\w.-]+){{0,12}}?{_PYTEST_FOLDERS})"
+        rf"(?:{_RANDOM_FOLDER})*(?P<rest>(?:{_SLASH}[\w.-]+)*)"
+    )
+    if "/" in text or "\\" in text:
+        for found in re.finditer(pattern, text):
+            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
+
+
+def _timestamps(text: str) -> Iterator[Span]:
+    return ((reading.start, reading.end, "<timestamp>") for reading in find_readings(text, 2000))
+
+
+def _matches_of(pattern: re.Pattern[str], label: str) -> Spans:
+    return lambda text: ((*found.span(), label) for found in pattern.finditer(text) if found[0])
+
+
+_NAMED: dict[str, Spans] = {"tmp_path": _temp_paths, "uuid": _matches_of(UUID, "<uuid>"), "timestamp": _timestamps}
+
+
+class Masker:
+    def __init__(self, options: Options) -> None:
+        self._ignored = [parse_path(path) for path in options.ignore]
+        self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
+        # In this order, because a path or a UUID can hold digits that read as a date.
+        self._masks += [spans for name, spans in _NAMED.items() if name in options.mask]
+        self._masks_numbers = "timestamp" in options.mask
+        self._done: dict[str, tuple[str, list[str]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._ignored or self._masks)
+
+    def apply(self, form: Canonical, hidden: list[str] | None = None) -> Canonical:
+        """`form` without what is ignored or masked. The masked text is added to `hidden`."""
+        if not self:
+            return form
+        hidden = [] if hidden is None else hidden
+        body, target = form.body, dict(form.target)
+        for path in self._ignored:
+            body = _without(body, path)
+            if len(path) == 1 and "query" in target:
+                target["query"] = [pair for pair in target["query"] if pair[0] != path[0]]
+            if path == ("model",):
+                target.pop("model", None)
+        if not target.get("query"):
+            target.pop("query", None)
+        if not self._masks:
+            return Canonical(target, body)
+        if "url" in target:
+            target |= {name: self._mask(target[name], hidden) for name in ("url", "query") if name in target}
+        return Canonical(target, self._mask(body, hidden))
+
+    def _mask(self, value: Any, hidden: list[str]) -> Any:
+        if isinstance(value, dict):
+            # A snapshot's date is not a timestamp, and masking it would let one model answer for another.
+            return {name: child if name == "model" else self._mask(child, hidden) for name, child in value.items()}
+        if isinstance(value, list):
+            return [self._mask(item, hidden) for item in value]
+        if isinstance(value, str) and not is_base64(value):
+            if value not in self._done:
+                self._done[value] = self._mask_text(value)
+            text, parts = self._done[value]
+            hidden += parts
+            return text
+        return "<timestamp>" if self._masks_numbers and epoch_seconds(value) else value
+
+    def _mask_text(self, text: str) -> tuple[str, list[str]]:
+        hidden = []
+        for spans in self._masks:
+            found = list(spans(text))
+            hidden += [text[start:end] for start, end, _ in found]
+            text = splice(text, found)
+        return text, hidden
+
+
+def _without(value: Any, path: JsonPath) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    step, rest = path[0], path[1:]
+    kept = [
+        (name, _without(child, rest) if step in (ANY, name) else child)
+        for name, child in (value.items() if isinstance(value, dict) else enumerate(value))
+        if rest or step not in (ANY, name)
+    ]
+    return dict(kept) if isinstance(value, dict) else [child for _, child in kept]

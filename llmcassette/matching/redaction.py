@@ -1,0 +1,228 @@
+"""Removing secrets from requests and responses, before they are hashed, shown or written."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote, unquote_plus, urlsplit, urlunsplit
+
+from llmcassette import providers
+from llmcassette.base.exchange import Body, Form, Request, Response
+from llmcassette.base.streams import Stream
+from llmcassette.matching.secrets import (
+    MARKER,
+    MARKER_PREFIX,
+    SHAPE_CLUES,
+    credential_name,
+    is_base64,
+    is_credential,
+    looks_secret,
+    shape_for,
+)
+from llmcassette.matching.stream_text import Span, rewrite_stream, splice
+from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
+
+_TOKEN_IN_TEXT = re.compile(
+    r'(?:\b(?:access|refresh|id)_token(?:=|": ?")|<(?:SecretAccessKey|SessionToken)>)([\w.~+/%=-]{8,})'
+)
+
+
+class Redactor:
+    """Replaces each secret by a numbered marker. One serves a whole test, so that a secret keeps its number."""
+
+    def __init__(self, patterns: Iterable[re.Pattern[str]] = (), *, even_dummies: bool = False) -> None:
+        self._even_dummies = even_dummies
+        self._patterns = list(patterns)
+        self._spellings: dict[str, str] = {}  # of each known credential
+        self._numbers: dict[str, int] = {}
+        self._taken: set[int] = set()
+        self._clean: set[str] = set()
+
+    @property
+    def credentials_known(self) -> int:
+        return len(self._spellings)
+
+    def learn(self, credentials: Iterable[str]) -> None:
+        """Remove these wherever they show from now on."""
+        for secret in credentials:
+            if (
+                secret
+                and secret not in self._spellings
+                and (self._even_dummies or looks_secret(secret))
+                and MARKER_PREFIX not in secret
+            ):
+                in_json = json.dumps(secret)[1:-1]
+                spellings = (quote(secret, safe="", errors="replace"), in_json, in_json.replace("/", "\\/"), secret)
+                self._spellings.update(dict.fromkeys(spellings, secret))
+                self._clean.clear()
+
+    def reserve_markers(self, text: str) -> None:
+        """Keep new secrets from taking the number of a marker that is already in use."""
+        self._taken.update(map(int, MARKER.findall(text)))
+
+    def request(self, request: Request) -> Request:
+        is_model_call = providers.route(request) is not None
+        url = self._url(request.url, is_model_call)
+        return Request(request.method, url, self.value(request.headers), self._body(request.body, is_model_call))
+
+    def response(self, response: Response, request: Request) -> Response:
+        is_model_call = providers.route(request) is not None
+        body = self._body(response.body, is_model_call)
+        headers = {name: self._header(name, value) for name, value in response.headers.items()}
+        return replace(response, headers=headers, body=body, error=self.text(response.error))
+
+    def value(self, value: Any) -> Any:
+        """Any JSON value, redacted."""
+        return self._tree(value, by_name=False, is_model_call=False)
+
+    def text(self, text: str) -> str:
+        if text in self._clean:
+            return text
+        spans = self.spans(text)
+        if spans:
+            return splice(text, spans)
+        self._clean.add(text)
+        return text
+
+    def spans(self, text: str) -> list[Span]:
+        """Where the secrets in `text` are, in order and apart, with the marker for each."""
+        found: list[tuple[int, int]] = []
+        for spelling in self._spellings:
+            if spelling in text:
+                bounded = re.escape(spelling) if len(spelling) >= 16 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
+                found += [match.span() for match in re.finditer(bounded, text)]
+        if self._patterns or len(text) >= 20:
+            if is_base64(text):
+                found += [
+                    match.span() for match in [shape_for("ya29.").match(text) or shape_for("sk-").match(text)] if match
+                ]
+            else:
+                patterns = [shape_for(clue) for clue in SHAPE_CLUES if clue in text] + self._patterns
+                found += [match.span() for pattern in patterns for match in pattern.finditer(text) if match[0]]
+        if MARKER_PREFIX in text:
+            self.reserve_markers(text)
+            markers = [marker.span() for marker in MARKER.finditer(text)]
+            found = [
+                (start, end) for start, end in found if not any(low <= start and end <= high for low, high in markers)
+            ]
+        if not found:
+            return []
+        merged: list[list[int]] = []
+        for start, end in sorted(found):
+            if merged and start < merged[-1][1]:
+                merged[-1][1] = max(merged[-1][1], end)
+            else:
+                merged.append([start, end])
+        return [(start, end, self._marker(text[start:end])) for start, end in merged]
+
+    def _marker(self, spelling: str) -> str:
+        secret = self._spellings.get(spelling, spelling)
+        if secret not in self._numbers:
+            number = len(self._numbers) + 1
+            while number in self._taken:
+                number += 1
+            self._numbers[secret] = number
+            self._taken.add(number)
+        return f"{MARKER_PREFIX}{self._numbers[secret]}__"
+
+    def _credential(self, value: str) -> str:
+        scheme, _, token = value.partition(" ")
+        if scheme.lower() in ("bearer", "basic", "token") and token:
+            return f"{scheme} {self._credential(token)}"
+        if MARKER.fullmatch(value):
+            self.reserve_markers(value)
+            return value
+        self.learn([value])
+        return self._marker(value)
+
+    def _url(self, url: str, is_model_call: bool) -> str:
+        if "?" in url or "@" in url:
+            parts = urlsplit(url)
+            query = []
+            for pair in parts.query.split("&"):
+                name, _, value = map(unquote_plus, pair.partition("="))
+                if is_model_call and credential_name(name) is not False:
+                    self.learn([value])
+                else:
+                    query.append(
+                        f"{pair.partition('=')[0]}={self._credential(value)}" if is_credential(name, value) else pair
+                    )
+            url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="&".join(query)))
+        return self.text(url)
+
+    def _header(self, name: str, value: str) -> str:
+        if name in ("location", "link", "x-goog-upload-url"):
+            value = re.sub(r"(?<=[?&])([\w-]+)=([^&#>\s]+)", self._query_pair, value)
+        return self.text(value)
+
+    def _query_pair(self, pair: re.Match[str]) -> str:
+        value = unquote_plus(pair[2])
+        return f"{pair[1]}={self._credential(value)}" if is_credential(pair[1], value) else pair[0]
+
+    def _body(self, body: Body, is_model_call: bool) -> Any:
+        if isinstance(body, Stream):
+            return rewrite_stream(body, self.spans)
+        if isinstance(body, str) and not is_model_call:
+            self.learn(_TOKEN_IN_TEXT.findall(body))
+        known = self.credentials_known
+        redacted = self._tree(body, by_name=True, is_model_call=is_model_call)
+        # A credential in a late field may have shown in an earlier one.
+        return redacted if self.credentials_known == known else self.value(redacted)
+
+    def _tree(self, node: Any, *, by_name: bool, is_model_call: bool) -> Any:
+        """`node` itself if it holds no secret, else a redacted copy."""
+        kind = type(node)
+        if kind is str:
+            return self.text(node)
+        if kind is bytes:
+            return self._bytes(node)
+        if kind is not list and kind is not dict and kind is not Form:
+            return node
+        copy: Any = None
+        step: Any
+        clean = self._clean
+        for step, child in enumerate(node) if kind is list else node.items():
+            child_kind = type(child)
+            if child_kind is str:
+                if (
+                    by_name
+                    and kind is not list
+                    and credential_name(step) is not False
+                    and self._is_credential_field(step, child, is_model_call)
+                ):
+                    redacted = self._credential(child)
+                elif child in clean:
+                    continue
+                else:
+                    redacted = self.text(child)
+            elif child_kind is float or child_kind is int or child is None:
+                continue
+            else:
+                # A model's tool call or a schema may well have a field called `password`.
+                is_users = is_model_call and step in MAYBE_USER_DATA and holds_user_data(node, step)
+                redacted = self._tree(child, by_name=by_name and not is_users, is_model_call=is_model_call)
+            if redacted is not child:
+                copy = kind(node) if copy is None else copy
+                copy[step] = redacted
+        result: Any = node if copy is None else copy
+        if kind is not list and not clean.issuperset(node) and any(self.text(name) is not name for name in node):
+            return kind({self.text(name): child for name, child in result.items()})
+        return result
+
+    def _bytes(self, content: bytes) -> bytes:
+        # Shapes would match by chance in media, unless the bytes are text in some other encoding.
+        if b"\0" not in content[:1024] and len(content) < 2**20:
+            text = content.decode("latin-1")
+            return splice(text, spans).encode("latin-1") if (spans := self.spans(text)) else content
+        for spelling in self._spellings:
+            if (encoded := spelling.encode(errors="replace")) in content:
+                content = content.replace(encoded, self._marker(spelling).encode())
+        return content
+
+    def _is_credential_field(self, name: str, value: str, is_model_call: bool) -> bool:
+        if not is_model_call:
+            return is_credential(name, value)
+        # Here `token` is a piece of text in the log probabilities, and a plain word is a dummy.
+        is_dummy = not looks_secret(value) and not any(map(str.isdigit, value)) and "pass" not in name.lower()
+        return bool(credential_name(name) and value) and (self._even_dummies or not is_dummy)

@@ -1,0 +1,104 @@
+"""Finding and replacing text that a stream delivers in pieces over several events."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from typing import TypeAlias
+
+from llmcassette.base.streams import Stream
+
+Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
+
+_STRING_FIELD = re.compile(r'"(\w+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
+_PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
+_INDEX = re.compile(r'"(?:index|output_index|contentBlockIndex)": ?(\d+)')
+_BASE64_STRING = re.compile(r'"[A-Za-z0-9+/_=-]{200,}"')
+
+
+def splice(text: str, spans: list[Span]) -> str:
+    pieces, done = [], 0
+    for start, end, replacement in spans:
+        pieces += [text[done:start], replacement]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
+    """`stream` with what `find` finds replaced; itself if that is nothing."""
+    whole = "".join(stream.events)
+    interleaves = len(set(_INDEX.findall(whole))) > 1
+    events = stream.events
+    if interleaves or any(map(find, joined_fields(whole))):
+        events = _rewrite_fields(events, find, by_index=True)
+        events = _rewrite_fields(events, find, by_index=False) if interleaves else events
+    if find(whole):
+        events = [splice(event, _outside_base64(event, find(event))) for event in events]
+    return stream if events == stream.events else Stream(stream.framing, events)
+
+
+def joined_fields(whole: str, skip: frozenset[str] = frozenset()) -> list[str]:
+    """For each field name in the text of a stream, all its string values run together."""
+    by_name: dict[str, list[str]] = {}
+    for name, value in _STRING_FIELD.findall(whole) or _PLAIN_DATA.findall(whole):
+        by_name.setdefault(name, []).append(value)
+    # A field that only repeats one id would read as one long token.
+    return [
+        _decoded("".join(values) if values.count(values[0]) < len(values) or len(values[0]) < 8 else values[0])
+        for name, values in by_name.items()
+        if name not in skip
+    ]
+
+
+def _outside_base64(event: str, spans: list[Span]) -> list[Span]:
+    """Long base64 strings were judged as fields, where they are known for what they are."""
+    encoded = [found.span() for found in _BASE64_STRING.finditer(event)] if spans else []
+    return [span for span in spans if not any(low + 1 < span[0] < high for low, high in encoded)]
+
+
+def _decoded(escaped: str) -> str:
+    if "\\" not in escaped:
+        return escaped
+    try:
+        return str(json.loads(f'"{escaped}"'))
+    except ValueError:
+        return escaped
+
+
+def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_index: bool) -> list[str]:
+    # Parallel choices and tool calls interleave, so each index has lanes of its own.
+    lanes: dict[tuple[str, ...], list[tuple[int, re.Match[str]]]] = {}
+    for number, event in enumerate(events):
+        indices = _INDEX.findall(event) if by_index else []
+        for field in list(_STRING_FIELD.finditer(event)) or _PLAIN_DATA.finditer(event):
+            lanes.setdefault((field[1], *indices), []).append((number, field))
+    edits: dict[int, list[Span]] = {}
+    for fields in lanes.values():
+        pieces = [_decoded(field[2]) for _, field in fields]
+        if len(pieces[0]) >= 8 and pieces.count(pieces[0]) == len(pieces):
+            rewritten = [splice(pieces[0], find(pieces[0]))] * len(pieces)
+        else:
+            rewritten = _splice_pieces(pieces, find("".join(pieces)))
+        for (number, field), old, new in zip(fields, pieces, rewritten, strict=True):
+            if new != old:
+                escaped = json.dumps(new)[1:-1] if field.re is _STRING_FIELD else new
+                edits.setdefault(number, []).append((*field.span(2), escaped))
+    return [splice(event, sorted(edits[number])) if number in edits else event for number, event in enumerate(events)]
+
+
+def _splice_pieces(pieces: list[str], spans: list[Span]) -> list[str]:
+    """The piece where a span starts gets its replacement, and the later pieces lose their part of it."""
+    starts = list(accumulate(map(len, pieces), initial=0))
+    cuts: dict[int, list[Span]] = {}
+    for start, end, replacement in spans:
+        first = at = bisect_right(starts, start) - 1
+        while starts[at] < end:
+            cut = (
+                max(start - starts[at], 0),
+                min(end, starts[at + 1]) - starts[at],
+                replacement if at == first else "",
+            )
+            cuts.setdefault(at, []).append(cut)
+            at += 1
+    return [splice(piece, cuts[at]) if at in cuts else piece for at, piece in enumerate(pieces)]
