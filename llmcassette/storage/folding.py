@@ -1,0 +1,265 @@
+"""Streams as templates and lists of values, so that the answer reads as text and the envelope is stored once.
+
+This knows no provider. Events are cut at their quotes; those with the same field names share a template.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import accumulate, chain, groupby, islice, pairwise, repeat
+from json.encoder import encode_basestring
+from operator import itemgetter
+from os.path import commonprefix
+from typing import Any
+
+from llmcassette.base.bodies import compact_json
+from llmcassette.base.streams import Stream
+from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS
+from llmcassette.storage.limits import Budget
+from llmcassette.storage.markers import NoiseLine, has_surrogate
+
+_HOLE = re.compile(r"\{\{([\w.]+)\}\}")
+_NOISE_VALUE = re.compile(
+    rf'"({"|".join(sorted(name for name in ID_FIELDS | CLOCK_FIELDS if name.isidentifier()))})": ?'
+    r'(?:"([\w+/=.:-]{8,})"|([1-9][0-9]{8,18})(?=[,}]))'
+)
+_UNICODE_ESCAPE = re.compile(r"(?:\\u[0-9a-f]{4})+")
+_NEEDS_JSON_ESCAPE = re.compile(r'["\\\x00-\x1f]')
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_SMALLEST_ECHO = 100
+_EVENT_OVERHEAD = 64  # what an empty event costs in memory
+
+
+def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
+    """The stored form of a stream. Call this before anything else adds to `noise`."""
+    whole = "".join(stream.events)
+    noise.reserved.update(_HOLE.findall(whole) if "{{" in whole else ())
+    separator = "" if stream.framing == "aws" else "\n" if stream.framing == "lines" else "\n\n"
+    if stream.framing == "sse" and stream.events[0].endswith("\r\n\r\n"):
+        separator = "\r\n\r\n"
+    events, tail = stream.events, ""
+    if not events[-1].endswith(separator):
+        events, tail = events[:-1], events[-1]
+    if not all(map(str.endswith, events, repeat(separator))):
+        events, separator, tail = stream.events, "", ""
+    bare = [event[: -len(separator)] for event in events] if separator else events
+    head = {"framing": stream.framing, **({"separator": separator} if separator else {})}
+    end = {"tail": tail} if tail else {}
+    if not any(name.startswith("request.") for name in noise.reserved):
+        folded = {**head, **_fold_events(bare, noise, _echoes(request, whole)), **end}
+        if unfold(folded, noise.values, request, Budget()).events == stream.events:
+            return folded
+    return {**head, "events": bare, "verbatim": True, **end}
+
+
+def _echoes(request: Any, whole: str) -> dict[str, str]:
+    """The long fields of the request that the stream repeats, by the name of their hole."""
+    fields = request.items() if type(request) is dict else ()
+    texts = {
+        f"request.{name}": compact_json(value)
+        for name, value in fields
+        if name.isidentifier() and f'"{name}":' in whole
+    }
+    return {name: text for name, text in texts.items() if len(text) >= _SMALLEST_ECHO and text in whole}
+
+
+def _fold_events(events: list[str], noise: NoiseLine, echoes: dict[str, str]) -> dict[str, Any]:
+    for name, text in echoes.items():
+        events = [event.replace(text, f"{{{{{name}}}}}") for event in events]
+    rows = [_cut_at_quotes(event) if "\\" in event else event.split('"') for event in events]
+    groups = sorted(_groups(rows))
+    hole_names: set[str] = set()
+    entries: list[Any] = []
+    for members in groups:
+        if len(members) == 1:
+            entries.append(events[members[0]])
+        else:
+            entries.append(_template([rows[member] for member in members], noise.reserved, hole_names))
+    noise.reserved |= hole_names
+    for index, entry in enumerate(entries):
+        if isinstance(entry, str):
+            entries[index] = _hoist(entry, noise)
+        else:
+            entry["template"] = _hoist(entry["template"], noise)
+    if all(members[-1] - members[0] == len(members) - 1 for members in groups):
+        return {"events": entries}
+    entry_of = {member: number for number, members in enumerate(groups, 1) for member in members}
+    runs = [(number, len(list(run))) for number, run in groupby(map(entry_of.get, range(len(events))))]
+    return {"events": entries, "order": " ".join(f"{number}x{n}" if n > 1 else str(number) for number, n in runs)}
+
+
+def _cut_at_quotes(event: str) -> list[str]:
+    """Even pieces are punctuation and numbers; odd ones are the insides of strings, still escaped."""
+    pieces: list[str] = []
+    is_escaped = False
+    for piece in event.split('"'):
+        if is_escaped:
+            pieces[-1] += '"' + piece
+        else:
+            pieces.append(piece)
+        is_escaped = piece[-1:] == "\\" and (len(piece) - len(piece.rstrip("\\"))) % 2 == 1
+    return pieces
+
+
+def _groups(rows: list[list[str]]) -> list[list[int]]:
+    """The indices of the rows that share a template: the same opening, field names and event type."""
+    by_outline: dict[tuple[int, str], list[int]] = {}
+    for index, row in enumerate(rows):
+        by_outline.setdefault((len(row), row[0]), []).append(index)
+    merged: dict[tuple[int, str], list[int]] = {}
+    for (length, opening), members in by_outline.items():  # an SSE `id:` line counts up
+        merged.setdefault((length, opening.translate(_NO_DIGITS) if length > 1 else opening), []).extend(members)
+    groups: list[list[int]] = []
+    for members in merged.values():
+        first = rows[members[0]]
+        names = [at for at in range(1, len(first) - 1, 2) if first[at + 1][:1] == ":" or first[at - 2] == "type"]
+        by_names: dict[Any, list[int]] = {}
+        pick = itemgetter(*names) if names else len
+        for member in sorted(members):
+            by_names.setdefault(pick(rows[member]), []).append(member)
+        groups += by_names.values()
+    return groups
+
+
+def _template(rows: list[list[str]], reserved: set[str], hole_names: set[str]) -> dict[str, Any]:
+    first = rows[0]
+    pieces = list(first)
+    values: dict[str, Any] = {}
+    for at, column in enumerate(zip(*rows, strict=True)):
+        if column.count(column[0]) == len(column):
+            continue
+        is_string = at % 2 == 1
+        field = first[at - 2] if is_string and at > 1 else first[at - 1] if at else "line"
+        name = stem = field if field.isidentifier() and field.isascii() and len(field) < 40 else "value"
+        suffix = 1
+        while name in values or name in reserved:
+            suffix += 1
+            name = f"{stem}_{suffix}"
+        before, after, values[name] = ("", "", _strings(column)) if is_string else _between_strings(column)
+        pieces[at] = f"{before}{{{{{name}}}}}{after}"
+    hole_names.update(values)
+    return {"template": '"'.join(pieces), "times": len(rows), **({"values": values} if values else {})}
+
+
+def _between_strings(column: Sequence[str]) -> tuple[str, str, dict[str, Any]]:
+    before = commonprefix(column).rstrip("0123456789{")
+    after = commonprefix([piece[len(before) :][::-1] for piece in column])[::-1].lstrip("0123456789")
+    middles = [piece[len(before) : len(piece) - len(after)] for piece in column]
+    if middles[0].isascii() and middles[0].isdigit() and len(middles[0]) < 19:
+        start = int(middles[0])
+        if middles == list(map(str, range(start, start + len(middles)))):
+            return before, after, {"counts_from": start}
+    return before, after, _joined(middles) | {"verbatim": True}
+
+
+def _strings(column: Sequence[str]) -> dict[str, Any]:
+    stored = _joined(column)
+    if "\\" in stored["text"]:
+        try:
+            decoded = _joined(json.loads('["' + '","'.join(column) + '"]'))
+            escaped = "".join(
+                sorted(
+                    {
+                        char
+                        for run in _UNICODE_ESCAPE.findall(stored["text"])
+                        for char in json.loads(f'"{run}"')
+                        if char >= " "
+                    }
+                )
+            )
+        except ValueError:
+            return stored | {"verbatim": True}
+        decoded |= {"escaped": escaped} if escaped else {}
+        if not has_surrogate(decoded["text"] + escaped) and _unfold_values(decoded, len(column)) == list(column):
+            return decoded
+    return stored | {"verbatim": True} if _NEEDS_JSON_ESCAPE.search(stored["text"]) else stored
+
+
+def _joined(values: Sequence[str]) -> dict[str, Any]:
+    return {"text": "".join(values), "cuts": " ".join(map(str, map(len, values)))}
+
+
+def _hoist(event: str, noise: NoiseLine) -> str:
+    def to_hole(found: re.Match[str]) -> str:
+        group = 2 if found[2] else 3
+        name = noise.add(found[1], found[2] or int(found[3]))
+        return f"{event[found.start() : found.start(group)]}{{{{{name}}}}}{event[found.end(group) : found.end()]}"
+
+    return _NOISE_VALUE.sub(to_hole, event)
+
+
+def unfold(folded: dict[str, Any], noise: dict[str, Any], request: Any, budget: Budget) -> Stream:
+    """The stream that `fold` stored. Raises ValueError if its parts do not fit together."""
+    separator = folded.get("separator", "")
+
+    def constant(name: str) -> str:
+        field = name.removeprefix("request.")
+        if name in noise:
+            text = str(noise[name])
+        elif field != name and isinstance(request, dict) and field in request:
+            text = compact_json(request[field])
+        else:
+            return f"{{{{{name}}}}}"
+        budget.spend(len(text))
+        return text
+
+    def fill(text: str) -> str:
+        return text if folded.get("verbatim") or "{{" not in text else _HOLE.sub(lambda hole: constant(hole[1]), text)
+
+    groups = []
+    for entry in folded["events"]:
+        if isinstance(entry, str):
+            groups.append([fill(entry) + separator])
+            continue
+        times, values = entry["times"], entry.get("values", {})
+        budget.spend(times * _EVENT_OVERHEAD)
+        columns: list[Any] = []
+        literal = ""
+        for at, part in enumerate(_HOLE.split(entry["template"] + separator)):
+            if at % 2 and part in values:
+                budget.spend(times * (len(literal) + 20) + len(values[part].get("text", "")))
+                columns += [repeat(literal, times), _unfold_values(values[part], times)]
+                literal = ""
+            else:
+                literal += constant(part) if at % 2 else part
+        budget.spend(times * len(literal))
+        groups.append(list(map("".join, zip(*columns, repeat(literal, times), strict=True))))
+    events = _interleave(groups, folded["order"]) if folded.get("order") else list(chain.from_iterable(groups))
+    return Stream(folded["framing"], [*events, folded["tail"]] if folded.get("tail") else events)
+
+
+def _unfold_values(stored: dict[str, Any], times: int) -> list[str]:
+    if "counts_from" in stored:
+        return list(map(str, range(stored["counts_from"], stored["counts_from"] + times)))
+    text = stored["text"]
+    ends = list(accumulate(map(int, stored["cuts"].split()), initial=0))
+    if len(ends) != times + 1 or ends[-1] != len(text):
+        raise ValueError(
+            f"a stream's cuts make {len(ends) - 1:,} pieces of {ends[-1]:,} characters in all, "
+            f"but it has {times:,} events and {len(text):,} characters"
+        )
+    values = [text[start:end] for start, end in pairwise(ends)]
+    if stored.get("verbatim"):
+        return values
+    if _NEEDS_JSON_ESCAPE.search(text):
+        values = [encode_basestring(value)[1:-1] for value in values]
+    if escaped := stored.get("escaped"):
+        table = {ord(char): _unicode_escape(char) for char in escaped}
+        values = [value.translate(table) for value in values]
+    return values
+
+
+def _unicode_escape(char: str) -> str:
+    return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else json.dumps(char)[1:-1]
+
+
+def _interleave(groups: list[list[str]], order: str) -> list[str]:
+    remaining = dict(enumerate(map(iter, groups), 1))
+    events: list[str] = []
+    total = sum(map(len, groups))
+    for run in order.split():
+        number, _, times = run.partition("x")
+        events += islice(remaining.get(int(number), ()), min(int(times or 1), total))
+    if len(events) != total:
+        raise ValueError("a stream's order leaves out some of its events")
+    return events

@@ -1,0 +1,144 @@
+"""JSON values to YAML laid out for a reviewer.
+
+PyYAML's emitter is not used: it escapes a whole prompt for one trailing space or emoji, and is the slower part of a
+save. No line written here ends in a space, so whitespace fixers leave the file alone.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+_ONE_LINE_WIDTH = 100
+_ESCAPED = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff"
+_NEEDS_ESCAPE = re.compile(f"[{_ESCAPED}]")
+_TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
+_KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
+_PLAIN_IN_FLOW = re.compile(r"[A-Za-z$_/][\w$./+=-]*(?: [\w$./+=-]+)*")
+_SPACE_AT_LINE_END = re.compile(r"\n(?<=[^\S\n]\n)")
+_LINES = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+class OneLine(dict[str, Any]):
+    """A mapping that is written on one line, however long."""
+
+
+def write_yaml(mapping: dict[str, Any], indent: str = "") -> str:
+    lines: list[str] = []
+    _write_block(mapping, indent, indent, lines)
+    lines.append("")
+    return "\n".join(lines)
+
+
+def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) -> None:
+    """Write a dict or list. Its first line starts with `first_indent`, which may hold the dash of an outer list."""
+    inner = indent + "  "
+    is_list = type(node) is list
+    for item in node:
+        value = item if is_list else node[item]
+        head = first_indent + ("-" if is_list else _key(item))
+        first_indent = indent
+        if type(value) is str:
+            lines.append(
+                f"{head} {_short_text(value) if len(value) < 60 and chr(10) not in value else _text(value, inner)}"
+            )
+        elif (flow := _flow(value, _ONE_LINE_WIDTH)) is not None:
+            lines.append(f"{head} {flow}")
+        elif is_list:
+            _write_block(value, head + " ", inner, lines)
+        else:
+            lines.append(head)
+            _write_block(value, inner, inner, lines)
+
+
+def _flow(value: Any, width: float) -> str | None:
+    """`value` on one line, or None if it reads better as a block. Turns of a conversation are always blocks."""
+    kind = type(value)
+    if kind is OneLine:
+        width = float("inf")
+    elif kind is not dict and kind is not list:
+        return _flow_text(value) if kind is str else _constant(value)
+    elif "role" in value if kind is dict else len(value) > 24:
+        return None
+    parts = []
+    for item in value:
+        child = item if kind is list else value[item]
+        if type(child) is str:
+            if len(child) > width or ("\n" in child and width <= _ONE_LINE_WIDTH):
+                return None
+            part: str | None = _flow_text(child)
+        else:
+            part = _flow(child, width)
+        if part is None:
+            return None
+        if kind is not list:
+            part = f"{_flow_text(item)}: {part}"
+        width -= len(part) + 2
+        if width < 0:
+            return None
+        parts.append(part)
+    return f"[{', '.join(parts)}]" if kind is list else f"{{{', '.join(parts)}}}"
+
+
+def _constant(value: Any) -> str:
+    if value is None:
+        return "null"
+    if type(value) is bool:
+        return "true" if value else "false"
+    text = repr(value)
+    return text.replace("e", ".0e") if "e" in text and "." not in text else text  # YAML 1.1 needs the point
+
+
+@lru_cache(maxsize=4096)
+def _key(text: str) -> str:
+    return (_quoted(text) if "\n" in text else _text(text, "")) + ":"
+
+
+@lru_cache(maxsize=4096)
+def _short_text(text: str) -> str:
+    return _text(text, "")
+
+
+@lru_cache(maxsize=4096)
+def _flow_text(text: str) -> str:
+    return text if _PLAIN_IN_FLOW.fullmatch(text) and text.lower() not in _KEYWORDS else _quoted(text)
+
+
+def _text(text: str, indent: str) -> str:
+    if "\n" in text:
+        return _multiline(text, indent)
+    is_plain = (
+        (text[:1].isalpha() or text[:1] in ("$", "/", "_"))
+        and text[-1] not in " :"
+        and ": " not in text
+        and " #" not in text
+        and text.isprintable()
+        and (len(text) > 5 or text.lower() not in _KEYWORDS)
+    )
+    return text if is_plain else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    if text.isprintable():
+        if '"' not in text and "\\" not in text:
+            return f'"{text}"'
+        return "'" + text.replace("'", "''") + "'"
+    return f'"{_escape(text)}"'
+
+
+def _escape(text: str) -> str:
+    return _TO_ESCAPE.sub(lambda found: _SHORT_ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}", text)
+
+
+def _multiline(text: str, indent: str) -> str:
+    body = text.removesuffix("\n")
+    if body and not (
+        body[0].isspace() or body[-1].isspace() or _SPACE_AT_LINE_END.search(body) or _NEEDS_ESCAPE.search(body)
+    ):
+        block = "\n".join([indent + line if line else "" for line in body.split("\n")])
+        return f"|{'' if len(body) < len(text) else '-'}\n{block}"
+    # Quoted, but still one line of the file for each line of the text. A backslash keeps a line's leading space.
+    first, *rest = (_escape(line) for line in _LINES.findall(text))
+    if text.isspace():
+        return f'"{first}{"".join(rest)}"'
+    return '"' + f"\\\n{indent}".join([first, *("\\" + line if line[0] == " " else line for line in rest)]) + '"'
