@@ -1,1 +1,62 @@
-"""Record LLM calls once and replay them in tests."""
+"""Record an application's LLM calls once, and replay them in tests: offline, free, the same every time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from llmcassette.base.errors import (
+    CassetteConfigError,
+    CassetteDrift,
+    CassetteError,
+    CassetteFormatError,
+    CassetteMiss,
+    CassetteWarning,
+    TimestampLeak,
+    UnpinnedModel,
+)
+
+if TYPE_CHECKING:
+    from llmcassette.api.cassette import Cassette, load
+    from llmcassette.api.open_blocks import current_cassette
+    from llmcassette.api.opener import llm_cassette
+    from llmcassette.base.calls import Call, ToolCall, Usage
+
+__all__ = [
+    "Call",
+    "Cassette",
+    "CassetteConfigError",
+    "CassetteDrift",
+    "CassetteError",
+    "CassetteFormatError",
+    "CassetteMiss",
+    "CassetteWarning",
+    "TimestampLeak",
+    "ToolCall",
+    "UnpinnedModel",
+    "Usage",
+    "current_cassette",
+    "llm_cassette",
+    "load",
+]
+
+# Imported on first use: pytest loads this package in every project where it is installed.
+_HOMES = {
+    "Call": "base.calls",
+    "ToolCall": "base.calls",
+    "Usage": "base.calls",
+    "Cassette": "api.cassette",
+    "load": "api.cassette",
+    "current_cassette": "api.open_blocks",
+    "llm_cassette": "api.opener",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

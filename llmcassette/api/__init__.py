@@ -1,0 +1,1 @@
+"""`llm_cassette`, and which cassette is open."""

@@ -1,0 +1,117 @@
+"""One opening of a cassette, from entering the block to leaving it."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llmcassette import transports
+from llmcassette.api import naming, open_blocks, placeholders, running
+from llmcassette.api.cassette import Cassette
+from llmcassette.api.running import Owner
+from llmcassette.api.spec import Spec
+from llmcassette.base.errors import CassetteWarning
+from llmcassette.base.exchange import Exchange
+from llmcassette.base.modes import MODE_VARIABLE, Mode
+from llmcassette.base.project import project_options
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.setting import Setting
+
+
+class Block:
+    def __init__(self, spec: Spec, owner: Owner) -> None:
+        self._spec = spec
+        self._run = running.run
+        self._root = naming.root_of(spec.file)
+        self._options = project_options(self._root).overridden_by(spec.options)
+        self.mode = spec.resolve_mode()
+        path = naming.cassette_path(spec.name, self._root / self._options.dir, owner)
+        self.cassette = Cassette(path, self.mode, self._exchanges, self._remember)
+        self.owner = owner
+        self._lock = threading.Lock()
+        self._recorders = {owner: self._start_recorder(owner)}
+        transports.install(open_blocks.find_handler)
+        variables = [*placeholders.PROVIDER_VARIABLES, *((name,) for name in self._options.placeholder_env)]
+        self._placeholders = placeholders.fill(variables) if self.mode is Mode.REPLAY else []
+        self.is_open = True
+        self.parent: Block | None = open_blocks.push(self)
+
+    def _start_recorder(self, owner: Owner) -> Recorder:
+        run = self._run
+        command = partial(self._record_command, owner)
+        test = naming.test_id(owner)
+        setting = Setting(
+            self.cassette.path,
+            self._root,
+            test,
+            self.mode,
+            self._options,
+            command,
+            run.before_sending,
+            run.after_receiving,
+        )
+        recorder = Recorder(setting)
+        owner.recorders.append(recorder)
+        return recorder
+
+    def _record_command(self, owner: Owner) -> str:
+        command = f"{MODE_VARIABLE}=record {owner.command()}"
+        return (
+            f'{command}    # after removing mode="{self._spec.mode}", which would win' if self._spec.mode else command
+        )
+
+    def recorder(self) -> Recorder:
+        """A block that spans tests, as a module's fixture does, keeps each test's calls apart."""
+        test = self._run.owner if self.owner.spans_tests and self.is_open else None
+        if test is None or test.spans_tests:
+            return self._recorders[self.owner]
+        with self._lock:
+            if test not in self._recorders:
+                self._recorders[test] = self._start_recorder(test)
+                test.at_end.append(partial(self._finish, test, None))
+            return self._recorders[test]
+
+    def _exchanges(self) -> list[Exchange]:
+        return self.recorder().exchanges()
+
+    def _remember(self, name: str, make: Callable[[], Any]) -> Any:
+        return self.recorder().remember(name, make)
+
+    def close(self, error: BaseException | None) -> None:
+        """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""
+        __tracebackhide__ = True
+        self.is_open = False
+        open_blocks.pop(self)
+        placeholders.release(self._placeholders)
+        try:
+            for test in self._recorders.keys() - {self.owner}:
+                self._finish(test, error)
+        finally:
+            self._finish(self.owner, error)
+
+    def _finish(self, owner: Owner, error: BaseException | None) -> None:
+        __tracebackhide__ = True
+        recorder = self._recorders[owner]
+        if recorder not in owner.recorders:
+            return
+        owner.recorders.remove(recorder)
+        report, problem = recorder.finish(_failure(error) or owner.failure)
+        for listener in self._run.on_report:
+            listener(report)
+        if error is not None and report.wrote and not report.ended_well:
+            (problem or error).add_note(
+                f"The cassette is unchanged; what was recorded is in {report.setting.shown_path}.new."
+            )
+        if problem is not None and problem is not error:
+            if isinstance(error, KeyboardInterrupt) or (error is not None and problem not in recorder.problems):
+                error.add_note(f"Also, {type(problem).__name__}: {problem}")
+            else:
+                raise problem from None
+        for warning in report.warnings:
+            warnings.warn_explicit(warning, CassetteWarning, str(owner.file), 0)
+
+
+def _failure(error: BaseException | None) -> str | None:
+    ended_well = error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+    return None if ended_well else type(error).__name__

@@ -1,0 +1,144 @@
+"""Opening a cassette around a function, a generator or each test of a class."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from functools import wraps
+from types import TracebackType
+from typing import Any
+
+from llmcassette.api import naming, running
+from llmcassette.api.block import Block
+from llmcassette.api.running import SPEC_ATTRIBUTE
+from llmcassette.api.spec import Spec
+from llmcassette.base.errors import CassetteConfigError
+
+# What a wrapper wraps, with itself, since `functools.wraps` copies attributes to other decorators' wrappers too.
+_WRAPS_ATTRIBUTE = "__llm_cassette_wraps__"
+_CASE_ATTRIBUTE = "_llm_cassette_owner"
+
+
+def decorate(target: Any, spec: Spec) -> Any:
+    if inspect.isclass(target):
+        return _decorate_class(target, spec)
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(decorate(target.__func__, spec))
+    if not inspect.isfunction(target):
+        is_fixture = "fixture" in type(target).__name__.lower()
+        raise CassetteConfigError(
+            "Put @llm_cassette below @pytest.fixture, directly on the function."
+            if is_fixture
+            else f"@llm_cassette decorates a function or a class, not {target!r}."
+        )
+    wrapper, inner = getattr(target, _WRAPS_ATTRIBUTE, (None, None))
+    if wrapper is target:
+        target, spec = inner, spec.overridden_by(getattr(target, SPEC_ATTRIBUTE))
+    return _wrap(target, spec)
+
+
+def _wrap(function: Callable[..., Any], spec: Spec) -> Callable[..., Any]:
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        __tracebackhide__ = True
+        with _Call(spec, function, args):
+            async with aclosing(function(*args, **kwargs)) as values:
+                async for value in values:
+                    yield value
+
+    def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        __tracebackhide__ = True
+        with _Call(spec, function, args):
+            return (yield from function(*args, **kwargs))  # type: ignore[no-any-return]
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with _Call(spec, function, args):
+            return await function(*args, **kwargs)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with _Call(spec, function, args):
+            return function(*args, **kwargs)
+
+    kinds: list[tuple[Any, Callable[..., Any]]] = [
+        (inspect.isasyncgenfunction, async_generator),
+        (inspect.isgeneratorfunction, generator),
+        (inspect.iscoroutinefunction, coroutine),
+    ]
+    wrapper = wraps(function)(next((wrapper for is_kind, wrapper in kinds if is_kind(function)), plain))
+    setattr(wrapper, SPEC_ATTRIBUTE, spec)
+    setattr(wrapper, _WRAPS_ATTRIBUTE, (wrapper, function))
+    return wrapper
+
+
+class _Call:
+    """One call of a decorated function. If it is the test and its cassette is open already, this joins that one."""
+
+    def __init__(self, spec: Spec, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        __tracebackhide__ = True
+        owner = running.run.owner or getattr(arguments[0] if arguments else None, _CASE_ATTRIBUTE, None)
+        self._owner = owner if isinstance(owner, running.Owner) else naming.owner_of_function(function, arguments)
+        is_joining = self._owner.covered is inspect.unwrap(function)
+        self._block = None if is_joining else Block(spec, self._owner)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        __tracebackhide__ = True
+        if self._block:
+            self._block.close(error)
+            return
+        problem = self._owner.unraised_problem()
+        if problem or error:
+            self._owner.failure = type(problem or error).__name__
+        if problem and not isinstance(error, KeyboardInterrupt):
+            raise problem from None
+
+
+def _decorate_class(cls: type, spec: Spec) -> type:
+    inherited = getattr(cls, SPEC_ATTRIBUTE, None)
+    setattr(cls, SPEC_ATTRIBUTE, inherited.overridden_by(spec) if inherited else spec)
+    if hasattr(cls, "addCleanup"):
+        if not inherited:
+            _cover_unittest_cases(cls)
+        return cls
+    # The pytest plugin opens the cassette around each test and its fixtures; this serves any other runner.
+    for name in dir(cls):
+        method = inspect.getattr_static(cls, name)
+        if name.startswith("test") and inspect.isfunction(getattr(method, "__func__", method)):
+            setattr(cls, name, decorate(method, spec))
+    return cls
+
+
+def _cover_unittest_cases(cls: Any) -> None:
+    """Open the cassette before `setUp`, where clients are built, and close it after the last clean-up."""
+    run = cls.run
+
+    @wraps(run)
+    def run_in_cassette(case: Any, result: Any = None) -> Any:
+        owner = naming.owner_of_test_case(case)
+        if owner is None or running.run.owner:  # under pytest, the plugin has done it
+            return run(case, result)
+        name = case.id().rpartition(".")[2]
+        method, set_up = getattr(case, name), case.setUp
+        spec = getattr(case, SPEC_ATTRIBUTE)
+        own = getattr(method, SPEC_ATTRIBUTE, None)
+
+        def open_then_set_up() -> None:
+            block = Block(spec.overridden_by(own) if own else spec, owner)
+            case.addCleanup(block.close, None)
+            owner.failure = "an error in setUp"
+            set_up()
+            owner.failure = None
+
+        owner.covered = inspect.unwrap(getattr(method, "__func__", method))
+        setattr(case, _CASE_ATTRIBUTE, owner)
+        setattr(case, name, _wrap(getattr(method, "__func__", method), spec).__get__(case))
+        case.setUp = open_then_set_up
+        try:
+            return run(case, result)
+        finally:
+            for attribute in (_CASE_ATTRIBUTE, name, "setUp"):
+                delattr(case, attribute)
+
+    cls.run = run_in_cassette

@@ -1,0 +1,57 @@
+"""Placeholder API keys, so that an SDK's client can be built during replay on a machine with no secrets."""
+
+import os
+import threading
+from collections.abc import Iterable
+
+from llmcassette.base.placeholder import PLACEHOLDER
+
+# The first variable of a group is filled, unless one of the group is set.
+PROVIDER_VARIABLES = (
+    ("OPENAI_API_KEY",),
+    ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ("GROQ_API_KEY",),
+    ("CO_API_KEY",),
+    ("MISTRAL_API_KEY",),
+    ("OPENROUTER_API_KEY",),
+)
+
+_lock = threading.Lock()
+_holders: dict[str, int] = {}  # blocks overlap, and the last to end puts a variable back
+_was_empty: set[str] = set()
+
+
+def fill(groups: Iterable[tuple[str, ...]]) -> list[str]:
+    """Fill the variables that are unset or empty, and return the names to `release` later."""
+    filled = []
+    with _lock:
+        for name, *others in groups:
+            value = os.environ.get(name)
+            if value == PLACEHOLDER and name in _holders:
+                _holders[name] += 1
+            elif value or any(map(os.environ.get, others)):
+                continue
+            else:
+                os.environ[name] = PLACEHOLDER
+                _holders[name] = _holders.get(name, 0) + 1
+                if value is not None:  # CI gives a fork's jobs empty secrets
+                    _was_empty.add(name)
+            filled.append(name)
+    return filled
+
+
+def release(names: list[str]) -> None:
+    with _lock:
+        for name in names:
+            _holders[name] -= 1
+            if _holders[name]:
+                continue
+            del _holders[name]
+            if os.environ.get(name) == PLACEHOLDER:
+                if name in _was_empty:
+                    os.environ[name] = ""
+                else:
+                    del os.environ[name]
+            _was_empty.discard(name)

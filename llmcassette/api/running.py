@@ -1,0 +1,50 @@
+"""What a test runner tells llmcassette about the run. The pytest plugin imports this at start-up, so it stays light."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from llmcassette.base.errors import CassetteError
+    from llmcassette.base.exchange import Exchange, Request
+    from llmcassette.base.modes import Mode
+    from llmcassette.recorder.recorder import Recorder
+    from llmcassette.recorder.setting import Report
+
+# A decorated function or class has its Spec under this name, where the pytest plugin finds it.
+SPEC_ATTRIBUTE = "__llm_cassette__"
+
+
+class Owner:
+    """Whose recordings a block makes: a test, a fixture that outlives tests, or a function of a plain script."""
+
+    def __init__(self, file: Path, name: str, command: Callable[[], str], *, spans_tests: bool = False) -> None:
+        self.file = file
+        self.name = name  # as pytest spells it after the file: `TestRefunds::test_partial[euro]`
+        self.command = command  # gives the command that runs just this
+        self.spans_tests = spans_tests
+        self.failure: str | None = None  # a fixture's block is not shown the test's exception, so it looks here
+        self.covered: object = None  # the test's function, if the runner has opened its cassette already
+        self.recorders: list[Recorder] = []  # those still open
+        self.at_end: list[Callable[[], None]] = []
+
+    def unraised_problem(self) -> CassetteError | None:
+        problems = [recorder.unraised_problem() for recorder in self.recorders]
+        return next(filter(None, problems), None)
+
+
+class Run:
+    def __init__(self) -> None:
+        self.owner: Owner | None = None
+        self.mode: Mode | None = None  # `--llm-mode`, which an argument beats
+        self.forced_mode: Mode | None = None  # beats even an argument
+        self.offline = False
+        self.before_sending: list[Callable[[Request], CassetteError | None]] = []
+        self.after_receiving: list[Callable[[Exchange], None]] = []
+        self.on_report: list[Callable[[Report], None]] = []
+
+
+# Replaced for the length of a pytest session, so always read it as `running.run`.
+run = Run()

@@ -1,0 +1,3 @@
+from llmcassette.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""Flags, the marker, and what holds for a whole run."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from llmcassette.api import running
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("llmcassette")
+    group.addoption("--llm-mode", metavar="MODE", help=f"{', '.join(Mode)}; beats {MODE_VARIABLE} (default: replay)")
+    group.addoption(
+        "--llm-offline", action="store_true", help="forbid every mode that sends, and every live model call"
+    )
+
+
+# Before any conftest is imported, since that may be where a client is built.
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    _start_run(early_config, early_config.known_args_namespace)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "llm_cassette(name=None, *, mode=None, **options): record or replay the test and its fixtures"
+    )
+    _start_run(config, config.option)  # for when this plugin is itself loaded by a conftest
+
+
+_STARTED = pytest.StashKey[bool]()
+
+
+def _start_run(config: pytest.Config, flags: object) -> None:
+    if config.stash.get(_STARTED, False):
+        return
+    config.stash[_STARTED] = True
+    outer, run = running.run, running.Run()
+    running.run = run
+    config.add_cleanup(lambda: setattr(running, "run", outer))
+    run.offline = bool(getattr(flags, "llm_offline", False))
+    try:
+        run.mode = parse_mode(getattr(flags, "llm_mode", None), "--llm-mode")
+        mode = run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
+        if mode == Mode.REPLAY:
+            _fill_placeholders(config)
+    except CassetteConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _fill_placeholders(config: pytest.Config) -> None:
+    files = (folder / "pyproject.toml" for folder in (config.rootpath, *config.rootpath.parents))
+    pyproject: Path | None = next(filter(os.path.isfile, files), None)
+    if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
+        return
+    from llmcassette import transports
+    from llmcassette.api import open_blocks, placeholders
+    from llmcassette.base.project import project_options
+
+    filled = placeholders.fill((name,) for name in project_options(pyproject.parent).placeholder_env)
+    config.add_cleanup(lambda: placeholders.release(filled))
+    transports.install(open_blocks.find_handler)  # so that a placeholder is never sent, even before the first block

@@ -1,0 +1,1 @@
+"""Decides, for each request of one test, whether to replay, send or refuse it."""

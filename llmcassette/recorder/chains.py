@@ -1,0 +1,37 @@
+"""Keeps `missing` mode from mixing old and new calls in a chain that the server remembers."""
+
+from urllib.parse import unquote
+
+from llmcassette import providers
+from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.matching.secrets import MARKER_PREFIX
+
+
+class Chains:
+    def __init__(self) -> None:
+        self._replayed: set[str] = set()
+        self._live_conversations: set[str] = set()
+
+    def note_replayed(self, exchange: Exchange) -> None:
+        self._replayed |= providers.issued_ids(exchange)
+        if conversation := providers.conversation_of(exchange.request):
+            self._replayed.add(conversation)
+
+    def note_sent(self, request: Request) -> None:
+        if conversation := providers.conversation_of(request):
+            self._live_conversations.add(conversation)
+
+    def follows_live_call(self, request: Request) -> str | None:
+        """The conversation that `request` continues, if a live call has changed it since it was recorded."""
+        conversation = providers.conversation_of(request)
+        return conversation if conversation in self._live_conversations else None
+
+    def follows_replayed_call(self, wire: WireRequest) -> str | None:
+        """What `wire` quotes that only a replayed call made, so the server may not have it as the test expects."""
+        url = unquote(wire.url)
+        for name in sorted(self._replayed):
+            if f'"{name}"'.encode() in wire.content or (
+                len(name) > 5 and (name in url or name.encode() in wire.content)
+            ):
+                return name
+        return "a redacted credential" if any(MARKER_PREFIX in value for value in wire.headers.values()) else None

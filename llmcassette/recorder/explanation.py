@@ -1,0 +1,158 @@
+"""What a recorder says when it cannot answer: the cause, the nearest recording, and the command that mends it."""
+
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from llmcassette import providers
+from llmcassette.base.clock import real_time
+from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.paths import format_path
+from llmcassette.base.text import count, printable
+from llmcassette.matching.canonical import Canonical, canonical, key_of
+from llmcassette.matching.guards import Guards, timestamp_fixes
+from llmcassette.matching.misses import Candidate, compare, describe_request, nearest, side_call_advice
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.setting import Setting
+from llmcassette.storage.document import PENDING_SUFFIX, SUFFIXES
+from llmcassette.storage.files import pending_path, read_document
+
+_MOST_FILES_SEARCHED = 5000
+
+
+def miss(setting: Setting, *paragraphs: str) -> CassetteMiss:
+    return CassetteMiss("\n\n".join([*paragraphs, f"To record this test:\n  {setting.record_command()}"]))
+
+
+def explain_miss(request: Request, setting: Setting, player: Player, guards: Guards) -> CassetteMiss:
+    """`request` is already redacted."""
+    form = canonical(request)
+    masked = player.masker.apply(form)
+    where, asked = printable(setting.shown_path), f"  {describe_request(request)}"
+    if samples := player.shelf.samples_of(form, player.masked_key):
+        return miss(
+            setting,
+            f"This request was made more often than it was recorded: {where} has {count(samples, 'answer')} "
+            f"for it, all used up.\n{asked}",
+            "Record again to get a new sample for each call, or add repeat=True to reuse the recorded ones.",
+        )
+    advice: list[str] = []
+    if player.document is None:
+        paragraphs = [f"The cassette {where} does not exist, so this request has no recording.\n{asked}"]
+    else:
+        paragraphs = [f"This request has no recording in {where}.\n{asked}"]
+        candidates = [
+            Candidate(_label(number, setting, player), player.masker.apply(stored), number in player.shelf.used)
+            for number, stored in enumerate(player.shelf.forms)
+        ]
+        if candidate := nearest(masked, candidates):
+            lines, advice = compare(masked, candidate)
+            paragraphs.append("\n".join(lines))
+    if leak := guards.timestamp_leak(masked, real_time()):
+        advice = [line for line in advice if 'mask=["timestamp"]' not in line]
+        found = f"{format_path(leak.path) or 'The body'} holds the current time ({leak.value})"
+        advice.append(f"{printable(found)}, so no recording can match it for long.\n{timestamp_fixes(leak.value)}")
+    advice += _alias_advice(request, guards) + _elsewhere(form, setting, player) + side_call_advice(request)
+    if imported := next(
+        (recording.imported_from for recording in player.sources.values() if recording.imported_from), ""
+    ):
+        advice.append(
+            f"This recording was made by {printable(imported)}, which by default does not compare request bodies, "
+            "so it may have been stale for a while without any test failing."
+        )
+    return miss(setting, *paragraphs, *advice)
+
+
+def _label(number: int, setting: Setting, player: Player) -> str:
+    owner = player.owners[number]
+    if owner == setting.test:
+        return f"call {number + 1} of {len(player.owners)}"
+    return f"a call of {printable(owner)}"
+
+
+def _alias_advice(request: Request, guards: Guards) -> list[str]:
+    if not guards.unpinned_model(request):
+        return []
+    return [
+        printable(
+            f'"{name}" is an alias, which recording refuses. Use '
+            + (f'"{verdict.snapshot}"' if verdict.snapshot else "a snapshot")
+            + f', or add allow_aliases=["{name}"].'
+        )
+        for _, name in providers.named_models(request)
+        if (verdict := providers.judge(request, name)).kind == "alias"
+    ]
+
+
+def _elsewhere(form: Canonical, setting: Setting, player: Player) -> list[str]:
+    """Where else the very same request is recorded."""
+    key = key_of(form)
+    with suppress(CassetteError):
+        pending = read_document(pending_path(setting.path))
+        recording = pending.recording(setting.test) if pending else None
+        if recording and any(exchange.key == key for exchange in recording.exchanges):
+            return [
+                f"It was recorded in a run that failed, and waits in {printable(setting.shown_path)}{PENDING_SUFFIX}. "
+                "See it with `llmcassette diff`, and keep it with `llmcassette accept`."
+            ]
+    if player.document and key.encode() in player.document.content:
+        for test, recording in player.document.recordings.items():
+            if test != setting.test and any(exchange.key == key for exchange in recording.exchanges):
+                return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
+    if player.document is None and (holder := _file_holding(key, setting)):
+        shown = holder.relative_to(setting.root) if holder.is_relative_to(setting.root) else holder
+        return [
+            f"{printable(str(shown))} holds this request. If the test or its cassette was renamed, rename that file."
+        ]
+    return []
+
+
+def _file_holding(key: str, setting: Setting) -> Path | None:
+    folder = setting.root / setting.options.dir
+    files = folder.rglob("*") if setting.path.is_relative_to(folder) else setting.path.parent.glob("*")
+    with suppress(OSError):
+        for path in islice(files, _MOST_FILES_SEARCHED):
+            if path.suffix in SUFFIXES and path.is_file() and key.encode() in path.read_bytes():
+                return path
+    return None
+
+
+def brief_miss(request: Request, setting: Setting) -> CassetteMiss:
+    return miss(
+        setting, f"This request has no recording in {printable(setting.shown_path)}.\n  {describe_request(request)}"
+    )
+
+
+def read_too_far(request: Request, setting: Setting) -> CassetteMiss:
+    return miss(
+        setting,
+        f"The test read further into a response than it did when {printable(setting.shown_path)} was recorded, "
+        f"so the rest is unknown.\n  {describe_request(request)}",
+    )
+
+
+def broken_chain(request: Request, link: str, setting: Setting) -> CassetteMiss:
+    return miss(
+        setting,
+        f"This request builds on {printable(link)}, which the server keeps. Mode `missing` cannot mix replayed and "
+        f"new calls in such a chain, so use mode `record`.\n  {describe_request(request)}",
+    )
+
+
+def more_refusals(problems: list[CassetteError]) -> str:
+    kinds = ", ".join(dict.fromkeys(type(problem).__name__ for problem in problems))
+    return f"\n{count(len(problems), 'later request')} failed too ({kinds})."
+
+
+def unused(exchanges: list[Exchange], setting: Setting) -> str:
+    listed = "".join(f"\n  {describe_request(exchange.request)}" for exchange in exchanges[:5])
+    command = setting.record_command().replace("=record", "=missing", 1)
+    return (
+        f"The test passed, but left {count(len(exchanges), 'recording')} in {printable(setting.shown_path)} unused:"
+        f"{listed}\nTo drop what it no longer asks:\n  {command}"
+    )
+
+
+def stopped_early(cause: str, calls: int) -> str:
+    return f"The test stopped early ({cause}) after {count(calls, 'call')}, so later calls may be missing."

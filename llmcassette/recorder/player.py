@@ -1,0 +1,105 @@
+"""The replaying half of a recorder: finds the recording for a request."""
+
+from functools import cached_property, partial
+from typing import Any
+
+from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.matching.canonical import Canonical, canonical, key_of
+from llmcassette.matching.masks import Masker
+from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
+from llmcassette.recorder.scrubber import Scrubber
+from llmcassette.recorder.setting import Setting
+from llmcassette.recorder.shelf import Shelf
+from llmcassette.storage.document import Document
+
+_LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
+_key_blind_to_secrets = partial(key_of, number_secrets=False)
+
+
+class Player:
+    def __init__(self, setting: Setting, document: Document | None, scrubber: Scrubber) -> None:
+        self.document = document
+        self.own = document.recording(setting.test) if document else None
+        self.borrowed_from: set[str] = set()
+        self._setting = setting
+        self._scrubber = scrubber
+
+    @cached_property
+    def sources(self) -> dict[str, Recording]:
+        """This test's recording. Only a test that has none, such as a renamed one, gets the others'."""
+        if self.own or not self.document:
+            return {self._setting.test: self.own} if self.own else {}
+        return self.document.recordings
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        exchanges = [exchange for recording in self.sources.values() for exchange in recording.exchanges]
+        return Shelf(exchanges, repeat=self._setting.options.repeat)
+
+    @cached_property
+    def owners(self) -> list[str]:
+        """The test that made each exchange on the shelf."""
+        return [test for test, recording in self.sources.items() for _ in recording.exchanges]
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self._setting.options)
+
+    def masked_key(self, form: Canonical) -> str:
+        return key_of(self.masker.apply(form))
+
+    def find(self, request: Request, wire: WireRequest) -> Exchange | None:
+        """Take the recording for `request`, which is not redacted yet."""
+        number = self.shelf.take_if_next(request) if len(wire.content) < _LARGEST_SHORTCUT else None
+        if number is None and self.shelf.exchanges:
+            number = self._search(request, wire)
+        if number is None:
+            return None
+        if not self.own:
+            self.borrowed_from.add(self.owners[number])
+        return self.shelf.exchanges[number]
+
+    def _search(self, request: Request, wire: WireRequest) -> int | None:
+        redacted = self._scrubber.redactor.request(request)
+        take = partial(self.shelf.take, url=request.url, reusable=is_token_exchange(request))
+        form = canonical(redacted)
+        number = take(form, key_of=key_of)
+        if number is None and self.masker:
+            number = take(form, key_of=self.masked_key)
+        # The rest keep redaction from ever causing a miss.
+        if number is None and redacted != request:  # a pattern that was added after recording
+            number = take(canonical(request), key_of=self.masked_key)
+        if (
+            number is None
+            and self.has_markers
+            and (strict := self._scrubber.with_dummies_redacted(request)) != redacted
+        ):
+            number = take(canonical(strict), key_of=self.masked_key)
+        if number is None and MARKER_PREFIX.encode() in wire.content:  # one secret, both replayed and from its source
+            number = take(form, key_of=_key_blind_to_secrets)
+        return number
+
+    @cached_property
+    def has_markers(self) -> bool:
+        return self.document is not None and MARKER_PREFIX.encode() in self.document.content
+
+    def remembered(self, name: str) -> list[Any]:
+        """The stored values of `name`, from the likeliest source first."""
+        tests = sorted(self.sources, key=lambda test: test not in self.borrowed_from)
+        return [self.sources[test].remembered[name] for test in tests if name in self.sources[test].remembered]
+
+    def used_sources(self) -> list[Recording]:
+        if self.own:
+            return [self.own] if self._setting.mode.replays and self.shelf.used else []
+        return [self.sources[test] for test in sorted(self.borrowed_from)]
+
+    def unused(self) -> list[Exchange]:
+        exchanges = self.own.exchanges if self.own else []
+        if not exchanges or len(self.shelf.used) == len(exchanges):
+            return []
+        # A token is cached by whichever test needs it first.
+        return [
+            exchange
+            for number, exchange in enumerate(exchanges)
+            if number not in self.shelf.used and not is_token_exchange(exchange.request)
+        ]

@@ -1,0 +1,217 @@
+"""One test's use of one cassette: decides what happens to each request, and what is kept at the end."""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+from llmcassette.base.clock import frozen_time
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.modes import Mode
+from llmcassette.base.urls import host_and_port, host_matches
+from llmcassette.matching.canonical import canonical, request_key
+from llmcassette.matching.guards import content_of
+from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
+from llmcassette.recorder import explanation, saving
+from llmcassette.recorder.chains import Chains
+from llmcassette.recorder.live import LiveCall
+from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of, refusal, silence
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.remembered import storable
+from llmcassette.recorder.scrubber import Scrubber, decode_request
+from llmcassette.recorder.sender import Sender
+from llmcassette.recorder.setting import Report, Setting
+from llmcassette.recorder.verify import verify
+from llmcassette.storage.files import read_document
+
+_MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
+
+
+class Recorder:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.problems: list[CassetteError] = []  # every refusal, whether or not the application swallowed it
+        self._raised = 0
+        self._lock = threading.RLock()
+        self._scrubber = Scrubber(setting.options)
+        # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
+        document = None if setting.mode is Mode.LIVE else read_document(setting.path)
+        self._player = Player(setting, document, self._scrubber)
+        self._calls: list[Exchange | LiveCall] = []
+        self._remembered: dict[str, Any] = {}
+        self._chains = Chains()
+        if document and setting.mode is Mode.MISSING:
+            self._scrubber.redactor.reserve_markers(repr(self._player.own) if self._player.has_markers else "")
+
+    @cached_property
+    def _sender(self) -> Sender:
+        return Sender(self.setting, self._scrubber, self._supplied_values)
+
+    def _supplied_values(self) -> Iterator[Any]:
+        yield [*self._remembered.values(), frozen_time()]
+        yield from map(content_of, self.exchanges())
+
+    def passes(self, url: str) -> bool:
+        """Whether a request to `url` is none of this cassette's business."""
+        options = self.setting.options
+        return _is_listed(url, options.passthrough) and not _is_listed(url, options.mute)
+
+    def handle(self, wire: WireRequest) -> Playback | Capture:
+        if _is_listed(wire.url, self.setting.options.mute):
+            return silence()
+        request = decode_request(wire)
+        with self._lock:
+            self._scrubber.note(wire)
+            if self.setting.mode is Mode.REPLAY:
+                return self._replay(request, wire) or self._miss(request)
+            self._settle()
+            if self.setting.mode is Mode.MISSING and not is_token_exchange(request):
+                return self._replay_or_send(request, wire)
+            return self._send(request, wire)
+
+    def refuse(self, problem: CassetteError) -> Playback:
+        """Fail the test with `problem` when the block ends, whatever the application makes of the answer."""
+        self.problems.append(problem)
+        return refusal(problem)
+
+    def _replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        exchange = self._player.find(request, wire)
+        if exchange is None:
+            return None
+        self._calls.append(exchange)
+        if self.setting.mode is Mode.MISSING:
+            self._chains.note_replayed(exchange)
+        sdk_retries = "x-stainless-retry-count" in wire.headers
+        return playback_of(exchange, sdk_retries=sdk_retries, past_the_end=partial(self._read_too_far, exchange))
+
+    def _miss(self, request: Request) -> Playback:
+        if is_token_exchange(request):  # the token was cached while recording, and replay needs none
+            return made_up_token(f"{MARKER_PREFIX}0__")
+        request = self._scrubber.redactor.request(request)
+        if len(self.problems) >= _MOST_EXPLAINED:
+            return self.refuse(explanation.brief_miss(request, self.setting))
+        return self.refuse(explanation.explain_miss(request, self.setting, self._player, self._sender.guards))
+
+    def _read_too_far(self, exchange: Exchange) -> None:
+        self.problems.append(problem := explanation.read_too_far(exchange.request, self.setting))
+        raise problem
+
+    def _replay_or_send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        playback = self._replay(request, wire)
+        link = self._chains.follows_live_call(request) if playback else self._chains.follows_replayed_call(wire)
+        if link:
+            redactor = self._scrubber.redactor
+            return self.refuse(explanation.broken_chain(redactor.request(request), redactor.text(link), self.setting))
+        if playback:
+            return playback
+        self._chains.note_sent(request)
+        return self._send(request, wire)
+
+    def _send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        call = self._sender.start(request, wire)
+        if isinstance(call, CassetteError):
+            return self.refuse(call)
+        self._calls.append(call)
+        return call.capture
+
+    def _settle(self, *, even_unfinished: bool = False) -> None:
+        if self.setting.mode.sends:
+            self.problems += self._sender.settle(even_unfinished=even_unfinished)
+
+    def remember(self, name: str, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            if name not in self._remembered:
+                stored = [] if self.setting.mode in (Mode.RECORD, Mode.LIVE) else self._player.remembered(name)
+                self._remembered[name] = stored[0] if stored else storable(name, make())
+            return copy.deepcopy(self._remembered[name])
+
+    def exchanges(self) -> list[Exchange]:
+        """The exchanges so far, in the order of their requests, as replay would give them."""
+        with self._lock:
+            self._settle()
+            return [
+                call if isinstance(call, Exchange) else call.exchange or self._sender.snapshot(call)
+                for call in self._kept()
+            ]
+
+    def _kept(self) -> list[Exchange | LiveCall]:
+        keep_retries = self.setting.options.keep_retries
+        return [
+            call
+            for call in self._calls
+            if isinstance(call, Exchange) or not (call.is_refused or (call.was_overcome and not keep_retries))
+        ]
+
+    def unraised_problem(self) -> CassetteError | None:
+        """The first refusal that has not failed the test yet. The later ones are counted in a note."""
+        with self._lock:
+            self._settle()
+            fresh, self._raised = self.problems[self._raised :], len(self.problems)
+        if len(fresh) > 1:
+            fresh[0].add_note(explanation.more_refusals(fresh[1:]))
+        return fresh[0] if fresh else None
+
+    def finish(self, failure: str | None) -> tuple[Report, CassetteError | None]:
+        """Save what should be saved. `failure` names what went wrong in the test; the result, what went wrong here."""
+        with self._lock:
+            self._settle(even_unfinished=True)
+            problem = self.unraised_problem()
+            failure = type(self.problems[0]).__name__ if self.problems else failure
+            replayed = [call for call in self._calls if isinstance(call, Exchange)]
+            sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
+            report = Report(self.setting, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
+            try:
+                self._conclude(report, failure)
+            except CassetteError as error:
+                report.ended_well = False
+                problem = problem or error
+            return report, problem
+
+    def _conclude(self, report: Report, failure: str | None) -> None:
+        mode = self.setting.mode
+        if mode.writes:
+            report.warnings += self._sender.warnings.values()
+            if failure is None and (self._calls or self._remembered):
+                saving.save(self._recording(), report, self._masked_key)
+            elif any(
+                isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
+            ):
+                saving.save_for_review(self._recording(stopped_by=failure), report)
+        elif failure is None and mode is Mode.VERIFY:
+            verify(self._player.own.exchanges if self._player.own else [], self.exchanges(), report, self._masked_key)
+        elif failure is None and mode is Mode.REPLAY and (unused := self._player.unused()):
+            on_unused = self.setting.options.on_unused
+            report.unused = 0 if on_unused == "ignore" else len(unused)
+            if on_unused == "fail":
+                raise CassetteError(explanation.unused(unused, self.setting))
+            if on_unused == "warn":
+                report.warnings.append(explanation.unused(unused, self.setting))
+
+    def _masked_key(self, request: Request) -> str:
+        return self._player.masked_key(canonical(request))
+
+    def _recording(self, stopped_by: str | None = None) -> Recording:
+        redactor, guards = self._scrubber.redactor, self._sender.guards
+        recording = Recording(remembered=redactor.value(self._remembered))
+        for call in dict.fromkeys(self._kept()):  # with `repeat`, one recording may have served many times
+            exchange = call if isinstance(call, Exchange) else call.exchange
+            assert exchange is not None
+            if isinstance(call, Exchange) or call.credentials_known != redactor.credentials_known:
+                exchange = self._scrubber.again(exchange)
+                exchange.key = request_key(exchange.request)
+            recording.exchanges.append(exchange)
+        aliases, timestamps = set(guards.allowed_aliases), set(guards.allowed_timestamps)
+        for source in self._player.used_sources():
+            aliases.update(source.allowed_aliases)
+            timestamps.update(source.allowed_timestamps)
+            recording.imported_from = recording.imported_from or source.imported_from
+        recording.allowed_aliases, recording.allowed_timestamps = sorted(aliases), sorted(timestamps)
+        if stopped_by:
+            recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
+        return recording
+
+
+def _is_listed(url: str, globs: tuple[str, ...]) -> bool:
+    return bool(globs) and host_matches(*host_and_port(url), globs)

@@ -1,0 +1,93 @@
+"""Where a finished recording goes: into the cassette, into its `.new` file, or nowhere if nothing changed."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Recording, Request
+from llmcassette.base.modes import Mode
+from llmcassette.base.text import count
+from llmcassette.matching.sameness import differs_only_in_noise
+from llmcassette.recorder.setting import Report, Setting
+from llmcassette.storage.document import Document
+from llmcassette.storage.files import pending_path, update
+
+# The requests that each test recorded earlier in this process, to notice a cassette opened inside a loop.
+_recorded_this_run: dict[tuple[Path, str], list[str]] = {}
+
+
+def save(recording: Recording, report: Report, key: Callable[[Request], str]) -> None:
+    setting = report.setting
+
+    def changes(current: Document) -> dict[str, Recording | None]:
+        old = current.recording(setting.test)
+        new = recording
+        if old and (not new.exchanges or differs_only_in_noise(old.exchanges, new.exchanges, key)):
+            new = _keeping_old_calls(old, new)
+        return {} if new is old else {setting.test: new}
+
+    if _update(setting.path, changes, recording, setting):
+        report.wrote = setting.path
+        _warn_of_drops(recording, report)
+    pending = pending_path(setting.path)
+    if recording.exchanges and pending.exists():
+        try:
+            update(pending, lambda current: {setting.test: None} if setting.test in current.tests else {})
+        except (CassetteError, OSError) as error:
+            report.warnings.append(f"The recording was saved, but an older attempt could not be cleared: {error}")
+
+
+def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
+    if not new.exchanges:
+        return old
+    if repr(old.remembered) != repr(new.remembered):
+        return new
+    # A literal that was allowed belongs to the request that held it, which is the old one.
+    timestamps = old.allowed_timestamps or new.allowed_timestamps
+    if (old.allowed_aliases, old.allowed_timestamps, old.imported_from) == (
+        new.allowed_aliases,
+        timestamps,
+        new.imported_from,
+    ):
+        return old
+    return replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps)
+
+
+def _warn_of_drops(recording: Recording, report: Report) -> None:
+    setting = report.setting
+    earlier = _recorded_this_run.get((setting.path, setting.test), [])
+    kept = {exchange.key for exchange in recording.exchanges} if setting.mode is Mode.MISSING else set()
+    if dropped := [key for key in earlier if key not in kept]:
+        report.warnings.append(
+            f"This block dropped {count(len(dropped), 'call')} that the same test had just recorded in "
+            f"{setting.shown_path}: each recording block replaces its test's entries. Open the cassette once, "
+            "outside any loop or @given, or give each block its own name."
+        )
+    _recorded_this_run[setting.path, setting.test] = [exchange.key for exchange in report.sent]
+
+
+def save_for_review(recording: Recording, report: Report) -> None:
+    """Keep what a failed test paid for, beside the cassette that it did not replace."""
+    pending = pending_path(report.setting.path)
+    _update(pending, lambda _: {report.setting.test: recording}, recording, report.setting)
+    report.wrote = pending
+
+
+def _update(
+    path: Path, changes: Callable[[Document], dict[str, Recording | None]], recording: Recording, setting: Setting
+) -> bool:
+    try:
+        return update(path, changes)
+    except OSError as error:
+        problem = CassetteError(f"Cannot write {path}: {error.strerror or error}. The old cassette is unchanged.")
+    except CassetteError as error:
+        problem = error
+    try:
+        spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / setting.path.name
+        update(spare, lambda _: {setting.test: recording})
+        problem.add_note(f"What this test recorded was saved to {spare} instead.")
+    except (CassetteError, OSError):
+        problem.add_note("What this test recorded could not be saved anywhere else either.")
+    raise problem from None

@@ -1,0 +1,99 @@
+"""The sending half of a recorder: guards each live request, and follows it until it can be stored."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from llmcassette.base.clock import real_time
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.placeholder import placeholder_error
+from llmcassette.base.text import printable
+from llmcassette.matching.canonical import canonical, key_of
+from llmcassette.matching.guards import Guards, content_of
+from llmcassette.matching.masks import Masker
+from llmcassette.matching.misses import describe_request
+from llmcassette.matching.secrets import is_token_exchange
+from llmcassette.recorder.live import LiveCall, Retries, retry_number
+from llmcassette.recorder.scrubber import Scrubber
+from llmcassette.recorder.setting import Setting
+from llmcassette.storage.files import unwritable_folder
+
+
+class Sender:
+    def __init__(self, setting: Setting, scrubber: Scrubber, supplied: Callable[[], Iterable[Any]]) -> None:
+        self.guards = Guards(setting.options, supplied)
+        self.warnings: dict[str, str] = {}  # one of each kind is enough
+        self._setting = setting
+        self._scrubber = scrubber
+        self._masker = Masker(setting.options)
+        self._in_flight: list[LiveCall] = []
+        self._retries = Retries()
+
+    def start(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
+        """The call to follow, or why `request`, which is not redacted yet, must not be sent."""
+        if problem := placeholder_error(wire.url, wire.headers.values()):
+            return problem
+        now = real_time()
+        request = self._scrubber.redactor.request(request)
+        form = canonical(request)
+        masked_values: list[str] = []
+        masked = self._masker.apply(form, masked_values)
+        if self._setting.mode.writes and not is_token_exchange(request):
+            problem = self._unwritable or self.guards.before_sending(request, masked, now)
+        for gate in self._setting.before_sending:
+            problem = problem or gate(request)
+        if problem:
+            return problem
+        masked_key = key_of(masked) if self._masker else ""
+        call = LiveCall(request, key_of(form), retry_number(wire), now, masked_values, masked_key)
+        call.credentials_known = self._scrubber.redactor.credentials_known
+        if masked_key and any(other.masked_key == masked_key and other.key != call.key for other in self._in_flight):
+            self.warnings["concurrent"] = (
+                "Requests that were in flight together differ only in what is masked or ignored, so replay may swap "
+                f"their answers: {describe_request(request)}"
+            )
+        self._retries.note_started(call)
+        self._in_flight.append(call)
+        return call
+
+    @cached_property
+    def _unwritable(self) -> CassetteError | None:
+        folder = unwritable_folder(self._setting.path)
+        if folder is None:
+            return None
+        return CassetteError(
+            f"Cannot record {self._setting.path}: {folder} is not a writable folder. Nothing was sent."
+        )
+
+    def settle(self, *, even_unfinished: bool = False) -> list[CassetteError]:
+        """Turn the calls that have ended into exchanges, and return what the guards found in their responses."""
+        ended = [call for call in self._in_flight if even_unfinished or call.capture.has_ended]
+        problems: list[CassetteError] = []
+        for call in ended:
+            self._in_flight.remove(call)
+            exchange = call.exchange = self.snapshot(call)
+            call.capture.discard()
+            self._retries.note_ended(call, exchange)
+            if self._setting.mode.writes and (problem := self.guards.after_response(exchange)):
+                call.is_refused = True
+                problems.append(problem)
+            self._warn_of_echo(call, exchange)
+            for watcher in self._setting.after_receiving:
+                watcher(exchange)
+        return problems
+
+    def snapshot(self, call: LiveCall) -> Exchange:
+        response, elapsed = call.capture.so_far()
+        return Exchange(call.request, self._scrubber.response(response, call.request), call.key, elapsed, call.recorded)
+
+    def _warn_of_echo(self, call: LiveCall, exchange: Exchange) -> None:
+        if call.masked_values and "echo" not in self.warnings:
+            texts = [value for value in content_of(exchange) if isinstance(value, str)]
+            for value in dict.fromkeys(call.masked_values):
+                if len(value) > 3 and any(value in text for text in texts):
+                    self.warnings["echo"] = (
+                        f"A response repeats the masked value {printable(value)!r}. Replay will give this old value "
+                        "whatever the request holds then; cassette.remember() would keep the two the same."
+                    )
+                    return

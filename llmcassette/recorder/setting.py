@@ -1,0 +1,40 @@
+"""What a recorder is told when it starts, and what it reports when it ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.modes import Mode
+from llmcassette.base.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    path: Path
+    root: Path  # of the project
+    test: str
+    mode: Mode
+    options: Options
+    record_command: Callable[[], str]
+    before_sending: list[Callable[[Request], CassetteError | None]]  # each may refuse a live request
+    after_receiving: list[Callable[[Exchange], None]]  # each sees every live exchange, before the next is sent
+
+    @property
+    def shown_path(self) -> str:
+        return str(self.path.relative_to(self.root) if self.path.is_relative_to(self.root) else self.path)
+
+
+@dataclass(slots=True)
+class Report:
+    """What one test did with one cassette."""
+
+    setting: Setting
+    replayed: list[Exchange]
+    sent: list[Exchange]
+    borrowed_from: set[str]  # other tests whose recordings it replayed
+    ended_well: bool = False
+    unused: int = 0
+    wrote: Path | None = None  # the cassette or its `.new` file, if one changed
+    warnings: list[str] = field(default_factory=list)
