@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export AWS_EC2_METADATA_DISABLED := true
+export LITELLM_LOCAL_MODEL_COST_MAP := True
+
+.PHONY: demo test lint compat bench schema
+
+demo: .venv/demo.installed
+	@$(BIN)/python examples/demo.py
+
+test: .venv/test.installed
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/test.installed .venv/lint.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Heavy SDKs and frameworks, an old openai and another Python, each in an environment of its own.
+compat: $(BIN)/uv
+	UV=$(CURDIR)/$(BIN)/uv $(MAKE) -C compat
+
+bench: .venv/test.installed
+	$(BIN)/python -m benchmarks $(TRAFFIC)
+
+schema: .venv/test.installed
+	$(BIN)/python -m llmcassette.storage.schema > docs/cassette.schema.json
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/%.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group $*
+	@touch $@

@@ -1,0 +1,9 @@
+"""Keeps the tests and the examples off the network, and away from any real key."""
+
+import os
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+for name in list(os.environ):
+    if name.lower().endswith("_proxy"):
+        del os.environ[name]

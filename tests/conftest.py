@@ -1,0 +1,105 @@
+import os
+import ssl
+from functools import partial
+
+import pytest
+from hypothesis import settings
+
+from llmcassette import llm_cassette
+from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
+from tests.support.server import Server
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("quick")
+
+# Loading certificates for each client would be most of the suite's time, and loopback needs none.
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+@pytest.fixture(autouse=True)
+def _no_keys_or_mode(monkeypatch):
+    for name in ("LLMCASSETTE_MODE", *PROVIDER_KEY_VARIABLES):
+        if name in os.environ:
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server():
+    running = Server()
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "cassettes" / "test.yaml"
+
+
+@pytest.fixture
+def record(path):
+    return partial(llm_cassette, path, mode="record")
+
+
+@pytest.fixture
+def replay(path):
+    return partial(llm_cassette, path)
+
+
+@pytest.fixture
+def http(server):
+    import httpx2
+
+    with httpx2.Client(base_url=server.url, verify=NO_TLS) as client:
+        yield client
+
+
+@pytest.fixture
+def gpt(server):
+    import httpx2
+    import openai
+
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="test", http_client=httpx2.Client(verify=NO_TLS)) as client:
+        yield client
+
+
+@pytest.fixture
+async def async_gpt(server):
+    import httpx2
+    import openai
+
+    http_client = httpx2.AsyncClient(verify=NO_TLS)
+    async with openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="test", http_client=http_client) as client:
+        yield client
+
+
+@pytest.fixture
+def claude(server):
+    import anthropic
+    import httpx2
+
+    with anthropic.Anthropic(base_url=server.url, api_key="test", http_client=httpx2.Client(verify=NO_TLS)) as client:
+        yield client
+
+
+@pytest.fixture
+def project(pytester, server, monkeypatch):
+    """A user's project, run in a new process. `app.ask` calls the server; `project.run_tests` runs pytest."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "llmcassette.pytest_plugin")
+    monkeypatch.setenv("APP_URL", server.url)
+    monkeypatch.setenv("COLUMNS", "200")
+    pytester.makepyprojecttoml("[tool.pytest.ini_options]\npythonpath = ['.']\n")
+    pytester.makepyfile(
+        app="""
+        import os, ssl, httpx2
+
+        client = httpx2.Client(base_url=os.environ["APP_URL"], verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+        def ask(text="Hello", model="gpt-4o-2024-08-06"):
+            body = {"model": model, "messages": [{"role": "user", "content": text}]}
+            response = client.post("/v1/chat/completions", json=body).raise_for_status()
+            return response.json()["choices"][0]["message"]["content"]
+        """
+    )
+    pytester.run_tests = partial(pytester.runpytest_subprocess, "-p", "no:cacheprovider")
+    return pytester
