@@ -50,6 +50,7 @@ class Block:
             command,
             run.before_sending,
             run.after_receiving,
+            is_only_user=self._spec.name is None and not self.owner.spans_tests,
         )
         recorder = Recorder(setting)
         owner.recorders.append(recorder)

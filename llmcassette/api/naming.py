@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import re
 import shlex
 import sys
@@ -91,8 +92,16 @@ def test_id(owner: Owner) -> str:
 def cassette_path(name: str | None, folder: Path, owner: Owner) -> Path:
     if name is None:
         module = _file_id(owner.file).removesuffix(".py")
-        return folder.joinpath(*map(_legal, module.split("/")), _legal(owner.name) + ".yaml")
+        ours = folder.joinpath(*map(_legal, module.split("/")), _legal(owner.name) + ".yaml")
+        return ours if os.path.exists(ours) or not os.path.exists(theirs := _pytest_recording_path(owner)) else theirs
     return folder / (name if name.lower().endswith(_SUFFIXES) else name + ".yaml")
+
+
+def _pytest_recording_path(owner: Owner) -> Path:
+    """Where pytest-recording would have put this test's cassette."""
+    function, bracket, case = owner.name.partition("[")
+    name = ".".join(function.split("::")[-2:]) + bracket + case
+    return owner.file.parent / "cassettes" / owner.file.stem / (re.sub(r"""[<>?%*:|"'/\\]""", "-", name) + ".yaml")
 
 
 def _legal(name: str) -> str:

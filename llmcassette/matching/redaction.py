@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote_plus, urlsplit, urlunsplit
@@ -56,6 +56,9 @@ class Redactor:
                 spellings = (quote(secret, safe="", errors="replace"), in_json, in_json.replace("/", "\\/"), secret)
                 self._spellings.update(dict.fromkeys(spellings, secret))
                 self._clean.clear()
+
+    def has_removed(self, counts: Callable[[str], bool]) -> bool:
+        return any(map(counts, self._numbers))
 
     def reserve_markers(self, text: str) -> None:
         """Keep new secrets from taking the number of a marker that is already in use."""

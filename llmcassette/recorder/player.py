@@ -1,13 +1,14 @@
 """The replaying half of a recorder: finds the recording for a request."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.scrubber import Scrubber
 from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
-from llmcassette.recorder.scrubber import Scrubber
 from llmcassette.recorder.setting import Setting
 from llmcassette.recorder.shelf import Shelf
 from llmcassette.storage.document import Document
@@ -30,6 +31,10 @@ class Player:
         if self.own or not self.document:
             return {self._setting.test: self.own} if self.own else {}
         return self.document.recordings
+
+    @property
+    def has_one_source(self) -> bool:
+        return len(self.sources) == 1
 
     @cached_property
     def shelf(self) -> Shelf:
@@ -66,6 +71,8 @@ class Player:
         number = take(form, key_of=key_of)
         if number is None and self.masker:
             number = take(form, key_of=self.masked_key)
+        if number is None and redacted.headers and self._is_imported:  # other recorders often filter these out
+            number = take(canonical(replace(redacted, headers={})), key_of=self.masked_key)
         # The rest keep redaction from ever causing a miss.
         if number is None and redacted != request:  # a pattern that was added after recording
             number = take(canonical(request), key_of=self.masked_key)
@@ -80,8 +87,12 @@ class Player:
         return number
 
     @cached_property
+    def _is_imported(self) -> bool:
+        return any(recording.imported_from for recording in self.sources.values())
+
+    @cached_property
     def has_markers(self) -> bool:
-        return self.document is not None and MARKER_PREFIX.encode() in self.document.content
+        return self.document is not None and (MARKER_PREFIX.encode() in self.document.content or self._is_imported)
 
     def remembered(self, name: str) -> list[Any]:
         """The stored values of `name`, from the likeliest source first."""

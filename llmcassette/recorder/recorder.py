@@ -13,6 +13,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.urls import host_and_port, host_matches
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.guards import content_of
+from llmcassette.matching.scrubber import Scrubber, decode_request
 from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
 from llmcassette.recorder import explanation, saving
 from llmcassette.recorder.chains import Chains
@@ -20,7 +21,6 @@ from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of, refusal, silence
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.remembered import storable
-from llmcassette.recorder.scrubber import Scrubber, decode_request
 from llmcassette.recorder.sender import Sender
 from llmcassette.recorder.setting import Report, Setting
 from llmcassette.recorder.verify import verify
@@ -43,7 +43,7 @@ class Recorder:
         self._remembered: dict[str, Any] = {}
         self._chains = Chains()
         if document and setting.mode is Mode.MISSING:
-            self._scrubber.redactor.reserve_markers(repr(self._player.own) if self._player.has_markers else "")
+            self._scrubber.redactor.reserve_markers(repr(self._player.sources) if self._player.has_markers else "")
 
     @cached_property
     def _sender(self) -> Sender:
@@ -180,7 +180,12 @@ class Recorder:
             ):
                 saving.save_for_review(self._recording(stopped_by=failure), report)
         elif failure is None and mode is Mode.VERIFY:
-            verify(self._player.own.exchanges if self._player.own else [], self.exchanges(), report, self._masked_key)
+            verify(
+                self._player.shelf.exchanges if self._player.has_one_source else [],
+                self.exchanges(),
+                report,
+                self._masked_key,
+            )
         elif failure is None and mode is Mode.REPLAY and (unused := self._player.unused()):
             on_unused = self.setting.options.on_unused
             report.unused = 0 if on_unused == "ignore" else len(unused)

@@ -11,7 +11,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.text import count
 from llmcassette.matching.sameness import differs_only_in_noise
 from llmcassette.recorder.setting import Report, Setting
-from llmcassette.storage.document import Document
+from llmcassette.storage.document import IMPORTED_TEST, Document
 from llmcassette.storage.files import pending_path, update
 
 # The requests that each test recorded earlier in this process, to notice a cassette opened inside a loop.
@@ -26,7 +26,16 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str]) ->
         new = recording
         if old and (not new.exchanges or differs_only_in_noise(old.exchanges, new.exchanges, key)):
             new = _keeping_old_calls(old, new)
-        return {} if new is old else {setting.test: new}
+        if new is old or not new.exchanges or IMPORTED_TEST not in current.tests:
+            return {} if new is old or (current.imported_from and not new.exchanges) else {setting.test: new}
+        if setting.is_only_user:
+            return {setting.test: new, IMPORTED_TEST: None}
+        if current.imported_from:
+            report.warnings.append(
+                f"{setting.shown_path} is now in llmcassette's format. What {current.imported_from} had recorded "
+                "stays in it for other tests, until `llmcassette prune` finds that none uses it."
+            )
+        return {setting.test: new}
 
     if _update(setting.path, changes, recording, setting):
         report.wrote = setting.path

@@ -13,9 +13,9 @@ from llmcassette.matching.canonical import canonical, key_of
 from llmcassette.matching.guards import Guards, content_of
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.misses import describe_request
+from llmcassette.matching.scrubber import Scrubber
 from llmcassette.matching.secrets import is_token_exchange
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
-from llmcassette.recorder.scrubber import Scrubber
 from llmcassette.recorder.setting import Setting
 from llmcassette.storage.files import unwritable_folder
 

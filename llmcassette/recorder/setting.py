@@ -20,6 +20,7 @@ class Setting:
     record_command: Callable[[], str]
     before_sending: list[Callable[[Request], CassetteError | None]]  # each may refuse a live request
     after_receiving: list[Callable[[Exchange], None]]  # each sees every live exchange, before the next is sent
+    is_only_user: bool = False  # the file is named after this test
 
     @property
     def shown_path(self) -> str:

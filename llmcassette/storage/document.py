@@ -1,5 +1,6 @@
 """One cassette file's content: parsed whole, so that damage anywhere is caught, and unpacked test by test."""
 
+import copy
 import gc
 import json
 import re
@@ -10,16 +11,18 @@ from typing import Any
 from pydantic import ValidationError
 
 from llmcassette.base.bodies import too_deep
-from llmcassette.base.errors import CassetteFormatError
+from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import printable
 from llmcassette.storage.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER, BlobCollector, ReadBlob
 from llmcassette.storage.codec import pack_recording, shape_damage, unpack_recording
+from llmcassette.storage.foreign import Imported, is_foreign, read_foreign
 from llmcassette.storage.limits import MAX_DEPTH, MAX_FILE_BYTES, Damage
 from llmcassette.storage.schema import FORMAT_VERSION, CassetteFile
 from llmcassette.storage.yaml_reader import line_of, read_yaml
 from llmcassette.storage.yaml_writer import OneLine, write_yaml
 
+IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -30,6 +33,9 @@ _END = re.compile(rb'^[ \t]*"?end"?: *true\b|"end": *true\s*\}\s*\Z', re.MULTILI
 
 class Document:
     """Immutable: `replacing` makes a new one."""
+
+    imported_from = ""  # the recorder whose format the file is in, if not ours
+    foreign_secrets = False  # whether such a file holds credentials
 
     def __init__(self, path: Path, tests: dict[str, Any], content: bytes = b"", read_blob: ReadBlob | None = None):
         self.path = path
@@ -43,6 +49,10 @@ class Document:
     def parse(cls, path: Path, content: bytes, read_blob: ReadBlob | None = None) -> "Document":
         """Read `content` as the file at `path`. Payloads come from beside it unless `read_blob` is given."""
         try:
+            if len(content) > MAX_FILE_BYTES:
+                raise too_large()
+            if not content.startswith(b"llmcassette:") and is_foreign(content):
+                return ForeignDocument(path, read_foreign(content), content)
             return cls(path, _parse_tests(content, _is_json(path)), content, read_blob)
         except Damage as damage:
             raise format_error(path, content, _likelier_cause(content, damage)) from None
@@ -97,6 +107,30 @@ class Document:
         return (self.path.parent / BLOB_FOLDER / name).read_bytes()
 
 
+class ForeignDocument(Document):
+    """A cassette of vcrpy or cassetter. They do not say which test made what, so any test may borrow from it."""
+
+    def __init__(self, path: Path, imported: Imported, content: bytes) -> None:
+        super().__init__(path, {IMPORTED_TEST: None}, content)
+        self.imported = imported
+        self.imported_from = imported.recording.imported_from
+        self.foreign_secrets = imported.has_secrets
+
+    def recording(self, test: str) -> Recording | None:
+        return copy.deepcopy(self.imported.recording) if test == IMPORTED_TEST else None
+
+    def blob_names(self) -> set[str]:
+        return set()
+
+    def replacing(self, changes: dict[str, Recording | None]) -> Document:
+        if self.imported.left_out:
+            raise CassetteError(
+                f"{self.path} also holds {' and '.join(self.imported.left_out)}, which llmcassette does not record, "
+                "so it cannot be rewritten without loss."
+            )
+        return Document(self.path, {}).replacing({IMPORTED_TEST: self.imported.recording, **changes})
+
+
 def _is_json(path: Path) -> bool:
     return path.name.removesuffix(PENDING_SUFFIX).lower().endswith(".json")
 
@@ -114,8 +148,6 @@ def _with_noise_on_one_line(call: Any) -> Any:
 
 
 def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
-    if len(content) > MAX_FILE_BYTES:
-        raise too_large()
     # Parsing makes many objects and no cycles; collecting meanwhile would make a large file's cost more than linear.
     was_collecting = gc.isenabled()
     gc.disable()

@@ -14,7 +14,7 @@ from typing import Any
 
 from llmcassette.base.bodies import compact_json
 from llmcassette.base.streams import Stream
-from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS
+from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
 from llmcassette.storage.limits import Budget
 from llmcassette.storage.markers import NoiseLine, has_surrogate
 
@@ -135,7 +135,11 @@ def _template(rows: list[list[str]], reserved: set[str], hole_names: set[str]) -
         while name in values or name in reserved:
             suffix += 1
             name = f"{stem}_{suffix}"
-        before, after, values[name] = ("", "", _strings(column)) if is_string else _between_strings(column)
+        before, after, values[name] = (
+            ("", "", (field in NOISE_FIELDS and _listed(column)) or _strings(column))
+            if is_string
+            else _between_strings(column)
+        )
         pieces[at] = f"{before}{{{{{name}}}}}{after}"
     hole_names.update(values)
     return {"template": '"'.join(pieces), "times": len(rows), **({"values": values} if values else {})}
@@ -149,7 +153,17 @@ def _between_strings(column: Sequence[str]) -> tuple[str, str, dict[str, Any]]:
         start = int(middles[0])
         if middles == list(map(str, range(start, start + len(middles)))):
             return before, after, {"counts_from": start}
-    return before, after, _joined(middles) | {"verbatim": True}
+    return before, after, (len(column[0]) < 100 and _listed(middles)) or _joined(middles) | {"verbatim": True}
+
+
+def _listed(column: Sequence[str]) -> dict[str, Any] | None:
+    text = "|".join(column)
+    if "*" in text or text.count("|") >= len(column) or has_surrogate(text):
+        return None
+    if len(set(column)) * 2 < len(column):
+        runs = ((value, len(list(run))) for value, run in groupby(column))
+        text = "|".join(value if times == 1 else f"{value}*{times}" for value, times in runs)
+    return {"each": text}
 
 
 def _strings(column: Sequence[str]) -> dict[str, Any]:
@@ -217,8 +231,10 @@ def unfold(folded: dict[str, Any], noise: dict[str, Any], request: Any, budget: 
         literal = ""
         for at, part in enumerate(_HOLE.split(entry["template"] + separator)):
             if at % 2 and part in values:
-                budget.spend(times * (len(literal) + 20) + len(values[part].get("text", "")))
-                columns += [repeat(literal, times), _unfold_values(values[part], times)]
+                budget.spend(times * (len(literal) + len(str(values[part].get("counts_from", "")))))
+                column = _unfold_values(values[part], times)
+                budget.spend(times + sum(map(len, column)))
+                columns += [repeat(literal, times), column]
                 literal = ""
             else:
                 literal += constant(part) if at % 2 else part
@@ -231,6 +247,8 @@ def unfold(folded: dict[str, Any], noise: dict[str, Any], request: Any, budget: 
 def _unfold_values(stored: dict[str, Any], times: int) -> list[str]:
     if "counts_from" in stored:
         return list(map(str, range(stored["counts_from"], stored["counts_from"] + times)))
+    if "each" in stored:
+        return _unlist(stored["each"], times)
     text = stored["text"]
     ends = list(accumulate(map(int, stored["cuts"].split()), initial=0))
     if len(ends) != times + 1 or ends[-1] != len(text):
@@ -246,6 +264,20 @@ def _unfold_values(stored: dict[str, Any], times: int) -> list[str]:
     if escaped := stored.get("escaped"):
         table = {ord(char): _unicode_escape(char) for char in escaped}
         values = [value.translate(table) for value in values]
+    return values
+
+
+def _unlist(each: str, times: int) -> list[str]:
+    values = each.split("|")
+    if "*" in each:
+        runs = [(value, int(count or 1)) for value, _, count in (entry.partition("*") for entry in values)]
+        values = (
+            [value for value, count in runs for _ in range(count)]
+            if sum(abs(count) for _, count in runs) == times
+            else []
+        )
+    if len(values) != times:
+        raise ValueError(f"a stream's list of values does not have one for each of its {times:,} events")
     return values
 
 

@@ -1,5 +1,6 @@
 """The shape of a cassette file. `docs/cassette.schema.json` is generated from these models."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,6 +27,12 @@ class Pieces(_Model):
     verbatim: bool = Field(default=False, description="The values go in as they are, with no JSON escaping.")
 
 
+class Listed(_Model):
+    """Values that nobody reads, such as padding."""
+
+    each: str = Field(description="The values, exactly as in the event, with | between; `v*3` is v three times.")
+
+
 class Counter(_Model):
     """Values that count up by one."""
 
@@ -37,7 +44,7 @@ class Template(_Model):
 
     template: _Text = Field(description="The event, with {{name}} for each value that differs.")
     times: int = Field(ge=1)
-    values: dict[str, Pieces | Counter] = {}
+    values: dict[str, Pieces | Listed | Counter] = {}
 
 
 class FoldedStream(_Model):
@@ -111,3 +118,7 @@ class CassetteFile(_Model):
     llmcassette: Literal[1] = Field(description="The format's version.")
     tests: dict[str, StoredTest]
     end: Literal[True] = Field(description="Written last, so that a truncated file is noticed.")
+
+
+if __name__ == "__main__":
+    print(json.dumps(CassetteFile.model_json_schema(), indent=2))

@@ -1,7 +1,7 @@
 """YAML to JSON values, straight from the parser's events: several times faster than a loader, and it runs no tags."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -19,8 +19,20 @@ _MAY_NOT_BE_TEXT = frozenset([*"tfn~-0123456789", ""])
 
 
 def read_yaml(content: bytes) -> Any:
+    return parse_events(content, _build)
+
+
+def plain_value(text: str) -> Any:
+    """What an unquoted scalar stands for."""
+    if text in _WORDS:
+        return _WORDS[text]
+    number = _NUMBER.fullmatch(text)
+    return text if not number else float(text) if number[1] else int(text)
+
+
+def parse_events(content: bytes, build: Callable[[Iterator[Any]], Any]) -> Any:
     try:
-        return _build(islice(iter(_Parser(content).get_event, None), MAX_NODES))
+        return build(islice(iter(_Parser(content).get_event, None), MAX_NODES))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         raise Damage(f"it is not valid YAML ({error.problem})", line=mark.line + 1 if mark else 1) from None
@@ -45,14 +57,11 @@ def _build(events: Iterator[Any]) -> Any:
                 raise _tagged(event)
             if in_mapping and key is None:
                 if value in node:
-                    raise _fault(event, f"the key {value!r} appears twice, as a bad merge leaves it")
+                    raise fault(event, f"the key {value!r} appears twice, as a bad merge leaves it")
                 key = value
                 continue
             if value[:1] in _MAY_NOT_BE_TEXT and not event.style:
-                if value in _WORDS:
-                    value = _WORDS[value]
-                elif number := _NUMBER.fullmatch(value):
-                    value = float(value) if number[1] else int(value)
+                value = _WORDS[value] if value in _WORDS else plain_value(value)
             if in_mapping:
                 node[key] = value
                 key = None
@@ -67,33 +76,31 @@ def _build(events: Iterator[Any]) -> Any:
             if not in_mapping:
                 node.append(value)
             elif key is None:
-                raise _fault(event, "a key is not text")
+                raise fault(event, "a key is not text")
             else:
                 node[key] = value
                 key = None
             outer.append((node, in_mapping))
             if len(outer) > MAX_DEPTH:
-                raise _fault(event, f"it is nested more than {MAX_DEPTH} levels deep")
+                raise fault(event, f"it is nested more than {MAX_DEPTH} levels deep")
             node = value
             in_mapping = kind is MappingStartEvent
         elif kind is yaml.AliasEvent:
-            raise _fault(
-                event, "it uses a YAML alias, which cassettes never do, since aliases can expand without limit"
-            )
+            raise fault(event, "it uses a YAML alias, which cassettes never do, since aliases can expand without limit")
         elif kind is yaml.DocumentStartEvent and documents:
-            raise _fault(event, "it holds more than one YAML document")
+            raise fault(event, "it holds more than one YAML document")
         elif kind is yaml.StreamEndEvent:
             return documents[0] if documents else None
-    raise _fault(event, f"it has more than {MAX_NODES:,} YAML nodes")
+    raise fault(event, f"it has more than {MAX_NODES:,} YAML nodes")
 
 
-def _fault(event: Any, cause: str) -> Damage:
+def fault(event: Any, cause: str) -> Damage:
     return Damage(cause, line=event.start_mark.line + 1)
 
 
 def _tagged(event: Any) -> Damage:
     tag = event.tag.replace("tag:yaml.org,2002:", "!!")
-    return _fault(event, f"it has the YAML tag {tag!r}; a cassette is plain data, and no tag is ever run")
+    return fault(event, f"it has the YAML tag {tag!r}; a cassette is plain data, and no tag is ever run")
 
 
 def line_of(content: bytes, path: tuple[str | int, ...]) -> int:

@@ -1,0 +1,172 @@
+"""Size, diff noise, speed and memory, against cassetter and vcrpy: `python -m benchmarks [TRAFFIC.jsonl.gz]`."""
+
+import difflib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TOOLS = ("llmcassette", "cassetter", "vcrpy", "floor")
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
+IMAGE_BYTES = 20_000_000
+
+
+def run(tool, action, workload, folder, quantity="time"):
+    print(f"\r\033[K{tool}: {action} {workload[:40]}" if sys.stderr.isatty() else "", end="", file=sys.stderr)
+    command = [sys.executable, "-m", "benchmarks.worker", tool, action, workload, str(folder), quantity]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def record_afresh(tool, workload, folder, quantity="time"):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return run(tool, "record", workload, folder, quantity)
+
+
+def row(*cells):
+    print("\r\033[K" if sys.stderr.isatty() else "", end="", file=sys.stderr, flush=True)
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def table(*headings):
+    print()
+    row(*headings)
+    row(*["---"] * len(headings))
+
+
+def verdict(value, most):
+    return f"{value:,.2f}".removesuffix(".00") + f" ({'met' if value <= most else 'MISSED'}: at most {most:,g})"
+
+
+def sizes(scratch):
+    table("bytes", "llmcassette", "cassetter", "vcrpy", "of vcrpy's")
+    for label, workload in (("30-turn agent", "agent"), ("500-event stream", "stream")):
+        for tool in TOOLS[:3]:
+            record_afresh(tool, workload, scratch / tool)
+        size = [(scratch / tool / "0.yaml").stat().st_size for tool in TOOLS[:3]]
+        row(label, *(f"{one:,}" for one in size), verdict(size[0] / size[2], 0.15))
+
+
+def changed_lines(tool, before, after, folder):
+    record_afresh(tool, before, folder)
+    old = (folder / "0.yaml").read_text().splitlines()
+    if tool != "llmcassette":  # they would append
+        (folder / "0.yaml").unlink()
+    run(tool, "record", after, folder)
+    diff = difflib.unified_diff(old, (folder / "0.yaml").read_text().splitlines(), n=0)
+    return sum(line[0] in "+-" for line in list(diff)[2:])
+
+
+def noise(scratch):
+    table("lines added and removed by a re-record", "llmcassette", "cassetter", "vcrpy")
+    for label, before, after, most in (
+        ("agent, same answers", "agent:0", "agent:1", 0),
+        ("stream, same answers", "stream:0", "stream:1", 0),
+        ("agent, one word of the system prompt edited", "agent:0", 'agent:1,"Assist"', 2 + 5 * 30),
+    ):
+        lines = [changed_lines(tool, before, after, scratch / tool) for tool in TOOLS[:3]]
+        row(label, verdict(lines[0], most), *(f"{count:,}" for count in lines[1:]))
+
+
+def speed(scratch, traffic):
+    table("milliseconds", *TOOLS, "of cassetter's", "of vcrpy's")
+    workloads = [("30-turn agent", "agent"), ("500-event stream", "stream")]
+    for label, workload in [*([("real traffic", f"traffic:{traffic}")] if traffic else []), *workloads]:
+        samples = {(action, tool): [] for action in ("replay", "record") for tool in TOOLS}
+        for _ in range(ROUNDS):  # interleaved, so that a busy moment costs every tool alike
+            for tool in TOOLS:
+                samples["record", tool].append(record_afresh(tool, workload, scratch / tool))
+                samples["replay", tool].append(run(tool, "replay", workload, scratch / tool))
+        for action in ("replay", "record"):
+            ours, cassetter, vcrpy, _ = times = [statistics.median(samples[action, tool]) for tool in TOOLS]
+            is_headline = (label, action) == ("real traffic", "replay")
+            against = (
+                verdict(ours / cassetter, 0.9 if is_headline else 1),
+                verdict(ours / vcrpy, 0.33) if is_headline else f"{ours / vcrpy:.2f}",
+            )
+            row(f"{action}, {label}", *(f"{seconds * 1000:,.1f}" for seconds in times), *against)
+
+
+def scale(scratch):
+    table("ten times the work", "small", "large", "time ratio", "peak memory ratio")
+    folder = scratch / "llmcassette"
+    for label, name, small in (
+        ("1,000 then 10,000 calls", "calls", 1000),
+        ("the same, asked in another order", "shuffled", 1000),
+        ("50 then 500 cases in one file", "cases", 50),
+    ):
+        times, peaks = {"record": [], "replay": []}, {"record": [], "replay": []}
+        for workload in (f"{name}:{small}", f"{name}:{small * 10}"):
+            for results, quantity, rounds in ((times, "time", ROUNDS), (peaks, "memory", 1)):
+                results["record"].append(
+                    statistics.median(record_afresh("llmcassette", workload, folder, quantity) for _ in range(rounds))
+                )
+                results["replay"].append(
+                    statistics.median(run("llmcassette", "replay", workload, folder, quantity) for _ in range(rounds))
+                )
+        for action in ("replay",) if name == "shuffled" else ("replay", "record"):
+            (short, long), (low, high) = times[action], peaks[action]
+            row(
+                f"{action}, {label}",
+                f"{short * 1000:,.0f} ms",
+                f"{long * 1000:,.0f} ms",
+                verdict(long / short, 12),
+                f"{high / low:.1f}",
+            )
+
+
+def image(scratch):
+    table("a 20 MB image in a request", "result")
+    folder, workload = scratch / "llmcassette", f"image:{IMAGE_BYTES}"
+    row(
+        "peak memory while recording, in image sizes",
+        verdict(record_afresh("llmcassette", workload, folder, "memory") / IMAGE_BYTES, 6),
+    )
+    row(
+        "peak memory while replaying, in image sizes",
+        verdict(run("llmcassette", "replay", workload, folder, "memory") / IMAGE_BYTES, 6),
+    )
+    row("bytes of YAML", verdict((folder / "0.yaml").stat().st_size, 20_000))
+
+
+def start_up(scratch):
+    table("pytest with one empty test", "without the plugin", "with it", "milliseconds added")
+    project = scratch / "project"
+    project.mkdir()
+    (project / "test_nothing.py").write_text("def test_nothing():\n    pass\n")
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    samples = {(): [], ("-p", "llmcassette"): []}
+    for _ in range(ROUNDS * 6):
+        for flags, times in samples.items():
+            started = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-m", "pytest", "-q", *flags],
+                cwd=project,
+                env=environment,
+                capture_output=True,
+                check=True,
+            )
+            times.append((time.perf_counter() - started) * 1000)
+    without, with_it = map(statistics.median, samples.values())
+    row("start to exit", f"{without:.0f} ms", f"{with_it:.0f} ms", verdict(with_it - without, 20))
+
+
+def main(traffic=None):
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        sizes(scratch)
+        noise(scratch)
+        speed(scratch, traffic and Path(traffic).absolute())
+        scale(scratch)
+        image(scratch)
+        start_up(scratch)
+    print(flush=True)
+    subprocess.run([sys.executable, "-m", "benchmarks.review"], check=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,64 @@
+"""`llmcassette convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.text import count, printable
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def command(
+    paths: Annotated[list[Path], typer.Argument(help="Cassettes of vcrpy or cassetter, or folders that hold them.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and report, but replace nothing.")] = False,
+) -> None:
+    """Rewrite vcrpy and cassetter cassettes in llmcassette's format, in place and without their secrets."""
+    from llmcassette.recorder.conversion import convert
+
+    for path in paths:
+        if not path.exists():
+            raise CassetteError(f"{path} does not exist.")
+    files = dict.fromkeys(
+        file
+        for path in paths
+        for file in (
+            sorted(found for found in path.rglob("*") if found.suffix in _SUFFIXES and found.is_file())
+            if path.is_dir()
+            else [path]
+        )
+    )
+    done, failures = [], 0
+    for file in files:
+        try:
+            result = convert(file, write=not dry_run, must_be_cassette=file in paths)
+        except (CassetteError, OSError) as error:
+            failures += 1
+            typer.echo(printable(f"left as it is: {error}"), err=True)
+            continue
+        if result:
+            done.append(result)
+            secrets = ", secrets removed" if result.had_secrets else ""
+            typer.echo(
+                printable(
+                    f"{file}: {count(result.calls, 'call')}, {result.old_size:,} -> {result.new_size:,} bytes{secrets}"
+                )
+            )
+    if not done and not failures:
+        typer.echo("Found no vcrpy or cassetter cassette to convert.")
+        return
+    old, new = sum(result.old_size for result in done), sum(result.new_size for result in done)
+    change = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
+    typer.echo(
+        f"{'Would convert' if dry_run else 'Converted'} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}."
+    )
+    if aliases := sorted({alias for result in done for alias in result.aliases}):
+        typer.echo(printable(f"Aliases found: {', '.join(aliases)}."))
+        typer.echo("They replay, but recording and `llmcassette check` want them pinned or in allow_aliases.")
+    if any(result.had_secrets for result in done):
+        typer.echo("Some files held credentials. If they were ever committed, replace those keys: git still has them.")
+    if failures:
+        typer.echo(f"{count(failures, 'file')} could not be converted.", err=True)
+        raise typer.Exit(2)

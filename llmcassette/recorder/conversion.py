@@ -1,0 +1,80 @@
+"""Rewriting another recorder's cassette in our format, once it is proven to replay the same."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from llmcassette import providers
+from llmcassette.base.bodies import encode_body
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Body, Recording
+from llmcassette.base.modes import Mode
+from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.matching.scrubber import Scrubber, decode_request
+from llmcassette.matching.secrets import MARKER_PREFIX
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.setting import Setting
+from llmcassette.storage.document import IMPORTED_TEST, Document, ForeignDocument
+from llmcassette.storage.files import read_document, update
+from llmcassette.storage.foreign import is_foreign
+
+
+@dataclass(frozen=True, slots=True)
+class Converted:
+    calls: int
+    old_size: int
+    new_size: int  # with the payload files that it needs
+    aliases: set[str]
+    had_secrets: bool
+
+
+def convert(path: Path, *, write: bool, must_be_cassette: bool) -> Converted | None:
+    """None if there is nothing to convert: the file is ours already, or is no cassette and need not be one."""
+    if not must_be_cassette and not is_foreign(path.read_bytes()):
+        return None
+    old = read_document(path.absolute())
+    if not isinstance(old, ForeignDocument):
+        return None
+    recording = old.imported.recording
+    new = old.replacing({})
+    _check_replay(old, Document.parse(old.path, new.content, new.new_blobs.__getitem__))
+    new_size = len(new.content) + sum(map(len, new.new_blobs.values()))
+
+    def if_unchanged(current: Document) -> dict[str, Recording | None]:
+        if current.content != old.content:
+            raise CassetteError(f"{path} changed while it was being converted.")
+        return {IMPORTED_TEST: recording}
+
+    if write:
+        update(old.path, if_unchanged)
+    requests = [exchange.request for exchange in recording.exchanges]
+    aliases = {
+        name
+        for request in requests
+        for _, name in providers.named_models(request)
+        if providers.judge(request, name).kind == "alias"
+    }
+    return Converted(len(requests), len(old.content), new_size, aliases, old.foreign_secrets)
+
+
+def _check_replay(old: ForeignDocument, new: Document) -> None:
+    """Ask the new file for each original request, as a test would, and compare with the original response."""
+    scrubber = Scrubber(DEFAULT_OPTIONS)
+    setting = Setting(old.path, old.path.parent, IMPORTED_TEST, Mode.REPLAY, DEFAULT_OPTIONS, str, [], [])
+    player = Player(setting, new, scrubber)
+    for wire, _, _ in old.imported.originals:
+        scrubber.note(wire)
+    for number, (wire, status, content) in enumerate(old.imported.originals):
+        found = player.find(decode_request(wire), wire)
+        redacted = old.imported.recording.exchanges[number].response.body
+        if not (found and found.response.status == status and _is_same(found.response.body, content, redacted)):
+            raise CassetteError(f"{old.path}: call {number + 1} would not replay the same once converted.")
+
+
+def _is_same(body: Body, original: bytes, redacted: Body) -> bool:
+    replayed = b"".join(encode_body(body))
+    if MARKER_PREFIX.encode() in replayed:  # the bytes had to change
+        return replayed == b"".join(encode_body(redacted))
+    if isinstance(body, dict | list):
+        return json.dumps(json.loads(replayed)) == json.dumps(json.loads(original))
+    return replayed == original

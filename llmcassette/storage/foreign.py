@@ -1,0 +1,190 @@
+"""Cassettes of vcrpy and cassetter, read as they are."""
+
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from importlib import import_module
+from itertools import pairwise
+from typing import Any
+
+from llmcassette.base.bodies import decode_response_body
+from llmcassette.base.exchange import Exchange, Recording, Response, WireRequest
+from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.urls import host_and_port
+from llmcassette.matching.canonical import request_key
+from llmcassette.matching.scrubber import Scrubber, decode_request
+from llmcassette.matching.secrets import credentials_in_headers, credentials_in_url, looks_secret
+from llmcassette.storage.foreign_yaml import read_foreign_yaml
+from llmcassette.storage.limits import MAX_FILE_BYTES, Damage
+
+_INTERACTIONS = re.compile(
+    rb'^(?:\xef\xbb\xbf)?interactions:|^\s*(?:\{\s*)?(?:"version": ?\d+,\s*)?"interactions":', re.MULTILINE
+)
+_OURS = re.compile(rb'^(?:\xef\xbb\xbf)?llmcassette:|\A\W*llmcassette":', re.MULTILINE)
+_CASSETTER = re.compile(
+    rb"^ {2,4}recorded_at: |^ {6,8}type: (?:json|binary|none)\r?\n {2,8}(?:content|response|recorded_at)", re.MULTILINE
+)
+# What people have these tools write in place of a secret.
+_SCRUBBED = re.compile(r"filter|redact|scrub|dummy|fake|placeholder|xxxx|\*\*\*", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Imported:
+    recording: Recording  # redacted, and keyed
+    originals: list[tuple[WireRequest, int, bytes]]  # each request with its status and decompressed response
+    has_secrets: bool
+    left_out: list[str]  # the kinds of traffic in the file that are not HTTP
+
+
+def is_foreign(content: bytes) -> bool:
+    return not _OURS.search(content) and _INTERACTIONS.search(content) is not None
+
+
+def read_foreign(content: bytes) -> Imported:
+    tool = "cassetter" if _CASSETTER.search(content) else "vcrpy"
+    try:
+        is_json = content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+        data = json.loads(content) if is_json else read_foreign_yaml(content, is_yaml_1_2=tool == "cassetter")
+    except (ValueError, RecursionError) as error:
+        raise Damage(f"it is not valid JSON ({error})", line=getattr(error, "lineno", 1)) from None
+    interactions = data.get("interactions") if isinstance(data, dict) else None
+    if not isinstance(interactions, list) or "version" not in data:
+        raise Damage(f"it looks like a {tool} cassette, but is truncated or has no list of interactions", line=1)
+    scrubber = Scrubber(DEFAULT_OPTIONS)
+    imported = Imported(
+        Recording(imported_from=tool),
+        [],
+        False,
+        [name for name in data if name.endswith("_interactions") and data[name]],
+    )
+    raw = []
+    for index, interaction in enumerate(interactions):
+        try:
+            wire, response, content = _read_interaction(interaction)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            raise Damage(
+                f"interaction {index + 1} of this {tool} cassette is not valid: {cause}", at=("interactions", index)
+            ) from None
+        scrubber.note(wire)
+        raw.append((wire, response, _recorded(interaction, response)))
+        imported.originals.append((wire, response.status or 0, content))
+        carried = [*credentials_in_headers(wire.headers), *credentials_in_url(wire.url)]
+        imported.has_secrets |= any(looks_secret(value) and not _SCRUBBED.search(value) for value in carried)
+    exchanges = []
+    for wire, response, recorded in raw:
+        request = scrubber.redactor.request(decode_request(wire))
+        exchanges.append(Exchange(request, scrubber.response(response, request), recorded=recorded))
+    # A token that one response issues may have shown in an earlier one.
+    exchanges = [scrubber.again(exchange) for exchange in exchanges]
+    for exchange in exchanges:
+        exchange.key = request_key(exchange.request)
+    for exchange, following in pairwise(exchanges):
+        exchange.retried = exchange.key == following.key and _is_retried(exchange.response.status or 0)
+    imported.has_secrets |= scrubber.redactor.has_removed(
+        lambda secret: not _SCRUBBED.search(secret) and looks_secret(secret)
+    )
+    imported.recording.exchanges = exchanges
+    return imported
+
+
+def _is_retried(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def _read_interaction(interaction: dict[str, Any]) -> tuple[WireRequest, Response, bytes]:
+    asked, answered = interaction["request"], interaction["response"]
+    if not isinstance(asked["uri"], str) or not host_and_port(asked["uri"])[0]:
+        raise ValueError("its `uri` is not a URL")
+    wire = WireRequest(asked["method"].upper(), asked["uri"], _headers(asked), _content(asked))
+    status = answered["status_code"] if "status_code" in answered else answered["status"]
+    code = int(status["code"] if isinstance(status, dict) else status)
+    if not 100 <= code <= 999:
+        raise ValueError(f"{code} is not an HTTP status")
+    headers = _headers(answered)
+    content = _decompressed(_content(answered), headers.get("content-encoding", "").lower())
+    if "parsed_body" in answered:
+        headers.setdefault("content-type", "application/json")
+    return wire, Response(code, headers, decode_response_body(headers.get("content-type", ""), content)), content
+
+
+def _headers(message: dict[str, Any]) -> dict[str, str]:
+    return {
+        name.lower(): ", ".join(
+            value.decode("latin-1") if isinstance(value, bytes) else str(value)
+            for value in (values if isinstance(values, list) else [values])
+        )
+        for name, values in (message.get("headers") or {}).items()
+    }
+
+
+def _content(message: dict[str, Any]) -> bytes:
+    if "parsed_body" in message:  # pydantic-ai's serializer
+        return json.dumps(message["parsed_body"]).encode()
+    body = message["content"] if "status_code" in message else message.get("body")  # vcrpy's older httpx layout
+    if isinstance(body, dict):
+        kind = body.get("type") if body.keys() <= {"type", "content"} else None
+        if kind in ("json", "text", "binary", "none"):  # cassetter
+            body = body.get("content")
+            return (
+                json.dumps(body).encode()
+                if kind == "json"
+                else bytes.fromhex(body or "")
+                if kind == "binary"
+                else (body or "").encode()
+            )
+        if body.keys() == {"string"}:
+            body = body["string"]
+        elif isinstance(body.get("state"), list):  # a pickled BytesIO
+            body = body["state"][0]
+    if body is None or isinstance(body, bytes):
+        return body or b""
+    # vcrpy keeps aiohttp's `json=` argument as it is.
+    return (body if isinstance(body, str) else json.dumps(body)).encode("utf-8", "surrogateescape")
+
+
+def _decompressed(content: bytes, encoding: str) -> bytes:
+    """Some of vcrpy's clients store a body decoded and keep the header, so the bytes decide."""
+    if not encoding or encoding == "identity" or _is_text(content):
+        return content
+    if encoding in ("gzip", "deflate"):
+        if encoding == "gzip" and not content.startswith(b"\x1f\x8b"):
+            return content
+        inflater = zlib.decompressobj(wbits=47)
+        plain = inflater.decompress(content, MAX_FILE_BYTES)
+        if not inflater.eof:
+            raise ValueError(f"its {encoding} body is cut short, or larger than {MAX_FILE_BYTES // 2**20} MiB")
+        return plain
+    # The client that asked for one of these had its package installed.
+    package = {"br": "brotli", "zstd": "zstandard"}.get(encoding)
+    if package is None:
+        raise ValueError(f"its body has the unknown encoding {encoding!r}")
+    try:
+        module = import_module(package)
+        return bytes(
+            module.decompress(content)
+            if encoding == "br"
+            else module.ZstdDecompressor().decompressobj().decompress(content)
+        )
+    except ImportError:
+        raise ValueError(
+            f"its body is compressed with {encoding}; install the `{package}` package to read it"
+        ) from None
+    except Exception as error:  # each package has an exception of its own
+        raise ValueError(f"its {encoding} body is damaged ({error})") from None
+
+
+def _is_text(content: bytes) -> bool:
+    return "\ufffd" not in content[:256].decode("utf-8", "replace")[:-1]
+
+
+def _recorded(interaction: dict[str, Any], response: Response) -> str:
+    try:
+        stamp = interaction.get("recorded_at")
+        when = datetime.fromisoformat(stamp) if stamp else parsedate_to_datetime(response.headers.get("date", ""))
+        return when.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except (ValueError, TypeError, OverflowError):
+        return ""
