@@ -54,6 +54,11 @@ def route(request: Request) -> Route | None:
     return None
 
 
+def has_model_path(url: str) -> bool:
+    """Whether a request to `url` could be a model call. Only its body can tell for sure."""
+    return bool(_candidates(url))
+
+
 @lru_cache(maxsize=1024)
 def _candidates(url: str) -> tuple[_Candidate, ...]:
     address = address_of(url)

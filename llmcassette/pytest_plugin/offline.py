@@ -1,0 +1,88 @@
+"""`--llm-offline` for code that has no cassette: from the first conftest to the last test."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from llmcassette.transports.no_cassette import NoCassette
+
+_PLUGIN = "llmcassette-offline"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    _start(early_config, early_config.known_args_namespace)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    _start(config, config.option)  # for when this plugin is itself loaded by a conftest
+
+
+def _start(config: pytest.Config, flags: object) -> None:
+    if not getattr(flags, "llm_offline", False) or config.pluginmanager.has_plugin(_PLUGIN):
+        return
+    from llmcassette import transports
+    from llmcassette.api import naming, open_blocks
+    from llmcassette.base.errors import CassetteConfigError
+    from llmcassette.base.project import project_options
+    from llmcassette.transports.no_cassette import NoCassette
+
+    try:
+        handler = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
+    except CassetteConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+    transports.install(open_blocks.find_handler)
+    handler.start()
+    config.add_cleanup(handler.stop)
+    config.pluginmanager.register(_Offline(handler), _PLUGIN)
+
+
+class _Offline:
+    def __init__(self, handler: NoCassette) -> None:
+        self._handler = handler
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if problem := self._handler.take_problem():
+            raise pytest.UsageError(f"While conftest files and plugins were loading: {problem}")
+        if session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller runs no tests, only workers
+            self._handler.stop()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._handler.stop()  # other plugins may upload their reports
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if problem := self._handler.take_problem():
+            report.outcome, report.longrepr = "failed", f"{type(problem).__name__}: {problem}"
+        return report
+
+    def _phase(self) -> Generator[None, Any, Any]:
+        """Fails with what was refused, whatever the application made of it."""
+        __tracebackhide__ = True
+        from llmcassette import transports
+
+        transports.renew_backstop()
+        try:
+            result = yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            self._raise_problem()
+            raise
+        self._raise_problem()
+        return result
+
+    def _raise_problem(self) -> None:
+        __tracebackhide__ = True
+        if problem := self._handler.take_problem():
+            raise problem from None
+
+    pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(wrapper=True)(_phase)

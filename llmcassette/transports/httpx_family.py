@@ -3,13 +3,14 @@
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.recorder.plans import Capture, Playback
 from llmcassette.transports import dispatch
+from llmcassette.transports.patching import is_ours, wrap
 from llmcassette.transports.respx_support import respx_answers
 
 _EXCEPTIONS: dict[Ending, str] = {
@@ -24,31 +25,27 @@ _EXCEPTIONS: dict[Ending, str] = {
     "proxy_error": "ProxyError",
     "decoding_error": "DecodingError",
 }
-_ours: set[Any] = set()
 
 
 def patch(httpx: Any) -> None:
-    # By class, not by name: `httpx` may be an alias of `httpx2`. And again if another tool has put the original back.
-    for class_name, method, intercept in (
-        ("HTTPTransport", "handle_request", _intercept),
-        ("AsyncHTTPTransport", "handle_async_request", _intercept_async),
-    ):
-        transport = getattr(httpx, class_name, None)
-        original = getattr(transport, method, None)
-        if original is not None and original not in _ours:
-            patched = wraps(original)(intercept(httpx, original))
-            _ours.add(patched)
-            setattr(transport, method, patched)
+    # By class, not by name: `httpx` may be an alias of `httpx2`.
+    if not is_ours(httpx.HTTPTransport.handle_request):
+        wrap(httpx.HTTPTransport, "handle_request", partial(_intercept, httpx))
+    if not is_ours(httpx.AsyncHTTPTransport.handle_async_request):
+        wrap(httpx.AsyncHTTPTransport, "handle_async_request", partial(_intercept_async, httpx))
 
 
 def _intercept(httpx: ModuleType, original: Any) -> Any:
     def handle_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         plan: Any = dispatch.route(url, request.headers.values)
-        if plan is None or (not isinstance(plan, Playback) and respx_answers(request)):
-            return original(transport, request)
+        if plan is None:
+            with dispatch.Raised(dispatch.is_let_through):
+                return original(transport, request)
         if not isinstance(plan, Playback):
-            plan = plan.handle(WireRequest(request.method, url, _headers(request), request.read()))
+            if respx_answers(request):
+                return original(transport, request)
+            plan = dispatch.decide(plan, WireRequest(request.method, url, _headers(request), request.read()))
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
                 response = original(transport, request)
@@ -65,10 +62,13 @@ def _intercept_async(httpx: ModuleType, original: Any) -> Any:
     async def handle_async_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         plan: Any = dispatch.route(url, request.headers.values)
-        if plan is None or (not isinstance(plan, Playback) and respx_answers(request)):
-            return await original(transport, request)
+        if plan is None:
+            with dispatch.Raised(dispatch.is_let_through):
+                return await original(transport, request)
         if not isinstance(plan, Playback):
-            plan = plan.handle(WireRequest(request.method, url, _headers(request), await request.aread()))
+            if respx_answers(request):
+                return await original(transport, request)
+            plan = dispatch.decide(plan, WireRequest(request.method, url, _headers(request), await request.aread()))
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
                 response = await original(transport, request)
@@ -104,13 +104,8 @@ def _failure(httpx: ModuleType, playback: Playback) -> Exception:
 
 
 def _note_failure(httpx: ModuleType, capture: Capture, error: BaseException) -> None:
-    if isinstance(error, GeneratorExit):
-        capture.end("abandoned")
-    elif not isinstance(error, Exception):
-        capture.end("cancelled")
-    else:
-        known = (ending for ending, name in _EXCEPTIONS.items() if isinstance(error, getattr(httpx, name)))
-        capture.end(next(known, "read_error"), str(error))
+    endings = {ending: getattr(httpx, name) for ending, name in _EXCEPTIONS.items()}
+    dispatch.note_failure(capture, error, endings, str(error))
 
 
 @contextmanager

@@ -1,0 +1,101 @@
+"""Placeholder AWS and Google credentials during replay, where their SDKs would ask a metadata server or give up."""
+
+import copy
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.transports import dispatch
+from llmcassette.transports.patching import wrap
+
+
+def patch_aws_search(credentials: Any) -> None:
+    def around(original: Any) -> Any:
+        def load_credentials(resolver: Any) -> Any:
+            keys_come_first = os.environ.get("AWS_ACCESS_KEY_ID") and any(
+                provider.METHOD == "env" for provider in resolver.providers[:1]
+            )
+            if keys_come_first or dispatch.offline_handler() is None:
+                return original(resolver)
+            return _deferred_class(credentials.Credentials)(cache(partial(original, resolver)))
+
+        return load_credentials
+
+    wrap(credentials.CredentialResolver, "load_credentials", around)
+
+
+def _aws_placeholder() -> Any:
+    return import_module("botocore.credentials").Credentials(PLACEHOLDER, PLACEHOLDER)
+
+
+@cache
+def _deferred_class(base: Any) -> Any:
+    class DeferredCredentials(base):  # type: ignore[misc]
+        """boto3 keeps its credentials for the whole process, so these become the real ones when a call is live."""
+
+        def __init__(self, search: Callable[[], Any]) -> None:
+            self._search = search
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in ("access_key", "secret_key", "token", "method", "account_id"):
+                raise AttributeError(name)
+            return getattr(self._current(), name)
+
+        def get_frozen_credentials(self) -> Any:
+            return self._current().get_frozen_credentials()
+
+        def _current(self) -> Any:
+            if dispatch.offline_handler():
+                return _aws_placeholder()
+            if (found := self._search()) is None:
+                raise import_module("botocore.exceptions").NoCredentialsError
+            return found
+
+    return DeferredCredentials
+
+
+def patch_aws_signing(signers: Any) -> None:
+    """For a client that was built before the block, and found no credentials or ones that expire."""
+
+    def around(original: Any) -> Any:
+        def sign(signer: Any, operation_name: str, request: Any, *args: Any, **kwargs: Any) -> Any:
+            handler = dispatch.offline_handler()
+            if handler and handler.passes(request.url):
+                with dispatch.Raised(dispatch.is_let_through):
+                    return original(signer, operation_name, request, *args, **kwargs)
+            if handler and (signer._credentials is None or hasattr(signer._credentials, "refresh_needed")):
+                signer = copy.copy(signer)
+                signer._credentials = _aws_placeholder()
+            return original(signer, operation_name, request, *args, **kwargs)
+
+        return sign
+
+    wrap(signers.RequestSigner, "sign", around)
+
+
+def patch_google(default: Any) -> None:
+    """The metadata server is the last place where google-auth looks, so credentials in a file still count."""
+
+    def around(original: Any) -> Any:
+        def from_metadata_server(*args: Any, **kwargs: Any) -> Any:
+            if dispatch.offline_handler() is None:
+                return original(*args, **kwargs)
+            return _google_placeholder_class()(), PLACEHOLDER
+
+        return from_metadata_server
+
+    wrap(default, "_get_gce_credentials", around)
+
+
+@cache
+def _google_placeholder_class() -> Any:
+    base: Any = import_module("google.auth.credentials").Credentials
+
+    class PlaceholderCredentials(base):  # type: ignore[misc]
+        def refresh(self, request: Any) -> None:
+            self.token = PLACEHOLDER
+
+    return PlaceholderCredentials

@@ -1,0 +1,137 @@
+"""What is particular to aiohttp."""
+
+import asyncio
+import gzip
+import io
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as AppServer
+
+from llmcassette import CassetteMiss
+from tests.support.server import Reply
+
+SSE = {"content-type": "text/event-stream"}
+EVENTS = [b"data: one\n\n", b"data: two\n\n", b"data: three\n\n"]
+
+
+@pytest.fixture
+async def session():
+    async with aiohttp.ClientSession() as opened:
+        yield opened
+
+
+async def by_line(response):
+    lines = []
+    while line := await response.content.readline():  # the attribute is fetched anew each time
+        lines.append(line)
+    return b"".join(lines)
+
+
+async def by_chunk(response):
+    return b"".join([chunk async for chunk, _ in response.content.iter_chunks()])
+
+
+async def by_polling(response):
+    received = b""
+    while not response.content.at_eof():
+        received += response.content.read_nowait()
+        await asyncio.sleep(0)
+    return received
+
+
+async def after_the_end(response):
+    await response.content.wait_eof()
+    return await response.content.readexactly(sum(map(len, EVENTS)))
+
+
+@pytest.mark.parametrize("read", [by_line, by_chunk, by_polling, after_the_end, aiohttp.ClientResponse.read])
+async def test_every_way_to_read_a_stream(session, server, record, replay, read):
+    def slowly():
+        for event in EVENTS:
+            server.stopping.wait(0.01)
+            yield event
+
+    server.script(Reply(slowly(), headers=SSE))
+    for block in (record, replay):
+        with block():
+            async with session.get(server.url) as response:
+                assert await read(response) == b"".join(EVENTS)
+
+
+async def test_uploads_survive_being_read_and_redirected(session, server, record, replay):
+    async def generated():
+        yield b"ab"
+        yield b"cd"
+
+    def form():
+        data = aiohttp.FormData({"purpose": "test"})
+        data.add_field("file", io.BytesIO(b"\xff\xfe"), filename="a.bin")
+        return data
+
+    server.respond = lambda seen: Reply(b"", 307, {"location": "/new"}) if seen.path == "/" else Reply(b"stored")
+    for block in (record, replay):
+        with block():
+            for data in (generated(), form()):
+                assert await (await session.post(server.url, data=data)).text() == "stored"
+    assert [seen.content for seen in server.requests[:2]] == [b"abcd", b"abcd"]
+    for seen in server.requests[2:]:
+        assert b"\xff\xfe" in seen.content
+        assert seen.headers["content-type"].partition("boundary=")[2].encode() in seen.content
+    assert len(server.requests) == 4
+
+
+async def test_a_caller_that_decodes_for_itself_is_told_that_it_need_not(session, server, record, replay):
+    server.script(Reply(gzip.compress(b"words"), headers={"Content-Encoding": "gzip"}))
+    for block in (record, replay):
+        with block():
+            response = await session.get(server.url, auto_decompress=False)
+            assert await response.read() == b"words"
+        assert "content-encoding" not in response.headers
+        assert b"content-encoding" not in [name.lower() for name, _ in response.raw_headers]
+
+
+@pytest.mark.parametrize("give_up", ["total", "cancel"])
+@pytest.mark.parametrize("has_begun", [False, True])
+async def test_giving_up_replays(session, server, record, replay, give_up, has_begun):
+    def stalled():
+        yield EVENTS[0]
+        server.stopping.wait(10)
+
+    server.respond = lambda seen: Reply(stalled(), headers=SSE) if has_begun else server.stopping.wait(10)
+    timeout = aiohttp.ClientTimeout(total=0.2 if give_up == "total" else 10)
+    for block in (record, replay):
+        with block(), pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.2 if give_up == "cancel" else 10):
+                await (await session.get(server.url, timeout=timeout)).read()
+
+
+async def test_a_session_serves_live_calls_between_replays(session, server, record, replay):
+    server.script(Reply(b"recorded"), Reply(b"live"))
+    with record():
+        await (await session.get(server.url)).read()
+    with replay():
+        assert await (await session.get(server.url)).read() == b"recorded"
+    assert await (await session.get(server.url)).read() == b"live"
+    assert len(server._connections) == 1
+
+
+async def test_a_websocket_is_not_recorded_and_is_left_to_the_backstop(session, record, replay, path, far_away):
+    async def greet(request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_str("hello")
+        return socket
+
+    app = web.Application()
+    app.router.add_get("/", greet)
+    async with AppServer(app, host="127.0.0.1") as running:
+        for block in (record, replay):
+            with block():
+                async with session.ws_connect(running.make_url("/")) as socket:
+                    assert await socket.receive_str() == "hello"
+        assert not path.exists()
+        far_away("127.0.0.1")
+        with pytest.raises(CassetteMiss, match="WebSockets"), replay():
+            await session.ws_connect(running.make_url("/"))
