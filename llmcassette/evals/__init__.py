@@ -1,0 +1,42 @@
+"""Checks that hold for any acceptable answer, and rates that say how often an answer is acceptable."""
+
+from llmcassette.evals.generated import hypothesis_settings
+from llmcassette.evals.grounding import assert_grounded
+from llmcassette.evals.judges import Calibration, calibrate, cohen_kappa
+from llmcassette.evals.latency import assert_latency
+from llmcassette.evals.leaks import assert_absent
+from llmcassette.evals.metamorphic import (
+    assert_addition_invariant,
+    assert_monotonic,
+    assert_order_invariant,
+    assert_paraphrase_invariant,
+)
+from llmcassette.evals.rates import Comparison, Rate, compare_rates, samples_needed
+from llmcassette.evals.sampling import async_pass_rate, async_sample_scores, pass_rate, sample_scores
+from llmcassette.evals.schemas import assert_structured, assert_tool_called
+from llmcassette.evals.scores import Scores
+
+__all__ = [
+    "Calibration",
+    "Comparison",
+    "Rate",
+    "Scores",
+    "assert_absent",
+    "assert_addition_invariant",
+    "assert_grounded",
+    "assert_latency",
+    "assert_monotonic",
+    "assert_order_invariant",
+    "assert_paraphrase_invariant",
+    "assert_structured",
+    "assert_tool_called",
+    "async_pass_rate",
+    "async_sample_scores",
+    "calibrate",
+    "cohen_kappa",
+    "compare_rates",
+    "hypothesis_settings",
+    "pass_rate",
+    "sample_scores",
+    "samples_needed",
+]

@@ -1,0 +1,85 @@
+"""What a call put out, and how a failed check shows it."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from llmcassette.base.calls import Call
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.text import printable
+from llmcassette.matching.differences import shorten, show
+from llmcassette.matching.redaction import Redactor
+from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
+
+_CONTEXT = 40
+_LONGEST_ANSWER = 400
+_MOST_LINES = 10
+
+
+def failure(claim: str, *evidence: str) -> AssertionError:
+    """`claim` holds nothing that varies between answers, since a rate groups its failures by it."""
+    return AssertionError("\n  ".join([printable(claim), *map(printable, evidence)]))
+
+
+def first_few(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES:,} more"]
+
+
+def require_answer(call: Call) -> None:
+    """An error holds no leak and invents nothing, but must not pass for a good answer."""
+    __tracebackhide__ = True
+    if not isinstance(call, Call):
+        raise CassetteConfigError(f"Pass one call, such as cassette.calls[-1], not a {type(call).__name__}.")
+    response = call.response
+    if not response.ok:
+        cause = f"HTTP {response.status}" if response.status else str(response.ending)
+        raise failure(f"The call got no answer ({cause}).", response.error or show(response.body))
+
+
+def describe_answer(call: Call) -> list[str]:
+    lines = [f'text: "{shorten(call.text, _LONGEST_ANSWER)}"'] if call.text or not call.tool_calls else []
+    lines += first_few([f"tool call: {tool.name}({show(tool.arguments)})" for tool in call.tool_calls])
+    if call.refusal:
+        lines.append(f"refusal: {show(call.refusal)}")
+    if call.finish_reason not in (None, "stop", "tool_calls"):
+        lines.append(f"finish reason: {call.finish_reason}")
+    if call.response.ending:
+        lines.append(f"the response was cut short: {call.response.ending}")
+    return lines
+
+
+def outputs(call: Call) -> Iterator[tuple[str, str]]:
+    """Each text that the model wrote, after where it stands."""
+    parts = [("the text", call.text), ("the refusal", call.refusal)]
+    for place, value in parts + [(f"the arguments of {tool.name}", tool.arguments) for tool in call.tool_calls]:
+        for text in texts_in(value):
+            yield place, text
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The keys, strings and numbers in a value. Text that is JSON is opened, since an escape can hide a match."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        try:
+            value = json.loads(value, object_pairs_hook=list, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            yield value
+        else:
+            yield from texts_in(value)
+    elif isinstance(value, dict | list | tuple):
+        for child in value.items() if isinstance(value, dict) else value:
+            yield from texts_in(child)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def excerpt(text: str, start: int, end: int) -> str:
+    low, high = max(start - _CONTEXT, 0), end + _CONTEXT
+    return f'"{"..." if low else ""}{shorten(text[low:high], _LONGEST_ANSWER)}{"..." if high < len(text) else ""}"'
+
+
+def without_secrets(text: str) -> str:
+    """For the application's own values and messages, which no cassette has redacted."""
+    redactor = Redactor()
+    redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
+    return redactor.text(text)

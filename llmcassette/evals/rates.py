@@ -1,0 +1,126 @@
+"""How often something passed, and how much that says."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import NoReturn
+
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.text import count
+from llmcassette.evals.arguments import confidence_level, proportion, whole_number
+from llmcassette.evals.distributions import beta_cdf, clopper_pearson_low, fisher_exact
+from llmcassette.evals.evidence import failure, first_few
+
+_MOST_SAMPLES = 10**7
+
+
+@dataclass(frozen=True, repr=False)
+class Rate:
+    """`passed` of `n` trials, with an exact two-sided Clopper-Pearson interval from `low` to `high`.
+
+    `failures` counts each way of failing, commonest first, and `examples` holds one full message for each.
+    """
+
+    passed: int
+    n: int
+    _: KW_ONLY
+    confidence: float = 0.95
+    failures: Mapping[str, int] = field(default_factory=dict, compare=False)
+    examples: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        if whole_number("n", self.n, 1) < whole_number("passed", self.passed, 0):
+            raise CassetteConfigError(f"passed ({self.passed}) cannot be more than n ({self.n}).")
+        confidence_level(self.confidence)
+
+    @property
+    def estimate(self) -> float:
+        return self.passed / self.n
+
+    @cached_property
+    def low(self) -> float:
+        return clopper_pearson_low(self.passed, self.n, self.confidence)
+
+    @cached_property
+    def high(self) -> float:
+        return 1 - clopper_pearson_low(self.n - self.passed, self.n, self.confidence)
+
+    def assert_at_least(self, target: float, *, lower_bound: bool = False) -> None:
+        """The estimate reaches `target`; with `lower_bound`, the low end of the interval does."""
+        __tracebackhide__ = True
+        if (self.low if lower_bound else self.estimate) >= proportion("target", target):
+            return
+        modes = first_few([f"{times} x {mode}" for mode, times in self.failures.items()])
+        examples = [f"  {line}" for example in list(self.examples.values())[:3] for line in example.splitlines()]
+        raise failure(
+            f"The {'lower bound of the ' if lower_bound else ''}pass rate is below {target:g}: {self}.",
+            *([self._samples_advice(target)] if lower_bound and self.estimate >= target else []),
+            *modes,
+            *(["for example:", *examples] if examples else []),
+        )
+
+    def _samples_advice(self, target: float) -> str:
+        if target == 1:
+            return "No number of samples gives a lower bound of 1."
+        failed = self.n - self.passed
+        advice = f"That bound needs {samples_needed(target, confidence=self.confidence):,} samples if none fails"
+        if not failed:
+            return f"{advice}."
+        needed = samples_needed(target, failed, confidence=self.confidence)
+        return f"{advice}, and {needed:,} with {count(failed, 'failure')}."
+
+    def __repr__(self) -> str:
+        interval = f"{self.confidence * 100:g}% interval {self.low:.2f} to {self.high:.2f}"
+        return f"{self.passed} of {self.n} = {self.estimate:.2f} ({interval})"
+
+    def __bool__(self) -> NoReturn:
+        raise CassetteConfigError("A rate is neither true nor false. Gate on it, as in rate.assert_at_least(0.8).")
+
+
+def samples_needed(target: float, failures: int = 0, *, confidence: float = 0.95) -> int:
+    """The fewest samples whose lower bound reaches `target` when `failures` of them fail."""
+    target, failures = proportion("target", target), whole_number("failures", failures, 0)
+    tail = (1 - confidence_level(confidence)) / 2
+    if target == 0:
+        return max(failures, 1)
+    passes = range(1, _MOST_SAMPLES)
+    at = bisect_left(passes, True, key=lambda passed: beta_cdf(target, passed, failures + 1) <= tail)
+    if at == len(passes):
+        raise CassetteConfigError(f"No practical number of samples gives a lower bound of {target}.")
+    return passes[at] + failures
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Two rates, and the `p_value` of Fisher's exact two-sided test that they are the same."""
+
+    before: Rate
+    after: Rate
+    p_value: float
+    significant: bool
+
+    @property
+    def difference(self) -> float:
+        return self.after.estimate - self.before.estimate
+
+    @property
+    def worse(self) -> bool:
+        """Whether the rate fell by more than noise."""
+        return self.significant and self.difference < 0
+
+    def __repr__(self) -> str:
+        counts = " to ".join(f"{rate.passed} of {rate.n}" for rate in (self.before, self.after))
+        verdict = "more than noise" if self.significant else "could be noise"
+        return f"{counts}: {self.difference:+.2f}, {verdict} (p = {self.p_value:.2g})"
+
+    def __bool__(self) -> NoReturn:
+        raise CassetteConfigError("A comparison is neither true nor false. Use its .significant or .worse.")
+
+
+def compare_rates(before: Rate, after: Rate, *, confidence: float = 0.95) -> Comparison:
+    """Whether two independently sampled rates differ by more than noise."""
+    if not isinstance(before, Rate) or not isinstance(after, Rate):
+        raise CassetteConfigError(f"Compare two rates, such as Rate(17, 20), not {before!r} and {after!r}.")
+    p_value = fisher_exact(before.passed, before.n, after.passed, after.n)
+    return Comparison(before, after, p_value, p_value < 1 - confidence_level(confidence))

@@ -1,0 +1,110 @@
+"""Structured output and tool arguments, against the schemas that the request itself sent."""
+
+import json
+import re
+from typing import Any, NoReturn, TypeVar, overload
+
+from llmcassette.base.calls import Call, ToolCall
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.paths import format_path
+from llmcassette.base.text import count, printable
+from llmcassette.evals.arguments import whole_number
+from llmcassette.evals.evidence import describe_answer, failure, first_few, require_answer
+from llmcassette.matching.differences import shorten
+
+_Model = TypeVar("_Model")
+
+
+@overload
+def assert_structured(call: Call, model: type[_Model]) -> _Model: ...
+@overload
+def assert_structured(call: Call, model: None = None) -> Any: ...
+def assert_structured(call: Call, model: Any = None) -> Any:
+    """The answer is JSON that meets `model`, or else the request's own response schema. Returns the value.
+
+    `model` is a pydantic model or any type that pydantic validates. An answer that is a single tool call and no
+    text, as some frameworks ask for, is judged by its arguments and that tool's schema.
+    """
+    __tracebackhide__ = True
+    require_answer(call)
+    text, schema = call.text, call.response_schema
+    if not text.strip() and len(call.tool_calls) == 1 and schema is None:
+        tool = call.tool_calls[0]
+        text = tool.arguments if isinstance(tool.arguments, str) else json.dumps(tool.arguments)
+        schema = call.tools.get(tool.name)
+    try:
+        value = json.loads(text, parse_constant=_not_json)
+    except (ValueError, RecursionError) as error:
+        raise failure("The answer is not JSON.", str(error), *describe_answer(call)) from None
+    if model is not None:
+        return _as_model(text, model, call)
+    if faults := _faults(value, schema or {}, "The request's response schema"):
+        raise failure("The answer does not meet the request's schema.", *faults, *describe_answer(call))
+    return value
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(f"JSON has no {constant}")
+
+
+def _as_model(text: str, model: Any, call: Call) -> Any:
+    __tracebackhide__ = True
+    import pydantic
+
+    if isinstance(model, dict | str | pydantic.BaseModel):
+        raise CassetteConfigError(f"model is a pydantic model class or another type, not {shorten(repr(model))}.")
+    try:
+        return pydantic.TypeAdapter(model).validate_json(text)
+    except pydantic.ValidationError as error:
+        faults = [f"{format_path(fault['loc']) or 'the value'}: {fault['msg']}" for fault in error.errors()]
+        raise failure(f"The answer is not a valid {error.title}.", *first_few(faults), *describe_answer(call)) from None
+
+
+def assert_tool_called(call: Call, name: str, times: int | None = None) -> list[ToolCall]:
+    """The model called `name`, with arguments that meet the request's schema for it. Returns those tool calls.
+
+    `times` is the exact number of calls, and may be 0; by default, any number from one up.
+    """
+    __tracebackhide__ = True
+    require_answer(call)
+    if not isinstance(name, str):
+        raise CassetteConfigError(f"name is the tool's name as a string, not {name!r}.")
+    made = [tool for tool in call.tool_calls if tool.name == name]
+    evidence = [*describe_answer(call), f"tools offered: {', '.join(call.tools) or 'none'}"]
+    if times is not None and len(made) != whole_number("times", times, 0):
+        raise failure(f"{name} was called {count(len(made), 'time')}, not {times}.", *evidence)
+    if times is None and not made:
+        raise failure(f"{name} was not called.", *evidence)
+    if made and name not in call.tools:
+        raise failure(f"{name} was called, but the request offers no such tool.", *evidence)
+    for tool in made:
+        schema = call.tools[name]
+        # Only a tool without a schema may take free text.
+        if schema and isinstance(tool.arguments, str):
+            raise failure(f"The arguments of {name} are not a JSON object.", *describe_answer(call))
+        if faults := _faults(tool.arguments, schema, f"The request's schema for {printable(name)}"):
+            raise failure(f"The arguments of {name} do not meet its schema.", *faults, *describe_answer(call))
+    return made
+
+
+def _faults(value: Any, schema: Any, whose: str) -> list[str]:
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    dialect: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        dialect.check_schema(schema, format_checker=None)
+        # With no registry of its own, jsonschema would download a remote $ref.
+        errors = list(dialect(schema, registry=Registry()).iter_errors(value))
+    except Unresolvable as error:
+        raise CassetteConfigError(
+            f"{whose} refers to {error.ref!r}, which it does not contain. Nothing is fetched: put that part in $defs."
+        ) from None
+    except (jsonschema.SchemaError, re.error) as error:
+        cause = error.message if isinstance(error, jsonschema.SchemaError) else f"{error.pattern!r}: {error}"
+        raise CassetteConfigError(f"{whose} cannot be checked: {printable(shorten(cause))}") from None
+    causes = [jsonschema.exceptions.best_match([error]) for error in errors]
+    return first_few(
+        [f"{format_path(tuple(one.absolute_path)) or 'the value'}: {shorten(one.message)}" for one in causes]
+    )

@@ -1,0 +1,61 @@
+"""The inside of one run of `llmcassette diagnose`: writes down how the test ended and what it sent."""
+
+import argparse
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from llmcassette.base.text import printable
+from llmcassette.pytest_plugin.tiers.live import SENT
+
+_MOST_NAMED = 10
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("llmcassette").addoption("--llm-diagnose", metavar="FILE", help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    if config.option.llm_diagnose:
+        # Whatever the project's own options say: one process, one attempt, no excuse and no report file.
+        vars(config.option).update(numprocesses=0, reruns=0, runxfail=True, xmlpath=None)
+    return (yield)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.llm_diagnose:
+        if config.option.llm_offline:
+            raise pytest.UsageError("diagnose sends requests, which --llm-offline forbids.")
+        config.pluginmanager.register(_Observer(Path(config.option.llm_diagnose)), "llmcassette-diagnosis")
+
+
+class _Observer:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._error: BaseException | None = None
+        self._obstacle: str | None = None
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if len(session.items) > 1:
+            names = "".join(f"\n  {printable(item.nodeid)}" for item in session.items[:_MOST_NAMED])
+            raise pytest.UsageError(f"diagnose takes one test, but this names {len(session.items)}, such as:{names}")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)  # inside the hook that reports what was sent and lets go of it
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        from llmcassette.evals.observation import observe
+
+        report = yield
+        if call.excinfo and self._error is None:
+            self._error = call.excinfo.value
+            if isinstance(self._error, pytest.skip.Exception):
+                self._obstacle = "the test was skipped"
+            elif call.when == "setup":
+                self._obstacle = "the test's setup failed"
+        if call.when == "teardown":
+            observation = observe(self._error, self._obstacle, item.stash.get(SENT, []))
+            self._file.write_text(observation.to_json(), encoding="utf-8")
+        return report
