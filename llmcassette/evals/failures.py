@@ -33,5 +33,5 @@ def failure_of(error: BaseException) -> Failure:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         mode = without_secrets(frame.line or "an assertion")
         mode += f"...) on line {frame.lineno}" if mode.endswith("(") else ""
-    example = "\n".join(printable(shorten(line, 400)) for line in lines[:_MOST_LINES])
+    example = "\n".join(printable(shorten(line, 400)) for line in lines[:_MOST_LINES] if line.strip())
     return Failure(printable(shorten(mode)), example)

@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
+from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.evals import measured
 from llmcassette.evals.evidence import first_few
@@ -39,7 +40,7 @@ def of_test(dataset: str | None, sent: list[Exchange]) -> Findings:
 
 def _figures(key: str, measurement: measured.Measurement) -> Figures:
     result = measurement.result
-    lines = [f"{key}: {result}{', replayed' if measurement.is_replayed else ''}"]
+    lines = [f"{key}: {result}{', replayed' if measurement.mode is Mode.REPLAY else ''}"]
     values: dict[str, object]
     if isinstance(result, Rate):
         modes = first_few([f"{times} x {mode}" for mode, times in result.failures.items()])
@@ -49,7 +50,7 @@ def _figures(key: str, measurement: measured.Measurement) -> Figures:
         percentiles = {f"p{percent}": result.percentile(percent) for percent in (10, 50, 90)}
         values = {"mean": result.mean, "minimum": result.minimum, **percentiles}
     values |= {"n": result.n, "low": result.low, "high": result.high, "confidence": result.confidence}
-    values["replayed"] = str(measurement.is_replayed).lower()
+    values["mode"] = str(measurement.mode or "")
     # Plain types only, which NumPy's are not: xdist has to send these.
     plain = {name: round(float(one), 6) if isinstance(one, float) else one for name, one in values.items()}
     return Figures(key=key, values=plain, lines=lines)

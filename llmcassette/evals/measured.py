@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from llmcassette.api import running
+from llmcassette.base.modes import Mode
 from llmcassette.evals.rates import Rate
 from llmcassette.evals.scores import Scores
 
@@ -11,7 +12,7 @@ from llmcassette.evals.scores import Scores
 class Measurement:
     name: str | None
     result: Rate | Scores
-    is_replayed: bool
+    mode: Mode | None  # of the cassette around it, if there was one
 
 
 _unreported: list[Measurement] = []

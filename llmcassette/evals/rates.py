@@ -52,7 +52,8 @@ class Rate:
         if (self.low if lower_bound else self.estimate) >= proportion("target", target):
             return
         modes = first_few([f"{times} x {mode}" for mode, times in self.failures.items()])
-        examples = [f"  {line}" for example in list(self.examples.values())[:3] for line in example.splitlines()]
+        telling = [example for mode, example in self.examples.items() if example != mode]
+        examples = [f"  {line}" for example in telling[:3] for line in example.splitlines()]
         raise failure(
             f"The {'lower bound of the ' if lower_bound else ''}pass rate is below {target:g}: {self}.",
             *([self._samples_advice(target)] if lower_bound and self.estimate >= target else []),

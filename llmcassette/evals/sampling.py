@@ -101,5 +101,5 @@ def _rate(outcomes: list[_Outcome], confidence: float) -> Rate:
 
 
 def _noted(result: _Result, name: str | None, trials: Trials[Any]) -> _Result:
-    measured.note(measured.Measurement(name, result, trials.is_replayed))
+    measured.note(measured.Measurement(name, result, trials.mode))
     return result

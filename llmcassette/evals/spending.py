@@ -14,6 +14,7 @@ from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.providers.prices import cost
+from llmcassette.storage.files import _locked
 
 
 class Spending(TypedDict):
@@ -68,10 +69,8 @@ class Budget:
 
     @contextmanager
     def _ledger(self) -> Iterator[dict[str, Any]]:
-        from filelock import FileLock
-
         file = self.folder / "spent.json"
-        with FileLock(self.folder / "spent.lock"):
+        with _locked(self.folder):
             empty = {"spent": "0", "refused": 0, "unpriced": 0, "unbounded": {}}
             ledger = json.loads(file.read_bytes()) if file.exists() else empty
             yield ledger

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from llmcassette.api.open_blocks import current_blocks
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteWarning
 from llmcassette.base.exchange import Exchange
+from llmcassette.base.modes import Mode
 from llmcassette.evals.arguments import not_awaitable, whole_number
 from llmcassette.recorder.recorder import trial as current_trial
 
@@ -45,8 +46,8 @@ class Trials(Generic[_Sample]):
         self._problems_before = {recorder: len(recorder.problems) for recorder in self._recorders}
 
     @property
-    def is_replayed(self) -> bool:
-        return any(recorder.setting.mode.replays for recorder in self._recorders)
+    def mode(self) -> Mode | None:
+        return self._recorders[0].setting.mode if self._recorders else None
 
     def run(self, async_twin: str) -> list[_Sample]:
         __tracebackhide__ = True

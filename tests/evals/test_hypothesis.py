@@ -6,9 +6,9 @@ from llmcassette.evals import hypothesis_settings
 
 @llm_cassette("given.yaml")
 @hypothesis_settings(max_examples=30)
-@given(st.lists(st.text(), min_size=5), st.integers())
-def test_any(texts, number):
-    assert ask(f"{texts} {number}").startswith("Answer")
+@given(st.lists(st.integers(), min_size=20), st.integers())
+def test_any(prices, number):
+    assert ask(f"{prices} {number}").startswith("Answer")
 """
 
 
@@ -16,7 +16,7 @@ def test_it_replays_in_a_new_process_whatever_else_is_imported(project, server, 
     project.makepyfile(test_given=TEST)
     project.run_tests("--llm-mode=record").assert_outcomes(passed=1)
     assert len(server.requests) == 30
-    project.makepyfile(shop=f"WORDS = {[f'word {n}' for n in range(50)]}", test_other="import shop")
+    project.makepyfile(shop=f"PRICES = {list(range(1000, 1050))}", test_other="import shop")
     monkeypatch.setenv("CI", "true")
     project.run_tests("-W", "error::llmcassette.CassetteWarning").assert_outcomes(passed=1)
     assert len(server.requests) == 30

@@ -66,7 +66,7 @@ def test_the_eval_tier_runs_live_and_reports_datasets_apart(project, server, fla
         "llm.rate.high": "0.993691",
         "llm.rate.confidence": "0.95",
         "llm.rate.failures": "1 x returned False",
-        "llm.rate.replayed": "false",
+        "llm.rate.mode": "live",
         "llm.calls": "4",
         "llm.input_tokens": "40",
         "llm.output_tokens": "20",
