@@ -20,6 +20,7 @@ _PATCHES = {
     "botocore.credentials": "cloud_credentials.patch_aws_search",
     "botocore.signers": "cloud_credentials.patch_aws_signing",
     "google.auth._default": "cloud_credentials.patch_google",
+    "google.auth.compute_engine._metadata": "cloud_credentials.patch_google_metadata",
     "botocore.endpoint": "back_off.patch",
     "cohere.core.http_client": "back_off.patch",
     "google.genai._api_client": "back_off.patch",

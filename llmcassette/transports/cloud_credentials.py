@@ -1,4 +1,4 @@
-"""Placeholder AWS and Google credentials during replay, where their SDKs would ask a metadata server or give up."""
+"""AWS and Google credentials: placeholders during replay, and a search for the real ones that is never recorded."""
 
 import copy
 import os
@@ -12,19 +12,43 @@ from llmcassette.transports import dispatch
 from llmcassette.transports.patching import wrap
 
 
+def _unrecorded(original: Any) -> Any:
+    """How one machine gets its credentials is no part of a test, and the answers are secret."""
+
+    def fetch(*args: Any, **kwargs: Any) -> Any:
+        handler = dispatch.current_handler()
+        if handler is None or not handler.setting.mode.sends:
+            return original(*args, **kwargs)
+        with dispatch.Raised(dispatch.is_sending):
+            return original(*args, **kwargs)
+
+    return fetch
+
+
 def patch_aws_search(credentials: Any) -> None:
-    def around(original: Any) -> Any:
+    def around_search(original: Any) -> Any:
+        search = _unrecorded(original)
+
         def load_credentials(resolver: Any) -> Any:
             keys_come_first = os.environ.get("AWS_ACCESS_KEY_ID") and any(
                 provider.METHOD == "env" for provider in resolver.providers[:1]
             )
             if keys_come_first or dispatch.offline_handler() is None:
-                return original(resolver)
-            return _deferred_class(credentials.Credentials)(cache(partial(original, resolver)))
+                return search(resolver)
+            return _deferred_class(credentials.Credentials)(cache(partial(search, resolver)))
 
         return load_credentials
 
-    wrap(credentials.CredentialResolver, "load_credentials", around)
+    def around_use(original: Any) -> Any:
+        def get_frozen_credentials(expiring: Any) -> Any:
+            return _aws_placeholder().get_frozen_credentials() if dispatch.offline_handler() else original(expiring)
+
+        return get_frozen_credentials
+
+    wrap(credentials.CredentialResolver, "load_credentials", around_search)
+    wrap(credentials.RefreshableCredentials, "get_frozen_credentials", around_use)
+    for kind in (credentials.RefreshableCredentials, *credentials.RefreshableCredentials.__subclasses__()):
+        wrap(kind, "_refresh", _unrecorded)
 
 
 def _aws_placeholder() -> Any:
@@ -58,7 +82,7 @@ def _deferred_class(base: Any) -> Any:
 
 
 def patch_aws_signing(signers: Any) -> None:
-    """For a client that was built before the block, and found no credentials or ones that expire."""
+    """A `passthrough` host gets real credentials, and a client that was built with none gets the placeholder."""
 
     def around(original: Any) -> Any:
         def sign(signer: Any, operation_name: str, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -66,7 +90,7 @@ def patch_aws_signing(signers: Any) -> None:
             if handler and handler.passes(request.url):
                 with dispatch.Raised(dispatch.is_let_through):
                     return original(signer, operation_name, request, *args, **kwargs)
-            if handler and (signer._credentials is None or hasattr(signer._credentials, "refresh_needed")):
+            if handler and signer._credentials is None:
                 signer = copy.copy(signer)
                 signer._credentials = _aws_placeholder()
             return original(signer, operation_name, request, *args, **kwargs)
@@ -88,6 +112,11 @@ def patch_google(default: Any) -> None:
         return from_metadata_server
 
     wrap(default, "_get_gce_credentials", around)
+
+
+def patch_google_metadata(metadata: Any) -> None:
+    for name in ("ping", "get"):
+        wrap(metadata, name, _unrecorded)
 
 
 @cache

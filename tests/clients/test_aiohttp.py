@@ -60,6 +60,7 @@ async def test_every_way_to_read_a_stream(session, server, record, replay, read)
                 assert await read(response) == b"".join(EVENTS)
 
 
+@pytest.mark.skipif(not hasattr(aiohttp.ClientRequest, "update_body"), reason="this aiohttp cannot resend an upload")
 async def test_uploads_survive_being_read_and_redirected(session, server, record, replay):
     async def generated():
         yield b"ab"
