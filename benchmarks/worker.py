@@ -23,7 +23,7 @@ class Wire:
     calls = 0
 
     @classmethod
-    def answer(cls, transport, request):
+    def answer(cls, request):
         cls.calls += 1
         exchange = cls.exchange
         headers = {"content-type": exchange.response_type, "x-request-id": exchange.request_id}
@@ -78,7 +78,7 @@ def act_as_test(case):
 
 
 def main(tool, action, workload, folder, quantity):
-    httpx.HTTPTransport.handle_request = Wire.answer
+    httpx.HTTPTransport.handle_request = lambda transport, request: Wire.answer(request)
     records, client = action == "record", httpx.Client(trust_env=False)
     block, todo = opener(tool, records), conversations(workload, records)
     shares_a_file = workload.startswith("cases")

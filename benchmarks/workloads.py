@@ -1,4 +1,4 @@
-"""Conversations to record and replay. Each is a list of exchanges; `take` changes every id and clock, as a new run does."""
+"""Conversations to record and replay, as lists of exchanges. `take` changes every id and clock, as a new run does."""
 
 import base64
 import gzip

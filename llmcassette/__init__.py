@@ -1,4 +1,7 @@
-"""Record an application's LLM calls once, and replay them in tests: offline, free, the same every time."""
+"""Record an application's LLM calls once, and replay them in tests: offline, free, the same every time.
+
+PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -15,7 +15,7 @@ from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.base.project import project_options
-from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.recorder import Recorder, trial
 from llmcassette.recorder.setting import Setting
 
 
@@ -74,7 +74,7 @@ class Block:
             return self._recorders[test]
 
     def _exchanges(self) -> list[Exchange]:
-        return self.recorder().exchanges()
+        return self.recorder().exchanges(trial.get())
 
     def _remember(self, name: str, make: Callable[[], Any]) -> Any:
         return self.recorder().remember(name, make)

@@ -7,6 +7,8 @@ from email.parser import HeaderParser
 from typing import Any
 from urllib.parse import parse_qsl
 
+import pydantic_core
+
 from llmcassette.base.exchange import Body, Form
 from llmcassette.base.streams import Framing, Stream
 
@@ -20,6 +22,14 @@ _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_cir
 
 def compact_json(value: Any) -> str:
     return _compact(value)
+
+
+def parse_json(content: bytes | str) -> Any:
+    """Pydantic's parser is several times the faster, but refuses lone surrogates, which models do produce."""
+    try:
+        return pydantic_core.from_json(content)
+    except ValueError:
+        return json.loads(content.decode() if isinstance(content, bytes) else content)
 
 
 def decode_request_body(content_type: str, content: bytes) -> Body:
@@ -60,8 +70,12 @@ def encode_body(body: Body) -> list[bytes]:
         return body.chunks()
     if isinstance(body, bytes):
         return [body]
-    # In JSON a lone surrogate can only have been an escape, and this writes it as one again.
-    return [(body if isinstance(body, str) else _compact(body)).encode("utf-8", "backslashreplace")]
+    if isinstance(body, str):
+        return [body.encode("utf-8", "backslashreplace")]
+    try:
+        return [pydantic_core.to_json(body)]
+    except ValueError:  # a lone surrogate, which has to be an escape again
+        return [json.dumps(body).encode()]
 
 
 def _declared_framing(media_type: str) -> Framing | None:
@@ -78,7 +92,7 @@ def _json(content: bytes) -> dict[str, Any] | list[Any] | None:
     if not _JSON_START.match(content):
         return None
     try:
-        value: dict[str, Any] | list[Any] = json.loads(content.decode())
+        value: dict[str, Any] | list[Any] = parse_json(content)
     except (ValueError, RecursionError):
         return None
     return None if content.count(b"{") + content.count(b"[") > MAX_JSON_DEPTH and too_deep(value) else value

@@ -91,6 +91,8 @@ class Options(BaseModel):
 
     def overridden_by(self, nearer: "Options") -> "Options":
         """These options with `nearer` laid over them: lists add up, and any other value is replaced."""
+        if not self.model_fields_set:
+            return nearer
         update: dict[str, Any] = {}
         for name in nearer.model_fields_set:
             mine, theirs = getattr(self, name), getattr(nearer, name)

@@ -15,7 +15,7 @@ from llmcassette.base.streams import Stream
 from llmcassette.base.text import printable
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.stream_text import joined_fields
-from llmcassette.matching.timestamps import Clock, Leak, find_now, is_explained, readings_in
+from llmcassette.matching.timestamps import Leak, clock_at, find_now, is_explained, readings_in
 from llmcassette.providers.noise import CLOCK_FIELDS
 
 
@@ -37,7 +37,7 @@ class Guards:
         return self.unpinned_model(request)
 
     def timestamp_leak(self, masked: Canonical, now: float) -> Leak | None:
-        clock = Clock(now, time.localtime(now).tm_gmtoff)
+        clock = clock_at(int(now), time.localtime(now).tm_gmtoff)
         model = masked.target.get("model")
         address = {name: masked.target[name] for name in ("url", "query") if name in masked.target}
         if "query" in address:

@@ -3,8 +3,9 @@
 import json
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import TypeAlias
 
 from llmcassette.base.streams import Stream
@@ -13,6 +14,8 @@ Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
 
 _STRING_FIELD = re.compile(r'"(\w+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
+_COLONS = frozenset([":", ": "])
+_LATER_INDEX = re.compile(r": ?[1-9]\d?[,}]")
 _INDEX = re.compile(r'"(?:index|output_index|contentBlockIndex)": ?(\d+)')
 _BASE64_STRING = re.compile(r'"[A-Za-z0-9+/_=-]{200,}"')
 
@@ -28,26 +31,41 @@ def splice(text: str, spans: list[Span]) -> str:
 def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
     """`stream` with what `find` finds replaced; itself if that is nothing."""
     whole = "".join(stream.events)
-    interleaves = len(set(_INDEX.findall(whole))) > 1
+    pieces = _cut_at_quotes(whole)
+    # Events mostly repeat each other, so each distinct piece is searched once.
+    distinct = set(pieces)
+    interleaves = any(_LATER_INDEX.match(piece) for piece in distinct) and len(set(_INDEX.findall(whole))) > 1
     events = stream.events
-    if interleaves or any(map(find, joined_fields(whole))):
+    if interleaves or any(map(find, _joined(_fields(whole, pieces)))):
         events = _rewrite_fields(events, find, by_index=True)
         events = _rewrite_fields(events, find, by_index=False) if interleaves else events
-    if find(whole):
+    if find('"'.join(sorted(distinct))):
         events = [splice(event, _outside_base64(event, find(event))) for event in events]
     return stream if events == stream.events else Stream(stream.framing, events)
 
 
 def joined_fields(whole: str, skip: frozenset[str] = frozenset()) -> list[str]:
     """For each field name in the text of a stream, all its string values run together."""
-    by_name: dict[str, list[str]] = {}
-    for name, value in _STRING_FIELD.findall(whole) or _PLAIN_DATA.findall(whole):
-        by_name.setdefault(name, []).append(value)
+    return _joined({name: values for name, values in _fields(whole, _cut_at_quotes(whole)).items() if name not in skip})
+
+
+def _cut_at_quotes(whole: str) -> list[str]:
+    """Escaped quotes are spelled another way first, so that only the real ones cut."""
+    return (whole.replace("\\\\", "\\u005c").replace('\\"', "\\u0022") if '\\"' in whole else whole).split('"')
+
+
+def _fields(whole: str, pieces: list[str]) -> dict[str, list[str]]:
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for at in compress(range(len(pieces) - 1), map(_COLONS.__contains__, pieces)):
+        by_name[pieces[at - 1]].append(pieces[at + 1])
+    return by_name or {"data": [value for _, value in _PLAIN_DATA.findall(whole)] or [""]}
+
+
+def _joined(by_name: dict[str, list[str]]) -> list[str]:
     # A field that only repeats one id would read as one long token.
     return [
         _decoded("".join(values) if values.count(values[0]) < len(values) or len(values[0]) < 8 else values[0])
-        for name, values in by_name.items()
-        if name not in skip
+        for values in by_name.values()
     ]
 
 

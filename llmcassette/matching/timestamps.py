@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from llmcassette.base.paths import JsonPath, leaves
@@ -25,6 +26,11 @@ class Leak:
     value: str
 
 
+@lru_cache(maxsize=1)
+def clock_at(second: int, utc_offset: int) -> "Clock":
+    return Clock(second + 1, utc_offset)
+
+
 class Clock:
     """One moment, and the readings that could have been taken of it somewhere on Earth."""
 
@@ -37,7 +43,7 @@ class Clock:
         # What the digits of any reading of this moment must contain; most text has none of it.
         days = "|".join(f"{day.day}" for day in self._days_anywhere)
         epochs = {str(int(now + offset))[:5] for offset in (-_EAST, 0, _EAST)}
-        minutes = {time.strftime(":%M:", time.gmtime(now + offset - ago)) for offset in self._offsets for ago in (0, 5)}
+        minutes = {time.strftime(":%M:", time.gmtime(now + offset - ago)) for offset in self._offsets for ago in (0, 6)}
         years = {f"{day.year % 100:02}" for day in self._days_anywhere}
         weekdays = {_WEEKDAYS[day.weekday()] for day in self._days_anywhere}
         self.clues = [*sorted(years | epochs | minutes), *sorted(weekdays)]
@@ -48,7 +54,7 @@ class Clock:
             # A naive `utcnow().timestamp()` is off by the zone.
             return abs(reading.epoch - self.now) <= _EAST
         if not reading.dates:
-            return any((self.now + offset - (reading.seconds or 0)) % _DAY <= 5 for offset in self._offsets)
+            return any((self.now + offset - (reading.seconds or 0)) % _DAY <= 6 for offset in self._offsets)
         if not self._days_here.isdisjoint(reading.dates):
             return True
         # Yesterday or tomorrow here is today elsewhere, but only with the time of day that it is there.

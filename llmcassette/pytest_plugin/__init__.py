@@ -1,10 +1,28 @@
-"""The pytest plugin. It loads in every run, so its modules import nothing heavy until a cassette is opened."""
+"""The pytest plugin. It loads in every run, so its modules import nothing heavy until a cassette is opened.
 
-pytest_plugins = [
-    "llmcassette.pytest_plugin.session",
-    "llmcassette.pytest_plugin.lifecycle",
-    "llmcassette.pytest_plugin.summary",
-    "llmcassette.pytest_plugin.usage",
-    "llmcassette.pytest_plugin.offline",
-    "llmcassette.pytest_plugin.tiers",
-]
+PYTEST_DONT_REWRITE
+"""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
+
+_PARTS = ("session", "lifecycle", "summary", "usage", "offline", "tiers")
+
+
+class _PlainImports:
+    """Pytest recompiles all of a plugin's package to rewrite its asserts, on every run where it may not cache."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("llmcassette.") else None
+
+
+def pytest_addoption(pluginmanager: Any) -> None:
+    if _PlainImports in sys.meta_path:
+        sys.meta_path.remove(_PlainImports)
+    sys.meta_path.insert(0, _PlainImports)
+    for part in _PARTS:
+        module = import_module(f"{__name__}.{part}")
+        pluginmanager.register(module, module.__name__)

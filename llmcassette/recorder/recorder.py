@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,6 +29,9 @@ from llmcassette.storage.files import read_document
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
 
+# Set to a new object for each trial of a sample, so that concurrent trials do not see each other's calls.
+trial: ContextVar[object] = ContextVar("llmcassette_trial", default=None)
+
 
 class Recorder:
     def __init__(self, setting: Setting) -> None:
@@ -40,6 +44,7 @@ class Recorder:
         document = None if setting.mode is Mode.LIVE else read_document(setting.path)
         self._player = Player(setting, document, self._scrubber)
         self._calls: list[Exchange | LiveCall] = []
+        self._trials: list[object] = []  # the trial that made each call
         self._remembered: dict[str, Any] = {}
         self._chains = Chains()
         if document and setting.mode is Mode.MISSING:
@@ -81,6 +86,7 @@ class Recorder:
         if exchange is None:
             return None
         self._calls.append(exchange)
+        self._trials.append(trial.get())
         if self.setting.mode is Mode.MISSING:
             self._chains.note_replayed(exchange)
         sdk_retries = "x-stainless-retry-count" in wire.headers
@@ -114,6 +120,7 @@ class Recorder:
         if isinstance(call, CassetteError):
             return self.refuse(call)
         self._calls.append(call)
+        self._trials.append(trial.get())
         return call.capture
 
     def _settle(self, *, even_unfinished: bool = False) -> None:
@@ -127,20 +134,21 @@ class Recorder:
                 self._remembered[name] = stored[0] if stored else storable(name, make())
             return copy.deepcopy(self._remembered[name])
 
-    def exchanges(self) -> list[Exchange]:
+    def exchanges(self, of_trial: object = None) -> list[Exchange]:
         """The exchanges so far, in the order of their requests, as replay would give them."""
         with self._lock:
             self._settle()
             return [
                 call if isinstance(call, Exchange) else call.exchange or self._sender.snapshot(call)
-                for call in self._kept()
+                for call in self._kept(of_trial)
             ]
 
-    def _kept(self) -> list[Exchange | LiveCall]:
+    def _kept(self, of_trial: object = None) -> list[Exchange | LiveCall]:
         keep_retries = self.setting.options.keep_retries
         return [
             call
-            for call in self._calls
+            for call, maker in zip(self._calls, self._trials, strict=True)
+            if of_trial is None or maker is None or maker is of_trial
             if isinstance(call, Exchange) or not (call.is_refused or (call.was_overcome and not keep_retries))
         ]
 

@@ -20,9 +20,11 @@ _recorded_this_run: dict[tuple[Path, str], list[str]] = {}
 
 def save(recording: Recording, report: Report, key: Callable[[Request], str]) -> None:
     setting = report.setting
+    replaced: list[str] = []
 
     def changes(current: Document) -> dict[str, Recording | None]:
         old = current.recording(setting.test)
+        replaced.extend(exchange.key for exchange in (old.exchanges if old else ()))
         new = recording
         if old and (not new.exchanges or differs_only_in_noise(old.exchanges, new.exchanges, key)):
             new = _keeping_old_calls(old, new)
@@ -39,7 +41,7 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str]) ->
 
     if _update(setting.path, changes, recording, setting):
         report.wrote = setting.path
-        _warn_of_drops(recording, report)
+        _warn_of_drops(set(replaced), recording, report)
     pending = pending_path(setting.path)
     if recording.exchanges and pending.exists():
         try:
@@ -64,11 +66,11 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
     return replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps)
 
 
-def _warn_of_drops(recording: Recording, report: Report) -> None:
+def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:
     setting = report.setting
     earlier = _recorded_this_run.get((setting.path, setting.test), [])
     kept = {exchange.key for exchange in recording.exchanges} if setting.mode is Mode.MISSING else set()
-    if dropped := [key for key in earlier if key not in kept]:
+    if dropped := [key for key in earlier if key in replaced and key not in kept]:
         report.warnings.append(
             f"This block dropped {count(len(dropped), 'call')} that the same test had just recorded in "
             f"{setting.shown_path}: each recording block replaces its test's entries. Open the cassette once, "

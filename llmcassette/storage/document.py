@@ -18,6 +18,7 @@ from llmcassette.storage.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER, BlobC
 from llmcassette.storage.codec import pack_recording, shape_damage, unpack_recording
 from llmcassette.storage.foreign import Imported, is_foreign, read_foreign
 from llmcassette.storage.limits import MAX_DEPTH, MAX_FILE_BYTES, Damage
+from llmcassette.storage.own_layout import read_own_layout
 from llmcassette.storage.schema import FORMAT_VERSION, CassetteFile
 from llmcassette.storage.yaml_reader import line_of, read_yaml
 from llmcassette.storage.yaml_writer import OneLine, write_yaml
@@ -152,18 +153,27 @@ def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        data = _read_json(content) if is_json else read_yaml(content)
+        data = _read_json(content) if is_json else _read_yaml(content)
     finally:
         if was_collecting:
             gc.enable()
     if not isinstance(data, dict) or "llmcassette" not in data:
         raise Damage("it is not an llmcassette file: it has no `llmcassette:` version line", line=1)
     tests = data.get("tests")
+    if isinstance(tests, dict) and len(data) == 3 and data["llmcassette"] == FORMAT_VERSION and data.get("end") is True:
+        return tests
     try:
         CassetteFile.model_validate({**data, "tests": {}} if isinstance(tests, dict) else data)
     except ValidationError as invalid:
         raise shape_damage(invalid) from None
     return dict(data["tests"])
+
+
+def _read_yaml(content: bytes) -> Any:
+    try:
+        return read_own_layout(content)
+    except ValueError:
+        return read_yaml(content)
 
 
 def _read_json(content: bytes) -> Any:

@@ -1,8 +1,8 @@
 """Cassette files on disk. A change is locked, and is one atomic rename, so a kill or a full disk loses nothing old."""
 
-import getpass
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import zlib
@@ -19,7 +19,6 @@ from llmcassette.storage.document import PENDING_SUFFIX, Document, format_error,
 from llmcassette.storage.limits import MAX_FILE_BYTES
 
 _CACHED_FILES = 4
-_LOCK_SECONDS = 600
 
 
 class _Cached(NamedTuple):
@@ -73,8 +72,10 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
 
     A file with no test left is deleted. Raises OSError if the disk refuses, with the old file still in place.
     """
-    target = Path(os.path.realpath(path))
-    with _locked(target):
+    target = path.resolve() if path.is_symlink() else path
+    if not target.parent.is_dir():
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(target.parent):
         current = read_document(path) or Document(path, {})
         wanted = changes(current)
         if not wanted:
@@ -102,16 +103,23 @@ def unwritable_folder(path: Path) -> Path | None:
 
 
 @contextmanager
-def _locked(target: Path) -> Iterator[None]:
-    from filelock import FileLock
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        from filelock import FileLock
 
-    # Locks live outside the repository, in a bounded number of files.
-    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
-    bucket = zlib.crc32(os.fsencode(str(target).lower())) % 64
-    with FileLock(f"{tempfile.gettempdir()}/llmcassette-{user}-{bucket}.lock", timeout=_LOCK_SECONDS).acquire(
-        poll_interval=0.005
-    ):
+        # Windows cannot lock a folder, so the lock is a file, outside the repository.
+        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
+            yield
+        return
+    import fcntl
+
+    # Locking the folder itself leaves no file behind, holds across users and containers, and ends with the process.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+    finally:
+        os.close(descriptor)
 
 
 def _write_atomically(target: Path, content: bytes, cassette: Path) -> None:
@@ -130,8 +138,10 @@ def _write_atomically(target: Path, content: bytes, cassette: Path) -> None:
         if replaces_a_file:
             shutil.copymode(target, draft)
         os.replace(draft, target)
-    finally:
+    except BaseException:
         with suppress(OSError):
             os.unlink(draft)
+        raise
+    finally:
         with suppress(OSError):
             os.rmdir(drafts)

@@ -14,7 +14,9 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from llmcassette.base.bodies import too_deep
+import pydantic_core
+
+from llmcassette.base.bodies import parse_json, too_deep
 from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, MAYBE_USER_DATA, holds_user_data
 from llmcassette.storage.blobs import SMALLEST_BLOB, BlobCollector, ReadBlob, load_blob
 from llmcassette.storage.limits import Budget
@@ -70,7 +72,7 @@ class Packer:
             return self._mapping(value, noise)
         if kind is list:
             if len(value) >= _SHORTEST_VECTOR and set(map(type, value)) <= {int, float}:
-                return _as_json(value)
+                return {"$json": pydantic_core.to_json(value).decode()}
             return [self.pack(item, noise) for item in value]
         if value is None or kind is bool:
             return value
@@ -207,7 +209,7 @@ class Unpacker:
 
 
 def _parse_json(text: str) -> Any:
-    value = json.loads(text)
+    value = parse_json(text)
     if isinstance(value, dict | list) and (text.count("[") > 1 or "{" in text) and too_deep(value):
         raise ValueError("$json is nested too deeply")
     return value

@@ -44,7 +44,7 @@ class Template(_Model):
 
     template: _Text = Field(description="The event, with {{name}} for each value that differs.")
     times: int = Field(ge=1)
-    values: dict[str, Pieces | Listed | Counter] = {}
+    values: dict[str, Pieces | Listed | Counter] = Field(default_factory=dict)
 
 
 class FoldedStream(_Model):
@@ -61,10 +61,10 @@ class FoldedStream(_Model):
 
 
 class _Message(_Model):
-    headers: dict[str, Any] = {}
+    headers: dict[str, Any] = Field(default_factory=dict)
     json_: _Tree = Field(default=None, alias="json")
     text: _Text = ""
-    binary: dict[str, Any] = {}
+    binary: dict[str, Any] = Field(default_factory=dict)
 
 
 class StoredRequest(_Message):
@@ -91,14 +91,16 @@ class Meta(_Model):
     )
     recorded: str = Field(default="", description="When, in UTC.")
     elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
-    noise: dict[str, Any] = Field(default={}, description="Ids and clock readings, which the call quotes as $name.")
+    noise: dict[str, Any] = Field(
+        default_factory=dict, description="Ids and clock readings, which the call quotes as $name."
+    )
 
 
 class StoredCall(_Model):
     extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
     request: StoredRequest
     response: StoredResponse
-    meta: Meta = Meta()
+    meta: Meta = Field(default_factory=Meta)
 
 
 class StoredTest(_Model):
@@ -106,9 +108,9 @@ class StoredTest(_Model):
 
     stopped_early: str = Field(default="", description="Why the recording may be incomplete; only in a .new file.")
     imported_from: str = Field(default="", description="The recorder that made it, if it was converted.")
-    allowed_aliases: list[str] = []
-    allowed_timestamps: list[str] = []
-    remembered: dict[str, Any] = {}
+    allowed_aliases: list[str] = Field(default_factory=list)
+    allowed_timestamps: list[str] = Field(default_factory=list)
+    remembered: dict[str, Any] = Field(default_factory=dict)
     calls: list[StoredCall]
 
 

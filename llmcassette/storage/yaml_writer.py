@@ -8,13 +8,14 @@ import re
 from functools import lru_cache
 from typing import Any
 
-_ONE_LINE_WIDTH = 100
+_ONE_LINE_WIDTH = 110
+_USAGE_WIDTH = 500  # token counts change together, so they share a line
 _ESCAPED = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff"
 _NEEDS_ESCAPE = re.compile(f"[{_ESCAPED}]")
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
+_USAGE = ("usage", "usageMetadata")
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
-_PLAIN_IN_FLOW = re.compile(r"[A-Za-z$_/][\w$./+=-]*(?: [\w$./+=-]+)*")
 _SPACE_AT_LINE_END = re.compile(r"\n(?<=[^\S\n]\n)")
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -42,7 +43,7 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
             lines.append(
                 f"{head} {_short_text(value) if len(value) < 60 and chr(10) not in value else _text(value, inner)}"
             )
-        elif (flow := _flow(value, _ONE_LINE_WIDTH)) is not None:
+        elif (flow := _flow(value, _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH)) is not None:
             lines.append(f"{head} {flow}")
         elif is_list:
             _write_block(value, head + " ", inner, lines)
@@ -52,19 +53,19 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
 
 
 def _flow(value: Any, width: float) -> str | None:
-    """`value` on one line, or None if it reads better as a block. Turns of a conversation are always blocks."""
+    """`value` as one line of JSON, or None if it reads better as a block. Turns of a conversation are always blocks."""
     kind = type(value)
     if kind is OneLine:
         width = float("inf")
     elif kind is not dict and kind is not list:
-        return _flow_text(value) if kind is str else _constant(value)
+        return _constant(value)
     elif "role" in value if kind is dict else len(value) > 24:
         return None
     parts = []
     for item in value:
         child = item if kind is list else value[item]
         if type(child) is str:
-            if len(child) > width or ("\n" in child and width <= _ONE_LINE_WIDTH):
+            if len(child) > width or (width <= _USAGE_WIDTH and ('"' in child or "\n" in child or "\\" in child)):
                 return None
             part: str | None = _flow_text(child)
         else:
@@ -101,7 +102,7 @@ def _short_text(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _flow_text(text: str) -> str:
-    return text if _PLAIN_IN_FLOW.fullmatch(text) and text.lower() not in _KEYWORDS else _quoted(text)
+    return f'"{_escape(text)}"'
 
 
 def _text(text: str, indent: str) -> str:

@@ -51,12 +51,11 @@ def command(
         return
     old, new = sum(result.old_size for result in done), sum(result.new_size for result in done)
     change = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
-    typer.echo(
-        f"{'Would convert' if dry_run else 'Converted'} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}."
-    )
+    verb = "Would convert" if dry_run else "Converted"
+    typer.echo(f"{verb} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}.")
     if aliases := sorted({alias for result in done for alias in result.aliases}):
         typer.echo(printable(f"Aliases found: {', '.join(aliases)}."))
-        typer.echo("They replay, but recording and `llmcassette check` want them pinned or in allow_aliases.")
+        typer.echo("They replay, but recording and `llmcassette check` want them pinned or allowed.")
     if any(result.had_secrets for result in done):
         typer.echo("Some files held credentials. If they were ever committed, replace those keys: git still has them.")
     if failures:
