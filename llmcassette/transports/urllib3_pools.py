@@ -202,7 +202,17 @@ def _noting_failure(urllib3: Any, capture: Capture) -> Iterator[None]:
 
 
 def _captured(urllib3: Any, capture: Capture, live: Any) -> _Source:
-    capture.begin(live.status, http1.merged(live.headers.items()))
+    # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
+    headers = [
+        (name, value.encode("latin-1").decode("utf-8", "surrogateescape")) for name, value in live.headers.iteritems()
+    ]
+    capture.begin(live.status, http1.merged(headers))
+    # The body is passed on decoded, as replay will give it.
+    length = live.length_remaining
+    keeps_length = length == 0 or (length is not None and "content-encoding" not in capture.headers)
+    if not keeps_length:
+        dropped = (*http1.ENCODING_HEADERS, "transfer-encoding")
+        headers = [*(pair for pair in headers if pair[0].lower() not in dropped), http1.CHUNKED]
 
     def body() -> Iterator[bytes]:
         # `stream` waits for a full buffer unless the body is chunked, but older versions have nothing else.
@@ -218,18 +228,8 @@ def _captured(urllib3: Any, capture: Capture, live: Any) -> _Source:
         capture.end()
 
     def close() -> None:
-        capture.end(None if live.length_remaining == 0 and has_length else "abandoned")
+        capture.end(None if live.length_remaining == 0 and keeps_length else "abandoned")
         live.close()
 
-    # The body is passed on decoded, as replay will give it.
-    has_length = live.length_remaining == 0 or not (
-        live.length_remaining is None or "content-encoding" in capture.headers
-    )
-    dropped = () if has_length else (*http1.ENCODING_HEADERS, "transfer-encoding")
-    headers = [
-        (name, value.encode("latin-1").decode("utf-8", "surrogateescape"))
-        for name, value in live.headers.iteritems()
-        if name.lower() not in dropped
-    ]
-    head = http1.head(live.status, live.reason, headers if has_length else [*headers, http1.CHUNKED])
-    return _Source(chain([head], body() if has_length else chain(http1.chunked(body()), [http1.LAST_CHUNK])), close)
+    pieces = body() if keeps_length else chain(http1.chunked(body()), [http1.LAST_CHUNK])
+    return _Source(chain([http1.head(live.status, live.reason, headers)], pieces), close)

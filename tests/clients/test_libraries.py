@@ -82,6 +82,16 @@ async def test_a_credential_is_sent_but_not_stored(open_, server, record, path):
     assert secret not in path.read_text() and "0123456789abcdef01" not in path.read_text()
 
 
+async def test_a_header_that_is_not_ascii_replays_as_it_came(open_, server, record, replay):
+    server.script(Reply(b"x", headers={"content-disposition": "inline; filename=é".encode().decode("latin-1")}))
+    seen = []
+    for block in (record, replay):
+        with block():
+            async with open_("GET", server.url) as (_, headers, _):
+                seen.append(headers["content-disposition"])
+    assert seen[0] == seen[1]
+
+
 async def test_events_come_one_by_one_live_and_replayed(open_, server, record, replay):
     was_read = threading.Semaphore(0)
 
