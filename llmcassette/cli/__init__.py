@@ -1,7 +1,12 @@
 """The `llmcassette` command."""
 
+import io
+import sys
+
 
 def main() -> None:
     from llmcassette.cli.app import build_app
 
-    build_app()()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a model's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    build_app()(prog_name="llmcassette")

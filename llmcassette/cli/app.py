@@ -1,16 +1,62 @@
-"""Gathers the commands."""
+"""Gathers the commands, and gives each the same way to fail: one line, and exit 2."""
 
 import pkgutil
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.text import printable
 from llmcassette.cli import commands
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Review and maintain recorded LLM calls.")(lambda: None)
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # help texts have brackets in them
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = import_module(f"{commands.__name__}.{found.name}")
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        app.command(found.name, context_settings=settings)(_failing_plainly(module.command))
     return app
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"llmcassette {version('llmcassette')}")
+        raise typer.Exit
+
+
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Review and maintain recorded LLM calls."""
+
+
+def _failing_plainly(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            return command(*args, **kwargs)
+        except BrokenPipeError:  # `| head`, which typer ends quietly
+            raise
+        except CassetteError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        typer.echo(f"llmcassette: {printable(' '.join(message.splitlines()))}", err=True)
+        raise typer.Exit(2)
+
+    return run

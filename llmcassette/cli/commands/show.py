@@ -1,0 +1,52 @@
+"""`llmcassette show`."""
+
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.cli.output import Output, emit
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    HTML = "html"
+
+
+def command(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A cassette or a .new file.")],
+    test: Annotated[str, typer.Option(metavar="TEXT", help="Show only the tests whose id contains this.")] = "",
+    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output: Output = None,
+) -> None:
+    """Show a cassette as a conversation."""
+    from llmcassette.review import finding
+    from llmcassette.review.scrubbing import scrubbed
+    from llmcassette.storage.document import Document
+
+    document = Document.parse(path, path.read_bytes(), partial(_payload, path))
+    options = finding.options_at(path)
+    recordings = {name: scrubbed(one, options) for name, one in document.recordings.items() if test in name}
+    if test and not recordings:
+        raise CassetteError(f"{path} has no test whose id contains {test!r}.")
+    if output_format is Format.HTML:
+        from llmcassette.review.render import page
+
+        emit(page.render_cassette(path.as_posix(), recordings), output, has_colours=False)
+    else:
+        from llmcassette.review.render import text
+
+        emit(text.render_cassette(recordings), output, has_colours=True)
+
+
+def _payload(cassette: Path, name: str) -> bytes:
+    """As git's textconv this is given a temporary copy of the cassette, with no payloads beside it."""
+    from llmcassette.review.git import Repository
+    from llmcassette.storage.blobs import BLOB_FOLDER
+
+    beside = cassette.parent / BLOB_FOLDER / name
+    repository = None if beside.exists() else Repository.around(Path.cwd())
+    return repository.any_payload(name) if repository else beside.read_bytes()

@@ -1,0 +1,69 @@
+"""Structured output: its shape, numbers, booleans and labels are behaviour, and its free text is wording."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from llmcassette.base.bodies import too_deep
+from llmcassette.base.paths import JsonPath, format_path, leaves
+from llmcassette.matching.changes.model import Change, Kind
+from llmcassette.matching.differences import ABSENT, Difference, differences
+
+_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+_SENTENCE_END = (".", "!", "?", "。", "！", "？")
+_MOST_WORDS_IN_A_LABEL = 3
+# These scripts put no spaces between words, so two characters are counted as one.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Structured:
+    value: Any
+    is_fenced: bool
+
+    @property
+    def format(self) -> str:
+        return "JSON in a code fence" if self.is_fenced else "bare JSON"
+
+
+def parse_structured(text: str) -> Structured | None:
+    fenced = _FENCED.fullmatch(text.strip())
+    try:
+        value = json.loads(fenced[1] if fenced else text)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(value, str) or (isinstance(value, dict | list) and too_deep(value)):
+        return None
+    return Structured(value, bool(fenced))
+
+
+def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:
+    labels = {leaf for path, leaf in leaves(schemas) if "enum" in path[-2:] or "const" in path[-1:]}
+    for one in _by_position(old, new, ()):
+        kind = Kind.WORDING if _is_wording(one, labels) else Kind.BEHAVIOUR
+        yield Change(kind, f"{name} {format_path(one.path)}".strip(), one.old, one.new)
+
+
+def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
+    """Lists of one length have one shape, even if an item that was kept has moved."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (was, now) in enumerate(zip(old, new, strict=True)):
+            yield from _by_position(was, now, (*path, index))
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _by_position(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name))
+    else:
+        yield from differences(old, new, path)
+
+
+def _is_wording(difference: Difference, labels: set[Any]) -> bool:
+    texts = (difference.old, difference.new)
+    if not all(isinstance(text, str) and text.strip() and text not in labels for text in texts):
+        return False
+    lengths = [len(_WORD.findall(text)) for text in texts]
+    ends_a_sentence = [text.rstrip().endswith(_SENTENCE_END) for text in texts]
+    if any(length == 1 and not ends for length, ends in zip(lengths, ends_a_sentence, strict=True)):
+        return False
+    return max(lengths) > _MOST_WORDS_IN_A_LABEL or any(ends_a_sentence)

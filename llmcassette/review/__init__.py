@@ -1,0 +1,1 @@
+"""Reading, comparing and maintaining cassettes: what the command line does."""

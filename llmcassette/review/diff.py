@@ -1,0 +1,130 @@
+"""A review: every change between two versions of some cassettes, each said once."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from llmcassette.base.exchange import Recording, Request
+from llmcassette.base.options import Options
+from llmcassette.matching.canonical import canonical, key_of
+from llmcassette.matching.changes import Change, Kind, Pair, compare
+from llmcassette.matching.changes.showing import Piece, centred, pieces_of
+from llmcassette.matching.differences import ABSENT
+from llmcassette.matching.masks import Masker
+from llmcassette.review.renames import predecessors
+from llmcassette.review.sources import Place, Track, Versions, untracked
+from llmcassette.review.totals import Totals
+from llmcassette.storage.document import IMPORTED_TEST
+
+
+@dataclass(eq=False)
+class ChangedTest:
+    place: Place
+    pairs: list[Pair]
+    other_changes: list[Change]  # of what is stored beside the calls
+    is_pending: bool
+    stopped_early: str
+
+    def changes(self) -> Iterator[tuple[Change, Pair | None]]:
+        yield from ((change, None) for change in self.other_changes)
+        yield from ((change, pair) for pair in self.pairs for change in pair.changes)
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        found = {change.kind for change, _ in self.changes()}
+        return [kind for kind in Kind if kind in found]
+
+
+@dataclass(slots=True)
+class Entry:
+    """One change, and everywhere that it was made."""
+
+    change: Change  # as it reads in the first place
+    pieces: list[Piece]
+    calls: dict[ChangedTest, list[int]] = field(default_factory=dict)
+
+    @property
+    def excerpt(self) -> list[Piece]:
+        return centred(self.pieces)
+
+
+@dataclass
+class Review:
+    old_label: str
+    new_label: str
+    tests: list[ChangedTest] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    renames: list[tuple[Place, Place]] = field(default_factory=list)
+    old_totals: Totals = field(default_factory=Totals)  # of the tests that changed
+    new_totals: Totals = field(default_factory=Totals)
+
+    @cached_property
+    def counts(self) -> Counter[Kind]:
+        return Counter(entry.change.kind for entry in self.entries)
+
+    def of_kind(self, kind: Kind) -> list[Entry]:
+        return [entry for entry in self.entries if entry.change.kind is kind]
+
+
+def review(versions: Versions, options: Options, track: Track = untracked) -> Review:
+    result = Review(versions.old_label, versions.new_label)
+    masker = Masker(options)
+    formers = predecessors(versions)
+    result.renames = [(former, place) for place, former in sorted(formers.items()) if former != place]
+    removed = versions.old.keys() - formers.values()
+    for place in track(sorted(versions.new.keys() | removed), "Comparing"):
+        test = _compare_test(versions, formers.get(place) or place, place, masker)
+        if test.kinds:
+            result.tests.append(test)
+            for pair in test.pairs:
+                for side, totals in ((pair.old, result.old_totals), (pair.new, result.new_totals)):
+                    if side and side.call:
+                        totals.add(Totals.of(side.call))
+    result.entries = _entries(result.tests)
+    result.tests.sort(key=lambda test: list(Kind).index(test.kinds[0]))
+    return result
+
+
+def _compare_test(versions: Versions, former: Place, place: Place, masker: Masker) -> ChangedTest:
+    def key(request: Request) -> str:
+        return key_of(masker.apply(canonical(request)))
+
+    # Until a test has its own recording, it replays from an imported one.
+    imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
+    old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
+    pairs = compare(old.exchanges, new.exchanges, key, masker)
+    if imported:
+        pairs = [pair for pair in pairs if pair.new]
+    while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far
+        pairs.pop()
+    other_changes = list(_other_changes(old, new)) if place in versions.new else []
+    return ChangedTest(place, pairs, other_changes, place in versions.pending, new.stopped_early)
+
+
+def _other_changes(old: Recording, new: Recording) -> Iterator[Change]:
+    for name in {**(old.remembered if not new.stopped_early else {}), **new.remembered} if old.exchanges else ():
+        was, now = (recording.remembered.get(name, ABSENT) for recording in (old, new))
+        if repr(was) != repr(now):
+            yield Change(Kind.REQUEST, f"remembered {name}", was, now)
+    for alias in sorted(set(new.allowed_aliases) - set(old.allowed_aliases)) if old.exchanges else ():
+        yield Change(Kind.REQUEST, "allowed alias", new=alias)
+
+
+def _entries(tests: list[ChangedTest]) -> list[Entry]:
+    by_value: dict[Hashable, Entry] = {}  # so that a long prompt is compared once, not once for each turn
+    by_edit: dict[Hashable, Entry] = {}
+    for test in tests:
+        for change, pair in test.changes():
+            values = (change.kind, change.subject, repr(change.old), repr(change.new))
+            if values not in by_value:
+                pieces = pieces_of(change)
+                # One edit to a template is one entry, whatever each test fills in around it.
+                is_template = change.kind is Kind.REQUEST and any(piece.op == "same" for piece in pieces)
+                edit = (change.subject, *(piece for piece in pieces if piece.op != "same")) if is_template else values
+                by_value[values] = by_edit.setdefault(edit, Entry(change, pieces))
+            numbers = by_value[values].calls.setdefault(test, [])
+            if pair and pair.latest.number not in numbers[-1:]:
+                numbers.append(pair.latest.number)
+    order = list(Kind)
+    return sorted(by_edit.values(), key=lambda entry: (order.index(entry.change.kind), -len(entry.calls)))

@@ -1,0 +1,48 @@
+"""Which old recording each new one stands for, though its file or its test was renamed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from llmcassette.base.exchange import Recording
+from llmcassette.matching.canonical import request_key
+from llmcassette.review.sources import Place, Versions
+
+_Trait = Callable[[Place, Recording], Hashable]
+
+
+def _requests(recording: Recording) -> tuple[str, ...]:
+    return tuple(sorted(request_key(exchange.request) for exchange in recording.exchanges))
+
+
+# From the surest sign to the weakest.
+_TRAITS: list[_Trait] = [
+    lambda place, recording: (place.test, _requests(recording)),
+    lambda place, _: place.test,
+    lambda place, recording: (place.test.partition("::")[2], _requests(recording)),
+    lambda _, recording: _requests(recording),
+    lambda place, _: (place.file.rpartition("/")[2], place.test.partition("::")[2]),
+    lambda place, _: place.file,
+]
+
+
+def predecessors(versions: Versions) -> dict[Place, Place]:
+    found = {place: place for place in versions.new if place in versions.old}
+    gone = {place: recording for place, recording in versions.old.items() if place not in found}
+    fresh = {place: recording for place, recording in versions.new.items() if place not in found}
+    for trait in _TRAITS:
+        if not gone or not fresh:
+            break
+        formers = _unique(gone, trait)
+        for value, place in _unique(fresh, trait).items():
+            if value in formers:
+                found[place] = formers[value]
+                del gone[formers[value]], fresh[place]
+    return found
+
+
+def _unique(recordings: dict[Place, Recording], trait: _Trait) -> dict[Hashable, Place]:
+    """A trait that several share names none of them."""
+    places = defaultdict(list)
+    for place, recording in recordings.items():
+        places[trait(place, recording)].append(place)
+    return {value: found[0] for value, found in places.items() if len(found) == 1}

@@ -1,0 +1,47 @@
+"""For other programs. `docs/reviewing.md` describes the fields, so they must stay."""
+
+import json
+import math
+from typing import Any
+
+from llmcassette.matching.changes import Kind
+from llmcassette.matching.changes.showing import plain
+from llmcassette.matching.differences import ABSENT
+from llmcassette.review.diff import Entry, Review
+
+
+def render_review(review: Review) -> str:
+    data = {
+        "version": 1,
+        "old": review.old_label,
+        "new": review.new_label,
+        "counts": {kind.value: review.counts[kind] for kind in Kind},
+        "totals": {"old": review.old_totals.as_json(), "new": review.new_totals.as_json()},
+        "changes": list(map(_change, review.entries)),
+        "renames": [{"old": old._asdict(), "new": new._asdict()} for old, new in review.renames],
+    }
+    return json.dumps(data, indent=2, default=str) + "\n"
+
+
+def _change(entry: Entry) -> dict[str, Any]:
+    change = entry.change
+    values = {"old": change.old, "new": change.new}
+    return {
+        "kind": change.kind.value,
+        "subject": change.subject,
+        **{name: _finite(plain(value)) for name, value in values.items() if value is not ABSENT},
+        "excerpt": [piece._asdict() for piece in entry.excerpt],
+        "places": [
+            {**test.place._asdict(), "calls": numbers, "pending": test.is_pending}
+            for test, numbers in entry.calls.items()
+        ],
+    }
+
+
+def _finite(value: Any) -> Any:
+    """Python reads a model's NaN, but other JSON parsers do not."""
+    if isinstance(value, dict):
+        return {name: _finite(child) for name, child in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,111 @@
+"""For a GitHub comment. Users' and models' text goes only into code spans and <pre>, where nothing takes effect."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from llmcassette.base.text import count, printable
+from llmcassette.matching.changes import Kind
+from llmcassette.matching.changes.showing import Piece
+from llmcassette.matching.differences import shorten
+from llmcassette.review.diff import Entry, Review
+from llmcassette.review.render import summary
+
+COMMENT_MARKER = "<!-- llmcassette diff -->"  # by which the workflow finds its own comment again
+
+# GitHub allows 65,536 characters. Counting bytes holds however it counts them, and the rest is for the fixed parts.
+_BUDGET = 58_000
+_FOLDED = (Kind.ADDED, Kind.REMOVED, Kind.WORDING)
+_MOST_UNFOLDED = 5
+_MOST_PLACES = 3
+_MOST_RENAMES = 20
+_WIDTH = 90  # a <pre> scrolls sideways, and would hide the change
+_TAGS = {"same": "{}", "omitted": "{}", "removed": "<del>{}</del>", "added": "<ins>{}</ins>"}
+
+
+def render_review(review: Review) -> str:
+    parts = [
+        COMMENT_MARKER,
+        f"## Cassettes: {summary.verdict(review)}".replace("Cassettes: No cassette", "No cassette"),
+    ]
+    if review.tests:
+        counts = " · ".join(f"**{review.counts[kind]:,}** {kind}" for kind in Kind if review.counts[kind])
+        parts += [counts, f"Against {_code(review.old_label)}: {_plain(summary.totals(review))}"]
+    if note := summary.pending_note(review):
+        parts.append(f"> {note}")
+    renames = _renames(review)
+    shown = _fitting(review, _BUDGET - len(renames.encode()))
+    for kind in Kind:
+        if review.counts[kind]:
+            parts += _section(kind, shown[kind], review.counts[kind])
+    parts += [renames] if renames else []
+    if left_out := [f"{left:,} {kind}" for kind in Kind if (left := review.counts[kind] - len(shown[kind]))]:
+        parts.append(
+            f"**Left out to fit a comment:** {', '.join(left_out)}. To see all, run `llmcassette diff --format html`."
+        )
+    return "\n\n".join(parts) + "\n"
+
+
+def _fitting(review: Review, room: int) -> dict[Kind, list[str]]:
+    """Each kind's first entries, then the rest in order, so that a flood of one kind cannot hide another."""
+    shown: dict[Kind, list[str]] = {kind: [] for kind in Kind}
+    for most in (1, _MOST_UNFOLDED, len(review.entries)):
+        for kind in Kind:
+            for entry in review.of_kind(kind)[len(shown[kind]) : most]:
+                text = _entry(entry)
+                if (size := len(text.encode()) + 2) > room:
+                    break
+                room -= size
+                shown[kind].append(text)
+    return shown
+
+
+def _section(kind: Kind, entries: list[str], total: int) -> list[str]:
+    title = f"{kind.capitalize()} ({total:,}): {summary.MEANINGS[kind]}"
+    if kind in _FOLDED and total > _MOST_UNFOLDED:
+        return [f"<details><summary><b>{title}</b></summary>", *entries, "</details>"]
+    return [f"### {title}", *entries]
+
+
+def _entry(entry: Entry) -> str:
+    places = [
+        f"{_code(summary.name_of(test.place))} in {_code(summary.file_of(test))}{summary.calls_in(test, numbers)}"
+        for test, numbers in list(entry.calls.items())[:_MOST_PLACES]
+    ]
+    if len(entry.calls) > _MOST_PLACES:
+        places.append(f"and {count(len(entry.calls) - _MOST_PLACES, 'more test')} ({len(entry.calls):,} in all)")
+    return f"**{_code(entry.change.subject)}** · {', '.join(places)}\n\n<pre>{''.join(_marked(entry.excerpt))}</pre>"
+
+
+def _marked(pieces: list[Piece]) -> Iterator[str]:
+    column = 0
+    for index, piece in enumerate(pieces):
+        words = []
+        for word in re.findall(r"[^ ]{1,60} *| +", printable(piece.text)):
+            if column and column + len(word) > _WIDTH:
+                words.append("\n")
+                column = 0
+            words.append(word)
+            column += len(word)
+        if piece.op == "added" and index and pieces[index - 1].op == "removed":
+            yield " "
+        yield _TAGS[piece.op].format(_plain("".join(words)))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[@`$\[]", lambda sign: f"&#{ord(sign[0])};", html.escape(text, quote=False))
+
+
+def _code(text: str) -> str:
+    text = shorten(printable(text))
+    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{ticks} {text} {ticks}" if "`" in text or not text.strip() else f"`{text}`"
+
+
+def _renames(review: Review) -> str:
+    renames = summary.renames(review)
+    lines = [f"- {_code(old)} to {_code(new)}" for old, new in renames[:_MOST_RENAMES]]
+    if len(renames) > _MOST_RENAMES:
+        lines.append(f"- and {len(renames) - _MOST_RENAMES:,} more")
+    title = f"<details><summary><b>Renamed ({len(renames):,})</b></summary>"
+    return "\n\n".join([title, "\n".join(lines), "</details>"]) if renames else ""

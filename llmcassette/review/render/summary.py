@@ -1,0 +1,77 @@
+"""The sentences that every format shares."""
+
+from llmcassette.base.text import count
+from llmcassette.matching.changes import Kind
+from llmcassette.review.diff import ChangedTest, Review
+from llmcassette.review.sources import Place
+from llmcassette.review.totals import dollars
+
+MEANINGS = {
+    Kind.BEHAVIOUR: "the model does something else",
+    Kind.REQUEST: "what was edited",
+    Kind.DRIFT: "the provider changed",
+    Kind.ADDED: "new calls",
+    Kind.REMOVED: "calls no longer made",
+    Kind.WORDING: "only the words differ",
+}
+
+
+def verdict(review: Review) -> str:
+    if not review.tests:
+        return "No cassette changes."
+    behaving = sum(Kind.BEHAVIOUR in test.kinds for test in review.tests)
+    changed = count(len(review.tests), "changed test")
+    if behaving:
+        return f"Behaviour differs in {behaving:,} of {changed}."
+    if all(pair.old is None or pair.new is None for test in review.tests for pair in test.pairs):
+        return f"Calls were only added or removed, in {count(len(review.tests), 'test')}."
+    return f"No behaviour change in {changed}."
+
+
+def totals(review: Review) -> str:
+    old, new = review.old_totals, review.new_totals
+    parts = [
+        f"{name} {was:,} -> {now:,} ({now - was:+,})" if was != now else f"{name} {now:,}"
+        for name, was, now in (("calls", old.calls, new.calls), ("tokens", old.tokens, new.tokens))
+    ]
+    if not (old.has_price and new.has_price):
+        return ", ".join([*parts, "no price known"])
+    change = f" -> {dollars(new.cost)} ({'+' * (new.cost > old.cost)}{dollars(new.cost - old.cost)})"
+    parts.append(f"cost {dollars(old.cost)}{change if old.cost != new.cost else ''}")
+    unpriced = max(old.unpriced_calls, new.unpriced_calls)
+    return ", ".join(parts) + (f", without {count(unpriced, 'call')} of unknown price" if unpriced else "")
+
+
+def file_of(test: ChangedTest) -> str:
+    return test.place.file + (".new" if test.is_pending else "")
+
+
+def name_of(place: Place) -> str:
+    """The test without its file, which the cassette's path says well enough."""
+    return place.test.partition("::")[2] or place.test
+
+
+def calls_in(test: ChangedTest, numbers: list[int]) -> str:
+    if not numbers or len(test.pairs) == 1:
+        return ""
+    if len(numbers) > 3:
+        return f" ({len(numbers):,} calls)"
+    return f" (call{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))})"
+
+
+def pending_note(review: Review) -> str:
+    waiting = sum(test.is_pending for test in review.tests)
+    if not waiting:
+        return ""
+    return (
+        f"{count(waiting, 'test')} failed while recording and may have stopped early. "
+        "Keep the .new files with `llmcassette accept`, or drop them with `llmcassette reject`."
+    )
+
+
+def renames(review: Review) -> list[tuple[str, str]]:
+    return list(
+        dict.fromkeys(
+            (old.file, new.file) if old.file != new.file else (old.test, new.test) for old, new in review.renames
+        )
+    )

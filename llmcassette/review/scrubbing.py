@@ -1,0 +1,35 @@
+"""A stored recording without the secrets that an edit, an import or a newer `redact` pattern has left in it."""
+
+import os
+from dataclasses import replace
+
+from llmcassette.base.exchange import Recording
+from llmcassette.base.options import Options
+from llmcassette.matching.redaction import Redactor
+from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
+
+
+def scrubbed(recording: Recording, options: Options) -> Recording:
+    """`recording` itself if it holds no secret."""
+    redactor = Redactor(options.redact)
+    redactor.reserve_markers(repr(recording))
+    redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
+    for exchange in recording.exchanges:
+        redactor.learn(credentials_in_url(exchange.request.url))
+        redactor.learn(credentials_in_headers(exchange.request.headers))
+        redactor.learn(credentials_in_headers({"set-cookie": exchange.response.headers.get("set-cookie", "")}))
+    known, result = -1, recording
+    while known != redactor.credentials_known:  # a credential in a later call may have shown in an earlier one
+        known, result = redactor.credentials_known, _redacted(result, redactor)
+    return result
+
+
+def _redacted(recording: Recording, redactor: Redactor) -> Recording:
+    exchanges = []
+    for exchange in recording.exchanges:
+        request = redactor.request(exchange.request)
+        response = redactor.response(exchange.response, request)
+        is_clean = (request, response) == (exchange.request, exchange.response)
+        exchanges.append(exchange if is_clean else replace(exchange, request=request, response=response))
+    result = replace(recording, exchanges=exchanges, remembered=redactor.value(recording.remembered))
+    return recording if result == recording else result

@@ -1,0 +1,51 @@
+"""Calls, tokens and cost, added up."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from llmcassette.base.calls import Call
+from llmcassette.providers.prices import cost
+
+
+@dataclass(slots=True)
+class Totals:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: Decimal = Decimal(0)
+    unpriced_calls: int = 0
+    seconds: float = 0
+
+    @classmethod
+    def of(cls, call: Call) -> "Totals":
+        price = cost(call) if call.response.ok else Decimal(0)
+        tokens = (call.usage.input_tokens, call.usage.output_tokens) if call.usage else (0, 0)
+        return cls(1, *tokens, price or Decimal(0), int(price is None), call.elapsed)
+
+    def add(self, other: "Totals") -> None:
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def has_price(self) -> bool:
+        return self.unpriced_calls < self.calls or not self.calls
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "calls": self.calls,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cost": float(self.cost) if self.has_price else None,
+            "unpriced_calls": self.unpriced_calls,
+        }
+
+
+def dollars(amount: Decimal) -> str:
+    size = abs(amount)
+    places = 2 if size >= 1 or not size else 4 if size >= Decimal("0.001") else 6
+    return f"{'-' if amount < 0 else ''}${size:,.{places}f}"
