@@ -14,7 +14,7 @@ from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.providers.prices import cost
-from llmcassette.storage.files import _locked
+from llmcassette.storage.files import locked
 
 
 class Spending(TypedDict):
@@ -70,7 +70,7 @@ class Budget:
     @contextmanager
     def _ledger(self) -> Iterator[dict[str, Any]]:
         file = self.folder / "spent.json"
-        with _locked(self.folder):
+        with locked(self.folder):
             empty = {"spent": "0", "refused": 0, "unpriced": 0, "unbounded": {}}
             ledger = json.loads(file.read_bytes()) if file.exists() else empty
             yield ledger

@@ -75,7 +75,7 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
     target = path.resolve() if path.is_symlink() else path
     if not target.parent.is_dir():
         target.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(target.parent):
+    with locked(target.parent):
         current = read_document(path) or Document(path, {})
         wanted = changes(current)
         if not wanted:
@@ -103,7 +103,7 @@ def unwritable_folder(path: Path) -> Path | None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     if sys.platform == "win32":
         from filelock import FileLock
 
