@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 
 _MANY = 20
@@ -16,10 +17,17 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", h
 Paths = Annotated[
     list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files or folders; by default, the whole project.")
 ]
+TestFilter = Annotated[str, typer.Option("--test", metavar="TEXT", help="Only the tests whose id contains this.")]
 
 
 def say(line: str = "") -> None:
     typer.echo(printable(line))
+
+
+def say_nothing_pending(test_filter: str) -> None:
+    if test_filter:
+        raise CassetteError(f"No .new file has a test whose id contains {test_filter!r}.")
+    say("There are no .new files.")
 
 
 def emit(text: str, file: Path | None, *, has_colours: bool) -> None:

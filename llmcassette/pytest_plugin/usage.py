@@ -1,0 +1,119 @@
+"""Tells `llmcassette prune` and `llmcassette record` what a run did. Without their hidden flags it does nothing.
+
+Each process writes one JSON file, which `review/runs.py` reads, so xdist needs nothing more.
+"""
+
+import argparse
+import json
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from llmcassette.api import running
+from llmcassette.base.modes import Mode
+
+if TYPE_CHECKING:
+    from llmcassette.recorder.setting import Report
+
+_FILTERS = {
+    "keyword": "-k",
+    "markexpr": "-m",
+    "deselect": "--deselect",
+    "lf": "--last-failed",
+    "stepwise": "--stepwise",
+    "collectonly": "--collect-only",
+    "setuponly": "--setup-only",
+    "setupplan": "--setup-plan",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("llmcassette")
+    group.addoption("--llm-usage-folder", type=Path, help=argparse.SUPPRESS)
+    group.addoption("--llm-replay-only", type=Path, help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.llm_usage_folder:
+        usage = _Usage(config)
+        running.run.on_report.append(usage.add)
+        config.pluginmanager.register(usage, "llmcassette-usage")
+        if config.option.llm_replay_only:
+            running.run.forced_mode = Mode.REPLAY
+
+
+def _identity(item: pytest.Item) -> str:
+    from llmcassette.api import naming
+
+    names = [part.name for part in item.listchain() if isinstance(part, pytest.Class | pytest.Item)]
+    return naming.test_id(running.Owner(item.path, "::".join(names), str))
+
+
+class _Usage:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._tests: dict[str, dict[str, Any]] = {}
+        self._blocks: list[dict[str, Any]] = []
+        self._running: str | None = None
+        self._filters = [flag for name, flag in _FILTERS.items() if config.getoption(name, None)]
+        if config.args_source is pytest.Config.ArgsSource.ARGS and not hasattr(config, "workerinput"):
+            self._filters.append("a path")
+
+    def add(self, report: "Report") -> None:
+        setting = report.setting
+        is_exact = report.ended_well and setting.mode is Mode.REPLAY and setting.options.on_unused != "ignore"
+        self._blocks.append(
+            {
+                "path": os.path.realpath(setting.path),
+                "test": setting.test,
+                "node": self._running,
+                "mode": setting.mode,
+                "borrowed_from": sorted(report.borrowed_from),
+                "keys": [exchange.key for exchange in report.replayed] if is_exact else None,
+            }
+        )
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._tests[self._name(item)] = {
+            "id": _identity(item),
+            "file": os.path.realpath(item.path),
+            "fixtures": list(getattr(item, "fixturenames", ())),
+            # An eval is left out of every ordinary run, which makes that run no less complete.
+            "outcome": "skipped" if item.get_closest_marker("llm_eval") else "not run",
+        }
+
+    def _name(self, item: pytest.Item) -> str:
+        """Not the node id, which xdist changes for a grouped test."""
+        folder = os.path.relpath(item.path.parent, self._config.invocation_params.dir)
+        return Path(folder, item.path.name).as_posix() + "::" + _identity(item).partition("::")[2]
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if listed := self._config.option.llm_replay_only:
+            wanted = set(json.loads(listed.read_bytes()))
+            self._config.hook.pytest_deselected(items=[item for item in items if self._name(item) not in wanted])
+            items[:] = [item for item in items if self._name(item) in wanted]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._running = self._name(item)
+        if self._running not in self._tests:  # a plugin made it up after collection
+            self.pytest_itemcollected(item)
+        self._tests[self._running]["outcome"] = "not run"
+        try:
+            return (yield)
+        finally:
+            self._running = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._running and (report.when == "call" or not report.passed):
+            test = self._tests[self._running]
+            if test["outcome"] in ("not run", "passed", "rerun") or report.failed:
+                test["outcome"] = report.outcome
+
+    def pytest_unconfigure(self) -> None:
+        data = {"filters": self._filters, "tests": self._tests, "blocks": self._blocks}
+        (self._config.option.llm_usage_folder / f"{os.getpid()}.json").write_text(json.dumps(data), encoding="ascii")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.cli.output import Output, emit
+from llmcassette.cli.output import Output, TestFilter, emit
 
 
 class Format(StrEnum):
@@ -18,7 +18,7 @@ class Format(StrEnum):
 
 def command(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A cassette or a .new file.")],
-    test: Annotated[str, typer.Option(metavar="TEXT", help="Show only the tests whose id contains this.")] = "",
+    test: TestFilter = "",
     output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
     output: Output = None,
 ) -> None:

@@ -1,0 +1,23 @@
+"""`llmcassette accept`."""
+
+from llmcassette.base.text import count
+from llmcassette.cli.output import Paths, TestFilter, say, say_nothing_pending
+
+
+def command(paths: Paths = None, test: TestFilter = "") -> None:
+    """Move what failed tests recorded into their cassettes."""
+    from llmcassette.review import finding, pending
+
+    files = pending.find_pending(paths or [])
+    for file in files:  # a damaged one stops this before anything has moved
+        finding.must_read(file).recordings  # noqa: B018
+    accepted = 0
+    for file in files:
+        for name, recording in pending.accept(file, test).items():
+            accepted += 1
+            calls = count(len(recording.exchanges), "call")
+            say(f"accepted {name} into {finding.shown(finding.settled_path(file))} ({calls})")
+    if accepted:
+        say("These tests failed while recording, so later calls may be missing. LLMCASSETTE_MODE=missing adds them.")
+    else:
+        say_nothing_pending(test)

@@ -1,0 +1,24 @@
+"""`llmcassette init`."""
+
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.cli.output import say
+
+
+def command() -> None:
+    """Add git attributes and a GitHub Actions workflow.
+
+    Nothing is overwritten. Run it in each clone, since git does not share the setting that makes `git diff` readable.
+    """
+    from llmcassette.base.project import project_root
+    from llmcassette.review.git import Repository
+    from llmcassette.review.setup import set_up
+
+    repository = Repository.around(Path.cwd())
+    if repository is None:
+        raise CassetteError("This is not a git repository. Run `git init` first.")
+    root = project_root(Path.cwd())
+    for line in set_up(root if root.is_relative_to(repository.top) else repository.top, repository):
+        say(line)
+    say("The workflow expects pytest and llmcassette among the project's dependencies. Look over its install step.")

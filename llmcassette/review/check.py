@@ -1,0 +1,143 @@
+"""The gate for CI and pre-commit. A finding never quotes a secret."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from llmcassette import providers
+from llmcassette.base.clock import real_time
+from llmcassette.base.errors import CassetteFormatError
+from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.base.options import Options
+from llmcassette.base.text import count
+from llmcassette.matching.canonical import request_key
+from llmcassette.matching.redaction import Redactor
+from llmcassette.review import finding, payloads
+from llmcassette.review.scrubbing import scrubbed
+from llmcassette.storage.document import Document
+from llmcassette.storage.files import update
+
+_ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{200,}")  # any key shape can occur in these by chance
+_FIX = "Run `llmcassette check --fix`"
+_REVOKE = "If it was ever committed, revoke it"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str  # invalid, key, alias, secret, pending or age
+    message: str
+    line: int | None = None
+    is_fixable: bool = False
+
+
+@dataclass(slots=True)
+class Checked:
+    findings: list[Finding] = field(default_factory=list)
+    undated: int = 0  # tests whose age was asked about, and is unknown
+
+
+def check(path: Path, max_age: timedelta | None) -> Checked:
+    result = Checked()
+    if finding.is_pending(path):
+        advice = "See it with `llmcassette diff`, then `llmcassette accept` or `llmcassette reject` it."
+        result.findings.append(Finding("pending", f"A failed test left this recording. {advice}"))
+    try:
+        document = finding.must_read(path)
+        recordings = document.recordings
+    except CassetteFormatError as error:
+        result.findings.append(Finding("invalid", Redactor().text(error.cause.strip()), error.line))
+        return result
+    options = finding.options_at(path)
+    result.findings += _secrets(document, options)
+    for test, recording in recordings.items():
+        name = Redactor().text(test)
+        result.findings += _keys(name, recording)
+        result.findings += _aliases(name, recording, options)
+        if max_age is not None and recording.exchanges:
+            dates = [date for exchange in recording.exchanges if (date := _recorded_at(exchange))]
+            result.undated += not dates
+            result.findings += _age(name, min(dates), max_age) if dates else ()
+    result.findings = list(dict.fromkeys(result.findings))
+    return result
+
+
+def fix(path: Path) -> None:
+    """Re-redact and re-key. The file is written anew, so its comments go too."""
+    options = finding.options_at(path)
+
+    def changes(current: Document) -> dict[str, Recording | None]:
+        return {test: _rekeyed(scrubbed(recording, options)) for test, recording in current.recordings.items()}
+
+    before = path.read_bytes()
+    update(path, changes)
+    payloads.drop_if_orphaned(path, before)  # a payload that held a secret has been written under a new name
+
+
+def _rekeyed(recording: Recording) -> Recording:
+    return replace(recording, exchanges=[replace(one, key=request_key(one.request)) for one in recording.exchanges])
+
+
+def _secrets(document: Document, options: Options) -> Iterator[Finding]:
+    if document.imported_from:
+        matches_pattern = any(scrubbed(one, options) is not one for one in document.recordings.values())
+        if document.foreign_secrets or matches_pattern:
+            advice = f"`llmcassette convert {finding.shown(document.path)}` removes it. {_REVOKE}."
+            yield Finding("secret", f"This {document.imported_from} cassette holds a credential. {advice}")
+        return
+    holders = [test for test, recording in document.recordings.items() if scrubbed(recording, options) is not recording]
+    # The text as it stands also has comments and test ids.
+    text = _ENCODED.sub("", document.content.decode(errors="replace"))
+    spans = Redactor().spans(text)
+    line = text.count("\n", 0, spans[0][0]) + 1 if spans else None
+    if any(Redactor().spans(test) for test in document.tests):
+        yield Finding("secret", f"A test's id holds a secret. Give its parameter an id. {_REVOKE}.", line)
+    elif holders or spans:
+        where = holders[0] if holders else "The file"
+        others = f" (and {count(len(holders) - 1, 'other test')})" if holders[1:] else ""
+        yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)
+
+
+def _keys(test: str, recording: Recording) -> Iterator[Finding]:
+    wrong = [str(number) for number, one in enumerate(recording.exchanges, 1) if one.key != request_key(one.request)]
+    if wrong:
+        calls = f"call{'s' * (len(wrong) > 1)} {', '.join(wrong[:5])}{' and more' * (len(wrong) > 5)}"
+        advice = f"If the request was edited, its answer may not fit it: record again. To keep both: {_FIX.lower()}."
+        yield Finding("key", f"{test}, {calls}: the key does not match the request. {advice}", is_fixable=True)
+
+
+def _aliases(test: str, recording: Recording, options: Options) -> Iterator[Finding]:
+    if options.allow_aliases is True:
+        return
+    snapshots: dict[str, str | None] = {}
+    for exchange in recording.exchanges:
+        for _, name in providers.named_models(exchange.request):
+            if (verdict := providers.judge(exchange.request, name)).kind == "alias":
+                snapshots.setdefault(name, verdict.snapshot)
+        route = providers.route(exchange.request)
+        if route and route.model and (served := providers.revealed_alias(exchange)):
+            snapshots[route.model] = served
+    for name, snapshot in snapshots.items():
+        if name not in recording.allowed_aliases and not any(
+            name == glob or fnmatchcase(name, glob) for glob in options.allow_aliases
+        ):
+            pin = f'"{snapshot}"' if snapshot else "a snapshot"
+            advice = f'Record with {pin}, or add allow_aliases = ["{name}"] to [tool.llmcassette].'
+            yield Finding("alias", f'{test} uses the alias "{name}", which nobody allowed. {advice}')
+
+
+def _recorded_at(exchange: Exchange) -> datetime | None:
+    try:
+        date = datetime.fromisoformat(exchange.recorded)
+    except ValueError:
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def _age(test: str, recorded: datetime, max_age: timedelta) -> Iterator[Finding]:
+    age = datetime.fromtimestamp(real_time(), UTC) - recorded
+    if age > max_age:
+        advice = "Delete the file and record again: the same answers would leave it, and its date, as they are."
+        yield Finding("age", f"{test} was recorded {count(age.days, 'day')} ago. {advice}")

@@ -1,0 +1,33 @@
+"""Payload files that no cassette beside them refers to any more."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from llmcassette.review.finding import has_cassette_name
+from llmcassette.storage.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
+
+
+def names_in(content: bytes) -> set[str]:
+    return {found[0] for found in BLOB_NAME.finditer(content.decode("latin-1"))}
+
+
+def orphans(folder: Path, planned: Mapping[Path, bytes] | None = None) -> list[Path]:
+    """Those of the cassettes in `folder`, once the files in `planned` have the content given there."""
+    blobs = folder / BLOB_FOLDER
+    names = set(filter(BLOB_NAME.fullmatch, os.listdir(blobs))) if blobs.is_dir() and not blobs.is_symlink() else set()
+    for path in folder.iterdir() if names else ():
+        if has_cassette_name(path.name) and path.is_file():
+            content = planned[path] if planned and path in planned else path.read_bytes()
+            if content.startswith(LFS_POINTER):  # it could refer to any of them
+                return []
+            names -= names_in(content)
+    return [blobs / name for name in sorted(names)]
+
+
+def drop_if_orphaned(cassette: Path, former_content: bytes) -> None:
+    """Delete the payloads that only the former content of `cassette` needed."""
+    names = names_in(former_content)
+    for path in orphans(cassette.parent) if names else ():
+        if path.name in names:
+            path.unlink()

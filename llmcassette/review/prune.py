@@ -1,0 +1,188 @@
+"""What no test uses. In any doubt a recording stays: deleting one costs money, and keeping one a few bytes."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Recording
+from llmcassette.base.project import project_root
+from llmcassette.base.text import count
+from llmcassette.matching.secrets import is_token_exchange
+from llmcassette.review import finding, payloads
+from llmcassette.review.runs import Collected, Opened, PytestRun
+from llmcassette.review.sources import Track, untracked
+from llmcassette.storage.blobs import BLOB_FOLDER
+from llmcassette.storage.document import IMPORTED_TEST, Document
+from llmcassette.storage.files import update
+
+
+@dataclass(slots=True)
+class Cut:
+    """What goes from one file."""
+
+    document: Document
+    tests: dict[str, Recording | None]  # what is left of each test that loses anything
+
+    @property
+    def is_whole_file(self) -> bool:
+        return len(self.tests) == len(self.document.tests) and not any(self.tests.values())
+
+
+@dataclass(slots=True)
+class Plan:
+    cuts: list[Cut] = field(default_factory=list)
+    payloads: list[Path] = field(default_factory=list)
+
+
+def refuse_if_partial(run: PytestRun) -> None:
+    if run.filters:
+        problem = f"the run was filtered by {' and '.join(run.filters)}"
+    elif run.exit_code:
+        problem = f"the run was not green (pytest exited with {run.exit_code})"
+    elif left_out := run.with_outcome("not run"):
+        problem = f"{count(len(left_out), 'test')} did not run, such as {left_out[0]}"
+    elif not run.tests:
+        problem = "pytest reported no tests"
+    else:
+        return
+    raise CassetteError(f"Nothing was pruned: {problem}. Only a complete, green, unfiltered run shows what is unused.")
+
+
+def plan(root: Path, run: PytestRun, track: Track = untracked) -> Plan:
+    judge = _Judge(run)
+    result = Plan()
+    files = [path for path in finding.find_cassettes([root]) if not finding.is_pending(path)]
+    # What a link leads to may be another project's too.
+    files = [path for path in files if path == path.resolve() and judge.root_of(path)]
+    for path in track(files, "Reading"):
+        document = finding.must_read(path)
+        if not document.imported_from and (tests := judge.leftovers(document)):
+            result.cuts.append(Cut(document, tests))
+    planned = {cut.document.path: cut.document.replacing(cut.tests).content for cut in result.cuts}
+    # A folder may have nothing left in it but payloads.
+    home = root / finding.options_at(root).dir
+    folders = {path.parent for path in files} | {blobs.parent for blobs in home.glob(f"**/{BLOB_FOLDER}")}
+    for folder in sorted(folders):
+        if folder == folder.resolve() and judge.root_of(folder / BLOB_FOLDER):
+            result.payloads += payloads.orphans(folder, planned)
+    return result
+
+
+def carry_out(planned: Plan) -> None:
+    for cut in planned.cuts:
+
+        def changes(current: Document, cut: Cut = cut) -> dict[str, Recording | None]:
+            if current.content != cut.document.content:
+                raise CassetteError(f"{finding.shown(current.path)} changed meanwhile. Run prune again.")
+            return cut.tests
+
+        update(cut.document.path, changes)
+    for path in planned.payloads:
+        path.unlink(missing_ok=True)
+
+
+class _Judge:
+    def __init__(self, run: PytestRun) -> None:
+        self._blocks: dict[str, list[Opened]] = defaultdict(list)
+        for block in run.blocks:
+            self._blocks[block.path].append(block)
+        self._by_file: dict[Path, dict[str, Collected]] = defaultdict(dict)
+        for test in run.tests.values():
+            self._by_file[Path(test.file)][test.id] = test
+        self._roots = {project_root(file.parent) for file in self._by_file}
+        self._skipped = [test for test in run.tests.values() if test.outcome != "passed"]
+        self._idle_fixtures = {name for test in self._skipped for name in test.fixtures}
+        self._source = cache(_source)
+        self._named = cache(self._cassettes_named_in)
+
+    def root_of(self, path: Path) -> Path | None:
+        """The folder that the file's test ids start from, or None if it belongs to a project that did not run."""
+        root = next((folder for folder in path.parents if folder in self._roots), None)
+        nearest = project_root(path.parent)
+        return root if nearest == root or not (nearest / "pyproject.toml").exists() else None
+
+    def leftovers(self, document: Document) -> dict[str, Recording | None]:
+        path, root = document.path, self.root_of(document.path)
+        assert root is not None
+        blocks = self._blocks[os.fspath(path)]
+        if not blocks and any(self._names(file, path) for file in self._by_file):
+            return {}  # a skipped test would open it, or `load` reads it
+        borrowed = {test for block in blocks for test in block.borrowed_from}
+        # A renamed test that was skipped would have borrowed.
+        owns_nothing = [test for test in self._skipped if test.id not in document.tests]
+        may_be_borrowed = any(self._names(Path(test.file), path) for test in owns_nothing)
+        result: dict[str, Recording | None] = {}
+        for test, recording in document.recordings.items():
+            own = [block for block in blocks if block.test == test]
+            collected = self._by_file.get(root / test.partition("::")[0], {}).get(test)
+            if test in borrowed or (collected and collected.outcome != "passed"):
+                continue
+            if own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
+                result[test] = trimmed if trimmed.exchanges or trimmed.remembered else None
+            elif not own and not may_be_borrowed and (collected or self._is_gone(test, root)):
+                result[test] = None
+        return result
+
+    def _names(self, source: Path, cassette: Path) -> bool:
+        return not self._named(source).isdisjoint((cassette.name, cassette.stem))
+
+    def _cassettes_named_in(self, source: Path) -> set[str]:
+        text = self._source(source)
+        names = re.findall(r"""["'/]([^"'/\n]+\.(?:ya?ml|json))["']""", text)
+        return {*names, *re.findall(r"""llm_cassette\(\s*(?:name=)?["'](?:[^"'\n]*/)?([^"'/\n]+)["']""", text)}
+
+    def _is_gone(self, test: str, root: Path) -> bool:
+        """For an owner that the run did not collect: a script, a fixture, or a test that may no longer exist."""
+        if test == IMPORTED_TEST:
+            return not self._skipped
+        file, _, name = test.partition("::")
+        if not name or file.startswith("<"):
+            return False
+        source, neighbours = self._source(root / file), self._by_file.get(root / file)
+        function = _function_of(test)
+        if function.startswith("fixture "):
+            function = function.removeprefix("fixture ")
+            return function not in self._idle_fixtures and not re.search(rf"\b{re.escape(function)}\b", source)
+        if not neighbours:  # skipped whole, outside `testpaths`, or no test file at all
+            return not (root / file).exists()
+        if namesakes := [other for other in neighbours.values() if _function_of(other.id) == function]:
+            # A case or a class is gone, unless the cases come from something that this machine lacks.
+            return any(other.outcome == "passed" for other in namesakes) and not _in_idle_class(
+                name, source, neighbours
+            )
+        is_defined = re.search(rf"\bdef {re.escape(function)}\b", source) or (
+            function == "main" and "__main__" in source
+        )
+        return not is_defined
+
+
+def _function_of(test: str) -> str:
+    return test.partition("::")[2].partition("[")[0].rpartition("::")[2]
+
+
+def _in_idle_class(name: str, source: str, neighbours: dict[str, Collected]) -> bool:
+    """Whether the test's class is still in the file, but under a condition that did not hold."""
+    owner = name.partition("[")[0].rpartition("::")[0].rpartition("::")[2]
+    is_defined = bool(owner and re.search(rf"\bclass {re.escape(owner)}\b", source))
+    return is_defined and not any(f"::{owner}::" in other for other in neighbours)
+
+
+def _source(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+
+
+def _without_unused_calls(recording: Recording, blocks: list[Opened]) -> Recording:
+    used: Counter[str] = Counter()
+    for block in blocks:
+        if block.keys is None:
+            return recording
+        used |= Counter(block.keys)
+    stored = Counter(exchange.key for exchange in recording.exchanges)
+    # Of several samples it is not known which were replayed, and without a key nothing is.
+    unused = {key for key in stored if key and not used[key]}
+    kept = [one for one in recording.exchanges if one.key not in unused or is_token_exchange(one.request)]
+    return recording if len(kept) == len(recording.exchanges) else replace(recording, exchanges=kept)

@@ -1,0 +1,86 @@
+"""Runs pytest in a new process, and reads what `pytest_plugin/usage.py` noted there."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+
+
+@dataclass(slots=True)
+class Collected:
+    id: str  # as a cassette spells it
+    file: str
+    fixtures: list[str]
+    outcome: str  # passed, failed, skipped, or "not run"
+
+
+@dataclass(slots=True)
+class Opened:
+    """One test's use of one cassette."""
+
+    path: str
+    test: str
+    node: str | None  # the test that was running, which differs for a fixture
+    mode: str
+    borrowed_from: list[str]
+    keys: list[str] | None  # of the calls replayed; None if that says nothing about the others
+
+
+@dataclass(slots=True)
+class PytestRun:
+    exit_code: int
+    filters: list[str] = field(default_factory=list)
+    tests: dict[str, Collected] = field(default_factory=dict)  # by the name that pytest takes on its command line
+    blocks: list[Opened] = field(default_factory=list)
+
+    def with_outcome(self, outcome: str) -> list[str]:
+        return [name for name, test in self.tests.items() if test.outcome == outcome]
+
+
+def run_pytest(
+    arguments: list[str],
+    *,
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+    replay_only: list[str] | None = None,
+) -> PytestRun:
+    if find_spec("pytest") is None:
+        raise CassetteError(f"pytest is not installed for {sys.executable}. Install llmcassette beside your tests.")
+    with tempfile.TemporaryDirectory(prefix="llmcassette-") as scratch:
+        flags = [f"--llm-usage-folder={scratch}"]
+        if replay_only is not None:
+            listed = Path(scratch, "tests")
+            listed.write_text(json.dumps(replay_only), encoding="ascii")
+            flags.append(f"--llm-replay-only={listed}")
+        command = [sys.executable, "-m", "pytest", *flags, *arguments]
+        sys.stdout.flush()
+        with subprocess.Popen(command, cwd=folder, env={**os.environ, **(variables or {})}) as process:
+            try:
+                process.wait()
+            except KeyboardInterrupt:
+                process.wait()  # pytest got it too, and is saving what was paid for
+                raise
+        run = PytestRun(process.returncode)
+        for file in sorted(Path(scratch).glob("*.json")):
+            _add(run, file)
+        return run
+
+
+def _add(run: PytestRun, file: Path) -> None:
+    try:
+        noted = json.loads(file.read_bytes())
+    except ValueError:  # the process was killed as it wrote, so its tests count as not run
+        return
+    run.filters += [name for name in noted["filters"] if name not in run.filters]
+    run.blocks += [Opened(**block) for block in noted["blocks"]]
+    for name, test in noted["tests"].items():
+        # Every xdist worker collects every test, and one of them runs it.
+        if name not in run.tests or run.tests[name].outcome == "not run" or test["outcome"] in ("passed", "failed"):
+            run.tests[name] = Collected(**test)
