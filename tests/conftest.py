@@ -55,19 +55,19 @@ def http(server):
 
 @pytest.fixture
 def gpt(server):
-    import httpx2
     import openai
 
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="test", http_client=httpx2.Client(verify=NO_TLS)) as client:
+    with openai.OpenAI(
+        base_url=f"{server.url}/v1", api_key="test", http_client=openai.DefaultHttpxClient(verify=NO_TLS)
+    ) as client:
         yield client
 
 
 @pytest.fixture
 async def async_gpt(server):
-    import httpx2
     import openai
 
-    http_client = httpx2.AsyncClient(verify=NO_TLS)
+    http_client = openai.DefaultAsyncHttpxClient(verify=NO_TLS)
     async with openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="test", http_client=http_client) as client:
         yield client
 

@@ -97,7 +97,9 @@ class Block:
         if recorder not in owner.recorders:
             return
         owner.recorders.remove(recorder)
-        report, problem = recorder.finish(_failure(error) or owner.failure)
+        report, problem = recorder.finish(
+            _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
+        )
         for listener in self._run.on_report:
             listener(report)
         if error is not None and report.wrote and not report.ended_well:

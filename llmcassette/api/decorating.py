@@ -18,11 +18,11 @@ _WRAPS_ATTRIBUTE = "__llm_cassette_wraps__"
 _CASE_ATTRIBUTE = "_llm_cassette_owner"
 
 
-def decorate(target: Any, spec: Spec) -> Any:
+def decorate(target: Any, spec: Spec, *, for_class: bool = False) -> Any:
     if inspect.isclass(target):
         return _decorate_class(target, spec)
     if isinstance(target, staticmethod | classmethod):
-        return type(target)(decorate(target.__func__, spec))
+        return type(target)(decorate(target.__func__, spec, for_class=for_class))
     if not inspect.isfunction(target):
         is_fixture = "fixture" in type(target).__name__.lower()
         raise CassetteConfigError(
@@ -30,10 +30,14 @@ def decorate(target: Any, spec: Spec) -> Any:
             if is_fixture
             else f"@llm_cassette decorates a function or a class, not {target!r}."
         )
-    wrapper, inner = getattr(target, _WRAPS_ATTRIBUTE, (None, None))
-    if wrapper is target:
-        target, spec = inner, spec.overridden_by(getattr(target, SPEC_ATTRIBUTE))
-    return _wrap(target, spec)
+    wrapper, inner = getattr(target, _WRAPS_ATTRIBUTE, (None, target))
+    own = getattr(target, SPEC_ATTRIBUTE, None)
+    if own:
+        spec = spec.overridden_by(own)
+    decorated = _wrap(inner if wrapper is target else target, spec)
+    # A method shows only its own arguments, so that a marker on it can still beat its class's.
+    setattr(decorated, SPEC_ATTRIBUTE, own if for_class else spec)
+    return decorated
 
 
 def _wrap(function: Callable[..., Any], spec: Spec) -> Callable[..., Any]:
@@ -65,7 +69,6 @@ def _wrap(function: Callable[..., Any], spec: Spec) -> Callable[..., Any]:
         (inspect.iscoroutinefunction, coroutine),
     ]
     wrapper = wraps(function)(next((wrapper for is_kind, wrapper in kinds if is_kind(function)), plain))
-    setattr(wrapper, SPEC_ATTRIBUTE, spec)
     setattr(wrapper, _WRAPS_ATTRIBUTE, (wrapper, function))
     return wrapper
 
@@ -106,7 +109,7 @@ def _decorate_class(cls: type, spec: Spec) -> type:
     for name in dir(cls):
         method = inspect.getattr_static(cls, name)
         if name.startswith("test") and inspect.isfunction(getattr(method, "__func__", method)):
-            setattr(cls, name, decorate(method, spec))
+            setattr(cls, name, decorate(method, getattr(cls, SPEC_ATTRIBUTE), for_class=True))
     return cls
 
 
@@ -127,9 +130,7 @@ def _cover_unittest_cases(cls: Any) -> None:
         def open_then_set_up() -> None:
             block = Block(spec.overridden_by(own) if own else spec, owner)
             case.addCleanup(block.close, None)
-            owner.failure = "an error in setUp"
             set_up()
-            owner.failure = None
 
         owner.covered = inspect.unwrap(getattr(method, "__func__", method))
         setattr(case, _CASE_ATTRIBUTE, owner)

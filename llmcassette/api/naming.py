@@ -7,7 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -59,7 +59,18 @@ def owner_of_test_case(case: object) -> Owner | None:
         if is_script
         else f"python -m unittest {case.id()}"
     )
-    return Owner(_absolute(inspect.getfile(kind)), f"{kind.__qualname__.replace('.', '::')}::{method}", lambda: command)
+    owner = Owner(
+        _absolute(inspect.getfile(kind)), f"{kind.__qualname__.replace('.', '::')}::{method}", lambda: command
+    )
+    owner.has_failed = partial(_has_failed, case)
+    return owner
+
+
+def _has_failed(case: Any) -> bool:
+    """Neither a sub-test's failure nor the test's reaches a block that a clean-up closes; the run's result has them."""
+    result = getattr(getattr(case, "_outcome", None), "result", None)
+    failures = [*getattr(result, "failures", ()), *getattr(result, "errors", ()), *getattr(result, "skipped", ())]
+    return any(getattr(test, "test_case", test) is case for test, _ in failures)
 
 
 def _script_owner(file: Path, qualified_name: str) -> Owner:

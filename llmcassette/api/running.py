@@ -26,6 +26,7 @@ class Owner:
         self.command = command  # gives the command that runs just this
         self.spans_tests = spans_tests
         self.failure: str | None = None  # a fixture's block is not shown the test's exception, so it looks here
+        self.has_failed: Callable[[], bool] = lambda: False  # for failures that unittest catches before we see them
         self.covered: object = None  # the test's function, if the runner has opened its cassette already
         self.recorders: list[Recorder] = []  # those still open
         self.at_end: list[Callable[[], None]] = []

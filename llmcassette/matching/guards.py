@@ -49,8 +49,10 @@ class Guards:
                 if is_explained(reading, known, clock):
                     continue
                 allowed = self._options.allow_timestamps
+                # A date that is allowed covers a fixed time on that day, but not the time that it is now.
+                is_fixed = not clock.just_ticked(reading)
                 if allowed is not True and not any(
-                    leak.value in value or value in leak.value for value in allowed if value
+                    leak.value in value or (is_fixed and value in leak.value) for value in allowed if value
                 ):
                     return leak
                 self.allowed_timestamps.add(leak.value)

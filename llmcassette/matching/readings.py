@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -42,7 +42,7 @@ _DATE_SPELLINGS = [
 ]
 _TIME_AFTER_DATE = (
     r"(?:(?:T|_|,? at |,? ?-? ?)(?P<H>[0-2]?\d)(?P<gap>[:._-]|, )(?P<M>[0-5]\d|\d(?<=, \d))"
-    r"(?:(?P=gap)(?P<S>[0-5]\d|\d(?<=, \d))(?:(?:[.,_-]|, )(?P<f>\d{1,9}))?)?(?!\d)"
+    r"(?:(?P=gap)(?P<S>[0-5]\d|\d(?<=, \d))(?:(?:[.,]|(?P=gap))(?P<f>\d{1,9}))?)?(?!\d)"
     rf"(?: ?(?P<half>[ap])\.?m\b\.?)?{_ZONE}"
     r"|, tm_hour=\d+, tm_min=\d+, tm_sec=\d+, tm_wday=\d, tm_yday=\d+)"
 )
@@ -74,6 +74,12 @@ def find_readings(text: str, this_year: int, near: str = "") -> Iterator[Reading
         if near and not re.compile(near).search(text, start, end):
             continue
         matches = [found for pattern in _patterns() for found in pattern.finditer(text, start, end)]
+        dated = [found.span() for found in matches if "y" in found.re.groupindex]
+        matches = [
+            found
+            for found in matches
+            if "weekday" not in found.re.groupindex or not any(found.start() <= low < found.end() for low, _ in dated)
+        ]
         for found in sorted(matches, key=lambda found: (found.start(), -found.end())):
             # One that starts past these digits may be cut short here; it is found with its own.
             if done <= found.start() < digits.end() and (reading := _read(found, text, this_year, done)):
@@ -127,7 +133,9 @@ def _dates(parts: dict[str, str], this_year: int) -> tuple[date, ...]:
             dates.append(date(year if year > 99 else 2000 + year, month, day))
     if "weekday" in parts:  # with no year, only the weekday tells today from an anniversary
         named = _WEEKDAYS.index(parts["weekday"][:3].lower())
-        return tuple(day if day.weekday() == named else day.replace(year=2000) for day in dates)
+        nearby = [day + timedelta(days=days) for day in dates for days in (0, -366, -365, 365, 366)]
+        fitting = [day for day in nearby if day.weekday() == named and day.day == dates[0].day]
+        return tuple(fitting or [day.replace(year=2000) for day in dates])
     if len(parts.get("y", "")) == 2 and "a" in parts:
         with suppress(ValueError):
             dates.append(date(2000 + int(parts["a"]), int(parts["b"]), int(parts["y"])))

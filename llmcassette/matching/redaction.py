@@ -1,5 +1,6 @@
 """Removing secrets from requests and responses, before they are hashed, shown or written."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -23,6 +24,8 @@ from llmcassette.matching.secrets import (
 from llmcassette.matching.stream_text import Span, rewrite_stream, splice
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 
+_BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
+_LARGEST_DOCUMENT = 2**22
 _TOKEN_IN_TEXT = re.compile(
     r'(?:\b(?:access|refresh|id)_token(?:=|": ?")|<(?:SecretAccessKey|SessionToken)>)([\w.~+/%=-]{8,})'
 )
@@ -85,8 +88,22 @@ class Redactor:
         spans = self.spans(text)
         if spans:
             return splice(text, spans)
+        if len(text) >= 40 and (document := self._encoded_document(text)):
+            return document
         self._clean.add(text)
         return text
+
+    def _encoded_document(self, text: str) -> str | None:
+        """A text file sent as base64, if it held a secret. It would be stored decoded, or be as good as that."""
+        start = _BASE64_START.match(text) if len(text) < _LARGEST_DOCUMENT else None
+        if not start:
+            return None
+        try:
+            plain = base64.b64decode(text[len(start[1]) :], b"-_").decode()
+        except ValueError:
+            return None
+        spans = self.spans(plain)
+        return start[1] + base64.b64encode(splice(plain, spans).encode()).decode() if spans else None
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets in `text` are, in order and apart, with the marker for each."""

@@ -2,6 +2,8 @@
 
 import os
 import re
+import zlib
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -25,11 +27,12 @@ _FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-en
 
 def decode_request(wire: WireRequest) -> Request:
     """The request in its stored shape, but not yet redacted."""
-    headers = wire.headers
+    headers, content = wire.headers, wire.content
+    if headers.get("content-encoding") in ("gzip", "deflate"):
+        with suppress(zlib.error):
+            content = zlib.decompress(content, wbits=47)
     kept = {name: headers[name] for name in sorted(ANSWER_HEADERS.intersection(headers))}
-    return Request(
-        wire.method.upper(), wire.url, kept, decode_request_body(headers.get("content-type", ""), wire.content)
-    )
+    return Request(wire.method.upper(), wire.url, kept, decode_request_body(headers.get("content-type", ""), content))
 
 
 class Scrubber:

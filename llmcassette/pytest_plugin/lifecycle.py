@@ -77,6 +77,8 @@ def _start_test(item: pytest.Item) -> Owner:
     if run.owner is not None and run.owner is item.stash.get(OWNER, None):
         return run.owner
     owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(_names(item)), partial(_command, item))
+    # A unittest case runs its clean-ups before pytest reports on it.
+    owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
     item.addfinalizer(partial(_end_test, owner))
     if item.get_closest_marker("llm_cassette") or hasattr(getattr(item, "cls", None), SPEC_ATTRIBUTE):
         _open_cassette(item, owner)

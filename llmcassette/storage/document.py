@@ -17,7 +17,7 @@ from llmcassette.base.text import printable
 from llmcassette.storage.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER, BlobCollector, ReadBlob
 from llmcassette.storage.codec import pack_recording, shape_damage, unpack_recording
 from llmcassette.storage.foreign import Imported, is_foreign, read_foreign
-from llmcassette.storage.limits import MAX_DEPTH, MAX_FILE_BYTES, Damage
+from llmcassette.storage.limits import MAX_DEPTH, Damage, check_size
 from llmcassette.storage.own_layout import read_own_layout
 from llmcassette.storage.schema import FORMAT_VERSION, CassetteFile
 from llmcassette.storage.yaml_reader import line_of, read_yaml
@@ -29,7 +29,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _VERSION = re.compile(rb'^[\s{\xef\xbb\xbf]*"?llmcassette"?: *(\d{1,9})\b', re.MULTILINE)
-_END = re.compile(rb'^[ \t]*"?end"?: *true\b|"end": *true\s*\}\s*\Z', re.MULTILINE)
+_END = re.compile(rb'^end: *true\b|"end": *true\s*\}\s*\Z', re.MULTILINE)
 
 
 class Document:
@@ -50,8 +50,7 @@ class Document:
     def parse(cls, path: Path, content: bytes, read_blob: ReadBlob | None = None) -> "Document":
         """Read `content` as the file at `path`. Payloads come from beside it unless `read_blob` is given."""
         try:
-            if len(content) > MAX_FILE_BYTES:
-                raise too_large()
+            check_size(content)
             if not content.startswith(b"llmcassette:") and is_foreign(content):
                 return ForeignDocument(path, read_foreign(content), content)
             return cls(path, _parse_tests(content, _is_json(path)), content, read_blob)
@@ -196,10 +195,6 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping) < len(pairs):
         raise ValueError("a key appears twice, as a bad merge leaves it")
     return mapping
-
-
-def too_large() -> Damage:
-    return Damage(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB, the limit for a cassette", line=1)
 
 
 def _likelier_cause(content: bytes, damage: Damage) -> Damage:

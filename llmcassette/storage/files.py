@@ -15,8 +15,8 @@ from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.storage.blobs import BLOB_FOLDER
-from llmcassette.storage.document import PENDING_SUFFIX, Document, format_error, too_large
-from llmcassette.storage.limits import MAX_FILE_BYTES
+from llmcassette.storage.document import PENDING_SUFFIX, Document, format_error
+from llmcassette.storage.limits import MAX_FILE_BYTES, Damage, check_size, too_large
 
 _CACHED_FILES = 4
 
@@ -84,8 +84,10 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
         if not changed.tests:
             path.unlink(missing_ok=True)
             return True
-        if len(changed.content) > MAX_FILE_BYTES:
-            raise CassetteError(f"{path} was not written: {too_large().cause}. Split the test over several cassettes.")
+        try:
+            check_size(changed.content)
+        except Damage as damage:
+            raise CassetteError(f"{path} was not written: {damage.cause}. {damage.advice}") from None
         while changed.new_blobs:
             name, content = changed.new_blobs.popitem()
             blob = path.parent / BLOB_FOLDER / name

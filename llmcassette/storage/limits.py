@@ -1,9 +1,15 @@
 """Limits on what is read, far above real use, so that a hostile or runaway file is refused quickly."""
 
+import re
+
 MAX_FILE_BYTES = 256 * 2**20
-MAX_NODES = 5_000_000
+MAX_ITEMS = 4_000_000  # lines, and items of one-line collections
+MAX_NODES = 4 * MAX_ITEMS
 MAX_DEPTH = 128
 MAX_EXPANDED_CHARS = 256 * 2**20  # what the streams, noise and appended text of one test may unfold to
+
+_SPLIT = "Split it over several cassettes."
+_QUOTED = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
 
 
 class Damage(Exception):
@@ -14,6 +20,22 @@ class Damage(Exception):
         self.advice = advice or "Restore it from git, or delete it and record again."
         self.line = line
         self.at = at
+
+
+def too_large() -> Damage:
+    return Damage(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB, the limit for a cassette", line=1, advice=_SPLIT)
+
+
+def check_size(content: bytes) -> None:
+    """Counted without parsing, since parsing a file past these limits is what would take long."""
+    if len(content) > MAX_FILE_BYTES:
+        raise too_large()
+    if len(content) > MAX_ITEMS:
+        room = MAX_ITEMS - content.count(b"\n")
+        if content.count(b",") > room and _QUOTED.sub(b"", content).count(b",") > room:  # a vector is one quoted item
+            raise Damage(
+                f"it has more than {MAX_ITEMS:,} lines and items, the limit for a cassette", line=1, advice=_SPLIT
+            )
 
 
 class Budget:

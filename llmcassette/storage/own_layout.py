@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from llmcassette.storage.limits import MAX_DEPTH, MAX_NODES
+from llmcassette.storage.limits import MAX_DEPTH
 from llmcassette.storage.yaml_reader import plain_value
 
 _CONTROLS = bytes([*range(9), *range(11, 32), 127])
@@ -37,7 +37,6 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
         len(content.translate(None, _CONTROLS)) < len(content)
         or not text.endswith("\n")
         or (len(text) < len(content) and _SPECIAL_IN_YAML.search(text))
-        or (len(text) > MAX_NODES and text.count("\n") + text.count(", ") > MAX_NODES // 2)
     ):
         raise UnusualLayout
     lines = text.split("\n")

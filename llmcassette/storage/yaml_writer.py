@@ -53,13 +53,13 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
 
 
 def _flow(value: Any, width: float) -> str | None:
-    """`value` as one line of JSON, or None if it reads better as a block. Turns of a conversation are always blocks."""
+    """`value` as one line of JSON, or None if it reads better as a block. Turns and stream text are always blocks."""
     kind = type(value)
     if kind is OneLine:
         width = float("inf")
     elif kind is not dict and kind is not list:
         return _constant(value)
-    elif "role" in value if kind is dict else len(value) > 24:
+    elif "role" in value or "cuts" in value if kind is dict else len(value) > 24:
         return None
     parts = []
     for item in value:
