@@ -18,7 +18,7 @@ tests:
             temperature: 0
         response:
           status: 200
-          headers: {content-type: "application/json; charset=utf-8"}
+          headers: {"content-type": "application/json; charset=utf-8"}
           json:
             choices:
               - finish_reason: length
@@ -35,12 +35,8 @@ tests:
             model: smollm2-135m-instruct-2024-10-31
             system_fingerprint: b1-3c585b3
             object: chat.completion
-            usage:
-              completion_tokens: 80
-              prompt_tokens: 41
-              total_tokens: 121
-              prompt_tokens_details: {cached_tokens: 0}
+            usage: {"completion_tokens": 80, "prompt_tokens": 41, "total_tokens": 121, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {recorded: "2026-12-25T12:39:10Z", elapsed: 2.156, key: "9b902b12b2d7f7b3abfc31f3ba3f01ab86cfda713e167059b7d760a2a1d62926", noise: {created: 1798202352, id: chatcmpl-dQyWqZElqKwSJAx56Mp3fTMALy0YGzo0, timings: {cache_n: 0, prompt_n: 41, prompt_ms: 458.101, prompt_per_token_ms: 11.173195121951219, prompt_per_second: 89.49991377447331, predicted_n: 80, predicted_ms: 1682.936, predicted_per_token_ms: 21.0367, predicted_per_second: 47.535972847452314}}}
+        meta: {"recorded": "2026-12-25T13:18:39Z", "elapsed": 6.247, "key": "9b902b12b2d7f7b3abfc31f3ba3f01ab86cfda713e167059b7d760a2a1d62926", "noise": {"created": 1798204726, "id": "chatcmpl-kISGXXUsWpAGeawXSlceCzvqZFQCWqou", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 1067.032, "prompt_per_token_ms": 26.025170731707316, "prompt_per_second": 38.424339663665194, "predicted_n": 80, "predicted_ms": 5168.789, "predicted_per_token_ms": 64.60986249999999, "predicted_per_second": 15.477513204737125}}}
 end: true

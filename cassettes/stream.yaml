@@ -19,7 +19,7 @@ tests:
             temperature: 0
         response:
           status: 200
-          headers: {content-type: text/event-stream}
+          headers: {"content-type": "text/event-stream"}
           stream:
             framing: sse
             separator: "\n\n"
@@ -31,11 +31,8 @@ tests:
                   content:
                     text: To protect your head from the elements, wear a helmet when riding a bicycle. It's a simple yet effective way to safeguard your safety and comfort.
                     cuts: "2 8 5 5 5 4 9 1 5 2 7 5 7 2 8 1 3 2 2 7 4 10 4 3 10 5 7 4 8 1"
-                  created:
-                    text: "179820235217982023521798202352179820235217982023521798202352179820235217982023521798202352179820235217982023521798202352179820235217982023521798202352179820235217982023521798202352179820235217982023521798202353179820235317982023531798202353179820235317982023531798202353179820235317982023531798202353"
-                    cuts: "10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 10"
-                    verbatim: true
-              - 'data: {"choices":[{"finish_reason":"stop","index":0,"delta":{}}],"created":{{created_3}},"id":"{{id}}","model":"smollm2-135m-instruct-2024-10-31","system_fingerprint":"b1-3c585b3","object":"chat.completion.chunk","timings":{"cache_n":0,"prompt_n":40,"prompt_ms":207.598,"prompt_per_token_ms":5.1899500000000005,"prompt_per_second":192.68008362315626,"predicted_n":31,"predicted_ms":614.551,"predicted_per_token_ms":19.824225806451615,"predicted_per_second":50.44333179833732}}'
+                  created: {"each": "1798204727*16|1798204728*14"}
+              - 'data: {"choices":[{"finish_reason":"stop","index":0,"delta":{}}],"created":{{created_3}},"id":"{{id}}","model":"smollm2-135m-instruct-2024-10-31","system_fingerprint":"b1-3c585b3","object":"chat.completion.chunk","timings":{"cache_n":0,"prompt_n":40,"prompt_ms":775.492,"prompt_per_token_ms":19.3873,"prompt_per_second":51.58015814476488,"predicted_n":31,"predicted_ms":1812.356,"predicted_per_token_ms":58.463096774193545,"predicted_per_second":17.104807223304913}}'
               - "data: [DONE]"
-        meta: {recorded: "2026-12-25T12:39:12Z", elapsed: 0.836, key: ada1576d47cad64a44c8dff6a5f723a674772bb3dceabcaecf5ad6118aa3b43c, noise: {created_2: 1798202352, id: chatcmpl-VmwAxzLJB977I3Dwud6mOKbhA5AxNoMY, created_3: 1798202353}}
+        meta: {"recorded": "2026-12-25T13:18:46Z", "elapsed": 2.604, "key": "ada1576d47cad64a44c8dff6a5f723a674772bb3dceabcaecf5ad6118aa3b43c", "noise": {"created_2": 1798204727, "id": "chatcmpl-RJY8F2sLjCuQ6lOMpYrx7raYuaSHeWuN", "created_3": 1798204728}}
 end: true

@@ -19,9 +19,9 @@ tests:
               json_schema:
                 schema:
                   properties:
-                    topic: {enum: [refund, delivery, repair], title: Topic, type: string}
-                    urgent: {title: Urgent, type: boolean}
-                  required: [topic, urgent]
+                    topic: {"enum": ["refund", "delivery", "repair"], "title": "Topic", "type": "string"}
+                    urgent: {"title": "Urgent", "type": "boolean"}
+                  required: ["topic", "urgent"]
                   title: Triage
                   type: object
                   additionalProperties: false
@@ -30,7 +30,7 @@ tests:
             temperature: 0
         response:
           status: 200
-          headers: {content-type: "application/json; charset=utf-8"}
+          headers: {"content-type": "application/json; charset=utf-8"}
           json:
             choices:
               - finish_reason: stop
@@ -46,12 +46,8 @@ tests:
             model: smollm2-135m-instruct-2024-10-31
             system_fingerprint: b1-3c585b3
             object: chat.completion
-            usage:
-              completion_tokens: 27
-              prompt_tokens: 44
-              total_tokens: 71
-              prompt_tokens_details: {cached_tokens: 0}
+            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {recorded: "2026-12-25T12:39:13Z", elapsed: 0.881, key: d7480bc1802ef631d2f0d016ad2ae517e9d32189758cd7300a55f866bba5285c, noise: {created: 1798202354, id: chatcmpl-cYHKRzaYxyTk3JWeMgsCrTJh2tnEOvUq, timings: {cache_n: 0, prompt_n: 44, prompt_ms: 276.444, prompt_per_token_ms: 6.2828181818181825, prompt_per_second: 159.1642430293296, predicted_n: 27, predicted_ms: 588.682, predicted_per_token_ms: 21.803037037037036, predicted_per_second: 45.86516998990966}}}
+        meta: {"recorded": "2026-12-25T13:18:48Z", "elapsed": 3.642, "key": "d7480bc1802ef631d2f0d016ad2ae517e9d32189758cd7300a55f866bba5285c", "noise": {"created": 1798204732, "id": "chatcmpl-rfozoh6VwrBK645xwBgyKS1UUaRMweqd", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 870.094, "prompt_per_token_ms": 19.774863636363637, "prompt_per_second": 50.56924883978052, "predicted_n": 27, "predicted_ms": 2738.08, "predicted_per_token_ms": 101.41037037037037, "predicted_per_second": 9.860924443405597}}}
 end: true

@@ -23,7 +23,7 @@ REAL_CASSETTES = Path(__file__).parents[2] / "shared/traffic/vcrpy"
 RECORDERS = {
     "vcrpy": lambda path: vcr.use_cassette(str(path), record_mode="all"),
     "vcrpy json": lambda path: vcr.use_cassette(str(path), record_mode="all", serializer="json"),
-    "cassetter": lambda path: cassetter.use_cassette(path, record_mode="all", intercept=["httpx2"]),
+    "cassetter": lambda path: cassetter.use_cassette(path, record_mode="all", intercept=["httpx", "httpx2"]),
 }
 
 

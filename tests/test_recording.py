@@ -134,14 +134,14 @@ def test_errors_that_the_sdk_overcame(keep_retries, statuses, server, gpt, recor
 
 
 def test_errors_that_stayed_are_kept_so_that_a_fallback_replays(server, gpt, claude, record, replay, slept):
-    server.script(*[error(500)] * 3, error(429, retry_after="600"))
+    server.script(*[error(500)] * 3, error(429, retry_after="600", x_should_retry="false"))
     for block in (record, replay):
         slept.clear()
         with block(on_unused="fail"):
             with pytest.raises(openai.InternalServerError):
                 ask(gpt)
             with pytest.raises(openai.RateLimitError):
-                ask(gpt, "too long a wait to retry")
+                ask(gpt, "not to be retried")
             assert ask_claude(claude) == "Answer 5."
     assert sum(slept) < 0.01
 

@@ -35,6 +35,7 @@ class _Summary:
                 "blocks": 1,
                 "replayed": len(report.replayed),
                 "recorded" if is_recorded else "sent live": len(report.sent),
+                "refused": report.refused,
                 "unused": report.unused,
                 "tokens": sum(usage.total_tokens for one in report.replayed if (usage := providers.usage(one))),
                 "unchanged": is_recorded and bool(report.sent) and not report.wrote,
@@ -58,7 +59,11 @@ class _Summary:
         totals = self._totals
         if not totals["blocks"]:
             return
-        parts = [f"{totals[name]:,} {name}" for name in ("replayed", "recorded", "sent live", "unused") if totals[name]]
+        parts = [
+            f"{totals[name]:,} {name}"
+            for name in ("replayed", "recorded", "sent live", "refused", "unused")
+            if totals[name]
+        ]
         if totals["tokens"]:
             parts.append(f"{count(totals['tokens'], 'token')} saved")
         if totals["unchanged"]:

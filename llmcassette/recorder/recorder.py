@@ -170,6 +170,7 @@ class Recorder:
             replayed = [call for call in self._calls if isinstance(call, Exchange)]
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
             report = Report(self.setting, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
+            report.refused = len(self.problems)
             try:
                 self._conclude(report, failure)
             except CassetteError as error:

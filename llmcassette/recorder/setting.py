@@ -36,6 +36,7 @@ class Report:
     sent: list[Exchange]
     borrowed_from: set[str]  # other tests whose recordings it replayed
     ended_well: bool = False
+    refused: int = 0
     unused: int = 0
     wrote: Path | None = None  # the cassette or its `.new` file, if one changed
     warnings: list[str] = field(default_factory=list)
