@@ -8,6 +8,7 @@ from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, printable
 from llmcassette.recorder import explanation
 from llmcassette.recorder.setting import Report
+from llmcassette.storage.document import Document
 from llmcassette.storage.files import read_document
 
 _MOST_LISTED = 10
@@ -25,11 +26,12 @@ def verify(recorded: list[Exchange], live: list[Exchange], report: Report, key: 
     baseline = [exchange for exchange in recorded or _borrowed(live, report, key) if providers.route(exchange.request)]
     if live and not baseline:
         raise explanation.miss(setting, f"There is nothing to verify against: {where} has no recording of this test.")
+    is_own = setting.test in _document(report).tests  # what is borrowed has other tests' calls too
     # By kind, each distinct line with the first call that it is true of.
     lines: dict[Kind, dict[str, int]] = {kind: {} for kind in Kind}
     for pair in compare(baseline, live, key, Masker(setting.options)):
         for change in pair.changes:
-            if change.kind is not Kind.WORDING and (recorded or change.kind is not Kind.REMOVED):
+            if change.kind is not Kind.WORDING and (is_own or change.kind is not Kind.REMOVED):
                 lines[change.kind].setdefault(one_line(change), pair.latest.number)
     drift = _listed(lines[Kind.DRIFT])
     edits = _listed(lines[Kind.REQUEST] | lines[Kind.ADDED] | lines[Kind.REMOVED])
@@ -45,13 +47,16 @@ def verify(recorded: list[Exchange], live: list[Exchange], report: Report, key: 
     raise CassetteDrift("\n\n".join([headline + _listed(lines[Kind.BEHAVIOUR]), *findings, advice]))
 
 
+def _document(report: Report) -> Document:
+    return read_document(report.setting.path) or Document(report.setting.path, {})
+
+
 def _borrowed(live: list[Exchange], report: Report, key: Callable[[Request], str]) -> list[Exchange]:
     """For a test that owns nothing in the file: the recordings that it would replay from."""
-    document = read_document(report.setting.path)
     asked = {key(exchange.request) for exchange in live}
     return [
         exchange
-        for recording in (document.recordings.values() if document else ())
+        for recording in _document(report).recordings.values()
         if any(key(exchange.request) in asked for exchange in recording.exchanges)
         for exchange in recording.exchanges
     ]

@@ -94,8 +94,9 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
     line = text.count("\n", 0, spans[0][0]) + 1 if spans else None
     if any(Redactor().spans(test) for test in document.tests):
         yield Finding("secret", f"A test's id holds a secret. Give its parameter an id. {_REVOKE}.", line)
-    elif holders or spans:
-        where = holders[0] if holders else "The file"
+        spans = []
+    if holders or spans:
+        where = Redactor().text(holders[0]) if holders else "The file"
         others = f" (and {count(len(holders) - 1, 'other test')})" if holders[1:] else ""
         yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)
 

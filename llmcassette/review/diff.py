@@ -17,6 +17,8 @@ from llmcassette.review.sources import Place, Track, Versions, untracked
 from llmcassette.review.totals import Totals
 from llmcassette.storage.document import IMPORTED_TEST
 
+_LONGEST_REWORDING = 120  # enough to get the tone; it must not crowd out the other kinds
+
 
 @dataclass(eq=False)
 class ChangedTest:
@@ -46,7 +48,7 @@ class Entry:
 
     @property
     def excerpt(self) -> list[Piece]:
-        return centred(self.pieces)
+        return centred(self.pieces, _LONGEST_REWORDING) if self.change.kind is Kind.WORDING else centred(self.pieces)
 
 
 @dataclass

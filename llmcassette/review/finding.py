@@ -67,6 +67,14 @@ def names_under(folder: Path) -> Iterator[str]:
         yield from (os.path.join(parent, name)[start:] for name in sorted(files) if has_cassette_name(name))
 
 
+def files_under(folder: Path) -> Iterator[Path]:
+    """For a project, also those in its cassette folder, which may be hidden, a link, or outside it."""
+    yield from (folder / name for name in names_under(folder))
+    if (folder / "pyproject.toml").is_file():
+        home = absolute(folder / project_options(folder).dir)
+        yield from (home / name for name in names_under(home))
+
+
 def is_kept_with_cassettes(path: Path) -> bool:
     path = absolute(path)
     root = project_root(path.parent)
@@ -96,7 +104,7 @@ def find_cassettes(paths: Iterable[Path]) -> list[Path]:
     for path in map(absolute, list(paths) or [project_root(Path.cwd())]):
         if path.is_dir():
             is_cassette_folder = not (path / "pyproject.toml").exists() and not Path.cwd().is_relative_to(path)
-            files = (path / name for name in names_under(path))
+            files = dict.fromkeys(files_under(path))
             found += [
                 file for file in files if _holds_cassette(file, is_cassette_folder or is_kept_with_cassettes(file))
             ]

@@ -1,8 +1,10 @@
 """What no test uses. In any doubt a recording stays: deleting one costs money, and keeping one a few bytes."""
 
+import ast
 import os
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -114,7 +116,7 @@ class _Judge:
         borrowed = {test for block in blocks for test in block.borrowed_from}
         # A renamed test that was skipped would have borrowed.
         owns_nothing = [test for test in self._skipped if test.id not in document.tests]
-        may_be_borrowed = any(self._names(Path(test.file), path) for test in owns_nothing)
+        may_be_borrowed = any(self._names(Path(test.file), path, _function_of(test.id)) for test in owns_nothing)
         result: dict[str, Recording | None] = {}
         for test, recording in document.recordings.items():
             own = [block for block in blocks if block.test == test]
@@ -127,11 +129,11 @@ class _Judge:
                 result[test] = None
         return result
 
-    def _names(self, source: Path, cassette: Path) -> bool:
-        return not self._named(source).isdisjoint((cassette.name, cassette.stem))
+    def _names(self, source: Path, cassette: Path, only_test: str = "") -> bool:
+        return not self._named(source, only_test).isdisjoint((cassette.name, cassette.stem))
 
-    def _cassettes_named_in(self, source: Path) -> set[str]:
-        text = self._source(source)
+    def _cassettes_named_in(self, source: Path, only_test: str) -> set[str]:
+        text = _without_other_tests(self._source(source), only_test) if only_test else self._source(source)
         names = re.findall(r"""["'/]([^"'/\n]+\.(?:ya?ml|json))["']""", text)
         return {*names, *re.findall(r"""llm_cassette\(\s*(?:name=)?["'](?:[^"'\n]*/)?([^"'/\n]+)["']""", text)}
 
@@ -171,8 +173,22 @@ def _in_idle_class(name: str, source: str, neighbours: dict[str, Collected]) -> 
     return is_defined and not any(f"::{owner}::" in other for other in neighbours)
 
 
+def _without_other_tests(source: str, function: str) -> str:
+    lines = source.split("\n")
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if (
+                isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+                and node.name.startswith("test")
+                and node.name != function
+            ):
+                start, end = min(part.lineno for part in (node, *node.decorator_list)) - 1, node.end_lineno or 0
+                lines[start:end] = [""] * (end - start)
+    return "\n".join(lines)
+
+
 def _source(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
 
 
 def _without_unused_calls(recording: Recording, blocks: list[Opened]) -> Recording:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
+from llmcassette import providers
 from llmcassette.base.exchange import Recording
 from llmcassette.matching.canonical import request_key
 from llmcassette.review.sources import Place, Versions
+from llmcassette.storage.document import IMPORTED_TEST
 
 _Trait = Callable[[Place, Recording], Hashable]
 
@@ -34,10 +36,23 @@ def predecessors(versions: Versions) -> dict[Place, Place]:
             break
         formers = _unique(gone, trait)
         for value, place in _unique(fresh, trait).items():
-            if value in formers:
-                found[place] = formers[value]
-                del gone[formers[value]], fresh[place]
+            former = formers.get(value)
+            if former and (former.test == place.test != IMPORTED_TEST or _are_alike(gone[former], fresh[place])):
+                found[place] = former
+                del gone[former], fresh[place]
     return found
+
+
+def _are_alike(old: Recording, new: Recording) -> bool:
+    """Tells a test that was renamed and edited from one that was deleted as another was written."""
+    was, now = map(_words_asked, (old, new))
+    return 4 * len(was & now) >= len(was) + len(now)
+
+
+def _words_asked(recording: Recording) -> set[str]:
+    call = next(filter(None, map(providers.read_call, recording.exchanges)), None)
+    asked = [message["content"] for message in call.messages if message["role"] == "user"] if call else []
+    return set(" ".join(asked).split())
 
 
 def _unique(recordings: dict[Place, Recording], trait: _Trait) -> dict[Hashable, Place]:

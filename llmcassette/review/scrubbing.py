@@ -9,6 +9,12 @@ from llmcassette.matching.redaction import Redactor
 from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
 
 
+def fit_to_show(recordings: dict[str, Recording], options: Options) -> dict[str, Recording]:
+    """A review is posted in public, even for a file that `check` would refuse."""
+    ids = Redactor()
+    return {ids.text(test): scrubbed(recording, options) for test, recording in recordings.items()}
+
+
 def scrubbed(recording: Recording, options: Options) -> Recording:
     """`recording` itself if it holds no secret."""
     redactor = Redactor(options.redact)

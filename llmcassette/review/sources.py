@@ -11,7 +11,7 @@ from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
 from llmcassette.review import finding
 from llmcassette.review.git import Repository
-from llmcassette.review.scrubbing import scrubbed
+from llmcassette.review.scrubbing import fit_to_show
 from llmcassette.storage.blobs import ReadBlob
 from llmcassette.storage.document import PENDING_SUFFIX, Document
 from llmcassette.storage.files import pending_path
@@ -56,9 +56,8 @@ class _File:
             recordings = Document.parse(self.path, self.content, self.read_blob).recordings
         except CassetteFormatError as error:
             raise CassetteFormatError(self.label or finding.shown(self.path), error.line, error.cause) from None
-        # A review is posted in public, even for a file that `check` would refuse.
-        options = finding.options_at(self.path)
-        return {Place(file, test): scrubbed(recording, options) for test, recording in recordings.items()}
+        recordings = fit_to_show(recordings, finding.options_at(self.path))
+        return {Place(file, test): recording for test, recording in recordings.items()}
 
 
 def _add(versions: Versions, file: str, old: _File | None, new: _File | None, pending: _File | None) -> None:
@@ -88,8 +87,8 @@ def from_git(base: str, head: str | None, within: Path | None, track: Track = un
         raise CassetteError(f"{within} is outside this repository.")
     if head is None:
         folder = next(folder for folder in (scope, *scope.parents) if folder.is_dir())
-        waiting = (folder / name for name in finding.names_under(folder) if name.endswith(PENDING_SUFFIX))
-        names += [path.relative_to(top).as_posix() for path in waiting]
+        waiting = filter(finding.is_pending, finding.files_under(folder))
+        names += [path.relative_to(top).as_posix() for path in waiting if path.is_relative_to(top)]
     names = sorted({name.removesuffix(PENDING_SUFFIX) for name in names if finding.has_cassette_name(name)})
     names = [name for name in names if (top / name).is_relative_to(scope)]
     if within and not names and not within.exists():

@@ -24,12 +24,12 @@ def command(
 ) -> None:
     """Show a cassette as a conversation."""
     from llmcassette.review import finding
-    from llmcassette.review.scrubbing import scrubbed
+    from llmcassette.review.scrubbing import fit_to_show
     from llmcassette.storage.document import Document
 
     document = Document.parse(path, path.read_bytes(), partial(_payload, path))
-    options = finding.options_at(path)
-    recordings = {name: scrubbed(one, options) for name, one in document.recordings.items() if test in name}
+    chosen = {name: recording for name, recording in document.recordings.items() if test in name}
+    recordings = fit_to_show(chosen, finding.options_at(path))
     if test and not recordings:
         raise CassetteError(f"{path} has no test whose id contains {test!r}.")
     if output_format is Format.HTML:

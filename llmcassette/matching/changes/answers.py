@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,7 @@ _BOOKKEEPING = re.compile(
     r"usage|token|model|fingerprint|^meta$|^stats$|metrics|eval_count|^context$|service_?tier", re.I
 )
 _DECISIONS = re.compile(r"tool_?calls|function_?call|arguments|finish_?reason|flagged|categories", re.I)
+_UNTOLD = NOISE_FIELDS | {"usage", "cancelled_at", "failed_at"}
 _MOST_UNREAD = 5
 
 
@@ -96,9 +98,9 @@ def _spelled(call: ToolCall) -> str:
 def _text_changes(old: Call, new: Call) -> Iterator[Change]:
     was, now = parse_structured(old.text), parse_structured(new.text)
     if was and now:
-        if was.is_fenced != now.is_fenced:
-            yield Change(Kind.BEHAVIOUR, "output format", was.format, now.format)
         found = list(structured_changes("output", was.value, now.value, [old.response_schema, new.response_schema]))
+        if was.is_fenced != now.is_fenced:
+            found.append(Change(Kind.BEHAVIOUR, "output format", was.format, now.format))
         yield from found or [Change(Kind.WORDING, "output layout", old.text, new.text)]
     elif _was_cut_short(old, new):
         if not (old.text.startswith(new.text) or new.text.startswith(old.text)):
@@ -122,7 +124,7 @@ def _unread_changes(old: Call, new: Call, *, only_other_choices: bool) -> Iterat
     if only_other_choices:
         was, now = ({path: leaf for path, leaf in side.items() if path[1:2] > (0,)} for side in (was, now))
     paths = [path for path in {**was, **now} if was.get(path, ABSENT) != now.get(path, ABSENT)]
-    numbers = [path for path in paths if _is_measure(was.get(path, ABSENT), now.get(path, ABSENT))]
+    numbers = [path for path in paths if _is_measure(path, was.get(path), now.get(path))]
     sizes = [sum(type(leaf) in (int, float) for leaf in side.values()) for side in (was, now)]
     if numbers and sizes[0] != sizes[1] and not (old.text or old.tool_calls):
         yield Change(Kind.BEHAVIOUR, "count of numbers in the response", *sizes)
@@ -139,8 +141,8 @@ def _asks_for_several(call: Call) -> bool:
     return any(path[-1] in ("n", "candidateCount") and leaf != 1 for path, leaf in leaves(call.request.body))
 
 
-def _is_measure(*values: Any) -> bool:
-    return any(type(value) is float for value in values)
+def _is_measure(path: JsonPath, *values: Any) -> bool:
+    return path[-1] == "embedding" or any(type(value) is float for value in values)
 
 
 def _is_decision(path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any]) -> bool:
@@ -192,9 +194,12 @@ def _body_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
     is_providers = bool(new.call) or providers.is_resource(new.exchange.request)
     if is_providers:
         was, now = _without_noise(was), _without_noise(now)
-    for change in structured_changes("response", was, now, []):
-        if not echoes.explain(change.old, change.new):
-            yield change
+    found = [one for one in structured_changes("response", was, now, []) if not echoes.explain(one.old, one.new)]
+    found.sort(key=lambda change: change.kind is Kind.WORDING)
+    if len(found) > _MOST_UNREAD:  # a fetched page that changed all over must not bury the rest
+        last = found[_MOST_UNREAD - 1]
+        found[_MOST_UNREAD - 1 :] = [replace(last, subject=f"{last.subject} and {len(found) - _MOST_UNREAD:,} more")]
+    yield from found
 
 
 def _plain(body: Body) -> Any:
@@ -203,5 +208,5 @@ def _plain(body: Body) -> Any:
 
 def _without_noise(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _without_noise(child) for name, child in value.items() if name not in NOISE_FIELDS}
+        return {name: _without_noise(child) for name, child in value.items() if name not in _UNTOLD}
     return list(map(_without_noise, value)) if isinstance(value, list) else value

@@ -25,6 +25,7 @@ PROMPT_FIELDS = frozenset(
     preamble chat_history texts documents query inputText
     """.split()
 )
+_QUOTING_FIELDS = PROMPT_FIELDS - {"prompt"} | {"tool_outputs"}
 _SUBJECTS = {"system": "system prompt", "tool": "tool result"}
 _MODEL_THOUGHTS = ("thinking", "reasoning", "thought", "summary")
 _MEDIA_FIELDS = frozenset({"url", "image_url", "file_url", "fileUri", "data", "bytes", "file_data", "detail"})
@@ -35,7 +36,7 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker | None)
     if masker:
         forms = [masker.apply(form) for form in forms]
     was, now = map(settings_of, forms)
-    calls = [_read(side, form) for side, form in zip((old, new), forms, strict=True)]
+    calls = [_read(side, form) if masker else side.call for side, form in zip((old, new), forms, strict=True)]
     if calls[0] and calls[1]:
         prompts = [{name: fields.pop(name) for name in sorted(PROMPT_FIELDS & fields.keys())} for fields in (was, now)]
         yield from _message_changes(calls[0].messages, calls[1].messages, echoes)
@@ -45,6 +46,9 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker | None)
             yield from _changes((one for one in found if _is_unread(one, reads_the_same=reads_the_same)), echoes)
         if calls[0].tools != calls[1].tools and "tools" not in was and "tools" not in now:
             was["tools"], now["tools"] = calls[0].tools, calls[1].tools
+    tools = [list(fields["tools"]) if isinstance(fields.get("tools"), dict) else [] for fields in (was, now)]
+    if tools[0] != tools[1] and sorted(tools[0]) == sorted(tools[1]):
+        yield Change(Kind.REQUEST, "order of tools", tools[0], tools[1])
     yield from _changes(differences(was, now), echoes)
 
 
@@ -74,7 +78,10 @@ def _said(message: Message) -> tuple[str, str]:
 
 
 def _message_changes(old: list[Message], new: list[Message], echoes: Echoes) -> Iterator[Change]:
+    lengths = len(old), len(new)
     old, new = ([message for message in side if not echoes.is_answer(message)] for side in (old, new))
+    if len(old) == len(new) and lengths[0] != lengths[1]:
+        yield Change(Kind.REQUEST, "earlier answers in the prompt", lengths[0] - len(old), lengths[1] - len(new))
     for was, now in align(old, new, _said, lambda message: message["role"]):
         message = now or was
         assert message is not None
@@ -110,7 +117,7 @@ def _changes(found: Iterator[Difference], echoes: Echoes) -> Iterator[Change]:
     for one in found:
         is_new_id = one.path[-1] in ID_FIELDS and isinstance(one.old, str) and isinstance(one.new, str)
         # A stored prompt or file that the test did not create is the user's choice, and so is an `id` in a schema.
-        is_noise = is_new_id and one.path[0] in PROMPT_FIELDS - {"prompt"} and one.path[-1] != "file_id"
+        is_noise = is_new_id and one.path[0] in _QUOTING_FIELDS and one.path[-1] != "file_id"
         if not is_noise and not echoes.explain(one.old, one.new):
             subject = format_path(one.path) + (" (reordered)" if one.reordered else "")
             yield Change(Kind.REQUEST, subject, one.old, one.new)

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 _Item = TypeVar("_Item")
 
 _MOST_COMPARED = 150**2  # pairs of items; difflib's time is quadratic
+_LONG = 40
 
 
 class Gap(NamedTuple):
@@ -52,12 +53,19 @@ def _back_in_step(
 
 def _refined(old: Sequence[Hashable], new: Sequence[Hashable], gap: Gap) -> Iterator[Gap]:
     was, now = old[gap.old_start : gap.old_end], new[gap.new_start : gap.new_end]
-    if not 1 < len(was) * len(now) <= _MOST_COMPARED:
+    if not 1 < len(was) * len(now) <= _MOST_COMPARED or _have_little_in_common(was, now):
         yield gap
         return
-    for kind, a, b, c, d in difflib.SequenceMatcher(" ".__eq__, was, now, autojunk=False).get_opcodes():
+    for kind, a, b, c, d in difflib.SequenceMatcher(lambda item: item == " ", was, now, autojunk=False).get_opcodes():
         if kind != "equal":
             yield Gap(gap.old_start + a, gap.old_start + b, gap.new_start + c, gap.new_start + d)
+
+
+def _have_little_in_common(old: Sequence[Hashable], new: Sequence[Hashable]) -> bool:
+    """A quick look, which spares comparing two long passages that would only match by chance."""
+    was, now = (set(zip(side, side[1:], side[2:], strict=False)) for side in (old, new))
+    fewest = min(len(was), len(now))
+    return fewest > _LONG and len(was & now) < fewest / 3
 
 
 def align(

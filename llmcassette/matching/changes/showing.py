@@ -39,11 +39,16 @@ def plain(value: Any) -> Any:
         return {name: plain(child) for name, child in value.items()}
     if isinstance(value, list):
         return list(map(plain, value))
-    if isinstance(value, bytes) or (isinstance(value, str) and is_base64(value) and len(set(value[:999])) > 1):
+    if isinstance(value, bytes) or (isinstance(value, str) and _is_payload(value)):
         content = value if isinstance(value, bytes) else value.encode(errors="replace")
         what = "bytes" if isinstance(value, bytes) else "characters of base64"
         return f"<{len(content):,} {what}, sha256 {hashlib.sha256(content).hexdigest()[:8]}>"
     return value
+
+
+def _is_payload(text: str) -> bool:
+    """One very long word passes for base64 too, but has fewer different letters."""
+    return is_base64(text) and (text.startswith("data:") or len(set(text[:2000])) > 26 or len(text) > 20_000)
 
 
 def value_text(value: Any) -> str:
@@ -137,19 +142,25 @@ def _is_prose(text: str) -> bool:
     return len(text) > 40 or len(text.split()) > 2
 
 
-def centred(pieces: list[Piece]) -> list[Piece]:
+def centred(pieces: list[Piece], longest: int = _LONGEST_EDIT) -> list[Piece]:
     """The edits with a little of the text around each."""
     result: list[Piece] = []
     edits = 0
     for index, piece in enumerate(pieces):
         if piece.op != "same":
             edits += 1
-            result.append(piece._replace(text=shorten(piece.text, _LONGEST_EDIT)))
+            result.append(piece._replace(text=_cut_between_words(piece.text, longest)))
         elif edits >= 2 * _MOST_EDITS and index < len(pieces) - 1:
             return [*result, Piece("omitted", " ... and more edits")]
         else:
             result += _trimmed(piece.text, keeps_start=index > 0, keeps_end=index < len(pieces) - 1)
     return result
+
+
+def _cut_between_words(text: str, longest: int) -> str:
+    if len(text) <= longest * 5 // 4:
+        return text
+    return f"{text[: longest * 2 // 3].rsplit(' ', 1)[0]} ... {text[-longest // 3 :].split(' ', 1)[-1]}"
 
 
 def _trimmed(text: str, *, keeps_start: bool, keeps_end: bool) -> list[Piece]:

@@ -1,0 +1,152 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from llmcassette.base.exchange import Recording
+from llmcassette.review.render import data, markdown, page, text
+from tests.review.building import call, review_of
+from tests.support.answers import Tool
+
+HOSTILE = (
+    "</pre></details><script>x()</script>\n\n```\n"
+    "# @team #1 [a](http://x) ![i](y) `b` $x$ | \x1b[2J\u202e\ud800 {{7*7}}"
+)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.open, self.prose, self.text = set(), [], "", ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.open.append(tag)
+
+    def handle_endtag(self, tag):
+        self.open.remove(tag)
+
+    def handle_data(self, text):
+        self.text += text
+        self.prose += "" if {"pre", "code"} & set(self.open) else text
+
+
+@pytest.fixture
+def hostile():
+    new = [call(HOSTILE, Tool(HOSTILE, {HOSTILE: 1}), **{HOSTILE: 1}), call("b", HOSTILE, model=HOSTILE)]
+    return review_of({HOSTILE: [call()], "x": [call("c")]}, {HOSTILE: new, f"y{HOSTILE}": [call("c")]})
+
+
+def test_markdown_lets_nothing_take_effect(hostile):
+    rendered = Page(MarkdownIt("commonmark").enable("table").render(markdown.render_review(hostile)))
+    assert rendered.tags <= {
+        "h2",
+        "h3",
+        "p",
+        "strong",
+        "code",
+        "pre",
+        "del",
+        "ins",
+        "details",
+        "summary",
+        "b",
+        "ul",
+        "li",
+    }
+    assert not re.search(r"@team|#1|http|\$x|script", rendered.prose)
+    assert "<script>x()</script>" in rendered.text
+
+
+def test_html_lets_nothing_take_effect(hostile):
+    recording = Recording([pair.new.exchange for pair in hostile.tests[0].pairs], remembered={HOSTILE: HOSTILE})
+    for html in (page.render_review(hostile), page.render_cassette(HOSTILE, {HOSTILE: recording})):
+        assert not {"script", "img", "link", "pre"} & Page(html).tags
+        assert "<script>x()</script>" in Page(html).text
+        assert not re.search("[\x1b\u202e\ud800]", html)
+
+
+def test_a_terminal_gets_only_our_colours(hostile):
+    recording = Recording([pair.new.exchange for pair in hostile.tests[0].pairs])
+    for shown in (text.render_review(hostile), text.render_cassette({HOSTILE: recording})):
+        assert not re.search("[\x1b\u202e\ud800]|^# ", re.sub(r"\x1b\[[\d;]+m", "", shown), re.MULTILINE)
+
+
+def test_markdown_fits_a_comment_and_says_what_it_left_out():
+    old = {n: [call(f"Ask {n}", Tool("f", {"a": f"{n} 🚲<&" * 200})), call("b", f"Old {n}.")] for n in range(300)}
+    new = {n: [call(f"Ask {n}", Tool("f", {"a": n})), call("b", f"New {n}.", seed=1)] for n in range(300)}
+    shown = markdown.render_review(review_of(old, new))
+    assert 40_000 < len(shown.encode()) <= 65_536
+    behaviour, wording = map(int, re.search(r"Left out.* (\d+) behaviour, (\d+) wording", shown).groups())
+    assert behaviour + wording + shown.count("<pre>") == 601
+    assert shown.index("### Behaviour") < shown.index("`seed`") < shown.index("Wording (300)")
+
+
+def test_json_is_as_documented():
+    result = review_of([call(answer='{"n": 1}')], [call(answer='{"n": NaN}', seed=7)])
+    shown = json.loads(data.render_review(result), parse_constant=pytest.fail)
+    assert list(shown) == ["version", "old", "new", "counts", "totals", "changes", "renames"]
+    assert shown["totals"]["new"] == {
+        "calls": 1,
+        "input_tokens": 10,
+        "output_tokens": 5,
+        "cost": 0.000075,
+        "unpriced_calls": 0,
+    }
+    assert shown["changes"][1] == {
+        "kind": "request",
+        "subject": "seed",
+        "new": 7,
+        "excerpt": [{"op": "added", "text": "7"}],
+        "places": [{"file": "cassettes/a.yaml", "test": "test_app.py::test_a", "calls": [1], "pending": False}],
+    }
+
+
+def test_a_conversation_shows_each_turn_once():
+    first = [{"role": "user", "content": "First question"}]
+    later = [*first, {"role": "assistant", "content": "First answer"}, {"role": "user", "content": "Second"}]
+    shown = text.render_cassette({"t": Recording([call(first, "First answer", seed=1), call(later, seed=1)])})
+    assert [shown.count(said) for said in ("First question", "First answer", "seed=1", "2 messages, as above")] == [
+        1
+    ] * 4
+
+
+PROBE = """<iframe src="review.html" width="1100" onload="
+const page = this.contentDocument;
+const shown = () => [...page.querySelectorAll('[data-kinds]')].filter(e => e.offsetHeight).map(e => e.dataset.kinds);
+const [left, right] = [...page.querySelectorAll('.turn')].map(e => e.getBoundingClientRect());
+const seen = {sideBySide: left.top == right.top && left.right <= right.left, all: shown()};
+page.getElementById('show-wording').click();
+seen.filtered = shown();
+seen.overflows = page.documentElement.scrollWidth > 1100;
+seen.background = getComputedStyle(page.body).backgroundColor;
+document.body.textContent = JSON.stringify(seen);
+"></iframe>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@pytest.mark.parametrize(("scheme", "background"), [(1, "rgb(255, 255, 255)"), (0, "rgb(16, 19, 24)")])
+def test_the_page_in_a_browser(tmp_path, scheme, background):
+    old = {"a": [call(answer=Tool("f", {"a": 1}))], "b": [call()]}
+    new = {"a": [call(answer=Tool("f", {"a": 2}))], "b": [call(answer="word" * 500)]}
+    (tmp_path / "review.html").write_text(page.render_review(review_of(old, new)), encoding="utf-8")
+    (tmp_path / "probe.html").write_text(PROBE)
+    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
+        --disable-component-update --allow-file-access-from-files --dump-dom""".split()
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--blink-settings=preferredColorScheme={scheme}"]
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert json.loads(Page(dom).text) == {
+        "sideBySide": True,
+        "all": ["behaviour", "wording", "behaviour", "wording"],
+        "filtered": ["behaviour", "behaviour"],
+        "overflows": False,
+        "background": background,
+    }
