@@ -190,6 +190,12 @@ def test_a_stream_reads_as_its_text_and_is_small():
     assert len(content) < 0.1 * len(original.response)
 
 
+def test_booleans_as_other_tools_spell_them():
+    exchanges = [chat({"messages": [{"role": "a", "on": True, "off": False, "none": None}]})]
+    content = write(*exchanges).content.replace(b"true", b"True").replace(b"false", b"FALSE").replace(b"null", b"Null")
+    assert bodies(read(write(*exchanges), content)) == bodies(exchanges)
+
+
 def test_a_prompt_with_trailing_spaces_keeps_a_line_for_each_line():
     text = write(chat({"system": "First 🚲  \n  second\nthird"})).content.decode()
     assert re.search(r'system: "First 🚲  \\n\\\n +\\  second\\n\\\n +third"', text)

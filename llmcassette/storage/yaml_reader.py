@@ -13,9 +13,13 @@ from llmcassette.storage.limits import MAX_DEPTH, MAX_NODES, Damage
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 # Only what YAML 1.1 and 1.2 agree on is not text, so `no`, `1e3` and dates stay text whoever dropped their quotes.
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_WORDS = {
+    spelling: value
+    for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
+    for spelling in (word, word.title(), word.upper())
+}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,4000})(\.[0-9]+(?:[eE][-+][0-9]+)?)?")
-_MAY_NOT_BE_TEXT = frozenset([*"tfn~-0123456789", ""])
+_MAY_NOT_BE_TEXT = frozenset([*"tfnTFN~-0123456789", ""])
 
 
 def read_yaml(content: bytes) -> Any:
