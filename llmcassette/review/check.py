@@ -17,7 +17,7 @@ from llmcassette.matching.canonical import request_key
 from llmcassette.matching.redaction import Redactor
 from llmcassette.review import finding, payloads
 from llmcassette.review.scrubbing import scrubbed
-from llmcassette.storage.document import Document
+from llmcassette.storage.document import IMPORTED_TEST, Document
 from llmcassette.storage.files import update
 
 _ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{200,}")  # any key shape can occur in these by chance
@@ -53,7 +53,7 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
     options = finding.options_at(path)
     result.findings += _secrets(document, options)
     for test, recording in recordings.items():
-        name = Redactor().text(test)
+        name = "The imported recording" if test == IMPORTED_TEST else Redactor().text(test)
         result.findings += _keys(name, recording)
         result.findings += _aliases(name, recording, options)
         if max_age is not None and recording.exchanges:
