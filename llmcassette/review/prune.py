@@ -120,12 +120,13 @@ class _Judge:
         result: dict[str, Recording | None] = {}
         for test, recording in document.recordings.items():
             own = [block for block in blocks if block.test == test]
-            collected = self._by_file.get(root / test.partition("::")[0], {}).get(test)
+            maker = re.sub(r"#\w+$", "", test)  # a test's second block in one file has a suffix
+            collected = self._by_file.get(root / test.partition("::")[0], {}).get(maker)
             if test in borrowed or (collected and collected.outcome != "passed"):
                 continue
             if own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
                 result[test] = trimmed if trimmed.exchanges or trimmed.remembered else None
-            elif not own and not may_be_borrowed and (collected or self._is_gone(test, root)):
+            elif not own and not may_be_borrowed and (collected or self._is_gone(maker, root)):
                 result[test] = None
         return result
 
