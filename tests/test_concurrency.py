@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -72,4 +74,34 @@ async def test_a_task_that_outlives_its_replay_block_never_goes_live(server, asy
     block_ended.set()
     with pytest.warns(CassetteWarning, match="had ended"), pytest.raises(openai.BadRequestError, match="had ended"):
         await task
+    assert not server.requests
+
+
+@pytest.mark.parametrize("in_pool", [False, True])
+def test_nor_does_a_thread_but_its_pool_is_free_afterwards(in_pool, server, http, replay):
+    started, block_ended, statuses = threading.Event(), threading.Event(), []
+
+    def straggler():
+        started.set()
+        block_ended.wait()
+        statuses.append(http.get("/late").status_code)
+
+    with ThreadPoolExecutor(1) as pool, pytest.warns(CassetteWarning, match="had ended"):
+        with replay():
+            thread = threading.Thread(target=straggler)
+            wait = pool.submit(straggler).result if in_pool else thread.start() or thread.join
+            started.wait()
+        block_ended.set()
+        wait()
+        assert (statuses, server.requests) == ([400], [])
+        assert pool.submit(http.get, "/later").result().is_success
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_child_does_not_pay_for_what_nobody_would_record(server, http, record):
+    with record():
+        if not (child := os.fork()):
+            os._exit("forked process" in http.get("/x").text)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     assert not server.requests

@@ -265,3 +265,36 @@ def test_the_guards_explain_a_miss(gpt, record, replay):
         ask(gpt, "Now: 2020-01-01")
     with pytest.raises(CassetteMiss, match=r"holds the current time(?s:.*)is an alias"), replay():
         ask(gpt, f"Now: {date.today()}", model="gpt-4o")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%y%m%d_%H%M%S",
+        "%Y%m%d%H",
+        "%d / %m / %Y",
+        r"%m\/%d\/%Y",
+        "%m%%2F%d%%2F%Y",
+        "%d\xa0%B\xa0%Y",
+        "Today is %B %d.",
+        "Date: %d %b",
+        "The time is %H:%M.",
+        "It's %I:%M %p",
+    ],
+)
+def test_more_spellings(form):
+    now = MOMENTS[0]
+    assert leak(now.strftime(form), now)
+    assert not leak(now.strftime(form), now + timedelta(days=3, hours=1))
+
+
+def test_an_epoch_inside_a_name():
+    now = MOMENTS[0]
+    assert leak(f"file.{now.timestamp():.0f}.log", now) and leak(f"ts{now.timestamp():.0f}", now)
+
+
+def test_what_is_worked_out_from_a_remembered_value_and_an_old_log_are_no_leaks():
+    now = datetime(2031, 3, 4, 13, 20, 30, 123456, UTC)
+    assert not leak(f"By {now.date() + timedelta(days=1)}", now, supplied=[now.date()])
+    assert not leak(f"Since {now - timedelta(seconds=10)}", now, supplied=[now])
+    assert not leak("\n".join(f"[13:20:{second:02}] ok" for second in range(0, 60, 5)), now)

@@ -239,3 +239,22 @@ def test_warns_when_a_mask_makes_concurrent_requests_alike(gpt, record):
     with pytest.warns(CassetteWarning, match="in flight together"), record(mask=[r"re:run-\d+"]):
         streams = [gpt.chat.completions.create(model=GPT, messages=user(f"run-{n}"), stream=True) for n in (1, 2)]
         assert [len(list(one)) for one in streams] == [4, 4]
+
+
+def test_a_masked_match_does_not_cost_a_later_request_its_exact_one(gpt, record, replay):
+    with record():
+        ask(gpt, "run-1"), ask(gpt, "run-2")
+    with replay(mask=[r"re:run-\d"]):
+        assert [ask(gpt, f"run-{n}") for n in (9, 1, 2)] == ["Answer 1.", "Answer 1.", "Answer 2."]
+
+
+def test_a_phone_number_or_a_seed_is_not_a_timestamp(gpt, record, replay):
+    with record():
+        ask(gpt, "Call 2125551234", seed=1600000000)
+    for text, seed in (("Call 3105559876", 1600000000), ("Call 2125551234", 1600000001)):
+        with pytest.raises(CassetteMiss), replay(mask="timestamp"):
+            ask(gpt, text, seed=seed)
+
+
+def test_a_model_that_the_path_picks_counts():
+    assert len({key(url=f"https://a.example/models/{name}/v1/chat/completions") for name in ("a/8B", "b/8B")}) == 2

@@ -98,3 +98,11 @@ def test_a_miss_points_to_a_failed_recording(gpt, record, replay):
         raise ZeroDivisionError
     with pytest.raises(CassetteMiss, match="llmcassette accept"), replay():
         ask(gpt)
+
+
+def test_another_azure_deployment(http, record, replay):
+    body = {"model": "gpt-4o", "messages": []}
+    with record():
+        http.post("/openai/deployments/blue/chat/completions", json=body)
+    with pytest.raises(CassetteMiss, match=r"\[-blue-\]\{\+green\+\}"), replay():
+        http.post("/openai/deployments/green/chat/completions", json=body)

@@ -1,5 +1,6 @@
 """Options, modes and arguments that are wrong get one clear error."""
 
+import contextlib
 import re
 
 import pytest
@@ -84,3 +85,14 @@ def test_loading_what_is_not_a_file(tmp_path):
         load(tmp_path / "none.yaml")
     with pytest.raises(CassetteError, match="Cannot read"):
         load(tmp_path)
+
+
+def test_work_that_would_run_after_the_block_is_refused(replay):
+    async def coroutine(): ...
+
+    def generator():
+        yield
+
+    for lazy in (lambda: coroutine(), lambda: generator(), contextlib.contextmanager(generator)):
+        with pytest.raises(CassetteConfigError, match="after its cassette has closed"):
+            replay()(lazy)()

@@ -437,3 +437,85 @@ def test_httpx_may_be_httpx2(server, tmp_path):
         "print(len(load('job.yaml').calls))\n"
     )
     assert subprocess.run([sys.executable, script], capture_output=True, text=True).stdout == "1\n"
+
+
+def test_fixtures_class_hooks_and_tests_on_one_file_keep_their_own(project, server):
+    project.makepyfile(
+        test_a="""
+        import unittest, pytest
+        from app import ask
+        from llmcassette import llm_cassette
+
+        @pytest.fixture
+        @llm_cassette("a.yaml")
+        def returned():
+            return ask("returned")
+
+        @pytest.fixture
+        @llm_cassette("a.yaml")
+        def yielded():
+            yield ask("yielded")
+
+        @llm_cassette("a.yaml")
+        def test_a(returned, yielded):
+            ask("body")
+
+        @llm_cassette("a.yaml")
+        class TestPlain:
+            @classmethod
+            def setup_class(cls):
+                ask("plain")
+
+            def test_b(self): ...
+
+        @llm_cassette("a.yaml")
+        class TestUnit(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls):
+                ask("unit")
+
+            def test_c(self): ...
+        """
+    )
+    record_then_replay(project, server, 3)
+    assert recorded(project.path / "cassettes/a.yaml") == {
+        "TestPlain::setup_class": ["plain"],
+        "TestUnit::setUpClass": ["unit"],
+        "test_a": ["yielded"],
+        "test_a#2": ["body"],
+        "test_a#returned": ["returned"],
+    }
+
+
+def test_an_error_in_teardown_keeps_the_old_cassette_and_a_key_in_an_id_stays_off_the_disk(project):
+    project.makepyfile(
+        test_a="""
+        import pytest
+        from app import ask
+
+        @pytest.fixture
+        def checked():
+            yield
+            assert False
+
+        @pytest.mark.llm_cassette
+        @pytest.mark.parametrize("key", ["sk-" + "Ab12" * 8])
+        def test_a(checked, key):
+            ask()
+        """
+    )
+    project.run_tests("--llm-mode=record").assert_outcomes(passed=1, errors=1)
+    (name,) = cassettes(project)
+    assert name.endswith(".new")
+    assert "Ab12" not in name + (project.path / "cassettes" / name).read_text()
+
+
+def test_a_renamed_test_borrows_from_the_nearest_name(project):
+    source = "import pytest, app\npytestmark = pytest.mark.llm_cassette('a')\n" + "".join(
+        f"def test_{name}(): assert app.ask() == 'Answer {number}.'\n"
+        for number, name in enumerate(("apple", "berry"), 1)
+    )
+    project.makepyfile(test_a=source)
+    project.run_tests("--llm-mode=record")
+    project.makepyfile(test_a=source.replace("berry", "berry_pie"))
+    project.run_tests().assert_outcomes(passed=2)

@@ -289,3 +289,20 @@ def test_a_link_and_permissions_survive(gpt, record, path, tmp_path):
     with record():
         ask(gpt)
     assert (path.is_symlink(), target.stat().st_mode & 0o777, texts(target)) == (True, 0o640, ["Answer 2."])
+
+
+def test_a_failed_run_does_not_replace_one_that_got_further(gpt, record, path):
+    for prompts in ("abc", "a"):
+        with pytest.raises(ZeroDivisionError), record():
+            for prompt in prompts:
+                ask(gpt, prompt)
+            raise ZeroDivisionError
+    assert len(texts(pending_path(path))) == 3
+
+
+def test_editing_a_call_does_not_edit_the_recording(gpt, record, replay):
+    for block in (record, replay):
+        with block() as cassette:
+            ask(gpt)
+            cassette.calls[0].request.body["messages"].clear()
+    assert cassette.calls[0].text == "Answer 1."

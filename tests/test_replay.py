@@ -335,3 +335,10 @@ def test_replay_needs_no_key_and_a_placeholder_never_goes_live(server, gpt, reco
     with pytest.raises(openai.BadRequestError, match="placeholder"):
         ask(cached)
     assert len(server.requests) == 1
+
+
+def test_json_under_another_charset(server, http, record, replay):
+    server.script(Reply({"a": "é"}, headers={"content-type": "application/json; charset=iso-8859-1"}))
+    for block in (record, replay):
+        with block():
+            assert json.loads(http.get("/x").text) == {"a": "é"}

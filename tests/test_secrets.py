@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from llmcassette import CassetteMiss, load
+from llmcassette import CassetteMiss, CassetteWarning, load
 from llmcassette.base import aws_frames
 from tests.support import answers
 from tests.support.answers import Tool
@@ -239,3 +239,75 @@ def test_credentials_in_xml_and_in_a_compressed_request(server, http, record, re
             assert http.post("/sts", content=content, headers={"content-encoding": "gzip"}).is_success
     assert "api_key: __REDACTED_1__" in on_disk().replace('"', "")
     assert OTHER_KEY not in on_disk()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
+        {"tools": [{"type": "mcp", "server_url": f"https://mcp.example/sse?api_key={KEY}"}]},
+        {"tools": [{"type": "mcp", "headers": {"X-Goog-Api-Key": KEY}}]},
+        {"tools": [{"type": "mcp", "headers": {"Authorization": f"Bearer {KEY}"}}]},
+        {"metadata": {"api_key": KEY}},
+        {"aws_secret_access_key": KEY},
+        {"note": f"Connect to postgres://app:{KEY}@db/shop"},
+    ],
+    ids=lambda body: json.dumps(body)[2:60].replace(KEY[:6], ""),
+)
+def test_a_credential_inside_a_model_call(body, gpt, record, replay, on_disk):
+    with record():
+        ask(gpt, extra_body=body)
+    assert KEY not in on_disk()
+    with replay():
+        assert ask(gpt, extra_body=json.loads(json.dumps(body).replace(KEY, OTHER_KEY))) == "Answer 1."
+
+
+def test_other_places_for_a_credential(server, http, record, on_disk):
+    server.script(
+        Reply(json.dumps({"accessToken": OTHER_KEY}).encode(), headers={"content-type": "text/plain"}),
+        Reply(b"Not correcthorse!"),
+    )
+    with record(redact=[r"4111\d{12}"]):
+        http.post("/token", data={"grant_type": "authorization_code", "code": "one-time"})
+        http.post("/pay", params={"api_token": KEY}, auth=("me", "correcthorse"), json={"card": 4111111111111111})
+    assert not [secret for secret in (KEY, OTHER_KEY, "one-time", "correcthorse", "4111111") if secret in on_disk()]
+
+
+def test_ordinary_data_under_a_suggestive_name_is_kept(server, gpt, http, record, path):
+    name = "reports/2024/q1-summary.pdf"
+    server.script(
+        Reply({"key": name, "assertion": "The sky is blue", "authorization": "approved", "token": "0x" + "6B17" * 10})
+    )
+    with record():
+        http.get("/object", params={"key": name}, headers={"x-portkey-trace-id": "order-12345"})
+        ask(
+            gpt.with_options(api_key="llama3.1"),
+            "order-12345 https://news.example/sk-hynix-q3-2024-earnings-report",
+            model="llama3.1:8b",
+        )
+    assert "REDACTED" not in path.read_text()
+
+
+def test_warns_of_requests_that_differ_only_in_a_secret(http, record):
+    with pytest.warns(CassetteWarning, match="differ only in a secret"), record():
+        for password in ("right", "wrong"):
+            http.post("/login", json={"password": password})
+
+
+@pytest.mark.filterwarnings("ignore:This block dropped")
+def test_the_same_answers_do_not_keep_a_secret_in_the_file(server, gpt, record, on_disk):
+    for patterns in ([], [r"ACME-\d+"]):
+        server.say("Same.")
+        with record(redact=patterns):
+            ask(gpt, user="ACME-777")
+    assert "ACME-777" not in on_disk()
+
+
+def test_a_credential_that_only_a_later_request_carries_causes_no_miss(gpt, record, replay, on_disk):
+    for block in (record, replay):
+        with block():
+            assert ask(gpt, f"Config: {KEY}") == "Answer 1."
+            ask(gpt.with_options(api_key=KEY))
+    assert KEY not in on_disk()
+    with pytest.raises(CassetteMiss), replay():
+        ask(gpt, "Config: none-of-your-business")

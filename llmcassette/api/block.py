@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from llmcassette import transports
-from llmcassette.api import naming, open_blocks, placeholders, running
+from llmcassette.api import naming, open_blocks, placeholders, running, stragglers
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
@@ -20,8 +20,10 @@ from llmcassette.recorder.setting import Setting
 
 
 class Block:
-    def __init__(self, spec: Spec, owner: Owner) -> None:
+    def __init__(self, spec: Spec, owner: Owner, part: str = "") -> None:
+        """`part` keeps this block's recording apart from the owner's others in the same file."""
         self._spec = spec
+        self._part = part
         self._run = running.run
         self._root = naming.root_of(spec.file)
         self._options = project_options(self._root).overridden_by(spec.options)
@@ -34,6 +36,7 @@ class Block:
         transports.install(open_blocks.find_handler)
         variables = [*placeholders.PROVIDER_VARIABLES, *((name,) for name in self._options.placeholder_env)]
         self._placeholders = placeholders.fill(variables) if self.mode is Mode.REPLAY else []
+        self._busy_before = stragglers.busy_threads() if self.mode is Mode.REPLAY else None
         self.is_open = True
         self.parent: Block | None = open_blocks.push(self)
 
@@ -41,6 +44,12 @@ class Block:
         run = self._run
         command = partial(self._record_command, owner)
         test = naming.test_id(owner)
+        # Blocks that are open together would each replace what the other recorded.
+        rivals = sum(
+            other.setting.path == self.cassette.path and other.setting.mode is self.mode for other in owner.recorders
+        )
+        if self._part or rivals:
+            test += f"#{self._part or rivals + 1}"
         setting = Setting(
             self.cassette.path,
             self._root,
@@ -79,12 +88,19 @@ class Block:
     def _remember(self, name: str, make: Callable[[], Any]) -> Any:
         return self.recorder().remember(name, make)
 
+    def leave(self) -> None:
+        """Stop intercepting. `close` may follow later, once it is known how the test ended."""
+        if self.is_open:
+            self.is_open = False
+            open_blocks.pop(self)
+            placeholders.release(self._placeholders)
+            if self._busy_before is not None:
+                stragglers.note(self, self._busy_before)
+
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""
         __tracebackhide__ = True
-        self.is_open = False
-        open_blocks.pop(self)
-        placeholders.release(self._placeholders)
+        self.leave()
         try:
             for test in self._recorders.keys() - {self.owner}:
                 self._finish(test, error)

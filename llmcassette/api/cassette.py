@@ -1,5 +1,6 @@
 """What a `with llm_cassette(...)` block yields, and what `load` returns."""
 
+import copy
 import os
 import sys
 from collections.abc import Callable
@@ -38,7 +39,10 @@ class Cassette:
     def calls(self) -> list[Call]:
         """The model calls that the block has made so far, in order; after `load`, the stored ones."""
         exchanges = self._exchanges()
-        self._read = {one: self._read[one] if one in self._read else providers.read_call(one) for one in exchanges}
+        # Copies, so that nothing a caller does to a call can reach the recording.
+        self._read = {
+            one: self._read[one] if one in self._read else providers.read_call(copy.deepcopy(one)) for one in exchanges
+        }
         return [call for exchange in exchanges if (call := self._read[exchange])]
 
     def remember(self, name: str, make: Callable[[], _Value]) -> _Value:
@@ -65,7 +69,6 @@ def load(path: str | os.PathLike[str]) -> Cassette:
     document = read_document(file)
     if document is None:
         raise CassetteError(f"The cassette {file} does not exist.")
-    # Unpacked afresh, so that nothing a caller does to these can reach a replay.
     recordings = [recording for test in document.tests if (recording := document.recording(test))]
     exchanges = [exchange for recording in recordings for exchange in recording.exchanges]
     stored = {name: value for recording in reversed(recordings) for name, value in recording.remembered.items()}

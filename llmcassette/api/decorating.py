@@ -4,8 +4,8 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from functools import wraps
-from types import TracebackType
-from typing import Any
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
+from typing import Any, Self
 
 from llmcassette.api import naming, running
 from llmcassette.api.block import Block
@@ -15,6 +15,7 @@ from llmcassette.base.errors import CassetteConfigError
 
 # What a wrapper wraps, with itself, since `functools.wraps` copies attributes to other decorators' wrappers too.
 _WRAPS_ATTRIBUTE = "__llm_cassette_wraps__"
+_CLASS_HOOKS = ("setUpClass", "tearDownClass", "setup_class", "teardown_class")
 _CASE_ATTRIBUTE = "_llm_cassette_owner"
 
 
@@ -60,8 +61,8 @@ def _wrap(function: Callable[..., Any], spec: Spec) -> Callable[..., Any]:
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        with _Call(spec, function, args):
-            return function(*args, **kwargs)
+        with _Call(spec, function, args) as call:
+            return call.finished(function(*args, **kwargs))
 
     kinds: list[tuple[Any, Callable[..., Any]]] = [
         (inspect.isasyncgenfunction, async_generator),
@@ -79,12 +80,30 @@ class _Call:
     def __init__(self, spec: Spec, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         __tracebackhide__ = True
         owner = running.run.owner or getattr(arguments[0] if arguments else None, _CASE_ATTRIBUTE, None)
+        if function.__name__ in _CLASS_HOOKS:
+            owner = None
         self._owner = owner if isinstance(owner, running.Owner) else naming.owner_of_function(function, arguments)
         is_joining = self._owner.covered is inspect.unwrap(function)
-        self._block = None if is_joining else Block(spec, self._owner)
+        # A fixture that returns has closed its block before the test opens one on the same file.
+        spans_test = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        self._block = None if is_joining else Block(spec, self._owner, "" if spans_test else self._owner.fixture)
+        self._name = function.__qualname__
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> Self:
+        return self
+
+    def finished(self, result: Any) -> Any:
+        """Refuses a result that is work still to be done, since that would be done after the block."""
+        __tracebackhide__ = True
+        is_lazy = isinstance(result, CoroutineType | GeneratorType | AsyncGeneratorType)
+        if self._block and (is_lazy or type(result).__module__ == "contextlib"):
+            if isinstance(result, CoroutineType):
+                result.close()
+            raise CassetteConfigError(
+                f"{self._name} returned a {type(result).__name__.strip('_')}, which would run after its cassette "
+                "has closed. Put @llm_cassette below the other decorators, on the function that does the work."
+            )
+        return result
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         __tracebackhide__ = True
@@ -101,6 +120,10 @@ class _Call:
 def _decorate_class(cls: type, spec: Spec) -> type:
     inherited = getattr(cls, SPEC_ATTRIBUTE, None)
     setattr(cls, SPEC_ATTRIBUTE, inherited.overridden_by(spec) if inherited else spec)
+    for name in _CLASS_HOOKS:
+        hook = inspect.getattr_static(cls, name, None)
+        if hook and not getattr(hook, "__module__", "").startswith("unittest"):
+            setattr(cls, name, _class_hook(getattr(hook, "__func__", hook), getattr(cls, SPEC_ATTRIBUTE)))
     if hasattr(cls, "addCleanup"):
         if not inherited:
             _cover_unittest_cases(cls)
@@ -111,6 +134,18 @@ def _decorate_class(cls: type, spec: Spec) -> type:
         if name.startswith("test") and inspect.isfunction(getattr(method, "__func__", method)):
             setattr(cls, name, decorate(method, getattr(cls, SPEC_ATTRIBUTE), for_class=True))
     return cls
+
+
+def _class_hook(function: Callable[..., Any], spec: Spec) -> Any:
+    function = getattr(function, _WRAPS_ATTRIBUTE, (None, function))[1]  # a base class may have been decorated too
+    wrapped = _wrap(function, spec)
+
+    @wraps(wrapped)
+    def hook(cls: type) -> None:  # pytest counts the parameters, so these cannot be `*args`
+        __tracebackhide__ = True
+        wrapped(*[cls][: function.__code__.co_argcount])
+
+    return classmethod(hook)
 
 
 def _cover_unittest_cases(cls: Any) -> None:

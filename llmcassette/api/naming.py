@@ -13,8 +13,10 @@ from types import FrameType
 from typing import Any
 
 from llmcassette.api.running import Owner
+from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
+from llmcassette.matching.scrubber import Scrubber
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
@@ -94,16 +96,24 @@ def _file_id(file: Path) -> str:
 
 def test_id(owner: Owner) -> str:
     """The same on every machine, and from whichever folder the tests are run."""
-    name = f"{_file_id(owner.file)}::{owner.name}"
+    name = f"{_file_id(owner.file)}::{_without_secrets(owner.name)}"
     if len(name) <= 300 and name.isprintable():
         return name
     return f"{printable(name[:140])}...{_digest(name)}"  # a key in the file has to be short
 
 
+def _without_secrets(name: str) -> str:
+    """A parametrized case may be named after an API key."""
+    function, bracket, case = name.partition("[")
+    if len(case) < 20 or (redacted := Scrubber(DEFAULT_OPTIONS).redactor.text(case)) == case:
+        return name
+    return f"{function}{bracket}{_digest(case)}-{redacted}"
+
+
 def cassette_path(name: str | None, folder: Path, owner: Owner) -> Path:
     if name is None:
         module = _file_id(owner.file).removesuffix(".py")
-        ours = folder.joinpath(*map(_legal, module.split("/")), _legal(owner.name) + ".yaml")
+        ours = folder.joinpath(*map(_legal, module.split("/")), _legal(_without_secrets(owner.name)) + ".yaml")
         return ours if os.path.exists(ours) or not os.path.exists(theirs := _pytest_recording_path(owner)) else theirs
     return folder / (name if name.lower().endswith(_SUFFIXES) else name + ".yaml")
 

@@ -7,6 +7,7 @@ import warnings
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from llmcassette.api import stragglers
 from llmcassette.base.errors import CassetteError, CassetteMiss, CassetteWarning
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
@@ -76,6 +77,8 @@ def find_handler() -> Handler | None:
     blocks = current_blocks()
     if len(blocks) > 1:
         return _Barred(blocks, _ambiguous(blocks))
+    if not blocks:
+        started_in = started_in or stragglers.outlived_block()
     if started_in and not started_in.mode.sends and (not blocks or blocks[0].mode.sends):
         return _Barred([started_in], _outlived(started_in))
     return blocks[0].recorder() if blocks else None
@@ -91,8 +94,8 @@ def _ambiguous(blocks: list[Block]) -> CassetteError:
 
 def _outlived(block: Block) -> CassetteMiss:
     return CassetteMiss(
-        f"A task made a request after the block of {printable(block.cassette.path.name)} that started it had ended, "
-        "so nothing was sent. Await or cancel the task inside the block."
+        f"A task or thread made a request after the block of {printable(block.cassette.path.name)} that started it "
+        "had ended, so nothing was sent. Wait for it inside the block."
     )
 
 

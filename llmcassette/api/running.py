@@ -28,8 +28,10 @@ class Owner:
         self.failure: str | None = None  # a fixture's block is not shown the test's exception, so it looks here
         self.has_failed: Callable[[], bool] = lambda: False  # for failures that unittest catches before we see them
         self.covered: object = None  # the test's function, if the runner has opened its cassette already
+        self.fixture = ""  # the function-scoped one that is being set up
         self.recorders: list[Recorder] = []  # those still open
         self.at_end: list[Callable[[], None]] = []
+        self.after_teardown: list[Callable[[], None]] = []
 
     def unraised_problem(self) -> CassetteError | None:
         problems = [recorder.unraised_problem() for recorder in self.recorders]

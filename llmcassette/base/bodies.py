@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
 from typing import Any
@@ -62,7 +63,7 @@ def decode_response_body(content_type: str, content: bytes) -> Body:
     return (framing and Stream.split(framing, content)) or _text_or_bytes(content)
 
 
-def encode_body(body: Body) -> list[bytes]:
+def encode_body(body: Body, content_type: str = "") -> list[bytes]:
     """A response body as the chunks to replay: one for each event of a stream."""
     if body is None:
         return []
@@ -72,10 +73,10 @@ def encode_body(body: Body) -> list[bytes]:
         return [body]
     if isinstance(body, str):
         return [body.encode("utf-8", "backslashreplace")]
-    try:
-        return [pydantic_core.to_json(body)]
-    except ValueError:  # a lone surrogate, which has to be an escape again
-        return [json.dumps(body).encode()]
+    if "charset" not in content_type or "utf-8" in content_type.lower():
+        with suppress(ValueError):  # a lone surrogate has to be an escape again
+            return [pydantic_core.to_json(body)]
+    return [json.dumps(body).encode()]
 
 
 def _declared_framing(media_type: str) -> Framing | None:

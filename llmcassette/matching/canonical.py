@@ -30,6 +30,8 @@ ANSWER_HEADERS = frozenset(
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
 _ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
+# Servers that host many models may pick one by the path, whatever the body says.
+_DEPLOYMENT = re.compile(r"/(?:models?|[\w-]*endpoints)/(.+?)(?:/openai)?(?:/v\d\w*)?/(?:chat/completions|\w+)$")
 _HUGE_TEXT = 2**18
 
 
@@ -57,6 +59,8 @@ def canonical(request: Request) -> Canonical:
         target |= {"method": request.method, "url": f"{place}{path or '/'}"}
         return Canonical(target, _Normalizer().walk(request.body, is_users=True))
     target |= {"operation": route.operation, "model": route.key_model}
+    if not route.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
+        target["deployment"] = unquote(deployment[1])
     if request.headers:
         target["headers"] = {name: _header_value(name, value) for name, value in request.headers.items()}
     body = request.body

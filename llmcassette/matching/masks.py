@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
 from llmcassette.matching.canonical import Canonical
@@ -17,6 +18,7 @@ UUID = re.compile(
     re.IGNORECASE,
 )
 
+_EARLIEST_EPOCH = 1_420_070_400  # 2015
 _SLASH = r"(?:/|\\+)"
 _TEMP_ROOTS = [
     r"(?:/private)?/var/folders/[^/\s]+/[^/\s]+/T",
@@ -43,7 +45,13 @@ def _temp_paths(text: str) -> Iterator[Span]:
 
 
 def _timestamps(text: str) -> Iterator[Span]:
-    return ((reading.start, reading.end, "<timestamp>") for reading in find_readings(text, 2000))
+    readings = find_readings(text, 2000)
+    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or _is_recent(one.epoch))
+
+
+def _is_recent(epoch: float | None) -> bool:
+    """Most ten-digit numbers are not times but phone numbers, seeds or ids."""
+    return epoch is not None and _EARLIEST_EPOCH <= epoch <= real_time() + 366 * 86400
 
 
 def _matches_of(pattern: re.Pattern[str], label: str) -> Spans:
@@ -88,7 +96,9 @@ class Masker:
     def _mask(self, value: Any, hidden: list[str]) -> Any:
         if isinstance(value, dict):
             # A snapshot's date is not a timestamp, and masking it would let one model answer for another.
-            return {name: child if name == "model" else self._mask(child, hidden) for name, child in value.items()}
+            return {
+                name: child if name in ("model", "seed") else self._mask(child, hidden) for name, child in value.items()
+            }
         if isinstance(value, list):
             return [self._mask(item, hidden) for item in value]
         if isinstance(value, str) and not is_base64(value):
@@ -97,7 +107,7 @@ class Masker:
             text, parts = self._done[value]
             hidden += parts
             return text
-        return "<timestamp>" if self._masks_numbers and epoch_seconds(value) else value
+        return "<timestamp>" if self._masks_numbers and _is_recent(epoch_seconds(value)) else value
 
     def _mask_text(self, text: str) -> tuple[str, list[str]]:
         hidden = []

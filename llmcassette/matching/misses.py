@@ -15,6 +15,7 @@ from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.differences import ABSENT, Difference, describe, differences, shorten
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.secrets import MARKER, MARKER_PREFIX, looks_random
 
 _MOST_DIFFERENCES = 6
 _SIDE_DOWNLOAD = re.compile(
@@ -78,7 +79,7 @@ def _flat(form: Canonical) -> dict[str, Any]:
     body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
     target = {name: dict(value) if name == "query" else value for name, value in form.target.items()}
     # Parentheses keep the request's address apart from fields of the same name.
-    return {name if name == "model" else f"({name})": value for name, value in target.items()} | body
+    return body | {name if name == "model" else f"({name})": value for name, value in target.items()}
 
 
 def compare(form: Canonical, candidate: Candidate) -> tuple[list[str], list[str]]:
@@ -117,6 +118,17 @@ def _same_words_reordered(old: Any, new: Any) -> bool:
         return False
     old_words, new_words = re.findall(r"\w+", old), re.findall(r"\w+", new)
     return old_words != new_words and sorted(old_words) == sorted(new_words)
+
+
+def hidden_secrets(form: Canonical, recorded: Canonical) -> list[str]:
+    """The random-looking words of a request that stand just where a recording has its markers."""
+    found: list[str] = []
+    for one in differences(_flat(recorded), _flat(form)):
+        if isinstance(one.old, str) and isinstance(one.new, str) and MARKER_PREFIX in one.old:
+            pattern = r"([\w.~+/=-]{16,})".join(map(re.escape, MARKER.split(one.old)[::2]))
+            if words := re.fullmatch(pattern, one.new):
+                found += filter(looks_random, words.groups())
+    return found
 
 
 def side_call_advice(request: Request) -> list[str]:

@@ -18,8 +18,9 @@ _YEAR = r"(?:19|20)\d\d"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _MONTH_NUMBER = r"(?:1[0-2]|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
-_GAP = r"(?:,? {1,2}|\. |[-/._,:|\\])"
+_GAP = r"(?: [-/.] |,?[ \xa0\u202f]{1,2}|\. |\\/|%2F|%20|[-/._,:|\\\u2010-\u2013])"
 _ZONE = r"(?: ?(?:Z|(?-i:[A-Z]{2,4}T|UTC))(?![a-z]))?(?: ?[+-]\d\d:?\d\d(?!\d))?"
+_SAYS_NOW = r"(?P<cue>\b(?:today|date|time|now|currently|it)(?: is(?: now)?|'s|:)? )"
 
 # Every pattern names its parts alike; `a` and `b` are a day and a month in either order.
 _DATE_SPELLINGS = [
@@ -33,11 +34,17 @@ _DATE_SPELLINGS = [
     rf"(?P<name>{_MONTH}) {{1,2}}(?P<d>{_DAY}) (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d){_ZONE} (?P<y>{_YEAR})(?!\d)",
     rf"(?P<d>{_DAY}){_NTH}\.?(?: day)?(?: of)?{_GAP}?(?P<name>{_MONTH}){_GAP}?(?P<y>{_YEAR}|\d\d(?!:))(?!\d)",
     rf"(?P<name>{_MONTH}){_GAP}?(?:the )?(?P<d>{_DAY}){_NTH}{_GAP}(?P<y>{_YEAR}|'\d\d)(?!\d)",
-    rf"(?<!\d\.)(?P<y>{_YEAR})(?P<m>0[1-9]|1[0-2])(?P<d>[0-3]\d)(?:[T_-]?(?P<H>[0-2]\d)(?P<M>[0-5]\d)(?:(?P<S>[0-5]\d)(?:[._-]?(?P<f>\d{{3}}|\d{{6}}))?)?Z?)?(?!\d)",
+    rf"(?<!\d\.)(?P<y>{_YEAR})(?P<m>0[1-9]|1[0-2])(?P<d>[0-3]\d)(?:[T_-]?(?P<H>[0-2]\d)"
+    r"(?:(?P<M>[0-5]\d)(?:(?P<S>[0-5]\d)(?:[._-]?(?P<f>\d{3}|\d{6}))?)?)?Z?)?(?!\d)",
+    r"(?<!\d\.)(?P<y>\d\d)(?P<m>0[1-9]|1[0-2])(?P<d>[0-3]\d)[T_-](?P<H>[0-2]\d)(?P<M>[0-5]\d)(?P<S>[0-5]\d)?(?!\d)",
     rf"(?<!\d\.)(?P<a>[0-3]\d)(?P<b>[0-3]\d)(?P<y>{_YEAR})(?:[T_-]?(?P<H>[0-2]\d)(?P<M>[0-5]\d)(?P<S>[0-5]\d)?)?(?!\d)",
     rf"(?P<weekday>{_WEEKDAY}),? (?P<name>{_MONTH}) (?P<d>{_DAY}){_NTH}(?!\d)",
     rf"(?P<weekday>{_WEEKDAY}),? (?P<d>{_DAY}){_NTH}(?: of)? (?P<name>{_MONTH})",
-    r"(?<![a-z.])(?P<epoch>[1-3]\d{9})(?:(?P<f>\d{3}|\d{6}|\d{9})|\.(?P<decimals>\d+))?(?![\da-z])",
+    # A day with no year, or an hour and a minute, is as likely a birthday or a meeting, unless the text says otherwise.
+    rf"{_SAYS_NOW}(?P<name>{_MONTH}) (?P<d>{_DAY}){_NTH}(?!\d)",
+    rf"{_SAYS_NOW}(?P<d>{_DAY}){_NTH}(?: of)? (?P<name>{_MONTH})",
+    rf"{_SAYS_NOW}(?P<H>[0-2]?\d):(?P<M>[0-5]\d)(?![\d:])(?: ?(?P<half>[ap])m\b)?{_ZONE}",
+    r"(?<!\d\.)(?P<epoch>[1-3]\d{9})(?:(?P<f>\d{3}|\d{6}|\d{9})|\.(?P<decimals>\d+))?(?![\da-z])",
     rf"(?<!:)(?P<H>[0-2]?\d):(?P<M>[0-5]\d):(?P<S>[0-5]\d)(?:\.(?P<f>\d+))?(?![\d:])(?: ?[ap]m\b)?{_ZONE}",
 ]
 _TIME_AFTER_DATE = (
@@ -74,11 +81,13 @@ def find_readings(text: str, this_year: int, near: str = "") -> Iterator[Reading
         if near and not re.compile(near).search(text, start, end):
             continue
         matches = [found for pattern in _patterns() for found in pattern.finditer(text, start, end)]
-        dated = [found.span() for found in matches if "y" in found.re.groupindex]
+        # Where a spelling with a year starts in or just after one without, as in "Friday, 3 May 2024", it is the whole date.
+        dated = [found.start() for found in matches if "y" in found.re.groupindex]
         matches = [
             found
             for found in matches
-            if "weekday" not in found.re.groupindex or not any(found.start() <= low < found.end() for low, _ in dated)
+            if found.re.groupindex.keys().isdisjoint(("weekday", "cue"))
+            or not any(found.start() <= low <= found.end() + len(" on ") for low in dated)
         ]
         for found in sorted(matches, key=lambda found: (found.start(), -found.end())):
             # One that starts past these digits may be cut short here; it is found with its own.
@@ -94,7 +103,7 @@ def _patterns() -> list[re.Pattern[str]]:
 
 def _read(found: re.Match[str], text: str, this_year: int, not_before: int) -> Reading | None:
     parts = {name: value for name, value in found.groupdict().items() if value}
-    start, end = found.span()
+    start, end = found.start() + len(parts.get("cue", "")), found.end()
     if "epoch" in parts:
         fraction = parts.get("f") or parts.get("decimals", "")
         return reading_of_epoch(float(f"{parts['epoch']}.{fraction}0"), start, end, fraction)
@@ -108,7 +117,7 @@ def _read(found: re.Match[str], text: str, this_year: int, not_before: int) -> R
         for lead in (_WEEKDAY_BEFORE, _TIME_BEFORE):
             if before := re.compile(lead, re.IGNORECASE).search(text, max(not_before, start - _REACH), start):
                 start = before.start()
-    if "H" not in parts:
+    if "M" not in parts:
         return Reading(start, end, dates)
     hour = int(parts["H"]) % 12 + 12 * (parts["half"].lower() == "p") if "half" in parts else int(parts["H"])
     seconds = hour * 3600 + int(parts["M"]) * 60 + int(parts.get("S", 0))

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 from urllib.parse import quote, unquote_plus, urlsplit, urlunsplit
 
@@ -16,8 +17,10 @@ from llmcassette.matching.secrets import (
     MARKER_PREFIX,
     SHAPE_CLUES,
     credential_name,
+    credentials_in_links,
     is_base64,
     is_credential,
+    looks_random,
     looks_secret,
     shape_for,
 )
@@ -25,10 +28,18 @@ from llmcassette.matching.stream_text import Span, rewrite_stream, splice
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
+_GRANTS = ("code", "device_code", "assertion")
 _LARGEST_DOCUMENT = 2**22
-_TOKEN_IN_TEXT = re.compile(
-    r'(?:\b(?:access|refresh|id)_token(?:=|": ?")|<(?:SecretAccessKey|SessionToken)>)([\w.~+/%=-]{8,})'
-)
+# A name and its value in a form, JSON or XML that was not sent as one.
+_PAIR_IN_TEXT = re.compile(r'\b(\w{6,40})(?:=|": ?"|>)([\w.~+/%=-]{8,})')
+
+
+class _Place(Enum):
+    """Where a field is, which decides how much its name says."""
+
+    MODEL_CALL = auto()
+    USER_DATA = auto()
+    OTHER_CALL = auto()
 
 
 class Redactor:
@@ -80,7 +91,7 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Any JSON value, redacted."""
-        return self._tree(value, by_name=False, is_model_call=False)
+        return self._tree(value, _Place.USER_DATA)
 
     def text(self, text: str) -> str:
         if text in self._clean:
@@ -108,6 +119,8 @@ class Redactor:
     def spans(self, text: str) -> list[Span]:
         """Where the secrets in `text` are, in order and apart, with the marker for each."""
         found: list[tuple[int, int]] = []
+        if "://" in text:
+            self.learn(credentials_in_links(text))
         for spelling in self._spellings:
             if spelling in text:
                 bounded = re.escape(spelling) if len(spelling) >= 16 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
@@ -184,13 +197,24 @@ class Redactor:
         if isinstance(body, Stream):
             return rewrite_stream(body, self.spans)
         if isinstance(body, str) and not is_model_call:
-            self.learn(_TOKEN_IN_TEXT.findall(body))
+            self.learn(
+                value
+                for name, value in _PAIR_IN_TEXT.findall(body)
+                if credential_name(name) and looks_random(value.replace("/", "").replace(".", ""))
+            )
+        if isinstance(body, dict) and "grant_type" in body:
+            body = type(body)(
+                {
+                    name: self._credential(value) if name in _GRANTS and type(value) is str else value
+                    for name, value in body.items()
+                }
+            )
         known = self.credentials_known
-        redacted = self._tree(body, by_name=True, is_model_call=is_model_call)
+        redacted = self._tree(body, _Place.MODEL_CALL if is_model_call else _Place.OTHER_CALL)
         # A credential in a late field may have shown in an earlier one.
         return redacted if self.credentials_known == known else self.value(redacted)
 
-    def _tree(self, node: Any, *, by_name: bool, is_model_call: bool) -> Any:
+    def _tree(self, node: Any, place: _Place) -> Any:
         """`node` itself if it holds no secret, else a redacted copy."""
         kind = type(node)
         if kind is str:
@@ -206,22 +230,22 @@ class Redactor:
             child_kind = type(child)
             if child_kind is str:
                 if (
-                    by_name
-                    and kind is not list
+                    kind is not list
                     and credential_name(step) is not False
-                    and self._is_credential_field(step, child, is_model_call)
+                    and self._holds_credential(node, step, place)
                 ):
                     redacted = self._credential(child)
                 elif child in clean:
                     continue
                 else:
                     redacted = self.text(child)
+            elif child_kind is int and self._patterns and (masked := self.text(str(child))) != str(child):
+                redacted = masked
             elif child_kind is float or child_kind is int or child is None:
                 continue
             else:
-                # A model's tool call or a schema may well have a field called `password`.
-                is_users = is_model_call and step in MAYBE_USER_DATA and holds_user_data(node, step)
-                redacted = self._tree(child, by_name=by_name and not is_users, is_model_call=is_model_call)
+                is_users = place is _Place.MODEL_CALL and step in MAYBE_USER_DATA and holds_user_data(node, step)
+                redacted = self._tree(child, _Place.USER_DATA if is_users else place)
             if redacted is not child:
                 copy = kind(node) if copy is None else copy
                 copy[step] = redacted
@@ -240,9 +264,14 @@ class Redactor:
                 content = content.replace(encoded, self._marker(spelling).encode())
         return content
 
-    def _is_credential_field(self, name: str, value: str, is_model_call: bool) -> bool:
-        if not is_model_call:
-            return is_credential(name, value)
+    def _holds_credential(self, node: dict[str, Any], name: str, place: _Place) -> bool:
+        value = node[name]
+        is_named = credential_name(name) or (name == "key" and credential_name(str(node.get("type"))))
+        if place is _Place.OTHER_CALL:
+            return bool(value) if is_named else is_credential(name, value) and (looks_random(value) or name != "key")
+        if place is _Place.USER_DATA:
+            # A model's tool call or a schema may well have a field called `password`.
+            return bool(is_named) and looks_random(value)
         # Here `token` is a piece of text in the log probabilities, and a plain word is a dummy.
         is_dummy = not looks_secret(value) and not any(map(str.isdigit, value)) and "pass" not in name.lower()
-        return bool(credential_name(name) and value) and (self._even_dummies or not is_dummy)
+        return bool(value and (is_named or name.lower() == "authorization")) and (self._even_dummies or not is_dummy)

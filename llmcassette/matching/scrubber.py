@@ -81,6 +81,10 @@ class Scrubber:
         }
         return self.redactor.response(replace(response, headers=headers), request)
 
+    def is_clean(self, exchange: Exchange) -> bool:
+        scrubbed = self.again(exchange)
+        return (scrubbed.request, scrubbed.response) == (exchange.request, exchange.response)
+
     def again(self, exchange: Exchange) -> Exchange:
         """`exchange` without the secrets that became known after it was made."""
         request = self.redactor.request(exchange.request)

@@ -15,7 +15,7 @@ MARKER = re.compile(r"__REDACTED_(\d{1,9})__")
 
 # Each shape with text that it must contain, since looking for that text is far quicker than running the pattern.
 _SHAPES = {
-    "sk-": r"sk-(?:(?=[\w-]*[A-Z0-9])[\w-]{20,}|[a-z-]*[a-z]{20}[\w-]*)",
+    "sk-": r"sk-(?=[\w-]*(?:[A-Z]|[a-z]{20}|\d{8}|(?=[a-z]*\d)[a-z\d]{12}))[\w-]{20,}",  # not a slug of words
     "sk_": r"(?:gsk_|sk_(?:live|test)_)[A-Za-z0-9]{20,}",
     "AIza": r"AIza[\w-]{30,}",
     "ya29.": r"ya29\.[\w.-]{20,}[\w-]",
@@ -43,20 +43,27 @@ SHAPE_CLUES = tuple(_PATTERNS)
 
 _BASE64 = re.compile(r"(?:data:[\w.+/;=-]{0,100};base64,)?[A-Za-z0-9+/_-]{200}")
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_=-]")
-_SECRET_HEADER = re.compile(r"auth|token|secret|passw|credential|signature|jwt|(?<!idempotency-)(?<!cache-)key")
+_SECRET_HEADER = re.compile(
+    r"auth(?!or\b)|token(?!s)|secret|passw|credential|signature|jwt|(?<!idempotency-)(?<!cache-)(?:\b|api|_)key\b"
+)
+_QUERY_PAIR = re.compile(r"[?&]([\w-]{6,40})=([\w~+%-]{16,})")
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _SIGNED_PARTS = re.compile(r"(?:Credential|Signature)=([^/,\s]+)")
 
-# Fields and query parameters that hold a credential whatever their value, compared without case, `_` and `-`.
-_CREDENTIAL_NAMES = frozenset(
+# A field or query parameter whose name ends in one of these holds a credential. Case, `_` and `-` do not count.
+_CREDENTIAL_ENDINGS = tuple(
     """
-    apikey xapikey accesstoken refreshtoken idtoken authtoken authorization authorizationtoken bearertoken
-    sessiontoken securitytoken clientsecret clientassertion assertion subjecttoken codeverifier secretkey
-    secretaccesskey accesskeyid privatekey webidentitytoken subscriptionkey xamzsignature xamzcredential
-    xamzsecuritytoken xgoogsignature xgoogcredential password passwd
+    apikey apitoken apisecret accesskey accesskeyid secretkey privatekey subscriptionkey accesstoken refreshtoken
+    idtoken authtoken authorizationtoken bearertoken sessiontoken securitytoken subjecttoken webidentitytoken
+    clientsecret clientassertion codeverifier xamzsignature xamzcredential xgoogsignature xgoogcredential
+    password passwd
     """.split()
 )
 # These are as often plain data, so they count only when the value looks like a secret.
-_AMBIGUOUS_NAMES = frozenset({"key", "token", "secret", "sig", "appid"})
+_AMBIGUOUS_NAMES = frozenset({"key", "token", "secret", "sig", "appid", "assertion", "authorization"})
+_RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?!0x)(?=[A-Za-z]*\d)[A-Za-z0-9]{16}")
+_PATH_OR_FILE = re.compile(r"\s|/.*[._-]|[._-].*/|\.[a-z]{2,4}\d?$|^0x")
+_DUMMY_WORD = re.compile("test|fake|dummy|placeholder|example|needed|required|key|token|password", re.IGNORECASE)
 
 PROVIDER_KEY_VARIABLES = (
     "OPENAI_API_KEY",
@@ -91,22 +98,38 @@ def is_base64(text: str) -> bool:
 
 
 def looks_secret(value: str) -> bool:
-    """False for a dummy such as `test` or `not-needed`, which would be found all over ordinary prose."""
-    return len(value) >= 16 or (len(value) >= 8 and not value.isdigit() and any(map(str.isdigit, value)))
+    """False for a dummy such as `test`, `not-needed` or `llama3.1`, which would be found all over ordinary prose."""
+    if len(value) >= 16 or (len(value) >= 12 and not _DUMMY_WORD.search(value)):
+        return True
+    return len(value) >= 8 and not value.isdigit() and "." not in value and any(map(str.isdigit, value))
+
+
+def looks_random(value: str) -> bool:
+    return _RANDOM_RUN.search(value) is not None and not _PATH_OR_FILE.search(value.removeprefix("Bearer "))
 
 
 @lru_cache(maxsize=4096)
 def credential_name(name: str) -> bool | None:
     """True for a field that holds a credential, None for one that may, and False for any other."""
     plain = name.lower().replace("_", "").replace("-", "")
-    return plain in _CREDENTIAL_NAMES or (None if plain in _AMBIGUOUS_NAMES else False)
+    return plain.endswith(_CREDENTIAL_ENDINGS) or (None if plain in _AMBIGUOUS_NAMES else False)
 
 
 def is_credential(name: str, value: str) -> bool:
     verdict = credential_name(name)
-    if verdict is None:
-        return len(value) >= 20 and " " not in value and any(map(str.isdigit, value))
-    return verdict and bool(value)
+    if verdict is not None:
+        return verdict and bool(value)
+    if value.startswith(("Bearer ", "Basic ")):
+        return name.lower() == "authorization"
+    return len(value) >= 20 and any(map(str.isdigit, value)) and not _PATH_OR_FILE.search(value)
+
+
+def credentials_in_links(text: str) -> Iterator[str]:
+    """Those in the URLs that a text quotes."""
+    if "?" in text and "=" in text:
+        yield from (value for name, value in _QUERY_PAIR.findall(text) if credential_name(name) and looks_random(value))
+    if "://" in text and "@" in text:
+        yield from (value for value in _URL_PASSWORD.findall(text) if looks_secret(value) and value[0] not in "${<")
 
 
 @lru_cache(maxsize=1024)

@@ -17,6 +17,10 @@ _DAY = 24 * _HOUR
 _ZONE_STEP = 15 * 60  # every time zone is a whole number of quarter hours from UTC
 _WEST, _EAST = -12 * _HOUR, 14 * _HOUR
 _VERSION_FIELDS = frozenset({"model", "type", "anthropic_version", "anthropic_beta", "api-version"})
+_WEEKDAYS = "Mon Tue Wed Thu Fri Sat Sun".split()
+_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
+_TIME_OF_DAY = re.compile(r"\d:\d\d")
+_MOST_BARE_TIMES = 6  # a text with more is a log or a timetable, in which some line is bound to be now
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9+=]{32}")
 
 
@@ -43,10 +47,11 @@ class Clock:
         # What the digits of any reading of this moment must contain; most text has none of it.
         days = "|".join(f"{day.day}" for day in self._days_anywhere)
         epochs = {str(int(now + offset))[:5] for offset in (-_EAST, 0, _EAST)}
-        minutes = {time.strftime(":%M:", time.gmtime(now + offset - ago)) for offset in self._offsets for ago in (0, 6)}
+        minutes = {time.strftime(":%M", time.gmtime(now + offset - ago)) for offset in self._offsets for ago in (0, 6)}
         years = {f"{day.year % 100:02}" for day in self._days_anywhere}
         weekdays = {_WEEKDAYS[day.weekday()] for day in self._days_anywhere}
-        self.clues = [*sorted(years | epochs | minutes), *sorted(weekdays)]
+        months = {_MONTHS[day.month - 1] for day in self._days_anywhere}
+        self.clues = sorted(years | epochs | minutes | weekdays | months)
         self.near = "|".join([days, *sorted(epochs | minutes)])
 
     def shows(self, reading: Reading) -> bool:
@@ -54,7 +59,8 @@ class Clock:
             # A naive `utcnow().timestamp()` is off by the zone.
             return abs(reading.epoch - self.now) <= _EAST
         if not reading.dates:
-            return any((self.now + offset - (reading.seconds or 0)) % _DAY <= 6 for offset in self._offsets)
+            window = 6 if reading.has_seconds else 66
+            return any((self.now + offset - (reading.seconds or 0)) % _DAY <= window for offset in self._offsets)
         if not self._days_here.isdisjoint(reading.dates):
             return True
         # Yesterday or tomorrow here is today elsewhere, but only with the time of day that it is there.
@@ -62,6 +68,9 @@ class Clock:
             reading.seconds is None or self._is_now_somewhere(day, reading.seconds)
             for day in self._days_anywhere.intersection(reading.dates)
         )
+
+    def is_only_elsewhere(self, reading: Reading) -> bool:
+        return self._days_here.isdisjoint(reading.dates)
 
     def _is_now_somewhere(self, day: date, seconds: int) -> bool:
         offset = (day - date(1970, 1, 1)).days * _DAY + seconds - self.now
@@ -72,9 +81,6 @@ class Clock:
         return reading.seconds is not None and (self.now - reading.seconds) % _ZONE_STEP <= (
             30 if reading.has_seconds else 90
         )
-
-
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 def _date_at(epoch: float) -> date:
@@ -92,6 +98,7 @@ def find_now(value: Any, clock: Clock, clean: set[str], model: str | None) -> It
                 (Leak(path, text[reading.start : reading.end]), reading)
                 for reading in find_readings(text, clock.year, clock.near)
                 if clock.shows(reading) and not _inside_long_token(text, reading)
+                if reading.dates or len(_TIME_OF_DAY.findall(text)) <= _MOST_BARE_TIMES
             ]
             if not found:
                 clean.add(leaf)
@@ -156,9 +163,15 @@ def is_explained(reading: Reading, known: list[Reading], clock: Clock) -> bool:
     """Whether `reading` may be one of the `known` ones, in another spelling or zone, not a fresh look at the clock."""
     if clock.just_ticked(reading):
         return any(_same_tick(reading, other) for other in known)
+    if not reading.dates:
+        return False
     days = {day for other in known for day in other.dates}
+    if clock.is_only_elsewhere(reading):  # "tomorrow", worked out from a known today
+        days |= {day + timedelta(days=step) for day in days for step in (-1, 1) if date.min < day < date.max}
     for other in known:
-        if other.dates and other.seconds is not None:  # an instant is another date in another zone
+        if (
+            other.dates and other.seconds is not None and date.min < other.dates[0] < date.max
+        ):  # an instant is another date in another zone
             days |= {other.dates[0] + timedelta(days=(other.seconds + shift) // _DAY) for shift in (_WEST, _EAST)}
     return not days.isdisjoint(reading.dates)
 
@@ -169,6 +182,8 @@ def _same_tick(one: Reading, other: Reading) -> bool:
     unit = 1 if one.has_seconds and other.has_seconds else 60
     apart = (one.seconds // unit - other.seconds // unit) * unit % _ZONE_STEP
     digits = min(len(one.fraction), len(other.fraction), 6)
+    if digits == 6 and one.fraction[:6] == other.fraction[:6] != "000000":  # worked out from it
+        return True
     if not digits:
         return apart == 0 or (apart == 1 and not one.fraction and other.fraction >= "5")  # rounded up
     return apart == 0 and abs(int(one.fraction[:digits]) - int(other.fraction[:digits])) <= 1

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import shlex
 from collections.abc import Generator
 from functools import partial
@@ -24,8 +25,12 @@ def pytest_fixture_setup(
 ) -> Generator[None, Any, Any]:
     __tracebackhide__ = True
     if request.scope == "function":
-        _start_test(request.node)
-        return (yield)
+        owner = _start_test(request.node)
+        outer_fixture, owner.fixture = owner.fixture, re.sub(r"\W", "_", fixturedef.argname)
+        try:
+            return (yield)
+        finally:
+            owner.fixture = outer_fixture
     # A wider fixture serves many tests, so what it records must not belong to whichever comes first.
     run = running.run
     outer, run.owner = run.owner, _fixture_owner(fixturedef, request)
@@ -55,7 +60,6 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         yield
     except KeyboardInterrupt:
-        owner.failure = "KeyboardInterrupt"
         raise
     except BaseException:
         _raise_problem(owner)
@@ -88,7 +92,29 @@ def _start_test(item: pytest.Item) -> Owner:
 def _end_test(owner: Owner) -> None:
     __tracebackhide__ = True
     running.run.owner = None
+    if owner.failure:  # after Ctrl-C no teardown hook follows
+        owner.at_end[:0] = [partial(_run_all, owner.after_teardown)]
     _run_all(owner.at_end)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """A fixture's error in teardown shows only here, and it too must keep the old cassette."""
+    __tracebackhide__ = True
+    owner = item.stash.get(OWNER, None)
+    try:
+        yield
+    except BaseException as error:
+        if owner:
+            owner.failure = owner.failure or type(error).__name__
+        raise
+    finally:
+        _run_all(owner.after_teardown if owner else [])
+
+
+def pytest_keyboard_interrupt() -> None:
+    if owner := running.run.owner:
+        owner.failure = "KeyboardInterrupt"
 
 
 def _run_all(steps: list[Any]) -> None:
@@ -119,7 +145,8 @@ def _open_cassette(item: pytest.Item, owner: Owner) -> None:
             merged = merged.overridden_by(spec)
     block = Block(merged, owner)
     owner.covered = inspect.unwrap(function) if function else None
-    owner.at_end.append(partial(block.close, None))
+    owner.at_end.append(block.leave)
+    owner.after_teardown.append(partial(block.close, None))
 
 
 def _names(node: Any) -> list[str]:

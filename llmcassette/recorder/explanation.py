@@ -20,6 +20,11 @@ from llmcassette.storage.files import pending_path, read_document
 
 _MOST_FILES_SEARCHED = 5000
 
+FORKED = (
+    "This request comes from a forked process, whose calls the parent's cassette would never see, so it was not sent. "
+    "Use threads, or open a cassette with its own name in the child."
+)
+
 
 def miss(setting: Setting, *paragraphs: str) -> CassetteMiss:
     return CassetteMiss("\n\n".join([*paragraphs, f"To record this test:\n  {setting.record_command()}"]))

@@ -68,7 +68,10 @@ def playback_of(exchange: Exchange, *, sdk_retries: bool, past_the_end: Callable
     if "openai-poll-after-ms" in headers:
         headers = headers | {"openai-poll-after-ms": "1"}
     playback = Playback(
-        response.status, headers, encode_body(response.body), is_stream=isinstance(response.body, Stream)
+        response.status,
+        headers,
+        encode_body(response.body, headers.get("content-type", "")),
+        is_stream=isinstance(response.body, Stream),
     )
     if ending == "abandoned":
         playback.past_the_end = past_the_end

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
+from os.path import commonprefix
 from typing import Any
 
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.misses import hidden_secrets
 from llmcassette.matching.scrubber import Scrubber
 from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
 from llmcassette.recorder.setting import Setting
@@ -14,6 +17,7 @@ from llmcassette.recorder.shelf import Shelf
 from llmcassette.storage.document import Document
 
 _LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
+_MOST_COMPARED = 20
 _key_blind_to_secrets = partial(key_of, number_secrets=False)
 
 
@@ -30,7 +34,13 @@ class Player:
         """This test's recording. Only a test that has none, such as a renamed one, gets the others'."""
         if self.own or not self.document:
             return {self._setting.test: self.own} if self.own else {}
-        return self.document.recordings
+        others = self.document.recordings
+        return {test: others[test] for test in sorted(others, key=self._likeness, reverse=True)}
+
+    def _likeness(self, other: str) -> tuple[bool, int]:
+        """Of two tests that asked the same, the one with the nearer name is likelier to be this one's former self."""
+        mine = self._setting.test
+        return mine.partition("[")[2] == other.partition("[")[2], len(commonprefix([mine, other]))
 
     @property
     def has_one_source(self) -> bool:
@@ -84,7 +94,16 @@ class Player:
             number = take(canonical(strict), key_of=self.masked_key)
         if number is None and MARKER_PREFIX.encode() in wire.content:  # one secret, both replayed and from its source
             number = take(form, key_of=_key_blind_to_secrets)
+        if number is None and self.has_markers and self._learn_from_markers(form):
+            number = take(canonical(self._scrubber.redactor.request(request)), key_of=self.masked_key)
         return number
+
+    def _learn_from_markers(self, form: Canonical) -> bool:
+        """A credential is removed from a whole recording, also from requests made before any request carried it."""
+        unused = (stored for number, stored in enumerate(self.shelf.forms) if number not in self.shelf.used)
+        secrets = [secret for stored in islice(unused, _MOST_COMPARED) for secret in hidden_secrets(form, stored)]
+        self._scrubber.redactor.learn(secrets)
+        return bool(secrets)
 
     @cached_property
     def _is_imported(self) -> bool:

@@ -1,6 +1,7 @@
 """One test's use of one cassette: decides what happens to each request, and what is kept at the end."""
 
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -38,6 +39,7 @@ class Recorder:
         self.setting = setting
         self.problems: list[CassetteError] = []  # every refusal, whether or not the application swallowed it
         self._raised = 0
+        self._process = os.getpid()
         self._lock = threading.RLock()
         self._scrubber = Scrubber(setting.options)
         # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
@@ -116,6 +118,8 @@ class Recorder:
         return self._send(request, wire)
 
     def _send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        if self.setting.mode.writes and os.getpid() != self._process:
+            return self.refuse(CassetteError(explanation.FORKED))
         call = self._sender.start(request, wire)
         if isinstance(call, CassetteError):
             return self.refuse(call)
@@ -183,7 +187,7 @@ class Recorder:
         if mode.writes:
             report.warnings += self._sender.warnings.values()
             if failure is None and (self._calls or self._remembered):
-                saving.save(self._recording(), report, self._masked_key)
+                saving.save(self._recording(), report, self._masked_key, self._scrubber)
             elif any(
                 isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
             ):

@@ -1,6 +1,7 @@
 """Where a finished recording goes: into the cassette, into its `.new` file, or nowhere if nothing changed."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from llmcassette.base.exchange import Recording, Request
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count
 from llmcassette.matching.sameness import differs_only_in_noise
+from llmcassette.matching.scrubber import Scrubber
 from llmcassette.recorder.setting import Report, Setting
 from llmcassette.storage.document import IMPORTED_TEST, Document
 from llmcassette.storage.files import pending_path, update
@@ -18,7 +20,7 @@ from llmcassette.storage.files import pending_path, update
 _recorded_this_run: dict[tuple[Path, str], list[str]] = {}
 
 
-def save(recording: Recording, report: Report, key: Callable[[Request], str]) -> None:
+def save(recording: Recording, report: Report, key: Callable[[Request], str], scrubber: Scrubber) -> None:
     setting = report.setting
     replaced: list[str] = []
 
@@ -26,7 +28,10 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str]) ->
         old = current.recording(setting.test)
         replaced.extend(exchange.key for exchange in (old.exchanges if old else ()))
         new = recording
-        if old and (not new.exchanges or differs_only_in_noise(old.exchanges, new.exchanges, key)):
+        if old and (
+            not new.exchanges
+            or (differs_only_in_noise(old.exchanges, new.exchanges, key) and all(map(scrubber.is_clean, old.exchanges)))
+        ):
             new = _keeping_old_calls(old, new)
         if new is old or not new.exchanges or IMPORTED_TEST not in current.tests:
             return {} if new is old or (current.imported_from and not new.exchanges) else {setting.test: new}
@@ -82,7 +87,14 @@ def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> 
 def save_for_review(recording: Recording, report: Report) -> None:
     """Keep what a failed test paid for, beside the cassette that it did not replace."""
     pending = pending_path(report.setting.path)
-    _update(pending, lambda _: {report.setting.test: recording}, recording, report.setting)
+
+    def changes(current: Document) -> dict[str, Recording | None]:
+        earlier = current.recording(report.setting.test)
+        asked = [Counter(exchange.key for exchange in one.exchanges) for one in (recording, earlier or Recording())]
+        # An earlier attempt that asked all this, and got further, is worth more.
+        return {} if asked[0] < asked[1] else {report.setting.test: recording}
+
+    _update(pending, changes, recording, report.setting)
     report.wrote = pending
 
 

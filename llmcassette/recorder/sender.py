@@ -14,7 +14,7 @@ from llmcassette.matching.guards import Guards, content_of
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.misses import describe_request
 from llmcassette.matching.scrubber import Scrubber
-from llmcassette.matching.secrets import is_token_exchange
+from llmcassette.matching.secrets import MARKER, is_token_exchange
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
 from llmcassette.recorder.setting import Setting
 from llmcassette.storage.files import unwritable_folder
@@ -29,6 +29,7 @@ class Sender:
         self._masker = Masker(setting.options)
         self._in_flight: list[LiveCall] = []
         self._retries = Retries()
+        self._markers_by_key: dict[str, list[str]] = {}
 
     def start(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
         """The call to follow, or why `request`, which is not redacted yet, must not be sent."""
@@ -53,9 +54,19 @@ class Sender:
                 "Requests that were in flight together differ only in what is masked or ignored, so replay may swap "
                 f"their answers: {describe_request(request)}"
             )
+        self._warn_if_only_secrets_differ(call)
         self._retries.note_started(call)
         self._in_flight.append(call)
         return call
+
+    def _warn_if_only_secrets_differ(self, call: LiveCall) -> None:
+        if self._scrubber.redactor.has_removed(bool) and not is_token_exchange(call.request):
+            markers = MARKER.findall(repr(call.request))
+            if self._markers_by_key.setdefault(call.key, markers) != markers:
+                self.warnings["secrets"] = (
+                    "Two requests differ only in a secret, which a cassette does not keep, so replay answers them in "
+                    f"the recorded order: {describe_request(call.request)}"
+                )
 
     @cached_property
     def _unwritable(self) -> CassetteError | None:

@@ -8,6 +8,7 @@ from itertools import cycle
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.urls import host_and_port
 from llmcassette.matching.canonical import Canonical, canonical
+from llmcassette.matching.canonical import key_of as exact_key
 from llmcassette.storage.sharing import fingerprint
 
 KeyOf = Callable[[Canonical], str]
@@ -17,6 +18,7 @@ class Shelf:
     def __init__(self, exchanges: list[Exchange], *, repeat: bool) -> None:
         self.exchanges = exchanges
         self.used: set[int] = set()
+        self._lent: set[int] = set()  # used by a looser match, and so still owed to an exact one
         self._repeat = repeat
         self._first_unused = 0
         self._indexes: dict[KeyOf, _Index] = {}
@@ -44,11 +46,14 @@ class Shelf:
         """The next sample whose key under `key_of` is that of `form`, preferring one from the same host."""
         index, key = self._index(key_of), key_of(form)
         host, port = host_and_port(url)
+        is_exact = key_of is exact_key
         for place in ((key, host, port), (key, host), key):
             queue = index.waiting.get(place)
             while queue:
-                if (number := queue.popleft()) not in self.used:
+                number = queue.popleft()
+                if number not in self.used or (is_exact and number in self._lent):
                     self.used.add(number)
+                    (self._lent.discard if is_exact else self._lent.add)(number)
                     return number
         if key in index.samples and (self._repeat or reusable):
             return next(index.rounds.setdefault(key, cycle(index.samples[key])))

@@ -1,0 +1,46 @@
+"""Threads that a replay block set to work, and that are still at it when the block ends."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from concurrent.futures import thread as thread_pools
+from types import FrameType
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from llmcassette.api.block import Block
+
+_left_behind: WeakKeyDictionary[threading.Thread, tuple[object, Block]] = WeakKeyDictionary()
+
+
+def busy_threads() -> dict[threading.Thread, object]:
+    """What each other thread is working on."""
+    if threading.active_count() == 1:
+        return {}
+    frames, current = sys._current_frames(), threading.current_thread()
+    threads = [thread for thread in threading.enumerate() if thread is not current]
+    return {thread: job for thread in threads if (job := _job(frames.get(thread.ident or 0)))}
+
+
+def _job(frame: FrameType | None) -> object:
+    """A pool's thread goes on to other work, so there it is the frame of one job, or None while idle; else True."""
+    while frame:
+        if frame.f_globals is vars(thread_pools):
+            return frame if frame.f_code.co_name == "run" else None
+        frame = frame.f_back
+    return True
+
+
+def note(block: Block, busy_before: dict[threading.Thread, object]) -> None:
+    for thread, job in busy_threads().items():
+        # anyio's workers run each job in its caller's context, which says more.
+        if busy_before.get(thread) is not job and not thread.name.startswith("AnyIO"):
+            _left_behind[thread] = (job, block)
+
+
+def outlived_block() -> Block | None:
+    """The block that has ended while the calling thread is still doing its work."""
+    job, block = _left_behind.get(threading.current_thread(), (None, None)) if _left_behind else (None, None)
+    return block if block and job is _job(sys._getframe()) else None
