@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal
 
 from llmcassette.base import aws_frames
@@ -38,7 +39,7 @@ class Stream:
         """The bytes of each event, as the server sent them."""
         if self.framing == "aws":
             return [aws_frames.encode(event) for event in self.events]
-        return [event.encode("utf-8", "surrogateescape") for event in self.events]
+        return list(map(str.encode, self.events, repeat("utf-8"), repeat("surrogateescape")))
 
     def payloads(self) -> Iterator[Any]:
         """The JSON value of each event that has one. An AWS frame reads as `{event type: payload}`."""

@@ -81,7 +81,7 @@ def find_readings(text: str, this_year: int, near: str = "") -> Iterator[Reading
         if near and not re.compile(near).search(text, start, end):
             continue
         matches = [found for pattern in _patterns() for found in pattern.finditer(text, start, end)]
-        # Where a spelling with a year starts in or just after one without, as in "Friday, 3 May 2024", it is the whole date.
+        # Where a spelling with a year starts in or just after one without ("Friday, 3 May 2024"), it wins.
         dated = [found.start() for found in matches if "y" in found.re.groupindex]
         matches = [
             found

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
@@ -16,6 +16,7 @@ from llmcassette.storage.markers import NoiseLine, Packer, Unpacker
 from llmcassette.storage.schema import StoredTest
 from llmcassette.storage.sharing import History, without_echoes, without_shared
 
+_validate_test = TypeAdapter(StoredTest).validator.validate_python
 _LABELS = ("stopped_early", "imported_from", "allowed_aliases", "allowed_timestamps")
 _BODY_FIELDS: dict[type, str] = {Form: "form", str: "text", bytes: "binary"}
 
@@ -78,7 +79,7 @@ def _pack_body(body: Body, packer: Packer, noise: NoiseLine | None) -> dict[str,
 def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
     """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
     try:
-        StoredTest.model_validate(stored)
+        _validate_test(stored)
     except ValidationError as invalid:
         raise shape_damage(invalid) from None
     unpacker = Unpacker(read_blob)

@@ -4,7 +4,7 @@ import copy
 import gc
 import json
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class Document:
         self.content = content
         self.new_blobs: dict[str, bytes] = {}
         self._tests = tests
-        self._read_blob = read_blob or self._read_blob_beside
+        self._read_blob = read_blob or partial(_read_blob_beside, path)
         self._rendered: dict[str, bytes] = {}
 
     @classmethod
@@ -91,7 +91,8 @@ class Document:
             else:
                 tests[test] = pack_recording(recording, blobs)
         # Sorted, so that the file does not depend on which test or worker finished first.
-        tests = {test: tests[test] for test in sorted(tests)}
+        if (order := sorted(tests)) != list(tests):
+            tests = dict(zip(order, map(tests.__getitem__, order), strict=True))
         if _is_json(self.path):
             whole = {"llmcassette": FORMAT_VERSION, "tests": tests, "end": True}
             content = (json.dumps(whole, ensure_ascii=False, indent=2) + "\n").encode()
@@ -102,9 +103,6 @@ class Document:
         changed = Document(self.path, tests, content)
         changed.new_blobs, changed._rendered = blobs.files, rendered
         return changed
-
-    def _read_blob_beside(self, name: str) -> bytes:
-        return (self.path.parent / BLOB_FOLDER / name).read_bytes()
 
 
 class ForeignDocument(Document):
@@ -129,6 +127,10 @@ class ForeignDocument(Document):
                 "so it cannot be rewritten without loss."
             )
         return Document(self.path, {}).replacing({IMPORTED_TEST: self.imported.recording, **changes})
+
+
+def _read_blob_beside(path: Path, name: str) -> bytes:
+    return (path.parent / BLOB_FOLDER / name).read_bytes()
 
 
 def _is_json(path: Path) -> bool:

@@ -62,15 +62,18 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
             raise UnusualLayout
         if (type(node) is list) != (dashes > 0):
             raise UnusualLayout
-        for dash in range(dashes - (key is None)) if dashes else ():
-            node.append([] if dash < dashes - 1 else {})
-            node = node[-1]
-            stack.append(node)
-        if form == _JSON:
+        if dashes:
+            for dash in range(dashes - (key is None)):
+                node.append([] if dash < dashes - 1 else {})
+                node = node[-1]
+                stack.append(node)
+        if not form:
+            pass
+        elif form == _JSON:
             value = from_json(value, allow_inf_nan=False)
         elif form == _BLOCK:
             unopened = key
-        elif form:
+        else:
             read = _literal if form == _LITERAL else _quoted_lines
             value, at = read(value, lines, at, "  " * len(stack))
         if key is None:
