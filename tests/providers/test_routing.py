@@ -74,7 +74,7 @@ def test_paths_that_answer_differently_have_different_operations():
         /v1/publishers/anthropic/models/count-tokens:rawPredict /v1/publishers/mistralai/models/m:rawPredict
         /model/m/converse /model/m/converse-stream /model/m/invoke /model/m/invoke-with-response-stream
         /model/m/count-tokens
-    """.split()  # noqa: SIM905
+    """.split()
     routes = [route(post(path, body)) for path in paths]
     assert len({found.operation for found in routes}) == len(paths)
     assert {found.model for found in routes} == {"m"}
