@@ -1,5 +1,6 @@
 """What llmcassette knows about model APIs: which requests are model calls, how to read them, which names are pinned."""
 
+from llmcassette.providers.extras import read_extras
 from llmcassette.providers.pins import Verdict, judge, revealed_alias
 from llmcassette.providers.reading import read_call, served_model, usage
 from llmcassette.providers.resources import conversation_of, is_resource, issued_ids
@@ -15,6 +16,7 @@ __all__ = [
     "judge",
     "named_models",
     "read_call",
+    "read_extras",
     "revealed_alias",
     "route",
     "served_model",

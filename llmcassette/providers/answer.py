@@ -28,6 +28,7 @@ def tool_call(name: str, arguments: Any, call_id: str = "") -> ToolCall:
 @dataclass(slots=True)
 class _OpenToolCall:
     start: ToolCall
+    is_hosted: bool
     fragments: list[str] = field(default_factory=list)
 
     def close(self) -> ToolCall:
@@ -72,9 +73,12 @@ class Answer:
         }
         self._counts.update((name, count) for name, count in counts.items() if count is not None)
 
-    def add_call(self, call: ToolCall, slot: int | None = None) -> None:
-        """Add a tool call. `slot` is the index under which a stream sends the rest of its arguments."""
-        self._call_in_slot[slot] = _OpenToolCall(call)
+    def add_call(self, call: ToolCall, slot: int | None = None, *, is_hosted: bool = False) -> None:
+        """Add a tool call. `slot` is the index under which a stream sends the rest of its arguments.
+
+        The provider runs a hosted one itself.
+        """
+        self._call_in_slot[slot] = _OpenToolCall(call, is_hosted)
         self._calls.append(self._call_in_slot[slot])
 
     def call_in(self, slot: int | None) -> ToolCall | None:
@@ -87,7 +91,6 @@ class Answer:
             self.add_call(call, slot)
 
     def add_arguments(self, fragment: str, slot: int | None) -> None:
-        # Tools that the server runs stream their arguments too, but have no call here.
         if slot in self._call_in_slot:
             self._call_in_slot[slot].fragments.append(fragment)
 
@@ -96,13 +99,14 @@ class Answer:
         for gathered in (self.text, self.refusal, self._calls, self._call_in_slot):
             gathered.clear()
 
-    def tool_calls(self) -> list[ToolCall]:
-        return [call.close() for call in self._calls]
+    def tool_calls(self, *, hosted: bool = False) -> list[ToolCall]:
+        return [call.close() for call in self._calls if call.is_hosted == hosted]
 
     def finish_reason(self) -> str | None:
         reason = _FINISH_REASONS.get(self.stop_word.lower(), self.stop_word)
         # Several APIs have no word of their own for stopping to call a tool.
-        return "tool_calls" if reason == "stop" and self._calls else reason or None
+        calls_a_tool = not all(call.is_hosted for call in self._calls)
+        return "tool_calls" if reason == "stop" and calls_a_tool else reason or None
 
     def usage(self) -> Usage | None:
         if not self._counts:

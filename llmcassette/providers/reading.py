@@ -24,7 +24,7 @@ def read_call(exchange: Exchange) -> Call | None:
     if found is None:
         return None
     prompt = found.endpoint.read_prompt(object_at(request.body))
-    answer = _read_answer(found.endpoint, response, payloads_of(response.body))
+    answer = read_answer(found.endpoint, response, payloads_of(response.body))
     return Call(
         provider=found.provider,
         model=found.model,
@@ -58,7 +58,7 @@ def skim(exchange: Exchange) -> Answer:
     if found is None:
         return Answer()
     body = exchange.response.body
-    return _read_answer(
+    return read_answer(
         found.endpoint, exchange.response, _ends(body) if isinstance(body, Stream) else payloads_of(body)
     )
 
@@ -80,7 +80,7 @@ def _ends(stream: Stream) -> Iterator[Any]:
     yield from closing
 
 
-def _read_answer(endpoint: Endpoint, response: Response, payloads: Iterable[Any]) -> Answer:
+def read_answer(endpoint: Endpoint, response: Response, payloads: Iterable[Any]) -> Answer:
     answer = Answer()
     if not response.ok:
         return answer

@@ -1,7 +1,10 @@
 """Recordings made directly, for tests that need many or odd ones."""
 
+import json
+
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.streams import Stream
 from llmcassette.review.diff import review
 from llmcassette.review.sources import Place, Versions
 from tests.support import answers
@@ -13,6 +16,11 @@ def call(asked="Hello", answer="Hi there, how are you?", *, system=None, respons
     body = {"model": GPT, "messages": [{"role": "system", "content": system}] * bool(system) + messages, **fields}
     reply = answers.chat(body, answer)[0] | (response or {})
     return Exchange(Request("POST", "http://127.0.0.1/v1/chat/completions", body=body), Response(200, body=reply))
+
+
+def streamed(*events):
+    body = Stream("sse", [f"data: {json.dumps(event)}\n\n" for event in events])
+    return Exchange(call().request, Response(200, body=body))
 
 
 def review_of(old, new, options=DEFAULT_OPTIONS):

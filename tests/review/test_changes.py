@@ -9,7 +9,7 @@ from llmcassette.base.options import parse_options
 from llmcassette.matching.changes.showing import centred, word_diff
 from llmcassette.review.diff import review
 from llmcassette.review.sources import Place, Versions
-from tests.review.building import call, found, review_of
+from tests.review.building import call, found, review_of, streamed
 from tests.support.answers import Tool
 from tests.support.apps import user
 
@@ -90,6 +90,107 @@ def test_a_further_choice_counts():
         return [call(n=2, response={"choices": [{"index": 0, "message": {"content": f"I will {name}."}}, second]})]
 
     assert kinds(choices("book"), choices("cancel")) == {"behaviour", "wording"}
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(
+    ("said", "subject"),
+    [
+        (lambda n: {"content": f'{{"a": {n}}}'}, "output a"),
+        (lambda n: {"tool_calls": [{"function": {"name": "f", "arguments": f'{{"a": {n}}}'}}]}, "tool call f(a)"),
+    ],
+)
+def test_each_choice_is_judged_like_the_first(said, subject, is_streamed):
+    def choices(last):
+        items = [{"index": at, "delta" if is_streamed else "message": said(n)} for at, n in enumerate([1, 1, last])]
+        return [streamed(*({"choices": [one]} for one in items)) if is_streamed else call(response={"choices": items})]
+
+    assert found(choices(1), choices(2)) == [("behaviour", f"choice 3, {subject}")]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Here it is:\n```json\n%s\n```\nAnything else?",
+        "<think>So.</think>%s",
+        "The result: %s",
+        "Sure.\n%s",
+        '{"first": 1}\n%s\n',
+        "```json\n[1]\n```\nand\n```json\n%s\n```",
+    ],
+)
+def test_json_inside_an_answer_is_structured_output(form):
+    def saying(ok, summary=LONG):
+        return [call(answer=form % json.dumps({"ok": ok, "summary": summary}))]
+
+    assert kinds(saying(True), saying(False)) == {"behaviour"}
+    assert kinds(saying(True), saying(True, "It came with a bent wheel.")) == {"wording"}
+
+
+def test_prose_around_json_is_wording_unless_it_comes_or_goes():
+    bare, one, other = ([call(answer=prose + '{"a": 1}')] for prose in ("", "Sure.\n", "Here it is.\n"))
+    assert found(one, other) == [("wording", "text around the JSON")]
+    assert found(bare, one) == [("behaviour", "text around the JSON")]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"error": {"message": "Overloaded"}},
+        {"type": "error", "message": "Overloaded"},
+        {"type": "response.failed", "response": {"error": {"message": "Overloaded"}}},
+        {"throttlingException": {"message": "Overloaded"}},
+    ],
+)
+def test_an_error_under_a_good_status_is_behaviour(error):
+    start = {"choices": [{"delta": {"content": "Hello"}}], "error": {"message": ""}}
+    assert found([streamed(start)], [streamed(start, error)]) == [("behaviour", "error in the response")]
+
+
+def using(api, tool, arguments, text):
+    """An answer after a tool that the provider ran: its own search, or one of an MCP server."""
+    is_search = tool == "search"
+    if api == "responses":
+        used = {"type": "web_search_call", "action": arguments} if is_search else {"type": "mcp_call", "name": tool}
+        said = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+        body = {"object": "response", "output": [used | {"arguments": json.dumps(arguments)}] * bool(tool) + [said]}
+    else:
+        used = {"type": "server_tool_use" if is_search else "mcp_tool_use", "name": tool}
+        body = {"content": [used | {"input": arguments}] * bool(tool) + [{"type": "text", "text": text}]}
+    if api == "streamed messages":
+        start = {"type": "content_block_start", "content_block": used, "index": 0}
+        delta = {"type": "content_block_delta", "delta": {"partial_json": json.dumps(arguments)}, "index": 0}
+        said = {"type": "content_block_delta", "delta": {"text": text}, "index": 1}
+        body = streamed(*[start, delta] * bool(tool), said).response.body
+    asked = {"model": "m", "input" if api == "responses" else "messages": user("Hi")}
+    return [Exchange(Request("POST", f"http://127.0.0.1/v1/{api.split()[-1]}", body=asked), Response(200, body=body))]
+
+
+@pytest.mark.parametrize("api", ["responses", "messages", "streamed messages"])
+@pytest.mark.parametrize(
+    ("old", "new", "subjects"),
+    [
+        (("get_order", {}), ("delete_order", {}), ["tool call"]),
+        (("refund", {"sum": 1}), ("refund", {"sum": 2}), ["tool call refund(sum)"]),
+        (("search", {"query": "a"}), ("", {}), ["built-in tools used"]),
+        (("search", {"query": "a"}), ("search", {"query": "b"}), []),
+    ],
+)
+def test_tools_that_the_provider_runs(api, old, new, subjects):
+    expected = [*(("behaviour", subject) for subject in subjects), ("wording", "answer")]
+    assert found(using(api, *old, "It is done."), using(api, *new, "All done now.")) == expected
+
+
+def test_gemini_ceasing_to_search_is_behaviour():
+    def gemini(**more):
+        request = Request("POST", "http://127.0.0.1/v1beta/models/m:generateContent", body={"contents": []})
+        return [
+            Exchange(request, Response(200, body={"candidates": [{"content": {"parts": [{"text": "Hi"}]}, **more}]}))
+        ]
+
+    assert found(gemini(groundingMetadata={"webSearchQueries": ["a"]}), gemini()) == [
+        ("behaviour", "built-in tools used")
+    ]
 
 
 def test_a_vector_that_wobbles_is_drift_and_one_of_another_size_is_behaviour():

@@ -25,7 +25,6 @@ _CALLERS_DOING = ("abandoned", "cancelled")
 _BOOKKEEPING = re.compile(
     r"usage|token|model|fingerprint|^meta$|^stats$|metrics|eval_count|^context$|service_?tier", re.I
 )
-_DECISIONS = re.compile(r"tool_?calls|function_?call|arguments|finish_?reason|flagged|categories", re.I)
 _UNTOLD = NOISE_FIELDS | {"usage", "cancelled_at", "failed_at"}
 _MOST_UNREAD = 5
 
@@ -35,11 +34,11 @@ def answer_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
     if _outcome(was) != _outcome(now):
         yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now))
     elif old.call and new.call and was.ok:
-        changes = list(_call_changes(old.call, new.call))
+        changes = list(_model_changes(old.call, new.call))
         yield from changes
-        if not _was_cut_short(old.call, new.call) and _operation(old) == _operation(new):
-            has_changed = any(change.kind is not Kind.DRIFT for change in changes)
-            yield from _unread_changes(old.call, new.call, only_other_choices=has_changed)
+        has_changed = any(change.kind is not Kind.DRIFT for change in changes)
+        if not has_changed and not _was_cut_short(old.call, new.call) and _operation(old) == _operation(new):
+            yield from _unread_changes(old.call, new.call)
     else:
         yield from _body_changes(old, new, echoes)
 
@@ -59,7 +58,30 @@ def _was_cut_short(*calls: Call) -> bool:
     return any(call.response.ending for call in calls)
 
 
-def _call_changes(old: Call, new: Call) -> Iterator[Change]:
+def _model_changes(old: Call, new: Call) -> Iterator[Change]:
+    was, now = providers.read_extras(old), providers.read_extras(new)
+    if bool(was.error) != bool(now.error):
+        yield Change(Kind.BEHAVIOUR, "error in the response", was.error or ABSENT, now.error or ABSENT)
+        return
+    yield from _choice_changes(old, new)
+    for number, choices in enumerate(zip(was.further_choices, now.further_choices, strict=False), 2):
+        yield from (replace(one, subject=f"choice {number}, {one.subject}") for one in _choice_changes(*choices))
+    if not _was_cut_short(old, new):
+        if len(was.further_choices) != len(now.further_choices):
+            yield Change(Kind.BEHAVIOUR, "count of choices", len(was.further_choices) + 1, len(now.further_choices) + 1)
+        yield from _hosted_changes(was.hosted_calls, now.hosted_calls)
+    yield from _drift(old, new)
+
+
+def _hosted_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change]:
+    """How often a model searches, and in what words, is chance; whether it does is not."""
+    was, now = (", ".join(sorted({one.name for one in side if one.arguments is None})) for side in (old, new))
+    if was != now:
+        yield Change(Kind.BEHAVIOUR, "built-in tools used", was or ABSENT, now or ABSENT)
+    yield from _tool_changes(*([one for one in side if one.arguments is not None] for side in (old, new)))
+
+
+def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
     calls_other_tools = bool(old.tool_calls) != bool(new.tool_calls)
     yield from _tool_changes(old.tool_calls, new.tool_calls)
     # How far a caller read before it stopped is chance, and a tool call that came or went has been said already.
@@ -71,6 +93,9 @@ def _call_changes(old: Call, new: Call) -> Iterator[Change]:
         yield Change(kind, "refusal", old.refusal or ABSENT, new.refusal or ABSENT)
     if old.text != new.text:
         yield from _text_changes(old, new)
+
+
+def _drift(old: Call, new: Call) -> Iterator[Change]:
     # Another model that was asked for is an edit, and is reported as one.
     if old.model == new.model:
         if old.served_model != new.served_model and not (_was_cut_short(old, new) and not new.served_model):
@@ -101,6 +126,10 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
         found = list(structured_changes("output", was.value, now.value, [old.response_schema, new.response_schema]))
         if was.is_fenced != now.is_fenced:
             found.append(Change(Kind.BEHAVIOUR, "output format", was.format, now.format))
+        if bool(was.prose) != bool(now.prose) and not _was_cut_short(old, new):
+            found.append(Change(Kind.BEHAVIOUR, "text around the JSON", was.prose or ABSENT, now.prose or ABSENT))
+        elif was.prose != now.prose:
+            found.append(Change(Kind.WORDING, "text around the JSON", was.prose, now.prose))
         yield from found or [Change(Kind.WORDING, "output layout", old.text, new.text)]
     elif _was_cut_short(old, new):
         if not (old.text.startswith(new.text) or new.text.startswith(old.text)):
@@ -114,15 +143,11 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
         yield Change(Kind.BEHAVIOUR if says_nothing else Kind.WORDING, "answer", old.text or ABSENT, new.text or ABSENT)
 
 
-def _unread_changes(old: Call, new: Call, *, only_other_choices: bool) -> Iterator[Change]:
-    """What a `Call` leaves out: reasoning, further choices, vectors, scores, images."""
-    if only_other_choices and not any(_asks_for_several(call) for call in (old, new)):
-        return
+def _unread_changes(old: Call, new: Call) -> Iterator[Change]:
+    """What a `Call` leaves out: reasoning, vectors, scores, images."""
     if isinstance(old.response.body, Stream) != isinstance(new.response.body, Stream):
         return
     was, now = _content(old), _content(new)
-    if only_other_choices:
-        was, now = ({path: leaf for path, leaf in side.items() if path[1:2] > (0,)} for side in (was, now))
     paths = [path for path in {**was, **now} if was.get(path, ABSENT) != now.get(path, ABSENT)]
     numbers = [path for path in paths if _is_measure(path, was.get(path), now.get(path))]
     sizes = [sum(type(leaf) in (int, float) for leaf in side.values()) for side in (was, now)]
@@ -137,19 +162,13 @@ def _unread_changes(old: Call, new: Call, *, only_other_choices: bool) -> Iterat
         yield _leaf_change(Kind.BEHAVIOUR if _is_decision(path, was, now) else Kind.WORDING, path, was, now)
 
 
-def _asks_for_several(call: Call) -> bool:
-    return any(path[-1] in ("n", "candidateCount") and leaf != 1 for path, leaf in leaves(call.request.body))
-
-
 def _is_measure(path: JsonPath, *values: Any) -> bool:
     return path[-1] == "embedding" or any(type(value) is float for value in values)
 
 
 def _is_decision(path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any]) -> bool:
-    is_in_another_choice = path[0] in ("choices", "candidates") and path[1:2] != (0,)
-    if path[0] == "results":
-        return path[-1] == "index" or isinstance(was.get(path, now.get(path)), bool)
-    return is_in_another_choice and _DECISIONS.search(str(path)) is not None
+    """A moderation's verdict, or a place in a ranking."""
+    return path[0] == "results" and (path[-1] == "index" or isinstance(was.get(path, now.get(path)), bool))
 
 
 def _leaf_change(
@@ -174,7 +193,7 @@ def _content(call: Call) -> dict[JsonPath, Any]:
         if leaf is not None
         and NOISE_FIELDS.isdisjoint(path)
         and not any(isinstance(step, str) and _BOOKKEEPING.search(step) for step in path)
-        and not (call.tool_calls and path[-1] == "arguments" and path[:2] != ("choices", 1))
+        and not (call.tool_calls and path[-1] == "arguments")
     }
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from llmcassette.base.bodies import too_deep
@@ -12,6 +13,8 @@ from llmcassette.matching.changes.model import Change, Kind
 from llmcassette.matching.differences import ABSENT, Difference, differences
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+_START_OF_JSON = re.compile(r"(?:\n|</\w+>)[ \t]*(?=[{\[])|: (?=\{)")
+_MOST_STARTS = 20  # each costs a parse
 _SENTENCE_END = (".", "!", "?", "。", "！", "？")
 _MOST_WORDS_IN_A_LABEL = 3
 # These scripts put no spaces between words, so two characters are counted as one.
@@ -22,6 +25,7 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u0e00-\
 class Structured:
     value: Any
     is_fenced: bool
+    prose: str = ""  # what stands around it
 
     @property
     def format(self) -> str:
@@ -30,13 +34,33 @@ class Structured:
 
 def parse_structured(text: str) -> Structured | None:
     fenced = _FENCED.fullmatch(text.strip())
+    value = _parsed(fenced[1] if fenced else text)
+    return _embedded(text) if value is ABSENT else Structured(value, bool(fenced))
+
+
+def _parsed(text: str) -> Any:
     try:
-        value = json.loads(fenced[1] if fenced else text)
+        value = json.loads(text)
     except (ValueError, RecursionError):
-        return None
-    if isinstance(value, str) or (isinstance(value, dict | list) and too_deep(value)):
-        return None
-    return Structured(value, bool(fenced))
+        return ABSENT
+    return ABSENT if isinstance(value, str) or (isinstance(value, dict | list) and too_deep(value)) else value
+
+
+def _embedded(text: str) -> Structured | None:
+    """JSON as applications pick it out of an answer: from code fences, line by line, or after a preamble."""
+    parts = text.split("```")
+    blocks = {at: _parsed(parts[at].removeprefix("json")) for at in range(1, len(parts) - 1, 2)}
+    if found := {at: value for at, value in blocks.items() if isinstance(value, dict | list)}:
+        values = list(found.values())
+        prose = "".join(part for at, part in enumerate(parts) if at not in found)
+        return Structured(values if values[1:] else values[0], True, prose.strip())
+    lines = [line for line in text.split("\n") if line.strip()]
+    if lines and all(isinstance(_parsed(line), dict) for line in lines):
+        return Structured(list(map(_parsed, lines)), False)
+    for start in islice(_START_OF_JSON.finditer(text), _MOST_STARTS):
+        if isinstance(value := _parsed(text[start.end() :]), dict | list):
+            return Structured(value, False, text[: start.end()].strip())
+    return None
 
 
 def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:

@@ -77,8 +77,10 @@ def _read_message(message: Json, answer: Answer) -> None:
 def _add_block(block: Json, slot: int | None, answer: Answer) -> None:
     if block.get("type") == "text":
         answer.text.append(text_at(block, "text"))
-    elif block.get("type") == "tool_use":
-        answer.add_call(_read_call(block), slot)
+    elif block.get("type") in ("tool_use", "mcp_tool_use"):
+        answer.add_call(_read_call(block), slot, is_hosted=block["type"] != "tool_use")
+    elif block.get("type") == "server_tool_use":
+        answer.add_call(ToolCall(text_at(block, "name"), None), is_hosted=True)
 
 
 _MESSAGES = Endpoint(

@@ -73,7 +73,10 @@ def _read_response(response: Json, answer: Answer) -> None:
 
 def _add_block(block: Json, slot: int | None, answer: Answer) -> None:
     answer.text += [text_at(part, "text") for part in [block, *objects_at(block, "citationsContent", "content")]]
-    if (use := object_at(block, "toolUse")) and use.get("type") != "server_tool_use":
+    use = object_at(block, "toolUse")
+    if use.get("type") == "server_tool_use":
+        answer.add_call(ToolCall(text_at(use, "name"), None), is_hosted=True)
+    elif use:
         answer.add_call(_read_call(use), slot)
 
 

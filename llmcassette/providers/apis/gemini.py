@@ -24,6 +24,7 @@ from llmcassette.providers.prompt import Piece, Prompt, any_object, media_text, 
 
 VERSION_AND_PROJECT = r"(?:/(?P<version>v\d+(?:(?:alpha|beta)\d*)?))?(?:/projects/[^/]+/locations/[^/]+)?"
 _PUBLISHER = r"/publishers/(?P<publisher>[^/]+)"
+_NO_SLOT = -1  # partial arguments go to the last call in the slot None
 # Google spells 64-bit integers as strings.
 _SIZE_KEYWORDS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
@@ -121,6 +122,10 @@ def _read_payload(payload: Json, answer: Answer) -> None:
             answer.add_call(_read_call(part["functionCall"]))
         for piece in objects_at(part, "functionCall", "partialArgs"):
             _add_partial_argument(piece, answer)
+        if "executableCode" in part:
+            answer.add_call(ToolCall("code_execution", None), _NO_SLOT, is_hosted=True)
+    if value_at(candidate, "groundingMetadata", "webSearchQueries"):
+        answer.add_call(ToolCall("google_search", None), _NO_SLOT, is_hosted=True)
     usage = object_at(payload, "usageMetadata")
     answer.count(
         input=sum_at(usage, "promptTokenCount", "toolUsePromptTokenCount"),

@@ -57,6 +57,14 @@ def _read_call(item: Json) -> ToolCall | None:
     return None
 
 
+def _add_hosted_call(item: Json, answer: Answer) -> None:
+    kind = text_at(item, "type")
+    if kind in ("mcp_call", "mcp_approval_request"):
+        answer.add_call(tool_call(text_at(item, "name"), item.get("arguments")), is_hosted=True)
+    elif kind.endswith("_call"):
+        answer.add_call(ToolCall(kind.removesuffix("_call"), None), is_hosted=True)
+
+
 def _read_payload(payload: Json, answer: Answer) -> None:
     slot = number_at(payload, "output_index")
     match text_at(payload, "type"):
@@ -72,6 +80,8 @@ def _read_payload(payload: Json, answer: Answer) -> None:
         case "response.output_item.done":
             if call := _read_call(object_at(payload, "item")):
                 answer.replace_call(call, slot)
+            else:
+                _add_hosted_call(object_at(payload, "item"), answer)
         case "":
             _read_response(payload, answer)
         case _ if "response" in payload:
@@ -94,6 +104,8 @@ def _read_response(response: Json, answer: Answer) -> None:
             for part in objects_at(item, "content"):
                 answer.text.append(text_at(part, "text"))
                 answer.refusal.append(text_at(part, "refusal"))
+        else:
+            _add_hosted_call(item, answer)
 
 
 ENDPOINTS = [
