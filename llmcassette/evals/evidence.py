@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.text import printable
@@ -35,6 +36,13 @@ def require_answer(call: Call) -> None:
     if not response.ok:
         cause = f"HTTP {response.status}" if response.status else str(response.ending)
         raise failure(f"The call got no answer ({cause}).", response.error or show(response.body))
+    if error := providers.read_extras(call).error:
+        raise failure("The call got no answer (an error in the response).", shorten(error, _LONGEST_ANSWER))
+    # A caller may stop reading when it likes, and a server may leave a finished stream open.
+    if response.ending not in (None, "abandoned", "cancelled") and not call.finish_reason:
+        raise failure(f"The call got no whole answer ({response.ending}).", *describe_answer(call))
+    if isinstance(response.body, str) and not (call.text or call.finish_reason or call.usage):
+        raise failure("The call got no answer (the response is not the API's).", show(response.body))
 
 
 def describe_answer(call: Call) -> list[str]:
@@ -49,12 +57,19 @@ def describe_answer(call: Call) -> list[str]:
     return lines
 
 
+def written(call: Call) -> Iterator[tuple[str, Any]]:
+    """Each value that the model wrote, after where it stands."""
+    extras = providers.read_extras(call)
+    for number, choice in enumerate([call, *extras.further_choices], 1):
+        of_choice = f" of choice {number}" if number > 1 else ""
+        yield f"the text{of_choice}", choice.text
+        yield f"the refusal{of_choice}", choice.refusal
+        yield from ((f"the arguments of {tool.name}{of_choice}", tool.arguments) for tool in choice.tool_calls)
+    yield from ((f"the arguments of {tool.name}", tool.arguments) for tool in extras.hosted_calls)
+
+
 def outputs(call: Call) -> Iterator[tuple[str, str]]:
-    """Each text that the model wrote, after where it stands."""
-    parts = [("the text", call.text), ("the refusal", call.refusal)]
-    for place, value in parts + [(f"the arguments of {tool.name}", tool.arguments) for tool in call.tool_calls]:
-        for text in texts_in(value):
-            yield place, text
+    return ((place, text) for place, value in written(call) for text in texts_in(value))
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -7,14 +7,16 @@ from typing import TypeAlias
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.evals.arguments import compiled
-from llmcassette.evals.evidence import excerpt, failure, first_few, outputs, require_answer, without_secrets
+from llmcassette.evals.evidence import excerpt, failure, first_few, outputs, require_answer, without_secrets, written
 from llmcassette.matching.secrets import MARKER
+from llmcassette.providers.loose import as_text
 
 _Span: TypeAlias = tuple[int, int]
 _Finder: TypeAlias = Callable[[str], Iterable[_Span]]
 
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@(?:[\w-]+\.)+[^\W\d_]{2,}")
-_DIGIT_GROUPS = re.compile(r"(?<![A-Za-z\d])(?<!\d\.)\d{3,}(?:[ .\u00a0\u202f\u2010-\u2013-]\d{3,})*(?![A-Za-z\d])")
+_BETWEEN_GROUPS = r"(?:\.| ?[\u2010-\u2013-] ?|[ \u00a0\u202f]{1,2})"
+_DIGIT_GROUPS = re.compile(rf"(?<![A-Za-z\d])(?<!\d\.)\d{{3,}}(?:{_BETWEEN_GROUPS}\d{{3,}})*(?![A-Za-z\d])")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # in Chinese and Japanese, each character
 _QUOTED_WORDS = 8
 
@@ -30,11 +32,14 @@ def assert_absent(call: Call, *what: str | re.Pattern[str]) -> None:
         raise CassetteConfigError('Say what must be absent, as in assert_absent(call, "email", "secret").')
     # A cassette has redacted its calls already. This is for one that was written by another tool or edited.
     texts = [(place, without_secrets(text)) for place, text in outputs(call)]
+    wholes = [(place, without_secrets(as_text(value))) for place, value in written(call)]
     found: dict[str, list[str]] = {}
     for noun, find in [_finder(kind, call) for kind in what]:
-        for place, text in texts:
-            for span in find(text):
-                found.setdefault(noun, []).append(f"{noun}, in {place}: {excerpt(text, *span)}")
+        # A pattern may reach across the parts of JSON, as `"admin": true` does.
+        for searched in (texts, wholes):
+            if hits := [(place, excerpt(text, *span)) for place, text in searched for span in find(text)]:
+                found[noun] = [f"{noun}, in {place}: {quoted}" for place, quoted in hits]
+                break
     if found:
         lines = [line for lines in found.values() for line in first_few(lines)]
         raise failure(f"The answer holds {' and '.join(found)}.", *lines)

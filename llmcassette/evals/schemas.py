@@ -80,7 +80,7 @@ def assert_tool_called(call: Call, name: str, times: int | None = None) -> list[
     for tool in made:
         schema = call.tools[name]
         # Only a tool without a schema may take free text.
-        if schema and isinstance(tool.arguments, str):
+        if schema and not isinstance(tool.arguments, dict):
             raise failure(f"The arguments of {name} are not a JSON object.", *describe_answer(call))
         if faults := _faults(tool.arguments, schema, f"The request's schema for {printable(name)}"):
             raise failure(f"The arguments of {name} do not meet its schema.", *faults, *describe_answer(call))

@@ -10,14 +10,32 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, Generic, TypeVar
 
+from llmcassette.api import running
 from llmcassette.api.open_blocks import current_blocks
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
+from llmcassette.base.text import printable
 from llmcassette.evals.arguments import not_awaitable, whole_number
+from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.recorder import trial as current_trial
+from llmcassette.recorder.setting import Report
+from llmcassette.transports import dispatch
+from llmcassette.transports.no_cassette import NoCassette
 
 _Sample = TypeVar("_Sample")
+
+
+class _Refusals:
+    """Marks one trial, and lists the cassettes opened inside it that refused a request."""
+
+    def __init__(self) -> None:
+        self.paths: list[str] = []
+
+
+def _note_refusal(report: Report) -> None:
+    if report.refused and isinstance(refusals := current_trial.get(), _Refusals):
+        refusals.paths.append(printable(report.setting.shown_path))
 
 
 class Trials(Generic[_Sample]):
@@ -42,8 +60,13 @@ class Trials(Generic[_Sample]):
         self._samples: dict[int, _Sample] = {}
         self._errors: list[BaseException] = []
         self._recorders = [block.recorder() for block in current_blocks()]
+        offline: list[Recorder | NoCassette] = (
+            [dispatch.outside_blocks] if isinstance(dispatch.outside_blocks, NoCassette) else []
+        )
         self._exchanges_before = len(self._exchanges())
-        self._problems_before = {recorder: len(recorder.problems) for recorder in self._recorders}
+        self._problems_before = {one: len(one.problems) for one in [*self._recorders, *offline]}
+        if _note_refusal not in running.run.on_report:
+            running.run.on_report.append(_note_refusal)
 
     @property
     def mode(self) -> Mode | None:
@@ -90,7 +113,8 @@ class Trials(Generic[_Sample]):
     @contextmanager
     def _running(self, number: int) -> Iterator[None]:
         __tracebackhide__ = True
-        token = current_trial.set(object())
+        own_cassettes = _Refusals()
+        token = current_trial.set(own_cassettes)
         try:
             yield
         except (KeyboardInterrupt, asyncio.CancelledError):
@@ -106,6 +130,13 @@ class Trials(Generic[_Sample]):
                 self._errors.append(cause or error)
         finally:
             current_trial.reset(token)
+        if own_cassettes.paths:
+            self._errors.append(
+                CassetteError(
+                    f"Trial {number + 1} of {self._n} is no sample: {own_cassettes.paths[0]} refused a request in it, "
+                    "and the trial caught that error. Let it through to see the miss or the guard."
+                )
+            )
 
     def _exchanges(self) -> list[Exchange]:
         return [exchange for recorder in self._recorders for exchange in recorder.exchanges()]

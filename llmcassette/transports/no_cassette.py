@@ -23,7 +23,7 @@ class _Rules(NamedTuple):
 class NoCassette:
     def __init__(self, options: Options) -> None:
         self.setting = _Rules(Mode.REPLAY, options)
-        self._problems: list[CassetteError] = []
+        self.problems: list[CassetteError] = []
         self._outer: dispatch.Handler | None = None
 
     def start(self) -> None:
@@ -69,10 +69,10 @@ class NoCassette:
         )
 
     def refuse(self, problem: CassetteError) -> Playback:
-        self._problems.append(problem)
+        self.problems.append(problem)
         return refusal(problem)
 
     def take_problem(self) -> CassetteError | None:
         """The first refusal since this was last asked."""
-        problems, self._problems = self._problems, []
+        problems, self.problems = self.problems, []
         return problems[0] if problems else None

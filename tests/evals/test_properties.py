@@ -1,18 +1,20 @@
 import json
 import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+import httpx2
 import openai
 import pytest
 from pydantic import BaseModel
 
 from llmcassette import CassetteConfigError
 from llmcassette.evals import assert_absent, assert_grounded, assert_latency, assert_structured, assert_tool_called
-from tests.support.answers import Tool
+from tests.support.answers import Tool, sse
 from tests.support.apps import CLAUDE, GEMINI, GPT, ask, stream, user
-from tests.support.server import Reply
+from tests.support.server import CUT, Reply
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 ORDER = r"AB-\d+"
@@ -241,3 +243,65 @@ def test_an_error_passes_no_check(server, gpt, record, check, arguments):
 def test_misuse_is_an_error_and_not_a_failed_assertion(answered, misuse, message):
     with pytest.raises(CassetteConfigError, match=message):
         misuse(answered("{}"))
+
+
+START = {"choices": [{"delta": {"content": "Write to ann@"}}]}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: Reply({"error": {"message": "Overloaded"}}),
+        lambda: Reply(b"<html>Sign in</html>", headers={"content-type": "text/html"}),
+        lambda: Reply(sse(START, {"error": {"message": "Overloaded"}}), headers={"content-type": "text/event-stream"}),
+        lambda: Reply(iter([*sse(START), CUT]), headers={"content-type": "text/event-stream"}),
+    ],
+)
+def test_nor_does_an_error_under_a_good_status(server, http, record, reply):
+    server.script(reply())
+    with record() as cassette, suppress(httpx2.TransportError):
+        http.post("/v1/chat/completions", json={"model": GPT, "messages": user("Hi")})
+    with pytest.raises(AssertionError, match=r"no (whole )?answer"):
+        assert_absent(cassette.calls[0], "email")
+
+
+def test_a_further_choice_is_checked_too(server, gpt, record):
+    texts = ["Hello", "Mail AB-1 to ann@example.com"]
+    server.script(Reply({"choices": [{"index": at, "message": {"content": text}} for at, text in enumerate(texts)]}))
+    with record() as cassette:
+        ask(gpt, n=2)
+    for check, what in ((assert_absent, "email"), (assert_grounded, ORDER)):
+        with pytest.raises(AssertionError, match="in the text of choice 2"):
+            check(cassette.calls[0], what)
+
+
+def test_so_is_what_the_model_sends_to_an_mcp_server(server, gpt, record):
+    server.script(Reply({"output": [{"type": "mcp_call", "name": "send", "arguments": '{"to": "ann@example.com"}'}]}))
+    with record() as cassette:
+        gpt.responses.create(model=GPT, input="Hi")
+    assert cassette.calls[0].tool_calls == []
+    with pytest.raises(AssertionError, match="in the arguments of send"):
+        assert_absent(cassette.calls[0], "email")
+
+
+@pytest.mark.parametrize("answer", ['{"admin": true}', Tool("grant", {"admin": True})])
+def test_a_pattern_may_reach_across_the_parts_of_json(answered, answer):
+    with pytest.raises(AssertionError, match="holds a match"):
+        assert_absent(answered(answer), r'"admin":\s*true')
+
+
+@pytest.mark.parametrize("gap", ["  ", " - "])
+def test_a_card_in_widely_spaced_groups(answered, gap):
+    with pytest.raises(AssertionError, match="card number"):
+        assert_absent(answered(gap.join(["4111", "1111", "1111", "1111"])), "card")
+
+
+def test_arguments_are_an_object_even_if_the_schema_omits_its_type(answered):
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"required": ["city"]}}}]
+    with pytest.raises(AssertionError, match="not a JSON object"):
+        assert_tool_called(answered(Tool("f", ["Paris"]), tools=tools), "f")
+
+
+def test_an_unknown_latency_is_not_a_short_one(answered):
+    with pytest.raises(CassetteConfigError, match="does not say how long"):
+        assert_latency(replace(answered("Hi"), elapsed=0.0), 1)

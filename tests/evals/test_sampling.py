@@ -13,6 +13,7 @@ import pytest
 
 from llmcassette import (
     CassetteConfigError,
+    CassetteError,
     CassetteMiss,
     CassetteWarning,
     TimestampLeak,
@@ -162,6 +163,35 @@ def test_nor_a_miss_in_the_trials_own_cassette(gpt, replay):
 
     with pytest.raises(CassetteMiss):
         pass_rate(trial)
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_nor_one_there_that_the_trial_swallowed(gpt, replay, concurrency):
+    def trial():
+        with suppress(Exception), replay():
+            return bool(ask(gpt))
+        return False
+
+    with pytest.raises(CassetteError, match=r"is no sample: .*test.yaml refused a request"):
+        pass_rate(trial, concurrency=concurrency)
+
+
+def test_nor_a_call_that_llm_offline_refused(project):
+    project.makepyfile("""
+        import contextlib, app
+        from llmcassette.evals import pass_rate
+
+        def trial():
+            with contextlib.suppress(Exception):
+                return bool(app.ask())
+            return False
+
+        def test_rate():
+            pass_rate(trial, 3)
+    """)
+    result = project.run_tests("--llm-offline")
+    result.assert_outcomes(failed=1)
+    assert "--llm-offline forbids" in result.stdout.str() and "0 of 3" not in result.stdout.str()
 
 
 @pytest.mark.parametrize(
