@@ -1,7 +1,7 @@
 """Rewriting another recorder's cassette in our format, once it is proven to replay the same."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llmcassette import providers
@@ -9,7 +9,8 @@ from llmcassette.base.bodies import encode_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Body, Recording
 from llmcassette.base.modes import Mode
-from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.options import DEFAULT_OPTIONS, Options
+from llmcassette.matching.canonical import request_key
 from llmcassette.matching.scrubber import Scrubber, decode_request
 from llmcassette.matching.secrets import MARKER_PREFIX
 from llmcassette.recorder.player import Player
@@ -28,16 +29,18 @@ class Converted:
     had_secrets: bool
 
 
-def convert(path: Path, *, write: bool, must_be_cassette: bool) -> Converted | None:
+def convert(path: Path, options: Options, *, write: bool, must_be_cassette: bool) -> Converted | None:
     """None if there is nothing to convert: the file is ours already, or is no cassette and need not be one."""
     if not must_be_cassette and not is_foreign(path.read_bytes()):
         return None
     old = read_document(path.absolute())
     if not isinstance(old, ForeignDocument):
         return None
-    recording = old.imported.recording
-    new = old.replacing({})
-    _check_replay(old, Document.parse(old.path, new.content, new.new_blobs.__getitem__))
+    # Only `redact` shapes what is stored. The others would loosen the proof below.
+    options = DEFAULT_OPTIONS.model_copy(update={"redact": options.redact})
+    recording = _redacted(old.imported.recording, options)
+    new = old.replacing({IMPORTED_TEST: recording})
+    _check_replay(old, recording, Document.parse(old.path, new.content, new.new_blobs.__getitem__), options)
     new_size = len(new.content) + sum(map(len, new.new_blobs.values()))
 
     def if_unchanged(current: Document) -> dict[str, Recording | None]:
@@ -54,19 +57,30 @@ def convert(path: Path, *, write: bool, must_be_cassette: bool) -> Converted | N
         for _, name in providers.named_models(request)
         if providers.judge(request, name).kind == "alias"
     }
-    return Converted(len(requests), len(old.content), new_size, aliases, old.foreign_secrets)
+    had_secrets = old.foreign_secrets or recording is not old.imported.recording
+    return Converted(len(requests), len(old.content), new_size, aliases, had_secrets)
 
 
-def _check_replay(old: ForeignDocument, new: Document) -> None:
+def _redacted(recording: Recording, options: Options) -> Recording:
+    """Without the matches of the project's own patterns, which reading the file knew nothing of."""
+    scrubber = Scrubber(options)
+    scrubber.redactor.reserve_markers(repr(recording))
+    if not options.redact or all(map(scrubber.is_clean, recording.exchanges)):
+        return recording
+    exchanges = map(scrubber.again, recording.exchanges)
+    return replace(recording, exchanges=[replace(one, key=request_key(one.request)) for one in exchanges])
+
+
+def _check_replay(old: ForeignDocument, recording: Recording, new: Document, options: Options) -> None:
     """Ask the new file for each original request, as a test would, and compare with the original response."""
-    scrubber = Scrubber(DEFAULT_OPTIONS)
-    setting = Setting(old.path, old.path.parent, IMPORTED_TEST, Mode.REPLAY, DEFAULT_OPTIONS, str, [], [])
+    scrubber = Scrubber(options)
+    setting = Setting(old.path, old.path.parent, IMPORTED_TEST, Mode.REPLAY, options, str, [], [])
     player = Player(setting, new, scrubber)
     for wire, _, _ in old.imported.originals:
         scrubber.note(wire)
     for number, (wire, status, content) in enumerate(old.imported.originals):
         found = player.find(decode_request(wire), wire)
-        redacted = old.imported.recording.exchanges[number].response.body
+        redacted = recording.exchanges[number].response.body
         if not (found and found.response.status == status and _is_same(found.response.body, content, redacted)):
             raise CassetteError(f"{old.path}: call {number + 1} would not replay the same once converted.")
 

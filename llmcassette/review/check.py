@@ -53,7 +53,7 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
     options = finding.options_at(path)
     result.findings += _secrets(document, options)
     for test, recording in recordings.items():
-        name = "The imported recording" if test == IMPORTED_TEST else Redactor().text(test)
+        name = _named(test)
         result.findings += _keys(name, recording)
         result.findings += _aliases(name, recording, options)
         if max_age is not None and recording.exchanges:
@@ -62,6 +62,10 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
             result.findings += _age(name, min(dates), max_age) if dates else ()
     result.findings = list(dict.fromkeys(result.findings))
     return result
+
+
+def _named(test: str) -> str:
+    return "The imported recording" if test == IMPORTED_TEST else Redactor().text(test)
 
 
 def fix(path: Path) -> None:
@@ -96,7 +100,7 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
         yield Finding("secret", f"A test's id holds a secret. Give its parameter an id. {_REVOKE}.", line)
         spans = []
     if holders or spans:
-        where = Redactor().text(holders[0]) if holders else "The file"
+        where = _named(holders[0]) if holders else "The file"
         others = f" (and {count(len(holders) - 1, 'other test')})" if holders[1:] else ""
         yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import yaml
@@ -53,8 +53,8 @@ def has_cassette_name(name: str) -> bool:
     return name.removesuffix(PENDING_SUFFIX).lower().endswith(SUFFIXES)
 
 
-def names_under(folder: Path) -> Iterator[str]:
-    """The relative path of every file that has a cassette's or a `.new` file's name."""
+def names_under(folder: Path, is_wanted: Callable[[str], bool] = has_cassette_name) -> Iterator[str]:
+    """The relative path of each of the user's files with a wanted name: by default, a cassette's or a `.new` file's."""
     start = len(os.path.join(folder, ""))
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
@@ -64,7 +64,7 @@ def names_under(folder: Path) -> Iterator[str]:
             and (not name.startswith(".") or "cassette" in name)
             and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
         )
-        yield from (os.path.join(parent, name)[start:] for name in sorted(files) if has_cassette_name(name))
+        yield from (os.path.join(parent, name)[start:] for name in sorted(files) if is_wanted(name))
 
 
 def files_under(folder: Path) -> Iterator[Path]:

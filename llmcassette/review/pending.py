@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.review import finding, payloads
 from llmcassette.storage.document import Document
@@ -12,7 +13,19 @@ from llmcassette.storage.files import pending_path, update
 def find_pending(paths: list[Path]) -> list[Path]:
     """A cassette's path stands for its `.new` file, whether or not the cassette exists yet."""
     named = [pending_path(path) if not path.is_dir() and pending_path(path).exists() else path for path in paths]
-    return [path for path in finding.find_cassettes(named) if finding.is_pending(path)]
+    found = [path for path in finding.find_cassettes(named) if finding.is_pending(path)]
+    for path in found:
+        if not _is_ours(path):
+            raise CassetteError(f"{finding.shown(path)} is not a recording, nor beside one. Nothing was changed.")
+    return found
+
+
+def _is_ours(pending: Path) -> bool:
+    """Other tools leave `.new` files too, and `reject` deletes even one that it cannot read."""
+    return finding.is_kept_with_cassettes(pending) or any(
+        path.is_file() and finding.is_cassette(path.read_bytes(), is_expected=False)
+        for path in (pending, finding.settled_path(pending))
+    )
 
 
 def accept(pending: Path, test_filter: str) -> dict[str, Recording]:

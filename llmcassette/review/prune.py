@@ -21,6 +21,8 @@ from llmcassette.storage.blobs import BLOB_FOLDER
 from llmcassette.storage.document import IMPORTED_TEST, Document
 from llmcassette.storage.files import update
 
+_TEST_MODULE = re.compile(r"test.*\.py|.*_test\.py")
+
 
 @dataclass(slots=True)
 class Cut:
@@ -55,7 +57,7 @@ def refuse_if_partial(run: PytestRun) -> None:
 
 
 def plan(root: Path, run: PytestRun, track: Track = untracked) -> Plan:
-    judge = _Judge(run)
+    judge = _Judge(root, run)
     result = Plan()
     files = [path for path in finding.find_cassettes([root]) if not finding.is_pending(path)]
     # What a link leads to may be another project's too.
@@ -88,7 +90,7 @@ def carry_out(planned: Plan) -> None:
 
 
 class _Judge:
-    def __init__(self, run: PytestRun) -> None:
+    def __init__(self, root: Path, run: PytestRun) -> None:
         self._blocks: dict[str, list[Opened]] = defaultdict(list)
         for block in run.blocks:
             self._blocks[block.path].append(block)
@@ -98,6 +100,8 @@ class _Judge:
         self._roots = {project_root(file.parent) for file in self._by_file}
         self._skipped = [test for test in run.tests.values() if test.outcome != "passed"]
         self._idle_fixtures = {name for test in self._skipped for name in test.fixtures}
+        scripts = (root / name for name in finding.names_under(root, lambda name: name.endswith(".py")))
+        self._uncollected = [file for file in scripts if file.resolve() not in self._by_file]
         self._source = cache(_source)
         self._named = cache(self._cassettes_named_in)
 
@@ -111,8 +115,8 @@ class _Judge:
         path, root = document.path, self.root_of(document.path)
         assert root is not None
         blocks = self._blocks[os.fspath(path)]
-        if not blocks and any(self._names(file, path) for file in self._by_file):
-            return {}  # a skipped test would open it, or `load` reads it
+        if not blocks and any(self._names(file, path) for file in (*self._by_file, *self._uncollected)):
+            return {}  # a skipped test or a script would open it, or `load` reads it
         borrowed = {test for block in blocks for test in block.borrowed_from}
         # A renamed test that was skipped would have borrowed.
         owns_nothing = [test for test in self._skipped if test.id not in document.tests]
@@ -124,11 +128,20 @@ class _Judge:
             collected = self._by_file.get(root / test.partition("::")[0], {}).get(maker)
             if test in borrowed or (collected and collected.outcome != "passed"):
                 continue
-            if own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
+            if test == IMPORTED_TEST:
+                if not self._may_import_from(path):
+                    result[test] = None
+            elif own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
                 result[test] = trimmed if trimmed.exchanges or trimmed.remembered else None
             elif not own and not may_be_borrowed and (collected or self._is_gone(maker, root)):
                 result[test] = None
         return result
+
+    def _may_import_from(self, cassette: Path) -> bool:
+        """An imported recording has no owner, so any code that did not run may be what replays it."""
+        return bool(self._skipped) or any(
+            _TEST_MODULE.fullmatch(file.name) or self._names(file, cassette) for file in self._uncollected
+        )
 
     def _names(self, source: Path, cassette: Path, only_test: str = "") -> bool:
         return not self._named(source, only_test).isdisjoint((cassette.name, cassette.stem))
@@ -140,8 +153,6 @@ class _Judge:
 
     def _is_gone(self, test: str, root: Path) -> bool:
         """For an owner that the run did not collect: a script, a fixture, or a test that may no longer exist."""
-        if test == IMPORTED_TEST:
-            return not self._skipped
         file, _, name = test.partition("::")
         if not name or file.startswith("<"):
             return False

@@ -7,8 +7,11 @@ import subprocess
 import sys
 
 import pytest
+import vcr
 
+from llmcassette import llm_cassette
 from tests.support.answers import Tool
+from tests.support.apps import ask
 
 KEY = "sk-proj-" + "Ab1" * 12
 VCR = """\
@@ -118,6 +121,28 @@ def test_other_yaml_in_the_repository_is_passed_over_even_if_broken(cli, git, ho
     (home / "chart.yaml").write_text("{{ not yaml")
     (home / "package.json").write_text('{"llmcassette": "1.0"}')
     cli("diff")
+
+
+def test_convert_spares_installed_packages(cli, home):
+    theirs = home / "env/lib/site-packages/other/cassettes/old.yaml"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text(VCR % KEY)
+    assert "Found no" in cli("convert", ".")
+    assert theirs.read_text() == VCR % KEY
+
+
+def test_convert_removes_what_the_project_redacts(cli, home, server, gpt):
+    (home / "pyproject.toml").write_text('[tool.llmcassette]\nredact = ["re:ACME-[0-9]+"]\n')
+    path = home / "cassettes/old.yaml"
+    server.say("Noted ACME-2222.")
+    with vcr.use_cassette(str(path)):
+        ask(gpt, "Mine is ACME-1111.")
+    assert "llmcassette convert" in cli("check", code=1)
+    assert "secrets removed" in cli("convert", path)
+    assert "ACME" not in path.read_text()
+    cli("check")
+    with llm_cassette(path, redact=["re:ACME-[0-9]+"]):
+        assert ask(gpt, "Mine is ACME-1111.").startswith("Noted ")
 
 
 def test_converting_changes_nothing_and_shows_no_secret(cli, git, home):

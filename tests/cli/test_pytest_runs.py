@@ -128,3 +128,26 @@ def test_prune_leaves_a_nested_project_alone(cli, project, tape):
     project.chdir()
     write(project, "def test_a(): pass\n")
     assert "Nothing to prune" in cli("prune", "--yes")
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "flags"),
+    [
+        ("test_old.py", "pytest.importorskip('absent')\n" + case("old"), []),
+        ("test_old.py", case("old"), ["--ignore=test_old.py"]),
+        ("script.py", "load('test_old.yaml')\n", []),
+    ],
+)
+def test_prune_keeps_a_converted_file_that_code_which_did_not_run_may_need(cli, project, file, source, flags):
+    converted = project.path / "cassettes/test_old/test_old.yaml"
+    converted.parent.mkdir(parents=True)
+    converted.write_text(
+        "version: 1\ninteractions:\n- request: {method: GET, uri: 'http://127.0.0.1/'}\n  response: {status: 200}\n"
+    )
+    cli("convert", converted)
+    write(project, "def test_a(): pass\n")
+    write(project, source, file=file)
+    assert "Nothing to prune" in cli("prune", "--yes", *flags)
+    if not flags:
+        (project.path / file).unlink()
+        assert "Found 1 unused item" in cli("prune")

@@ -144,6 +144,15 @@ def test_accept_loses_nothing_to_a_damaged_file(cli, two_pending, suffix):
     assert not pending_path(two_pending).exists()
 
 
+def test_reject_spares_another_tools_new_file(cli, home):
+    other = home / "deploy/values.yaml.new"
+    other.parent.mkdir()
+    other.write_text("{{ not yaml")
+    for path in (other, other.parent):
+        assert "is not a recording" in cli("reject", path, code=2)
+    assert other.exists()
+
+
 def test_reject_drops_only_the_payloads_that_nothing_else_needs(cli, tape, home):
     def image(filler):
         return "data:image/png;base64," + filler * 4000

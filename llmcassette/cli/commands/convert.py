@@ -8,8 +8,6 @@ import typer
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, printable
 
-_SUFFIXES = (".yaml", ".yml", ".json")
-
 
 def command(
     paths: Annotated[list[Path], typer.Argument(help="Cassettes of vcrpy or cassetter, or folders that hold them.")],
@@ -17,6 +15,7 @@ def command(
 ) -> None:
     """Rewrite vcrpy and cassetter cassettes in llmcassette's format, in place and without their secrets."""
     from llmcassette.recorder.conversion import convert
+    from llmcassette.review import finding
 
     for path in paths:
         if not path.exists():
@@ -24,16 +23,13 @@ def command(
     files = dict.fromkeys(
         file
         for path in paths
-        for file in (
-            sorted(found for found in path.rglob("*") if found.suffix in _SUFFIXES and found.is_file())
-            if path.is_dir()
-            else [path]
-        )
+        for file in ([path / name for name in finding.names_under(path)] if path.is_dir() else [path])
+        if file in paths or (file.is_file() and not finding.is_pending(file))
     )
     done, failures = [], 0
     for file in files:
         try:
-            result = convert(file, write=not dry_run, must_be_cassette=file in paths)
+            result = convert(file, finding.options_at(file), write=not dry_run, must_be_cassette=file in paths)
         except (CassetteError, OSError) as error:
             failures += 1
             typer.echo(printable(f"left as it is: {error}"), err=True)
