@@ -35,6 +35,11 @@ DAMAGE = {
         "llmcassette",
     ),
     "not ours": (lambda text: "- a list\n", "not an llmcassette file", "- a list"),
+    "not YAML at all": (
+        lambda text: "[tool.llmcassette]\nrepeat = true\n",
+        "not an llmcassette file. Check the path",
+        "[tool",
+    ),
     "wrong type": (
         lambda text: text.replace("status: 200", "status: fine", 1),
         r"calls\[0\]\.response\.status is not valid",

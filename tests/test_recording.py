@@ -105,6 +105,9 @@ def test_a_failed_test_keeps_the_old_cassette_and_what_it_paid_for(gpt, record, 
     assert (texts(path), texts(pending_path(path))) == (["Answer 1."], ["Answer 2."])
     (pending,) = read_document(pending_path(path)).recordings.values()
     assert "stopped early (TimestampLeak) after 1 call" in pending.stopped_early
+    with record(mode="missing"):
+        ask(gpt)
+    assert pending_path(path).exists()
     with record():
         ask(gpt)
     assert os.listdir(path.parent) == [path.name]

@@ -85,11 +85,13 @@ def test_a_key_in_the_prompt_or_url_causes_no_miss(replay_key, gpt, http, record
     assert KEY not in on_disk()
 
 
-def test_a_short_key_parameter_is_data(http, record, replay):
+def test_a_short_key_parameter_is_data(http, record, replay, on_disk):
     with record():
+        http.get("/models", params={"key": KEY[:18]})
         http.get("/settings", params={"key": "colour"})
     with pytest.raises(CassetteMiss), replay():
         http.get("/settings", params={"key": "size"})
+    assert KEY[:18] not in on_disk()
 
 
 @pytest.mark.parametrize("secret", SHAPES, ids=lambda secret: secret[:5])

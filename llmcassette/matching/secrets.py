@@ -121,7 +121,7 @@ def is_credential(name: str, value: str) -> bool:
         return verdict and bool(value)
     if value.startswith(("Bearer ", "Basic ")):
         return name.lower() == "authorization"
-    return len(value) >= 20 and any(map(str.isdigit, value)) and not _PATH_OR_FILE.search(value)
+    return len(value) >= 16 and any(map(str.isdigit, value)) and not _PATH_OR_FILE.search(value)
 
 
 def credentials_in_links(text: str) -> Iterator[str]:

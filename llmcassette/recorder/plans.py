@@ -125,7 +125,7 @@ class Capture:
         self._chunks = []
 
     def so_far(self) -> tuple[Response, float]:
-        """The response with all its headers, and the seconds that it took."""
+        """The response with all its headers, and the seconds that it took: never 0, which means unknown."""
         ending, elapsed = self._ending, self._elapsed
         if not self.has_ended:
             ending, elapsed = ("cancelled", stopwatch() - self._started) if self.is_waiting else ("abandoned", elapsed)
@@ -138,4 +138,4 @@ class Capture:
             else isinstance(body, dict | list) or self.headers.get("content-length") == str(len(content))
         ):
             ending = None
-        return Response(self._status, self.headers, body, ending, self._error), round(elapsed, 3)
+        return Response(self._status, self.headers, body, ending, self._error), max(round(elapsed, 3), 0.001)

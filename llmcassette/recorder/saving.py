@@ -48,7 +48,7 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str], sc
         report.wrote = setting.path
         _warn_of_drops(set(replaced), recording, report)
     pending = pending_path(setting.path)
-    if recording.exchanges and pending.exists():
+    if report.sent and pending.exists():
         try:
             update(pending, lambda current: {setting.test: None} if setting.test in current.tests else {})
         except (CassetteError, OSError) as error:

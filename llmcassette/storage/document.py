@@ -159,7 +159,9 @@ def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
         if was_collecting:
             gc.enable()
     if not isinstance(data, dict) or "llmcassette" not in data:
-        raise Damage("it is not an llmcassette file: it has no `llmcassette:` version line", line=1)
+        raise Damage(
+            "it is not an llmcassette file: it has no `llmcassette:` version line", line=1, advice="Check the path."
+        )
     tests = data.get("tests")
     if isinstance(tests, dict) and len(data) == 3 and data["llmcassette"] == FORMAT_VERSION and data.get("end") is True:
         return tests
@@ -215,6 +217,8 @@ def _likelier_cause(content: bytes, damage: Damage) -> Damage:
             advice="Upgrade llmcassette.",
             line=content.count(b"\n", 0, version.end()) + 1,
         )
+    if not re.search(rb"""llmcassette["']?:""", content) and not is_foreign(content) and len(content) > 16:
+        return Damage("it is not an llmcassette file", line=1, advice="Check the path.")
     last_line = content.rstrip().count(b"\n") + 1
     tripped_at_end = damage.at[:1] in (("end",), ("tests",)) or not damage.line or damage.line >= last_line
     if version and tripped_at_end and not _END.search(content[-200:]):
