@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.metadata import entry_points
 from pathlib import Path
 
 TOOLS = ("llmcassette", "cassetter", "vcrpy", "floor")
@@ -77,7 +78,8 @@ def speed(scratch, traffic):
     workloads = [("30-turn agent", "agent"), ("500-event stream", "stream")]
     for label, workload in [*([("real traffic", f"traffic:{traffic}")] if traffic else []), *workloads]:
         samples = {(action, tool): [] for action in ("replay", "record") for tool in TOOLS}
-        for _ in range(ROUNDS):  # interleaved, so that a busy moment costs every tool alike
+        # Interleaved, so that a busy moment costs every tool alike. A few milliseconds need more rounds to settle.
+        for _ in range(ROUNDS * 4 if workload == "stream" else ROUNDS):
             for tool in TOOLS:
                 samples["record", tool].append(record_afresh(tool, workload, scratch / tool))
                 samples["replay", tool].append(run(tool, "replay", workload, scratch / tool))
@@ -138,9 +140,10 @@ def start_up(scratch):
     project = scratch / "project"
     project.mkdir()
     (project / "test_nothing.py").write_text("def test_nothing():\n    pass\n")
-    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""}
-    samples = {(): [], ("-p", "llmcassette"): []}
-    for _ in range(ROUNDS * 6):
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    plugins = entry_points(group="pytest11").names
+    samples = {tuple(f"-pno:{name}" for name in blocked): [] for blocked in (plugins, plugins - {"llmcassette"})}
+    for _ in range(ROUNDS * 12):
         for flags, times in samples.items():
             started = time.perf_counter()
             subprocess.run(

@@ -8,7 +8,9 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-_PARTS = ("session", "lifecycle", "summary", "usage", "offline", "tiers")
+# Not `pytest_plugins`: for each name there, pytest reads the entry points of every installed package.
+_TIERS = ("selection", "live", "budget", "properties", "summary", "quarantine", "diagnosis")
+_PARTS = ("session", "lifecycle", "summary", "usage", "offline", *(f"tiers.{name}" for name in _TIERS))
 
 
 class _PlainImports:

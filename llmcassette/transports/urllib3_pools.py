@@ -75,7 +75,7 @@ def _intercept(urllib3: Any, original: Any) -> Any:
             source = _captured(urllib3, plan, live)
         else:
             source = _replayed(plan, partial(_failure, urllib3, pool, connection, target))
-        response = http.client.HTTPResponse(source, method=method)  # type: ignore[arg-type]
+        response = _Response(source, method=method)  # type: ignore[arg-type]
         response.begin()
         return response if is_version_1 else _wrapped(urllib3, response, pool, method, target, options)
 
@@ -120,6 +120,11 @@ def _wrapped(urllib3: Any, response: Any, pool: Any, method: str, target: str, o
         request_url=target,
         **{name: options.get(name, True) for name in ("preload_content", "decode_content", "enforce_content_length")},
     )
+
+
+class _Response(http.client.HTTPResponse):
+    def flush(self) -> None:
+        """Nothing is ever written, and the garbage collector may have closed the source first."""
 
 
 class _Source(io.RawIOBase):
