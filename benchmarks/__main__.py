@@ -78,13 +78,13 @@ def speed(scratch, traffic):
     workloads = [("30-turn agent", "agent"), ("500-event stream", "stream")]
     for label, workload in [*([("real traffic", f"traffic:{traffic}")] if traffic else []), *workloads]:
         samples = {(action, tool): [] for action in ("replay", "record") for tool in TOOLS}
-        # Interleaved, so that a busy moment costs every tool alike. A few milliseconds need more rounds to settle.
+        # In turns, and the best of each, since a busy machine only adds time. Short work needs more rounds.
         for _ in range(ROUNDS * 4 if workload == "stream" else ROUNDS):
             for tool in TOOLS:
                 samples["record", tool].append(record_afresh(tool, workload, scratch / tool))
                 samples["replay", tool].append(run(tool, "replay", workload, scratch / tool))
         for action in ("replay", "record"):
-            ours, cassetter, vcrpy, _ = times = [statistics.median(samples[action, tool]) for tool in TOOLS]
+            ours, cassetter, vcrpy, _ = times = [min(samples[action, tool]) for tool in TOOLS]
             is_headline = (label, action) == ("real traffic", "replay")
             against = (
                 verdict(ours / cassetter, 0.9 if is_headline else 1),
@@ -154,7 +154,7 @@ def start_up(scratch):
                 check=True,
             )
             times.append((time.perf_counter() - started) * 1000)
-    without, with_it = map(statistics.median, samples.values())
+    without, with_it = map(min, samples.values())
     row("start to exit", f"{without:.0f} ms", f"{with_it:.0f} ms", verdict(with_it - without, 20))
 
 

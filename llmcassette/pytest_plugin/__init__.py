@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 from typing import Any
 
 # Not `pytest_plugins`: for each name there, pytest reads the entry points of every installed package.
@@ -27,4 +28,7 @@ def pytest_addoption(pluginmanager: Any) -> None:
     sys.meta_path.insert(0, _PlainImports)
     for part in _PARTS:
         module = import_module(f"{__name__}.{part}")
-        pluginmanager.register(module, module.__name__)
+        # Only the hooks, since pytest inspects every attribute of a plugin, twice.
+        hooks = ModuleType(module.__name__)
+        vars(hooks).update({name: hook for name, hook in vars(module).items() if name.startswith("pytest_")})
+        pluginmanager.register(hooks, module.__name__)
