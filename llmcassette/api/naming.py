@@ -17,8 +17,8 @@ from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
 from llmcassette.matching.scrubber import Scrubber
+from llmcassette.storage.document import SUFFIXES
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 _LONGEST_NAME = 60
 
@@ -115,7 +115,7 @@ def cassette_path(name: str | None, folder: Path, owner: Owner) -> Path:
         module = _file_id(owner.file).removesuffix(".py")
         ours = folder.joinpath(*map(_legal, module.split("/")), _legal(_without_secrets(owner.name)) + ".yaml")
         return ours if os.path.exists(ours) or not os.path.exists(theirs := _pytest_recording_path(owner)) else theirs
-    return folder / (name if name.lower().endswith(_SUFFIXES) else name + ".yaml")
+    return folder / (name if name.lower().endswith(SUFFIXES) else name + ".yaml")
 
 
 def _pytest_recording_path(owner: Owner) -> Path:

@@ -43,7 +43,7 @@ def pytest_fixture_setup(
 def _fixture_owner(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> Owner:
     node = request.node
     if request.scope in ("class", "module"):
-        file, names = node.path, _names(node)
+        file, names = node.path, node_names(node)
     else:
         code = getattr(inspect.unwrap(fixturedef.func), "__code__", None)
         file, names = Path(code.co_filename if code else node.path / "conftest.py"), []
@@ -80,7 +80,7 @@ def _start_test(item: pytest.Item) -> Owner:
     run = running.run
     if run.owner is not None and run.owner is item.stash.get(OWNER, None):
         return run.owner
-    owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(_names(item)), partial(_command, item))
+    owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(_command, item))
     # A unittest case runs its clean-ups before pytest reports on it.
     owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
     item.addfinalizer(partial(_end_test, owner))
@@ -149,7 +149,7 @@ def _open_cassette(item: pytest.Item, owner: Owner) -> None:
     owner.after_teardown.append(partial(block.close, None))
 
 
-def _names(node: Any) -> list[str]:
+def node_names(node: Any) -> list[str]:
     """The part of the node's id after its file. The id itself depends on the root folder and on xdist's groups."""
     return [part.name for part in node.listchain() if isinstance(part, pytest.Class | pytest.Item)]
 
@@ -157,7 +157,7 @@ def _names(node: Any) -> list[str]:
 def _command(node: Any) -> str:
     start = node.config.invocation_params.dir
     file = os.path.relpath(node.path, start) if node.path.drive == start.drive else str(node.path)
-    return f"pytest {printable(shlex.quote('::'.join([file, *_names(node)])))}"
+    return f"pytest {printable(shlex.quote('::'.join([file, *node_names(node)])))}"
 
 
 @pytest.hookimpl(wrapper=True)

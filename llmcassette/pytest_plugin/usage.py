@@ -14,6 +14,7 @@ import pytest
 
 from llmcassette.api import running
 from llmcassette.base.modes import Mode
+from llmcassette.pytest_plugin.lifecycle import node_names
 
 if TYPE_CHECKING:
     from llmcassette.recorder.setting import Report
@@ -49,8 +50,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def _identity(item: pytest.Item) -> str:
     from llmcassette.api import naming
 
-    names = [part.name for part in item.listchain() if isinstance(part, pytest.Class | pytest.Item)]
-    return naming.test_id(running.Owner(item.path, "::".join(names), str))
+    return naming.test_id(running.Owner(item.path, "::".join(node_names(item)), str))
 
 
 class _Usage:

@@ -106,10 +106,8 @@ def _elsewhere(form: Canonical, setting: Setting, player: Player) -> list[str]:
             if test != setting.test and any(exchange.key == key for exchange in recording.exchanges):
                 return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
     if player.document is None and (holder := _file_holding(key, setting)):
-        shown = holder.relative_to(setting.root) if holder.is_relative_to(setting.root) else holder
-        return [
-            f"{printable(str(shown))} holds this request. If the test or its cassette was renamed, rename that file."
-        ]
+        shown = printable(setting.shown(holder))
+        return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."]
     return []
 
 

@@ -33,9 +33,9 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str], sc
             or (differs_only_in_noise(old.exchanges, new.exchanges, key) and all(map(scrubber.is_clean, old.exchanges)))
         ):
             new = _keeping_old_calls(old, new)
-        if new is old or not new.exchanges or IMPORTED_TEST not in current.tests:
-            return {} if new is old or (current.imported_from and not new.exchanges) else {setting.test: new}
-        if setting.is_only_user:
+        if new is old or (current.imported_from and not new.exchanges):
+            return {}
+        if setting.is_only_user and new.exchanges and IMPORTED_TEST in current.tests:
             return {setting.test: new, IMPORTED_TEST: None}
         if current.imported_from:
             report.warnings.append(

@@ -24,7 +24,10 @@ class Setting:
 
     @property
     def shown_path(self) -> str:
-        return str(self.path.relative_to(self.root) if self.path.is_relative_to(self.root) else self.path)
+        return self.shown(self.path)
+
+    def shown(self, path: Path) -> str:
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
 
 @dataclass(slots=True)
