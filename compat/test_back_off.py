@@ -33,7 +33,8 @@ def waits(monkeypatch):
     asked, sleep_async = [], asyncio.sleep
 
     def note(seconds):
-        asked.extend([seconds] if seconds > 0.002 else [])
+        # Jitter can make a real back-off as short as it likes, so only what replay itself asks for is left out.
+        asked.extend([] if seconds in (0, 0.001) else [seconds])
 
     monkeypatch.setattr(time, "sleep", note)
     monkeypatch.setattr(asyncio, "sleep", lambda seconds, *args: note(seconds) or sleep_async(0, *args))

@@ -3,13 +3,20 @@ import ssl
 from functools import partial
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from llmcassette import llm_cassette
 from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
 from tests.support.server import Server
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("quick")
 
 # Loading certificates for each client would be most of the suite's time, and loopback needs none.

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and 
 
 # Forking keeps a hundred kills quick. Each child re-records one test without pause, so it is mostly killed mid-save.
 PROGRAM = """
-import itertools, os, random, resource, signal, subprocess, sys, time, warnings
+import itertools, os, random, resource, select, signal, subprocess, sys, time, warnings
 import httpx2
 from llmcassette import CassetteError, llm_cassette, load
 
@@ -38,12 +38,19 @@ bystander(), victim("old")
 if sys.argv[1] == "kill":
     moments, versions, caught_writing = random.Random(0), set(), 0
     for kill in range(100):
+        progress, report = os.pipe()
         if not (child := os.fork()):
             for take in itertools.count():
                 victim(f"{kill}.{take}")
-        time.sleep(moments.uniform(0, 0.06))
+                os.write(report, b".")
+        # The moment is a share of one recording's time, so that a slow disk changes nothing.
+        assert select.select([progress], [], [], 60)[0] and os.read(progress, 1)
+        started = time.monotonic()
+        assert select.select([progress], [], [], 60)[0] and os.read(progress, 1)
+        time.sleep(moments.random() * (time.monotonic() - started))
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
+        os.close(progress), os.close(report)
         versions.add(check())
         caught_writing += len(os.listdir("cassettes")) > 1
     victim("last")
