@@ -27,6 +27,7 @@ CHAT_URLS = {
     "ollama": "http://127.0.0.1:9/api/chat",
     "local azure": "http://127.0.0.1:9/openai/chat/completions?api-version=1",
 }
+TABLE_DATE = "20261225"
 
 
 def request_to(provider, name):
@@ -45,7 +46,10 @@ def verdict(provider, name):
         ("local", "gpt-4o", "gpt-4o-2024-08-06"),
         ("openai", "gpt-3.5-turbo", "gpt-3.5-turbo-0125"),
         ("openrouter", "openai/gpt-4o:nitro", "openai/gpt-4o-2024-08-06:nitro"),
+        ("openrouter", "openai/gpt-5-mini", "openai/gpt-5-mini-2025-08-07"),
+        ("openrouter", "openai/gpt-5.4-mini", "openai/gpt-5.4-mini-20260317"),
         ("openrouter", "anthropic/claude-sonnet-4.5", None),
+        ("mistral", "mistral-large-latest", "mistral-large-4-0"),
         ("anthropic", "claude-3-5-haiku-latest", "claude-3-5-haiku-20241022"),
         ("vertex", "claude-haiku-4-5", "claude-haiku-4-5@20251001"),
         ("bedrock", "us.anthropic.claude-haiku-4-5", "us.anthropic.claude-haiku-4-5-20251001-v1:0"),
@@ -69,6 +73,7 @@ def test_aliases(provider, name, snapshot):
         ("local azure", "gpt-4o"),
         ("anthropic", "claude-mythos-preview"),
         ("ollama", "command-r:35b"),
+        ("ollama", "gpt-4o-2024-08-06"),
     ],
 )
 def test_unknowable_names(provider, name):
@@ -118,6 +123,8 @@ def test_an_sdks_dated_names_are_pinned_and_their_stems_are_aliases(module, type
     sdk = pytest.importorskip(module)
     names = {name for kind in types for name in literals(getattr(sdk, kind, None))}
     dated = {name: found[1] for name in names if (found := re.fullmatch(r"(.+)-(20\d\d-?\d\d-?\d\d|[01]\d{3})", name))}
+    # A release of the SDK that is newer than the table must not fail this.
+    dated = {name: stem for name, stem in dated.items() if name[len(stem) :].replace("-", "") <= TABLE_DATE}
     assert dated
     assert {verdict("local", name).kind for name in dated} == {"pinned"}
     assert [stem for stem in dated.values() if stem in names and not verdict("local", stem).snapshot] == []

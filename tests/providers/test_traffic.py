@@ -1,6 +1,7 @@
 """Recordings of real providers, where they are at hand."""
 
 import base64
+import csv
 import gzip
 import json
 import re
@@ -78,3 +79,57 @@ def test_skimming_a_stream_agrees_with_reading_it(exchanges):
 
 def test_no_alias_in_the_traffic_is_missing_from_the_table(exchanges):
     assert [served for made in exchanges if (served := providers.revealed_alias(made))] == []
+
+
+# Aliases that neither the traffic, their spelling nor the reference table shows to be one.
+OTHER_ALIASES = {
+    "gpt-4.1-mini": "the openai SDK lists a dated sibling",
+    "o1-mini": "the openai SDK lists a dated sibling",
+    "claude-3-7-sonnet": "no date, and older than 4.6",
+    "claude-sonnet-4.5": "no date, and older than 4.6",
+    "gemini-1.5-flash": "no revision, and older than 2.5",
+    "command": "Cohere updated it weekly",
+    "command-r": "Cohere has dated forms of it",
+    "mistral-small": "Mistral has dated forms of it",
+    "mistral-tiny": "Mistral's model list gives it as an alias",
+    "llama3": "at Ollama, no tag means :latest",
+}
+# Names that pass though they are served under another.
+OTHER_SPELLINGS = {
+    "text-embedding-ada-002": "text-embedding-ada-002-v2",
+    "davinci-002": "davinci:2023-07-21-v2",
+    "compound-beta": "groq/compound",
+    "anthropic/claude-sonnet-4.6": "anthropic/claude-4.6-sonnet-20260217",
+}
+
+
+@pytest.fixture(scope="module")
+def judged(exchanges):
+    """Each (verdict, provider, name asked for, name served), where a response may give no name."""
+    return {
+        (providers.judge(made.request, name).kind, route.provider, name, served if name == route.model else None)
+        for made in exchanges
+        if (route := providers.route(made.request))
+        for served in [providers.served_model(made)]
+        for _, name in providers.named_models(made.request)
+    }
+
+
+def test_each_refused_name_is_shown_to_be_an_alias(judged, shared):
+    with (shared / "models.tsv").open(encoding="utf-8") as table:
+        listed = {row["model_id"] for row in csv.DictReader(table, delimiter="\t") if row["verdict"] == "alias"}
+    refused = {(name, served) for kind, _, name, served in judged if kind == "alias"}
+    moved = {name for name, served in refused if served not in (None, name)}
+    bare = {name.rpartition("/")[2] for name, _ in refused}
+    unexplained = {name for name in bare - moved - listed if not re.search("-(latest|exp)\\b", name)}
+    assert len(bare) > 30 and unexplained == OTHER_ALIASES.keys()
+
+
+def test_a_name_that_passes_is_served_as_itself(judged):
+    # Bedrock's ids wrap the vendor's name, and a deployment on Azure can be called anything.
+    renamed = {
+        name: served
+        for kind, provider, name, served in judged
+        if kind != "alias" and provider != "azure" and served and served not in name
+    }
+    assert renamed == OTHER_SPELLINGS
