@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import cassetter
@@ -13,7 +14,9 @@ import vcr
 import yaml
 
 from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, load
+from llmcassette.storage import foreign_encodings
 from llmcassette.storage.files import read_document
+from tests.clients.encodings import ENCODINGS, compress
 from tests.support import answers
 from tests.support.apps import GPT, ask, ask_claude, stream, user
 from tests.support.server import Reply
@@ -87,6 +90,79 @@ def test_each_layout_with_yaml_aliases(layout, gpt, replay, path):
     write_layout(path, layout, times=2)
     with replay():
         assert [ask(gpt), ask(gpt)] == ["Old words."] * 2
+
+
+def write_encoded(path, encoding, body):
+    response = {"status": {"code": 200}, "headers": {"Content-Encoding": [encoding]}, "body": {"string": body}}
+    interaction = {"request": {"method": "GET", "uri": "http://127.0.0.1/", "body": None}, "response": response}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.safe_dump({"interactions": [interaction], "version": 1}))
+
+
+PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+WORDS = b"plain words " * 40
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_body_that_vcrpy_stored_compressed(encoding, server, http, replay, path):
+    server.script(Reply(compress(encoding, WORDS), headers={"content-encoding": encoding}))
+    with RECORDERS["vcrpy"](path):
+        http.get("/")
+    assert b"!!binary" in path.read_bytes()
+    with replay():
+        assert http.get("/").content == WORDS
+    assert convert(path).returncode == 0 and "plain words" in path.read_text()
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_body_may_be_stored_decoded_under_its_header(encoding, http, replay, path):
+    packed = compress(encoding, WORDS)
+    for body in (WORDS, PICTURE, b"3", b""):
+        write_encoded(path, encoding, body)
+        with replay():
+            assert http.get("/").content == body
+    write_encoded(path, encoding, packed[:-3])
+    with pytest.raises(CassetteFormatError, match=f"{encoding} body is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [
+        ("gzip", lambda: gzip.compress(b"one") + gzip.compress(b"two")),
+        ("zstd", lambda: compress("zstd", b"one") + compress("zstd", b"two")),
+        ("br", lambda: compress("br", b"onetwo", quality=4, lgwin=10)),  # valid UTF-8
+        ("deflate", lambda: zlib.compress(b"onetwo", wbits=-15)),
+        ("deflate, GZIP", lambda: gzip.compress(zlib.compress(b"onetwo"))),
+        ("utf-8", lambda: b"onetwo"),
+    ],
+    ids=range(6),
+)
+def test_rarer_forms_of_compression(encoding, body, http, replay, path):
+    write_encoded(path, encoding, body())
+    with replay():
+        assert http.get("/").content == b"onetwo"
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_body_may_not_unpack_without_limit(encoding, path, monkeypatch):
+    monkeypatch.setattr(foreign_encodings, "MAX_FILE_BYTES", 1000)
+    write_encoded(path, encoding, compress(encoding, bytes(2**22)))
+    with pytest.raises(CassetteFormatError, match="larger than"):
+        load(path)
+
+
+@pytest.mark.parametrize(("encoding", "package"), [("br", "brotli"), ("zstd", "backports.zstd")])
+def test_a_missing_decoder_is_named(encoding, package, http, replay, path, monkeypatch):
+    for module in ("brotli", "backports.zstd", "compression.zstd"):
+        monkeypatch.setitem(sys.modules, module, None)
+    write_encoded(path, encoding, b"\x28\xb5\x2f\xfd\x20\x02\x11\0\0ok")
+    with pytest.raises(CassetteFormatError, match=f'pip install "{package}') as caught:
+        load(path)
+    assert "delete" not in str(caught.value)
+    write_encoded(path, encoding, WORDS)
+    with replay():
+        assert http.get("/").content == WORDS
 
 
 def test_a_python_tag_is_data_and_never_run(path, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from llmcassette import providers
 from llmcassette.base.bodies import encode_body
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Body, Recording
+from llmcassette.base.exchange import Recording, Response
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.matching.canonical import request_key
@@ -17,7 +17,7 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.setting import Setting
 from llmcassette.storage.document import IMPORTED_TEST, Document, ForeignDocument
 from llmcassette.storage.files import read_document, update
-from llmcassette.storage.foreign import is_foreign
+from llmcassette.storage.foreign import Original, is_foreign
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,19 +76,20 @@ def _check_replay(old: ForeignDocument, recording: Recording, new: Document, opt
     scrubber = Scrubber(options)
     setting = Setting(old.path, old.path.parent, IMPORTED_TEST, Mode.REPLAY, options, str, [], [])
     player = Player(setting, new, scrubber)
-    for wire, _, _ in old.imported.originals:
-        scrubber.note(wire)
-    for number, (wire, status, content) in enumerate(old.imported.originals):
-        found = player.find(decode_request(wire), wire)
-        redacted = recording.exchanges[number].response.body
-        if not (found and found.response.status == status and _is_same(found.response.body, content, redacted)):
+    for original in old.imported.originals:
+        scrubber.note(original.wire)
+    for number, original in enumerate(old.imported.originals):
+        found = player.find(decode_request(original.wire), original.wire)
+        if not (found and _is_same(found.response, original, recording.exchanges[number].response)):
             raise CassetteError(f"{old.path}: call {number + 1} would not replay the same once converted.")
 
 
-def _is_same(body: Body, original: bytes, redacted: Body) -> bool:
-    replayed = b"".join(encode_body(body))
+def _is_same(response: Response, original: Original, redacted: Response) -> bool:
+    if response.status != original.response.status:
+        return False
+    replayed = b"".join(encode_body(response.body))
     if MARKER_PREFIX.encode() in replayed:  # the bytes had to change
-        return replayed == b"".join(encode_body(redacted))
-    if isinstance(body, dict | list):
-        return json.dumps(json.loads(replayed)) == json.dumps(json.loads(original))
-    return replayed == original
+        return replayed == b"".join(encode_body(redacted.body))
+    if isinstance(response.body, dict | list):
+        return json.dumps(json.loads(replayed)) == json.dumps(json.loads(original.content))
+    return replayed == original.content

@@ -2,11 +2,9 @@
 
 import json
 import re
-import zlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -17,8 +15,9 @@ from llmcassette.base.urls import host_and_port
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.scrubber import Scrubber, decode_request
 from llmcassette.matching.secrets import credentials_in_headers, credentials_in_url, looks_secret
+from llmcassette.storage.foreign_encodings import NeedsPackage, decoded
 from llmcassette.storage.foreign_yaml import read_foreign_yaml
-from llmcassette.storage.limits import MAX_FILE_BYTES, Damage
+from llmcassette.storage.limits import Damage
 
 _INTERACTIONS = re.compile(
     rb'^(?:\xef\xbb\xbf)?interactions:|^\s*(?:\{\s*)?(?:"version": ?\d+,\s*)?"interactions":', re.MULTILINE
@@ -32,9 +31,19 @@ _SCRUBBED = re.compile(r"filter|redact|scrub|dummy|fake|placeholder|xxxx|\*\*\*"
 
 
 @dataclass(slots=True)
+class Original:
+    """An interaction as the file has it, secrets included."""
+
+    wire: WireRequest
+    response: Response
+    content: bytes  # the response's body, decompressed
+    recorded: str
+
+
+@dataclass(slots=True)
 class Imported:
     recording: Recording  # redacted, and keyed
-    originals: list[tuple[WireRequest, int, bytes]]  # each request with its status and decompressed response
+    originals: list[Original]
     has_secrets: bool
     left_out: list[str]  # the kinds of traffic in the file that are not HTTP
 
@@ -53,49 +62,55 @@ def read_foreign(content: bytes) -> Imported:
     interactions = data.get("interactions") if isinstance(data, dict) else None
     if not isinstance(interactions, list) or "version" not in data:
         raise Damage(f"it looks like a {tool} cassette, but is truncated or has no list of interactions", line=1)
+    originals = [_original(interaction, index, tool) for index, interaction in enumerate(interactions)]
     scrubber = Scrubber(DEFAULT_OPTIONS)
-    imported = Imported(
-        Recording(imported_from=tool),
-        [],
-        False,
-        [name for name in data if name.endswith("_interactions") and data[name]],
+    recording = Recording(_exchanges(originals, scrubber), imported_from=tool)
+    has_secrets = scrubber.redactor.has_removed(_is_real_secret) or any(
+        _is_real_secret(value)
+        for original in originals
+        for value in (*credentials_in_headers(original.wire.headers), *credentials_in_url(original.wire.url))
     )
-    raw = []
-    for index, interaction in enumerate(interactions):
-        try:
-            wire, response, content = _read_interaction(interaction)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-            raise Damage(
-                f"interaction {index + 1} of this {tool} cassette is not valid: {cause}", at=("interactions", index)
-            ) from None
-        scrubber.note(wire)
-        raw.append((wire, response, _recorded(interaction, response)))
-        imported.originals.append((wire, response.status or 0, content))
-        carried = [*credentials_in_headers(wire.headers), *credentials_in_url(wire.url)]
-        imported.has_secrets |= any(looks_secret(value) and not _SCRUBBED.search(value) for value in carried)
+    left_out = [name for name in data if name.endswith("_interactions") and data[name]]
+    return Imported(recording, originals, has_secrets, left_out)
+
+
+def _is_real_secret(value: str) -> bool:
+    return looks_secret(value) and not _SCRUBBED.search(value)
+
+
+def _exchanges(originals: list[Original], scrubber: Scrubber) -> list[Exchange]:
+    for original in originals:
+        scrubber.note(original.wire)
     exchanges = []
-    for wire, response, recorded in raw:
-        request = scrubber.redactor.request(decode_request(wire))
-        exchanges.append(Exchange(request, scrubber.response(response, request), recorded=recorded))
+    for original in originals:
+        request = scrubber.redactor.request(decode_request(original.wire))
+        exchanges.append(Exchange(request, scrubber.response(original.response, request), recorded=original.recorded))
     # A token that one response issues may have shown in an earlier one.
     exchanges = [scrubber.again(exchange) for exchange in exchanges]
     for exchange in exchanges:
         exchange.key = request_key(exchange.request)
     for exchange, following in pairwise(exchanges):
         exchange.retried = exchange.key == following.key and _is_retried(exchange.response.status or 0)
-    imported.has_secrets |= scrubber.redactor.has_removed(
-        lambda secret: not _SCRUBBED.search(secret) and looks_secret(secret)
-    )
-    imported.recording.exchanges = exchanges
-    return imported
+    return exchanges
 
 
 def _is_retried(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
 
-def _read_interaction(interaction: dict[str, Any]) -> tuple[WireRequest, Response, bytes]:
+def _original(interaction: Any, index: int, tool: str) -> Original:
+    name, at = f"interaction {index + 1} of this {tool} cassette", ("interactions", index)
+    try:
+        return _read_interaction(interaction)
+    except NeedsPackage as package:
+        advice = f'Run `pip install "{package}"`.'
+        raise Damage(f"{name} is compressed, and the package that reads it is missing", at=at, advice=advice) from None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise Damage(f"{name} is not valid: {cause}", at=at) from None
+
+
+def _read_interaction(interaction: dict[str, Any]) -> Original:
     asked, answered = interaction["request"], interaction["response"]
     if not isinstance(asked["uri"], str) or not host_and_port(asked["uri"])[0]:
         raise ValueError("its `uri` is not a URL")
@@ -105,10 +120,11 @@ def _read_interaction(interaction: dict[str, Any]) -> tuple[WireRequest, Respons
     if not 100 <= code <= 999:
         raise ValueError(f"{code} is not an HTTP status")
     headers = _headers(answered)
-    content = _decompressed(_content(answered), headers.get("content-encoding", "").lower())
+    content = decoded(_content(answered), headers.get("content-encoding", ""))
     if "parsed_body" in answered:
         headers.setdefault("content-type", "application/json")
-    return wire, Response(code, headers, decode_response_body(headers.get("content-type", ""), content)), content
+    response = Response(code, headers, decode_response_body(headers.get("content-type", ""), content))
+    return Original(wire, response, content, _recorded(interaction, response))
 
 
 def _headers(message: dict[str, Any]) -> dict[str, str]:
@@ -126,17 +142,14 @@ def _content(message: dict[str, Any]) -> bytes:
         return json.dumps(message["parsed_body"]).encode()
     body = message["content"] if "status_code" in message else message.get("body")  # vcrpy's older httpx layout
     if isinstance(body, dict):
-        kind = body.get("type") if body.keys() <= {"type", "content"} else None
-        if kind in ("json", "text", "binary", "none"):  # cassetter
+        kind = body.get("type") if body.keys() <= {"type", "content"} else None  # cassetter's
+        if kind == "json":
+            return json.dumps(body.get("content")).encode()
+        if kind == "binary":
+            return bytes.fromhex(body.get("content") or "")
+        if kind in ("text", "none"):
             body = body.get("content")
-            return (
-                json.dumps(body).encode()
-                if kind == "json"
-                else bytes.fromhex(body or "")
-                if kind == "binary"
-                else (body or "").encode()
-            )
-        if body.keys() == {"string"}:
+        elif body.keys() == {"string"}:
             body = body["string"]
         elif isinstance(body.get("state"), list):  # a pickled BytesIO
             body = body["state"][0]
@@ -144,41 +157,6 @@ def _content(message: dict[str, Any]) -> bytes:
         return body or b""
     # vcrpy keeps aiohttp's `json=` argument as it is.
     return (body if isinstance(body, str) else json.dumps(body)).encode("utf-8", "surrogateescape")
-
-
-def _decompressed(content: bytes, encoding: str) -> bytes:
-    """Some of vcrpy's clients store a body decoded and keep the header, so the bytes decide."""
-    if not encoding or encoding == "identity" or _is_text(content):
-        return content
-    if encoding in ("gzip", "deflate"):
-        if encoding == "gzip" and not content.startswith(b"\x1f\x8b"):
-            return content
-        inflater = zlib.decompressobj(wbits=47)
-        plain = inflater.decompress(content, MAX_FILE_BYTES)
-        if not inflater.eof:
-            raise ValueError(f"its {encoding} body is cut short, or larger than {MAX_FILE_BYTES // 2**20} MiB")
-        return plain
-    # The client that asked for one of these had its package installed.
-    package = {"br": "brotli", "zstd": "zstandard"}.get(encoding)
-    if package is None:
-        raise ValueError(f"its body has the unknown encoding {encoding!r}")
-    try:
-        module = import_module(package)
-        return bytes(
-            module.decompress(content)
-            if encoding == "br"
-            else module.ZstdDecompressor().decompressobj().decompress(content)
-        )
-    except ImportError:
-        raise ValueError(
-            f"its body is compressed with {encoding}; install the `{package}` package to read it"
-        ) from None
-    except Exception as error:  # each package has an exception of its own
-        raise ValueError(f"its {encoding} body is damaged ({error})") from None
-
-
-def _is_text(content: bytes) -> bool:
-    return "\ufffd" not in content[:256].decode("utf-8", "replace")[:-1]
 
 
 def _recorded(interaction: dict[str, Any], response: Response) -> str:
