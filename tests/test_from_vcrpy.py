@@ -92,6 +92,33 @@ def test_each_layout_with_yaml_aliases(layout, gpt, replay, path):
         assert [ask(gpt), ask(gpt)] == ["Old words."] * 2
 
 
+UPLOADS = {
+    "file": "!!python/object/new:_io.BytesIO {state: !!python/tuple [!!binary /2Fi, 0, null]}",
+    "iterator": "!!python/object/apply:builtins.iter {args: [[!!binary /w==, ab]], state: 0}",
+    "older iterator": "!!python/object/apply:builtins.iter [[!!binary /w==, ab]]",
+}
+
+
+def write_upload(path, body):
+    write_encoded(path, "identity", b"stored")
+    path.write_text(path.read_text().replace("body: null", f"body: {body}").replace("GET", "PUT"))
+
+
+@pytest.mark.parametrize("body", UPLOADS.values(), ids=UPLOADS)
+def test_a_pickled_upload_is_its_bytes(body, http, replay, path):
+    write_upload(path, body)
+    with replay():
+        assert http.put("/", content=b"\xffab").text == "stored"
+
+
+def test_arguments_that_aiohttp_was_given_are_no_damage(http, replay, path):
+    write_upload(path, "{state: [open]}")
+    with replay():
+        assert http.put("/", json={"state": ["open"]}).text == "stored"
+    write_upload(path, "{file: !!binary /2Fi}")
+    assert "Converted 1 cassette" in convert(path).stdout
+
+
 def write_encoded(path, encoding, body):
     response = {"status": {"code": 200}, "headers": {"Content-Encoding": [encoding]}, "body": {"string": body}}
     interaction = {"request": {"method": "GET", "uri": "http://127.0.0.1/", "body": None}, "response": response}

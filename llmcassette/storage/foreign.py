@@ -151,12 +151,11 @@ def _content(message: dict[str, Any]) -> bytes:
             body = body.get("content")
         elif body.keys() == {"string"}:
             body = body["string"]
-        elif isinstance(body.get("state"), list):  # a pickled BytesIO
-            body = body["state"][0]
     if body is None or isinstance(body, bytes):
         return body or b""
-    # vcrpy keeps aiohttp's `json=` argument as it is.
-    return (body if isinstance(body, str) else json.dumps(body)).encode("utf-8", "surrogateescape")
+    # vcrpy keeps aiohttp's `json=` or `data=` argument as it is, and the latter may hold files.
+    text = body if isinstance(body, str) else json.dumps(body, default=lambda file: file.decode("latin-1"))
+    return text.encode("utf-8", "surrogateescape")
 
 
 def _recorded(interaction: dict[str, Any], response: Response) -> str:

@@ -17,6 +17,16 @@ def read_foreign_yaml(content: bytes, *, is_yaml_1_2: bool) -> Any:
     return parse_events(content, lambda events: _Builder(events, is_yaml_1_2).document())
 
 
+def _upload(tag: str, pickled: Any) -> Any:
+    """vcrpy pickles the file or the iterator that a request's body came from. Anything else is given back as it is."""
+    match tag.rpartition(":")[2], pickled:
+        case "_io.BytesIO", {"state": [bytes(content), *_]}:
+            return content
+        case "builtins.iter", {"args": [list(chunks)]} | [list(chunks)]:
+            return b"".join(chunk if isinstance(chunk, bytes) else str(chunk).encode() for chunk in chunks)
+    return pickled
+
+
 class _Builder:
     def __init__(self, events: Iterator[Any], is_yaml_1_2: bool) -> None:
         self._events = events
@@ -66,7 +76,8 @@ class _Builder:
             is_key = is_mapping and len(items) % 2 == 0
             value = self._value(event, depth + 1)
             items.append(getattr(event, "value", str(value)) if is_key else value)
-        return dict(zip(items[::2], items[1::2], strict=False)) if is_mapping else items
+        collection = dict(zip(items[::2], items[1::2], strict=False)) if is_mapping else items
+        return _upload(start.tag, collection) if start.tag else collection
 
     def _scalar(self, event: Any) -> Any:
         self._characters += len(event.value)
