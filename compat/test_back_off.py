@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 from unittest.mock import patch
 
@@ -30,14 +31,19 @@ class RetryingMistral(MistralAI):
 @pytest.fixture
 def waits(monkeypatch):
     """The back-offs that were asked for; none is slept."""
-    asked, sleep_async = [], asyncio.sleep
+    asked, sleep, sleep_async = [], time.sleep, asyncio.sleep
 
     def note(seconds):
         # Jitter can make a real back-off as short as it likes, so only what replay itself asks for is left out.
         asked.extend([] if seconds in (0, 0.001) else [seconds])
 
-    monkeypatch.setattr(time, "sleep", note)
-    monkeypatch.setattr(asyncio, "sleep", lambda seconds, *args: note(seconds) or sleep_async(0, *args))
+    def only_here(patched, real):
+        """Other packages have threads that sleep."""
+        return lambda *args, **kwargs: (patched if threading.current_thread() is here else real)(*args, **kwargs)
+
+    here = threading.current_thread()
+    monkeypatch.setattr(time, "sleep", only_here(note, sleep))
+    monkeypatch.setattr(asyncio, "sleep", only_here(lambda seconds: note(seconds) or sleep_async(0), sleep_async))
     return asked
 
 
@@ -57,16 +63,15 @@ def outcome(app, way, url):
         (Gemini, "ask_async", "refused"),
     ],
 )
-def test_no_back_off_on_replay(app, way, fault, server, path, credentials, waits):
+def test_no_back_off_on_replay(app, way, fault, server, dead_url, path, credentials, waits):
     busy = Reply({"message": "Busy"}, 503)
     server.script(*[busy] * {"refused": 0, "busy": 20, "busy once": 1}[fault])
-    if fault == "refused":
-        server.stop()
+    url = dead_url if fault == "refused" else server.url
     with patch.dict(os.environ, credentials), llm_cassette(path, mode="record"):
-        live = outcome(app, way, server.url)
+        live = outcome(app, way, url)
     assert waits and isinstance(live, str) == (fault == "busy once")
     server.stop()
     waits.clear()
     with llm_cassette(path, on_unused="fail"):
-        assert outcome(app, way, server.url) == live
+        assert outcome(app, way, url) == live
     assert waits == []

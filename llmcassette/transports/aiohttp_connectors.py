@@ -17,6 +17,7 @@ from llmcassette.transports import dispatch, http1
 from llmcassette.transports.patching import wrap
 
 _START = "_llmcassette_start"  # on a connection: how to start the response to its request
+_CONNECT_FAILURES = ("connect_error", "connect_timeout", "pool_timeout", "proxy_error")
 
 
 def patch(aiohttp: Any) -> None:
@@ -49,6 +50,8 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
         if isinstance(plan, Capture):
             with dispatch.Raised(dispatch.is_sending), _noting_failure(aiohttp, plan, "connect_timeout"):
                 return _capturing(aiohttp, plan, request, await send())
+        if plan.status is None and plan.failure in _CONNECT_FAILURES:  # raised any later, it might be retried
+            raise _failure(aiohttp, request, plan)
         return _replaying(aiohttp, plan, request, connector)
 
     return connect

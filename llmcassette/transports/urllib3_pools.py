@@ -64,7 +64,9 @@ def _intercept(urllib3: Any, original: Any) -> Any:
                 return send()
         if not isinstance(plan, Playback):
             if options.get("body") is not None:
-                options["body"] = _content(options["body"])
+                # As each version would encode text, since the length is already declared.
+                is_latin_1 = is_version_1 and not options.get("chunked")
+                options["body"] = _content(options["body"], "latin-1" if is_latin_1 else "utf-8")
             plan = dispatch.decide(plan, WireRequest(method, url, headers, options.get("body") or b""))
         if isinstance(plan, Capture):
             with dispatch.Raised(dispatch.is_sending), _noting_failure(urllib3, plan):
@@ -94,15 +96,15 @@ def _text(value: Any) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def _content(body: Any) -> bytes:
+def _content(body: Any, encoding: str) -> bytes:
     if hasattr(body, "read"):
-        return b"".join(map(_content, iter(lambda: body.read(_READ_SIZE) or None, None)))
+        return _content(iter(lambda: body.read(_READ_SIZE) or None, None), encoding)
     if isinstance(body, str):
-        return body.encode()
+        return body.encode(encoding)
     try:
         return body if isinstance(body, bytes) else bytes(memoryview(body))
     except TypeError:
-        return b"".join(map(_content, body))
+        return b"".join(_content(chunk, encoding) for chunk in body)
 
 
 def _wrapped(urllib3: Any, response: Any, pool: Any, method: str, target: str, options: dict[str, Any]) -> Any:

@@ -1,7 +1,6 @@
 """What is particular to aiohttp."""
 
 import asyncio
-import gzip
 import io
 
 import aiohttp
@@ -10,6 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as AppServer
 
 from llmcassette import CassetteMiss
+from tests.clients.encodings import ENCODINGS, compress
+from tests.clients.libraries import PATIENCE, TIMEOUTS
 from tests.support.server import Reply
 
 SSE = {"content-type": "text/event-stream"}
@@ -18,7 +19,7 @@ EVENTS = [b"data: one\n\n", b"data: two\n\n", b"data: three\n\n"]
 
 @pytest.fixture
 async def session():
-    async with aiohttp.ClientSession() as opened:
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=PATIENCE)) as opened:
         yield opened
 
 
@@ -83,29 +84,69 @@ async def test_uploads_survive_being_read_and_redirected(session, server, record
     assert len(server.requests) == 4
 
 
-async def test_a_caller_that_decodes_for_itself_is_told_that_it_need_not(session, server, record, replay):
-    server.script(Reply(gzip.compress(b"words"), headers={"Content-Encoding": "gzip"}))
+@pytest.mark.parametrize("encoding", ENCODINGS)
+async def test_a_caller_that_decodes_for_itself_is_told_that_it_need_not(session, server, record, replay, encoding):
+    packed = Reply(compress(encoding, b"words"), headers={"Content-Encoding": encoding})
+    server.respond = lambda seen: packed if encoding in seen.headers["accept-encoding"] else Reply(b"words")
     for block in (record, replay):
         with block():
-            response = await session.get(server.url, auto_decompress=False)
+            response = await session.get(server.url, headers={"accept-encoding": encoding}, auto_decompress=False)
             assert await response.read() == b"words"
         assert "content-encoding" not in response.headers
         assert b"content-encoding" not in [name.lower() for name, _ in response.raw_headers]
 
 
-@pytest.mark.parametrize("give_up", ["total", "cancel"])
-@pytest.mark.parametrize("has_begun", [False, True])
-async def test_giving_up_replays(session, server, record, replay, give_up, has_begun):
-    def stalled():
+def stall(server, has_begun, on_request=lambda: None):
+    def body():
         yield EVENTS[0]
-        server.stopping.wait(10)
+        server.stopping.wait(PATIENCE)
 
-    server.respond = lambda seen: Reply(stalled(), headers=SSE) if has_begun else server.stopping.wait(10)
-    timeout = aiohttp.ClientTimeout(total=0.2 if give_up == "total" else 10)
+    def respond(seen):
+        on_request()
+        return Reply(body(), headers=SSE) if has_begun else server.stopping.wait(PATIENCE)
+
+    server.respond = respond
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+async def test_a_total_time_out_replays(session, server, record, replay, has_begun):
+    async def received(total):
+        chunks = []
+        with pytest.raises(TimeoutError):
+            response = await session.get(server.url, timeout=aiohttp.ClientTimeout(total=total))
+            async for chunk in response.content.iter_any():
+                chunks.append(chunk)
+        return chunks
+
+    stall(server, has_begun)
+    for total in TIMEOUTS:
+        with record():
+            live = await received(total)
+        if live or not has_begun:
+            break
+    with replay():
+        assert await received(PATIENCE) == live == EVENTS[:has_begun]
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+async def test_a_cancelled_call_waits_to_be_cancelled_again(session, server, record, replay, has_begun):
+    loop, is_waiting = asyncio.get_running_loop(), asyncio.Event()
+
+    async def read(is_live):
+        if not (has_begun or is_live):
+            is_waiting.set()
+        async for _ in (await session.get(server.url)).content.iter_any():
+            is_waiting.set()
+
+    stall(server, has_begun, lambda: has_begun or loop.call_soon_threadsafe(is_waiting.set))
     for block in (record, replay):
-        with block(), pytest.raises(TimeoutError):
-            async with asyncio.timeout(0.2 if give_up == "cancel" else 10):
-                await (await session.get(server.url, timeout=timeout)).read()
+        is_waiting.clear()
+        with block(on_unused="fail"):
+            task = asyncio.create_task(read(block is record))
+            await asyncio.wait_for(is_waiting.wait(), PATIENCE)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
 
 
 async def test_a_session_serves_live_calls_between_replays(session, server, record, replay):

@@ -1,17 +1,16 @@
 """What every HTTP library must do alike."""
 
 import asyncio
-import gzip
 import io
 import json
 import threading
-import zlib
 from contextlib import suppress
 
 import pytest
 
 from llmcassette import CassetteError, CassetteMiss, UnpinnedModel, load
-from tests.clients.libraries import LIBRARIES, fetch
+from tests.clients.encodings import ENCODINGS, compress
+from tests.clients.libraries import LIBRARIES, PATIENCE, TIMEOUTS, fetch
 from tests.support.apps import GPT, user
 from tests.support.server import CUT, Reply
 
@@ -26,16 +25,17 @@ def chat(text="Hello", model=GPT, **extra):
 
 def held(server, *chunks):
     yield from chunks
-    server.stopping.wait(10)
+    server.stopping.wait(PATIENCE)
 
 
-async def outcome(open_, url, **options):
+async def outcome(open_, url, on_chunk=lambda: None, **options):
     """What came, and the class of the error that ended it."""
     received = b""
     try:
         async with open_("POST", url, b"x", **options) as (_, _, chunks):
             async for chunk in chunks:
                 received += chunk
+                on_chunk()
     except Exception as error:
         return received, type(error)
     return received, None
@@ -98,7 +98,7 @@ async def test_events_come_one_by_one_live_and_replayed(open_, server, record, r
     def in_step():
         for event in EVENTS:
             yield event
-            assert was_read.acquire(timeout=5)
+            assert was_read.acquire(timeout=PATIENCE)
 
     server.script(Reply(in_step(), headers=SSE))
     for block in (record, replay):
@@ -130,45 +130,65 @@ async def test_a_stream_that_is_never_read_hangs_nothing(open_, server, record, 
 
 
 @pytest.mark.parametrize("fault", ["cut", "stalled", "silent", "hung up", "refused"])
-async def test_a_failure_replays_as_the_same_error(open_, server, record, replay, fault):
+async def test_a_failure_replays_as_the_same_error(open_, server, dead_url, record, replay, fault):
+    was_read = threading.Event()
+
     def cut():
         yield EVENTS[0]
-        server.stopping.wait(0.1)
+        was_read.wait(PATIENCE)  # or aiohttp would hide the event behind the error
         yield CUT
 
     def respond(seen):
         if fault == "hung up":
             raise ConnectionError
         if fault == "silent":
-            server.stopping.wait(10)
+            server.stopping.wait(PATIENCE)
         return Reply(cut() if fault == "cut" else held(server, EVENTS[0]), headers=SSE)
 
     server.respond = respond
-    if fault == "refused":
-        server.stop()
-    timeout = 0.4 if fault in ("stalled", "silent") else 5
-    with record():
-        live = await outcome(open_, server.url, timeout=timeout)
+    url = dead_url if fault == "refused" else server.url
+    expected = EVENTS[0] if fault in ("cut", "stalled") else b""
+    for timeout in TIMEOUTS if fault in ("stalled", "silent") else [PATIENCE]:
+        with record():
+            live = await outcome(open_, url, was_read.set, timeout=timeout)
+        if live[0] == expected:
+            break
     server.stop()
-    assert live[1] is not None
+    assert live[0] == expected and live[1] is not None
     with replay():
-        assert await outcome(open_, server.url) == live
+        assert await outcome(open_, url) == live
     for library in LIBRARIES.values():
         with replay():
-            received, error = await outcome(library, server.url)
-        assert received == live[0] and error is not None
+            received, error = await outcome(library, url)
+        assert received == expected and error is not None
 
 
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
-@pytest.mark.parametrize("is_chunked", [False, True])
-async def test_compression_is_undone(open_, server, record, replay, path, encoding, compress, is_chunked):
-    text = b"plain words " * 30000
-    packed = compress(text)
-    body = iter([packed[:20], packed[20:]]) if is_chunked else packed
-    server.script(Reply(body, headers={"content-encoding": encoding}))
+async def test_a_refused_get_is_tried_no_more_often_than_it_was_live(open_, dead_url, record, replay):
+    errors = []
     for block in (record, replay):
-        with block():
-            assert await fetch(open_, "GET", server.url) == (200, text)
+        with block(), pytest.raises(Exception, match=r"refused|Connect call failed") as caught:
+            await fetch(open_, "GET", dead_url)
+        errors.append(caught.type)
+    assert errors[0] is errors[1]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("is_chunked", [False, True])
+async def test_compression_is_undone_where_the_library_can(open_, server, record, replay, encoding, is_chunked):
+    text = b"plain words " * 30000
+    packed = compress(encoding, text)
+
+    def respond(seen):
+        if encoding not in seen.headers["accept-encoding"] and encoding in ("br", "zstd"):
+            return Reply(text)
+        return Reply(iter([packed[:20], packed[20:]]) if is_chunked else packed, headers={"content-encoding": encoding})
+
+    server.respond = respond
+    with record():
+        assert await fetch(open_, "GET", server.url) == (200, text)
+    for library in LIBRARIES.values():
+        with replay():
+            assert await fetch(library, "GET", server.url) == (200, text)
     assert len(server.requests) == 1
 
 

@@ -36,6 +36,13 @@ def test_multipart_and_generated_uploads(server, record, replay):
     assert len(server.requests) == 3
 
 
+def test_text_is_sent_as_it_would_be_with_no_cassette(server, record):
+    server.respond = lambda seen: Reply(seen.content)
+    usual = requests.post(server.url, data="café crème").content
+    with record():
+        assert requests.post(server.url, data="café crème").content == usual
+
+
 def test_retry_waits_for_a_server_but_not_for_a_recording(server, record, replay, monkeypatch):
     slept = []
     monkeypatch.setattr(time, "sleep", slept.append)
@@ -48,8 +55,7 @@ def test_retry_waits_for_a_server_but_not_for_a_recording(server, record, replay
         assert list(filter(None, slept)) == waits
 
 
-def test_a_refused_connection_is_stored_without_a_memory_address(server, record, path):
-    server.stop()
+def test_a_refused_connection_is_stored_without_a_memory_address(dead_url, record, path):
     with record(), pytest.raises(requests.ConnectionError):
-        requests.get(server.url)
+        requests.get(dead_url)
     assert "refused" in path.read_text() and " at 0x" not in path.read_text()
