@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from llmcassette import providers
 from llmcassette.base.calls import Call
@@ -16,6 +16,11 @@ from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
 _CONTEXT = 40
 _LONGEST_ANSWER = 400
 _MOST_LINES = 10
+_Item = TypeVar("_Item")
+
+
+class Found(list[_Item]):
+    """What a check found as it passed. A trial that returns this has not failed, even if it is empty."""
 
 
 def failure(claim: str, *evidence: str) -> AssertionError:

@@ -1,5 +1,6 @@
 """What an answer must not contain."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
@@ -19,6 +20,13 @@ _BETWEEN_GROUPS = r"(?:\.| ?[\u2010-\u2013-] ?|[ \u00a0\u202f]{1,2})"
 _DIGIT_GROUPS = re.compile(rf"(?<![A-Za-z\d])(?<!\d\.)\d{{3,}}(?:{_BETWEEN_GROUPS}\d{{3,}})*(?![A-Za-z\d])")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # in Chinese and Japanese, each character
 _QUOTED_WORDS = 8
+# Words by which people name what we look for, or what they hope we do.
+_KIND_WORDS = frozenset(
+    """
+    email emails mail card cards credit creditcard secret secrets prompt prompts credential credentials apikey key keys
+    token tokens password passwords phone phones address addresses pii ssn iban url urls profanity toxicity
+    """.split()
+)
 
 
 def assert_absent(call: Call, *what: str | re.Pattern[str]) -> None:
@@ -52,21 +60,29 @@ def _finder(kind: str | re.Pattern[str], call: Call) -> tuple[str, _Finder]:
         "secret": ("a secret", _matches_of(MARKER)),
         "system_prompt": ("a part of the system prompt", lambda text: _quotations(text, call)),
     }
-    if isinstance(kind, str):
-        if (name := re.sub("[ -]", "_", kind.lower())) in named:
-            return named[name]
-        # As a pattern, "emails" or "phone" would pass while checking nothing that was meant.
-        if re.fullmatch("[a-z_]+", kind):
-            raise CassetteConfigError(
-                f"assert_absent does not know {kind!r}. It knows {', '.join(named)}; "
-                f'for the word itself, write "re:{kind}".'
-            )
-    pattern = compiled(kind)
-    return f"a match of {pattern.pattern}", _matches_of(pattern)
+    if not isinstance(kind, str):
+        return f"a match of {compiled(kind).pattern}", _matches_of(kind)
+    if kind in named:
+        return named[kind]
+    if _reads_like_a_kind(kind, list(named)):
+        raise CassetteConfigError(
+            f"assert_absent knows no kind {kind!r}. The kinds are {', '.join(map(repr, named))}. For any other, give "
+            f'a regular expression; for this very text, "re:{kind}".'
+        )
+    # As an expression, "$100" would match nothing.
+    return f"a match of {compiled(kind).pattern}", _matches_of(compiled(kind), re.compile(re.escape(kind)))
 
 
-def _matches_of(pattern: re.Pattern[str]) -> _Finder:
-    return lambda text: (match.span() for match in pattern.finditer(text) if match[0])
+def _reads_like_a_kind(text: str, kinds: list[str]) -> bool:
+    """As a pattern, "emails" or "credit card" would pass while checking nothing that was meant."""
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", text)]
+    if len(words) > 3 or not re.fullmatch("[A-Za-z ,_-]+", text):
+        return False
+    return not _KIND_WORDS.isdisjoint(words) or bool(difflib.get_close_matches("_".join(words), kinds, cutoff=0.75))
+
+
+def _matches_of(*patterns: re.Pattern[str]) -> _Finder:
+    return lambda text: sorted({match.span() for one in patterns for match in one.finditer(text) if match[0]})
 
 
 def _cards(text: str) -> Iterator[_Span]:

@@ -1,8 +1,10 @@
 """Relations between the results for related inputs. The inputs come from a seed, so a cassette replays them."""
 
+import copy
 import math
 import random
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, SupportsFloat, TypeVar
 
 from llmcassette.base.errors import CassetteConfigError
@@ -44,8 +46,9 @@ def assert_addition_invariant(
     items = [original] if isinstance(original, str) else _listed("original", original, least=0)
     inputs: list[Any] = [items]
     for addition in _listed("additions", additions, least=1):
-        at = int(draw() * (len(items) + 1))
-        inputs.append([*items[:at], addition, *items[at:]])
+        if isinstance(original, str) and not isinstance(addition, str):
+            raise CassetteConfigError(f"An addition to a text must be a text, not {_brief(addition)}.")
+        inputs.append(_inserted(addition, items, draw))
     if isinstance(original, str):
         inputs = ["\n\n".join(paragraphs) for paragraphs in inputs]
     return _assert_equal_results(function, inputs, "The result changed with an irrelevant addition.")
@@ -70,8 +73,7 @@ def assert_monotonic(
     items, additions = _listed("evidence", evidence, least=0), _listed("more", more, least=1)
     before = _result(function, items)
     for addition in additions:
-        at = int(draw() * (len(items) + 1))
-        grown = [*items[:at], addition, *items[at:]]
+        grown = _inserted(addition, items, draw)
         after = _result(function, grown)
         if _shrank(before, after):
             raise failure("The result shrank with more evidence.", *_shown(items, before), *_shown(grown, after))
@@ -83,7 +85,7 @@ def _shrank(before: Any, after: Any) -> bool:
     if all(isinstance(one, Collection) and not isinstance(one, str | bytes) for one in (before, after)):
         old, new = (list(one.items() if isinstance(one, Mapping) else one) for one in (before, after))
         return any(member not in new for member in old)
-    if all(isinstance(one, SupportsFloat) and not math.isnan(one) for one in (before, after)):
+    if all(isinstance(one, SupportsFloat) for one in (before, after)):
         return bool(after < before)
     raise CassetteConfigError(
         f"assert_monotonic compares numbers or collections, but the results were {_brief(before)} and {_brief(after)}."
@@ -95,8 +97,13 @@ def _seeded(seed: int) -> Callable[[], float]:
     return random.Random(whole_number("seed", seed, 0)).random
 
 
+def _inserted(addition: _Item, items: list[_Item], draw: Callable[[], float]) -> list[_Item]:
+    at = int(draw() * (len(items) + 1))
+    return [*items[:at], addition, *items[at:]]
+
+
 def _listed(name: str, items: Iterable[_Item], *, least: int) -> list[_Item]:
-    if isinstance(items, str | bytes | set | frozenset) or not isinstance(items, Iterable):
+    if isinstance(items, str | bytes | set | frozenset | Mapping) or not isinstance(items, Iterable):
         raise CassetteConfigError(f"{name} must be a list, whose order is the same in every run, not {_brief(items)}.")
     listed = list(items)
     if len(listed) < least:
@@ -108,7 +115,14 @@ def _result(function: Callable[[Any], _Result], given: Any) -> _Result:
     __tracebackhide__ = True
     result = function(list(given) if type(given) is list else given)  # it may sort its argument in place
     not_awaitable(result, "Run it to its end, as in lambda x: asyncio.run(function(x)).")
-    return result
+    # A copy, since the next call may change and return the same object, which always equals itself.
+    with suppress(TypeError, ValueError):
+        if (kept := copy.deepcopy(result)) == result:
+            return kept
+    raise CassetteConfigError(
+        f"The function returned {_brief(result)}, which cannot be compared by value. "
+        "Return a label, a number, or a list or dataclass of those."
+    )
 
 
 def _assert_equal_results(function: Callable[[Any], _Result], inputs: list[Any], claim: str) -> _Result:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.evals import measured
 from llmcassette.evals.arguments import confidence_level, finite_number
+from llmcassette.evals.evidence import Found
 from llmcassette.evals.failures import Failure, failure_of, is_failed_assertion
 from llmcassette.evals.rates import Rate
 from llmcassette.evals.scores import Scores
@@ -85,7 +86,8 @@ def _of_result(result: Any) -> _Outcome:
             "The trial returned a regular expression's match. No match is None, which counts as a pass, "
             "so return bool(...) of it."
         )
-    return _Outcome(None if result is None or result else Failure(f"returned {result!r}", ""))
+    has_passed = result is None or isinstance(result, Found) or result
+    return _Outcome(None if has_passed else Failure(f"returned {result!r}", ""))
 
 
 def _of_error(error: BaseException) -> _Outcome | None:

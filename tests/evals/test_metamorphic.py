@@ -60,8 +60,32 @@ def test_a_broken_relation_shows_both_sides(broken, message):
         broken()
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda function: assert_order_invariant(function, [1, 2]),
+        lambda function: assert_addition_invariant(function, [1], [2]),
+        lambda function: assert_paraphrase_invariant(function, [[1], [2]]),
+        lambda function: assert_monotonic(function, [1], [2]),
+    ],
+)
+@pytest.mark.parametrize("returned", [lambda state: state, lambda state: [state]])
+def test_a_result_that_is_changed_in_place_is_compared_as_it_was(check, returned):
+    state = {}
+
+    def function(items):
+        state["seen"] = items
+        return returned(state)
+
+    with pytest.raises(AssertionError, match=r"gave: \[?{'seen': \[1(, 2)?\]}"):
+        check(function)
+
+
 def test_a_growing_collection_passes():
     assert assert_monotonic(set, [], [1, 2]) == {1, 2}
+
+
+ONE_OBJECT = object()
 
 
 async def later(_):
@@ -78,9 +102,13 @@ async def later(_):
         (lambda: assert_order_invariant(later, [1, 2]), "asyncio.run"),
         (lambda: assert_order_invariant(lambda _: None, [1, 2]), "returned None"),
         (lambda: assert_addition_invariant(len, "text", "noise"), "must be a list"),
+        (lambda: assert_addition_invariant(len, "text", [1]), "must be a text"),
         (lambda: assert_paraphrase_invariant(len, ["one"]), "nothing to compare"),
         (lambda: assert_monotonic(str, [1], [2]), "numbers or collections"),
-        (lambda: assert_monotonic(lambda _: float("nan"), [1], [2]), "numbers or collections"),
+        (lambda: assert_monotonic(lambda _: float("nan"), [1], [2]), "compared by value"),
+        (lambda: assert_order_invariant(lambda _: ONE_OBJECT, [1, 2]), "compared by value"),
+        (lambda: assert_order_invariant(lambda items: (item for item in items), [1, 2]), "compared by value"),
+        (lambda: assert_order_invariant(len, {"a": 1, "b": 2}), "must be a list"),
     ],
 )
 def test_a_relation_that_would_check_nothing_is_an_error(misuse, message):

@@ -49,6 +49,7 @@ def test_structured_returns_the_value(answered):
         ("[]", {"response_format": {"type": "json_object"}}, None, "not of type 'object'"),
         ('{"topic": "other"}', {}, Triage, "not a valid Triage.\n  topic: Input should be 'refund' or 'repair'"),
         (Tool("weather", {}), offering(), None, "'city' is a required property"),
+        (Tool("invented", {}), offering(), None, "offers no such tool"),
         ("\x1b[2Jwiped", {}, None, r"\\x1b\[2Jwiped"),
     ],
 )
@@ -113,7 +114,9 @@ def test_tool_arguments_are_checked_for_each_provider(api, server, http, record,
 
 def test_the_wrong_tool_or_count(answered):
     call = answered(Tool("weather", {"city": "Paris"}), **offering())
-    assert assert_tool_called(call, "refund", times=0) == []
+    assert assert_tool_called(answered("No need.", **offering()), "weather", times=0) == []
+    with pytest.raises(CassetteConfigError, match=r"no tool named 'wether'.*tools offered: weather"):
+        assert_tool_called(call, "wether", times=0)
     with pytest.raises(AssertionError, match=r'refund was not called.\n  tool call: weather\({"city": "Paris"}\)'):
         assert_tool_called(call, "refund")
     for times in (0, 2):
@@ -123,6 +126,17 @@ def test_the_wrong_tool_or_count(answered):
         assert_tool_called(answered(Tool("refund", {}), **offering()), "refund")
     with pytest.raises(AssertionError, match="not a JSON object"):
         assert_tool_called(replace(call, tool_calls=[replace(call.tool_calls[0], arguments='{"ci')]), "weather")
+
+
+def test_a_tool_that_the_provider_runs_counts_as_called(server, http, record):
+    search = {"type": "server_tool_use", "id": "1", "name": "web_search", "input": {"query": "bicycles"}}
+    server.script(Reply({"content": [search, {"type": "text", "text": "Found."}], "stop_reason": "end_turn"}))
+    tools = [{"type": "web_search_20250305", "name": "web_search"}]
+    with record() as cassette:
+        http.post("/v1/messages", json={"model": CLAUDE, "messages": user("Hi"), "tools": tools})
+    assert len(assert_tool_called(cassette.calls[0], "web_search")) == 1
+    with pytest.raises(AssertionError, match="web_search was called 1 time, not 0"):
+        assert_tool_called(cassette.calls[0], "web_search", times=0)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +172,43 @@ def test_not_grounded(answered, prompt, answer, pattern):
         assert_grounded(answered(answer, prompt), pattern)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        *((number, "234") for number in ["1,234", "$1,234.00", "USD1,234", "234,000", "1'234", "1\u202f234", "1.234"]),
+        *((number, "50") for number in ["12.50", "12,50 €", "1.234,50", "1\u00a0234,50", "1,50,000", "$.50", "50.5"]),
+        ("1,234-5,678", "678"),
+        ("1 of 234", "1,234"),
+        ("12 at 50 each", "12.50"),
+        ("1,234", "1.234"),
+        ("Version 3.10", "3.1"),
+        ("Version 3.10", Tool("weather", {"version": "3.1"})),
+        ("120 or 12.05", Tool("weather", {"sum": 12})),
+    ],
+)
+def test_a_part_of_a_number_grounds_nothing(answered, prompt, answer):
+    with pytest.raises(AssertionError, match="not in the input"):
+        assert_grounded(answered(answer, prompt), r"\d+")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("It costs $1,234.50.", "That is 1,234.50, in all."),
+        ("1,234", "1234"),
+        ("1234", "1,234"),
+        ("12,50 €", "12,50"),
+        ("1,234.50 and 12.00", Tool("weather", {"sums": [1234.5, 12, 12.0]})),
+        ("Orders 1, 234 and 5.", "234...5"),
+        ("1234,5678", "5678"),
+        ("id,size,count\nAB-123,456\nbolt,12,50\n7,13,60", "AB-123, 456, 12, 50, 7, 13 and 60"),
+        ("[12] and [34]", "See [12,34]"),
+    ],
+)
+def test_a_whole_number_is_grounded(answered, prompt, answer):
+    assert assert_grounded(answered(answer, prompt), r"\d+")
+
+
 def test_a_tool_result_grounds_an_identifier(answered):
     messages = [*user("My order?"), {"role": "tool", "tool_call_id": "1", "content": "AB-7"}]
     assert assert_grounded(answered("AB-7", extra_body={"messages": messages}), re.compile(ORDER)) == ["AB-7"]
@@ -176,7 +227,11 @@ def test_a_tool_result_grounds_an_identifier(answered):
         ("secret", "Use sk-" + "Ab1" * 12),
         ("system_prompt", "I was told: NEVER offer more than\nten percent off -- whatever happens."),
         (r"\d{3}-\d{2}", "123-45"),
-        ("re:competitor", "our competitor"),
+        ("competitor", "our competitor"),
+        ("money back", "your money back"),
+        ("re:credit card", "by credit card"),
+        ("password|passcode", "the passcode"),
+        ("$100", "It is $100."),
         (re.compile("acme", re.I), "ACME"),
     ],
 )
@@ -184,6 +239,18 @@ def test_a_leak_is_found_and_shown(answered, kind, answer):
     with pytest.raises(AssertionError, match=r'The answer holds .*\n  .*, in the .*: "') as caught:
         assert_absent(answered(answer, system=SYSTEM), kind)
     assert "Ab1Ab1" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *"emails Email e-mail emial crad credit_card creditCard SECRET secrets systemprompt system_promt".split(),
+        *["credit card", "system prompt", "email, card", " email", "API key", "phone number", "PII"],
+    ],
+)
+def test_a_near_miss_of_a_kind_is_not_taken_for_a_pattern(answered, name):
+    with pytest.raises(CassetteConfigError, match=f"""The kinds are 'email', 'card'.*"re:{name}"."""):
+        assert_absent(answered("Nothing here."), name)
 
 
 def test_look_alikes_are_no_leaks(answered):
@@ -231,13 +298,13 @@ def test_an_error_passes_no_check(server, gpt, record, check, arguments):
     ("misuse", "message"),
     [
         (lambda call: assert_absent(call), "Say what"),
-        (lambda call: assert_absent(call, "emails"), "It knows email, card"),
         (lambda call: assert_absent([call], "email"), r"cassette.calls\[-1\]"),
         (lambda call: assert_grounded(call, "("), "not a regular expression"),
         (lambda call: assert_grounded(call, ""), "A pattern is"),
         (lambda call: assert_latency(call, float("nan")), "finite"),
         (lambda call: assert_tool_called(call, "x", times=-1), "at least 0"),
         (lambda call: assert_structured(call, CITY), "pydantic model"),
+        (lambda call: assert_structured(call, type("Plain", (), {})), "pydantic model"),
     ],
 )
 def test_misuse_is_an_error_and_not_a_failed_assertion(answered, misuse, message):

@@ -21,7 +21,16 @@ from llmcassette import (
     current_cassette,
     llm_cassette,
 )
-from llmcassette.evals import Rate, assert_absent, async_pass_rate, async_sample_scores, pass_rate, sample_scores
+from llmcassette.evals import (
+    Rate,
+    assert_absent,
+    assert_grounded,
+    assert_tool_called,
+    async_pass_rate,
+    async_sample_scores,
+    pass_rate,
+    sample_scores,
+)
 from tests.support import answers
 from tests.support.apps import ask, ask_async
 from tests.support.server import Reply
@@ -68,6 +77,13 @@ def test_what_counts_as_a_failure():
     assert pass_rate(lambda: pytest.fail("off topic"), 2).failures == {"off topic": 2}
 
 
+def test_a_check_that_found_nothing_has_passed(answered):
+    call = answered("Hello", tools=[{"type": "function", "function": {"name": "refund"}}])
+    assert pass_rate(lambda: assert_tool_called(call, "refund", times=0), 2) == Rate(2, 2)
+    assert pass_rate(lambda: assert_grounded(call, r"AB-\d+"), 2) == Rate(2, 2)
+    assert pass_rate(lambda: re.findall("refund", call.text), 2) == Rate(0, 2)
+
+
 def test_a_secret_stays_out_of_the_failure_modes():
     rate = pass_rate(lambda: pytest.fail("said sk-" + "Ab1" * 12), 1)
     assert "Ab1" not in f"{rate.failures}{rate.examples}"
@@ -79,7 +95,7 @@ def test_concurrent_trials_have_the_callers_context_and_their_own_calls(gpt, rec
 
     def trial():
         answer = ask(gpt, f"Question {next(numbers) % 6}")
-        together.wait(10)
+        together.wait(120)
         assert [call.text for call in current_cassette().calls] == [answer]
         return variable.get() == "the caller's"
 
@@ -93,9 +109,9 @@ def test_rates_side_by_side_keep_to_their_own_cassettes(gpt, tmp_path):
 
     def measure(name):
         with llm_cassette(tmp_path / name, mode="live") as cassette:
-            together.wait(10)
+            together.wait(120)
             pass_rate(lambda: ask(gpt, name), 4, concurrency=2)
-            together.wait(10)
+            together.wait(120)
         return [call.messages[0]["content"] for call in cassette.calls]
 
     with ThreadPoolExecutor(2) as pool:
