@@ -33,6 +33,8 @@ def test_ids_and_clocks_are_not_changes():
         ({"a": 1, "b": 2}, {"b": 2, "a": 1.0}, "wording"),
         ({"topic": "refund"}, {"topic": "repair"}, "behaviour"),
         ({"city": "New York"}, {"city": "Los Angeles"}, "behaviour"),
+        ({"eligible": "Yes."}, {"eligible": "No."}, "behaviour"),
+        ({"reply": "Hello!"}, {"reply": "Hi!"}, "wording"),
         ({"topic": "refund"}, {"topic": LONG}, "behaviour"),
         ({"n": 1}, {"n": 2}, "behaviour"),
         ({"n": 1}, {"n": True}, "behaviour"),
@@ -50,6 +52,31 @@ def test_structured_output(old, new, kind):
 @pytest.mark.parametrize("new", ["Sorry, I cannot.", '```json\n{"a": 1}\n```', '{"a": 1', ""])
 def test_output_that_no_longer_parses_is_behaviour(new):
     assert kinds([call(answer='{"a": 1}')], [call(answer=new)]) == {"behaviour"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "old", "new", "kind"),
+    [
+        ("Is it spam?", "yes", "no", "behaviour"),
+        ("Is it spam?", "**Yes.**", "No\n", "behaviour"),
+        ("Is it spam?", "True", "False", "behaviour"),
+        ("Is it spam?", "<think>It sells.</think>yes", "<think>It asks.</think>\n<label>no</label>", "behaviour"),
+        ("How many?", "41.", "42.", "behaviour"),
+        ("How much?", "$1,200", "$1,250", "behaviour"),
+        ("Rate it.", "4/5", "2/5", "behaviour"),
+        ("Classify as refund, delivery or repair.", "Refund", '"repair"', "behaviour"),
+        ("Say spam or not spam.", "spam", "not spam", "behaviour"),
+        ("A) Paris\nB) Lyon", "A", "B", "behaviour"),
+        ("请回答退款或维修", "退款", "维修", "behaviour"),
+        ("Hello, this is a test.", "Hello", "Hi", "wording"),
+        ("I live in Paris. Where do I live?", "Paris", "In Paris", "wording"),
+        ("Is it spam?", "Yes", "yes.", "wording"),
+        ("Is it spam?", "Yes", "Sure", "wording"),
+        ("Say yes or no.", "Yes, it is spam.", "No, it is not spam.", "wording"),
+    ],
+)
+def test_a_bare_answer_is_behaviour_only_if_it_is_another_choice(prompt, old, new, kind):
+    assert found([call(prompt, old)], [call(prompt, new)]) == [(kind, "answer")]
 
 
 def test_a_long_label_is_known_from_the_schema():
@@ -115,6 +142,10 @@ def test_each_choice_is_judged_like_the_first(said, subject, is_streamed):
         "<think>So.</think>%s",
         "The result: %s",
         "Sure.\n%s",
+        "%s\nHope it helps.",
+        "The result: %s. Anything else?",
+        "<answer>[%s]</answer>",
+        "```JSON\n%s\n```\nDone.",
         '{"first": 1}\n%s\n',
         "```json\n[1]\n```\nand\n```json\n%s\n```",
     ],
@@ -125,6 +156,11 @@ def test_json_inside_an_answer_is_structured_output(form):
 
     assert kinds(saying(True), saying(False)) == {"behaviour"}
     assert kinds(saying(True), saying(True, "It came with a bent wheel.")) == {"wording"}
+
+
+@pytest.mark.parametrize("form", ["[%s] says that it is bent.", "Sources:\n[%s] The manual", '[\n{"a": %s},\n{"a'])
+def test_a_citation_or_a_part_of_broken_json_is_not(form):
+    assert kinds([call(answer=form % 1)], [call(answer=form % 2)]) == {"wording"}
 
 
 def test_prose_around_json_is_wording_unless_it_comes_or_goes():

@@ -62,6 +62,15 @@ def test_another_output_shape_fails(server, record, verify, gpt):
         ask(gpt)
 
 
+def test_another_verdict_fails_and_another_greeting_does_not(server, record, verify, gpt):
+    server.say("Hello", "yes", "Hi", "Yes.", "Hi", "no")
+    for opened in (record, verify):
+        with opened():
+            ask(gpt), ask(gpt, "Is it spam?")
+    with pytest.raises(CassetteDrift, match=r"call 2, answer: \[-yes-\]\{\+no\+\}"), verify():
+        ask(gpt), ask(gpt, "Is it spam?")
+
+
 def test_a_new_served_model_and_fingerprint_are_reported(server, record, verify, gpt):
     with record():
         ask(gpt)

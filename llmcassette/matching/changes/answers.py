@@ -13,6 +13,7 @@ from llmcassette.base.exchange import Body, Response
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
 from llmcassette.matching.changes.echoes import Echoes
+from llmcassette.matching.changes.labels import are_other_choices
 from llmcassette.matching.changes.model import Change, Kind, Side
 from llmcassette.matching.changes.sequences import align
 from llmcassette.matching.changes.showing import tool_call_text
@@ -136,11 +137,18 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
             yield Change(Kind.WORDING, "answer", old.text, new.text)
     elif (was or now) and old.text and new.text:
         yield Change(Kind.BEHAVIOUR, f"output ({'no longer' if was else 'now'} JSON)", old.text, new.text)
-    elif isinstance(new.response_schema, dict) and "enum" in new.response_schema:
-        yield Change(Kind.BEHAVIOUR, "output", old.text, new.text)
     else:
-        says_nothing = any(not (call.text.strip() or call.tool_calls or call.refusal) for call in (old, new))
-        yield Change(Kind.BEHAVIOUR if says_nothing else Kind.WORDING, "answer", old.text or ABSENT, new.text or ABSENT)
+        kind = Kind.WORDING if _is_rewording(old, new) else Kind.BEHAVIOUR
+        yield Change(kind, "answer", old.text or ABSENT, new.text or ABSENT)
+
+
+def _is_rewording(old: Call, new: Call) -> bool:
+    if any(not (call.text.strip() or call.tool_calls or call.refusal) for call in (old, new)):
+        return False
+    if isinstance(new.response_schema, dict) and "enum" in new.response_schema:
+        return False
+    prompts = (one["content"] for one in (*old.messages, *new.messages) if one["role"] in ("system", "user"))
+    return not are_other_choices(old.text, new.text, prompts)
 
 
 def _unread_changes(old: Call, new: Call) -> Iterator[Change]:

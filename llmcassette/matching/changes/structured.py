@@ -9,16 +9,14 @@ from typing import Any
 
 from llmcassette.base.bodies import too_deep
 from llmcassette.base.paths import JsonPath, format_path, leaves
+from llmcassette.matching.changes.labels import are_labels
 from llmcassette.matching.changes.model import Change, Kind
 from llmcassette.matching.differences import ABSENT, Difference, differences
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
-_START_OF_JSON = re.compile(r"(?:\n|</\w+>)[ \t]*(?=[{\[])|: (?=\{)")
+_START_OF_JSON = re.compile(r"(?:^|\n|</?\w+>)[ \t]*(?=[{\[])|: (?=\{)")
+_MORE_JSON = tuple(",{}[]")
 _MOST_STARTS = 20  # each costs a parse
-_SENTENCE_END = (".", "!", "?", "。", "！", "？")
-_MOST_WORDS_IN_A_LABEL = 3
-# These scripts put no spaces between words, so two characters are counted as one.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +45,9 @@ def _parsed(text: str) -> Any:
 
 
 def _embedded(text: str) -> Structured | None:
-    """JSON as applications pick it out of an answer: from code fences, line by line, or after a preamble."""
+    """JSON as applications pick it out of an answer: from code fences, line by line, or from between prose."""
     parts = text.split("```")
-    blocks = {at: _parsed(parts[at].removeprefix("json")) for at in range(1, len(parts) - 1, 2)}
+    blocks = {at: _parsed(re.sub("^[A-Za-z]+", "", parts[at])) for at in range(1, len(parts) - 1, 2)}
     if found := {at: value for at, value in blocks.items() if isinstance(value, dict | list)}:
         values = list(found.values())
         prose = "".join(part for at, part in enumerate(parts) if at not in found)
@@ -58,9 +56,20 @@ def _embedded(text: str) -> Structured | None:
     if lines and all(isinstance(_parsed(line), dict) for line in lines):
         return Structured(list(map(_parsed, lines)), False)
     for start in islice(_START_OF_JSON.finditer(text), _MOST_STARTS):
-        if isinstance(value := _parsed(text[start.end() :]), dict | list):
-            return Structured(value, False, text[: start.end()].strip())
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start.end())
+        except (ValueError, RecursionError):
+            continue
+        before, after = text[: start.end()].strip(), text[end:].strip()
+        # Not a citation such as `[1]`, nor a part of larger JSON that is broken.
+        stands_alone = not after or (_holds_objects(value) and not after.startswith(_MORE_JSON))
+        if stands_alone and not too_deep(value):
+            return Structured(value, False, f"{before} {after}".strip())
     return None
+
+
+def _holds_objects(value: Any) -> bool:
+    return bool(value) and (isinstance(value, dict) or isinstance(value[0], dict))
 
 
 def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:
@@ -84,10 +93,5 @@ def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
 
 def _is_wording(difference: Difference, labels: set[Any]) -> bool:
     texts = (difference.old, difference.new)
-    if not all(isinstance(text, str) and text.strip() and text not in labels for text in texts):
-        return False
-    lengths = [len(_WORD.findall(text)) for text in texts]
-    ends_a_sentence = [text.rstrip().endswith(_SENTENCE_END) for text in texts]
-    if any(length == 1 and not ends for length, ends in zip(lengths, ends_a_sentence, strict=True)):
-        return False
-    return max(lengths) > _MOST_WORDS_IN_A_LABEL or any(ends_a_sentence)
+    are_texts = all(isinstance(text, str) and text.strip() and text not in labels for text in texts)
+    return are_texts and not are_labels(*texts)
