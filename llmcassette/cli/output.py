@@ -15,7 +15,7 @@ _MANY = 20
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Paths = Annotated[
-    list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files or folders; by default, the whole project.")
+    list[Path] | None, typer.Argument(metavar="PATH", help="Files or folders; by default, the whole project.")
 ]
 TestFilter = Annotated[str, typer.Option("--test", metavar="TEXT", help="Only the tests whose id contains this.")]
 
@@ -33,6 +33,10 @@ def say_nothing_pending(test_filter: str) -> None:
 def emit(text: str, file: Path | None, *, has_colours: bool) -> None:
     """Coloured text is for a terminal, and is plain anywhere else. Any other is a document, and is always UTF-8."""
     if file is not None:
+        from llmcassette.review.finding import holds_cassette
+
+        if holds_cassette(file, is_expected=False):
+            raise CassetteError(f"{file} is a cassette, which --output would overwrite. Name another file.")
         with file.open("w", encoding="utf-8", newline="\n") as opened:
             typer.echo(text, opened, nl=False, color=False)
     elif has_colours:

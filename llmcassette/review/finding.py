@@ -106,7 +106,9 @@ def find_cassettes(paths: Iterable[Path]) -> list[Path]:
             is_cassette_folder = not (path / "pyproject.toml").exists() and not Path.cwd().is_relative_to(path)
             files = dict.fromkeys(files_under(path))
             found += [
-                file for file in files if _holds_cassette(file, is_cassette_folder or is_kept_with_cassettes(file))
+                file
+                for file in files
+                if holds_cassette(file, is_expected=is_cassette_folder or is_kept_with_cassettes(file))
             ]
         elif path.exists():
             found.append(path)
@@ -115,7 +117,7 @@ def find_cassettes(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _holds_cassette(path: Path, is_expected: bool) -> bool:
+def holds_cassette(path: Path, *, is_expected: bool) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

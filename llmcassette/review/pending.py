@@ -23,8 +23,7 @@ def find_pending(paths: list[Path]) -> list[Path]:
 def _is_ours(pending: Path) -> bool:
     """Other tools leave `.new` files too, and `reject` deletes even one that it cannot read."""
     return finding.is_kept_with_cassettes(pending) or any(
-        path.is_file() and finding.is_cassette(path.read_bytes(), is_expected=False)
-        for path in (pending, finding.settled_path(pending))
+        finding.holds_cassette(path, is_expected=False) for path in (pending, finding.settled_path(pending))
     )
 
 

@@ -167,6 +167,16 @@ def test_a_secret_that_was_edited_in_is_never_shown(cli, git, tape, output):
     assert "REDACTED" in shown
 
 
+def test_output_never_overwrites_a_cassette(cli, git, tape):
+    path = tape()
+    before = path.read_bytes()
+    for command in (["show", path], ["diff"]):
+        assert "would overwrite" in cli(*command, "-o", path, code=2)
+    assert path.read_bytes() == before
+    for _ in range(2):
+        cli("diff", "--format", "json", "-o", "review.json", code=1)
+
+
 def test_each_error_is_one_line(cli, home, tape, request):
     path = tape()
     assert "not a git repository" in cli("diff", code=2)
@@ -244,6 +254,10 @@ def test_long_work_shows_progress_on_a_terminal(tape):
         os.close(ours)
         assert b"Checking" in shown
         assert run.stdout.read() == b"Checked 21 files: no findings.\n"
+
+
+def test_help_gives_each_commands_job_in_full(cli):
+    assert "...\n" not in cli("--help").partition("Commands:")[2]
 
 
 def test_version(cli):

@@ -33,7 +33,8 @@ def test_record_replays_without_paying_twice(cli, project, server):
     assert len(server.requests) == 3
 
 
-def test_record_names_what_would_miss_tomorrow(cli, project, capfd):
+def test_record_names_what_would_miss_tomorrow(cli, project, capfd, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
     write(
         project,
         case("steady"),

@@ -7,13 +7,19 @@ import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, printable
+from llmcassette.cli.output import say
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(help="Cassettes of vcrpy or cassetter, or folders that hold them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", help="Cassettes of vcrpy or cassetter, or folders that hold them.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and report, but replace nothing.")] = False,
 ) -> None:
-    """Rewrite vcrpy and cassetter cassettes in llmcassette's format, in place and without their secrets."""
+    """Rewrite vcrpy and cassetter cassettes in this format.
+
+    Each is replaced in place, without its secrets.
+    """
     from llmcassette.recorder.conversion import convert
     from llmcassette.review import finding
 
@@ -37,23 +43,20 @@ def command(
         if result:
             done.append(result)
             secrets = ", secrets removed" if result.had_secrets else ""
-            typer.echo(
-                printable(
-                    f"{file}: {count(result.calls, 'call')}, {result.old_size:,} -> {result.new_size:,} bytes{secrets}"
-                )
-            )
+            sizes = f"{result.old_size:,} -> {result.new_size:,} bytes"
+            say(f"{file}: {count(result.calls, 'call')}, {sizes}{secrets}")
     if not done and not failures:
-        typer.echo("Found no vcrpy or cassetter cassette to convert.")
+        say("Found no vcrpy or cassetter cassette to convert.")
         return
     old, new = sum(result.old_size for result in done), sum(result.new_size for result in done)
     change = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
     verb = "Would convert" if dry_run else "Converted"
-    typer.echo(f"{verb} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}.")
+    say(f"{verb} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}.")
     if aliases := sorted({alias for result in done for alias in result.aliases}):
-        typer.echo(printable(f"Aliases found: {', '.join(aliases)}."))
-        typer.echo("They replay, but recording and `llmcassette check` want them pinned or allowed.")
+        say(f"Aliases found: {', '.join(aliases)}.")
+        say("They replay, but recording and `llmcassette check` want them pinned or allowed.")
     if any(result.had_secrets for result in done):
-        typer.echo("Some files held credentials. If they were ever committed, replace those keys: git still has them.")
+        say("Some files held credentials. If they were ever committed, replace those keys: git still has them.")
     if failures:
         typer.echo(f"{count(failures, 'file')} could not be converted.", err=True)
         raise typer.Exit(2)

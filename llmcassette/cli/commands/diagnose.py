@@ -21,16 +21,21 @@ _MOST_LINES = 20
 
 
 def command(
-    test_id: Annotated[str, typer.Argument(help="One test, as pytest names it: tests/test_app.py::test_refund.")],
-    pytest_args: Annotated[list[str] | None, typer.Argument(help="More arguments for pytest, after --.")] = None,
+    test_id: Annotated[
+        str, typer.Argument(metavar="TEST_ID", help="One test, as pytest names it: tests/test_app.py::test_refund.")
+    ],
+    pytest_args: Annotated[
+        list[str] | None, typer.Argument(metavar="PYTEST_ARGS", help="More arguments for pytest, after --.")
+    ] = None,
     runs: Annotated[int, typer.Option(min=2, help="How many times to run it.")] = 10,
     budget: Annotated[
         float | None, typer.Option(min=0, metavar="USD", help="Stop once this much is spent in all the runs.")
     ] = None,
 ) -> None:
-    """Run a test live several times, writing nothing, and say whether it always, never or sometimes fails.
+    """Say whether a test always, never or sometimes fails.
 
-    Exits with 0 if it never fails, 1 if it does, and 2 if there is no verdict.
+    It runs the test live several times, and writes nothing. Exits 0 if it never fails, 1 if it does, and 2 if there is
+    no verdict.
     """
     from llmcassette.cli.diagnosis import report
 

@@ -28,7 +28,7 @@ def command(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH | OLD NEW]", help="One path limits a git diff to it. Two files or folders are compared."
+            metavar="PATH | OLD NEW", help="One path limits a git diff to it. Two files or folders are compared."
         ),
     ] = None,
     base: Annotated[

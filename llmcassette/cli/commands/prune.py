@@ -13,7 +13,7 @@ CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
 def command(
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[PYTEST ARGS]...", help="Such as -n auto. None may leave tests out.")
+        list[str] | None, typer.Argument(metavar="PYTEST_ARGS", help="Such as -n auto. None may leave tests out.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Delete what is listed.")] = False,
 ) -> None:

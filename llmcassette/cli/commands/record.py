@@ -19,7 +19,7 @@ _TESTS_FAILED = 1
 def command(
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PYTEST ARGS]...", help="Add --llm-mode=missing to pay only for what changed."),
+        typer.Argument(metavar="PYTEST_ARGS", help="Add --llm-mode=missing to pay only for what changed."),
     ] = None,
 ) -> None:
     """Record, then prove that the recordings replay.

@@ -24,10 +24,7 @@ _TAGS = {"same": "{}", "omitted": "{}", "removed": "<del>{}</del>", "added": "<i
 
 
 def render_review(review: Review) -> str:
-    parts = [
-        COMMENT_MARKER,
-        f"## Cassettes: {summary.verdict(review)}".replace("Cassettes: No cassette", "No cassette"),
-    ]
+    parts = [COMMENT_MARKER, f"## {'Cassettes: ' if review.tests else ''}{summary.verdict(review)}"]
     if review.tests:
         counts = " · ".join(f"**{review.counts[kind]:,}** {kind}" for kind in Kind if review.counts[kind])
         parts += [counts, f"Against {_code(review.old_label)}: {_plain(summary.totals(review))}"]
