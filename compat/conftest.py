@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from compat import cloud_answers
 from llmcassette.base.urls import is_loopback
 from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
-from tests.clients.conftest import dead_url  # noqa: F401
 from tests.support.server import Server
 
 for name in list(os.environ):

@@ -63,15 +63,16 @@ def outcome(app, way, url):
         (Gemini, "ask_async", "refused"),
     ],
 )
-def test_no_back_off_on_replay(app, way, fault, server, dead_url, path, credentials, waits):
+def test_no_back_off_on_replay(app, way, fault, server, path, credentials, waits):
     busy = Reply({"message": "Busy"}, 503)
     server.script(*[busy] * {"refused": 0, "busy": 20, "busy once": 1}[fault])
-    url = dead_url if fault == "refused" else server.url
+    if fault == "refused":
+        server.stop()
     with patch.dict(os.environ, credentials), llm_cassette(path, mode="record"):
-        live = outcome(app, way, url)
+        live = outcome(app, way, server.url)
     assert waits and isinstance(live, str) == (fault == "busy once")
     server.stop()
     waits.clear()
     with llm_cassette(path, on_unused="fail"):
-        assert outcome(app, way, url) == live
+        assert outcome(app, way, server.url) == live
     assert waits == []

@@ -92,6 +92,8 @@ def _failure(aiohttp: Any, request: Any, playback: Playback) -> Any:
             return aiohttp.SocketTimeoutError(message) if message else TimeoutError()
     if playback.status is not None:
         return aiohttp.ClientPayloadError(message)
+    if playback.failure == "decoding_error":
+        return aiohttp.ClientResponseError(request.request_info, (), status=400, message=message)
     if playback.failure == "protocol_error":
         return aiohttp.ServerDisconnectedError(message)
     return aiohttp.ClientOSError(errno.ECONNRESET, message)
@@ -111,10 +113,12 @@ def _note_failure(aiohttp: Any, capture: Capture, error: BaseException, timeout:
         timeout: TimeoutError,
         "proxy_error": (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError),
         "connect_error": aiohttp.ClientConnectorError,
-        "protocol_error": (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError, aiohttp.ClientResponseError),
+        "decoding_error": aiohttp.ClientResponseError,  # such as Brotli with no package for it
+        "protocol_error": (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError),
     }
-    # aiohttp puts the host and the number back around the system's own words.
-    dispatch.note_failure(capture, error, endings, getattr(error, "strerror", None) or str(error))
+    # aiohttp puts the address and the number back around these words.
+    words = error.message if isinstance(error, aiohttp.ClientResponseError) else getattr(error, "strerror", None)
+    dispatch.note_failure(capture, error, endings, words or str(error))
 
 
 def _capturing(aiohttp: Any, capture: Capture, request: Any, connection: Any) -> Any:

@@ -1,5 +1,3 @@
-import socket
-
 import pytest
 
 from llmcassette.transports import backstop
@@ -18,14 +16,6 @@ def proxy():
     running = Server()
     yield running
     running.stop()
-
-
-@pytest.fixture
-def dead_url():
-    """Refuses connections. A stopped server's port would not do, since another process may take it."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{holder.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -96,6 +96,17 @@ async def test_a_caller_that_decodes_for_itself_is_told_that_it_need_not(session
         assert b"content-encoding" not in [name.lower() for name, _ in response.raw_headers]
 
 
+async def test_an_encoding_with_no_package_fails_the_same_way_again(session, server, record, replay, monkeypatch):
+    monkeypatch.setattr(aiohttp.http_parser, "HAS_BROTLI", False)
+    server.respond = lambda seen: Reply(b"\x0b\x00\x80x\x03", headers={"content-encoding": "br"})
+    errors = []
+    for block in (record, replay):
+        with block(), pytest.raises(aiohttp.ClientResponseError, match="brotli") as caught:
+            await session.get(server.url)
+        errors.append(str(caught.value))
+    assert errors[0] == errors[1]
+
+
 def stall(server, has_begun, on_request=lambda: None):
     def body():
         yield EVENTS[0]

@@ -130,7 +130,7 @@ async def test_a_stream_that_is_never_read_hangs_nothing(open_, server, record, 
 
 
 @pytest.mark.parametrize("fault", ["cut", "stalled", "silent", "hung up", "refused"])
-async def test_a_failure_replays_as_the_same_error(open_, server, dead_url, record, replay, fault):
+async def test_a_failure_replays_as_the_same_error(open_, server, record, replay, fault):
     was_read = threading.Event()
 
     def cut():
@@ -146,28 +146,30 @@ async def test_a_failure_replays_as_the_same_error(open_, server, dead_url, reco
         return Reply(cut() if fault == "cut" else held(server, EVENTS[0]), headers=SSE)
 
     server.respond = respond
-    url = dead_url if fault == "refused" else server.url
+    if fault == "refused":
+        server.stop()
     expected = EVENTS[0] if fault in ("cut", "stalled") else b""
     for timeout in TIMEOUTS if fault in ("stalled", "silent") else [PATIENCE]:
         with record():
-            live = await outcome(open_, url, was_read.set, timeout=timeout)
+            live = await outcome(open_, server.url, was_read.set, timeout=timeout)
         if live[0] == expected:
             break
     server.stop()
     assert live[0] == expected and live[1] is not None
     with replay():
-        assert await outcome(open_, url) == live
+        assert await outcome(open_, server.url) == live
     for library in LIBRARIES.values():
         with replay():
-            received, error = await outcome(library, url)
+            received, error = await outcome(library, server.url)
         assert received == expected and error is not None
 
 
-async def test_a_refused_get_is_tried_no_more_often_than_it_was_live(open_, dead_url, record, replay):
+async def test_a_refused_get_is_tried_no_more_often_than_it_was_live(open_, server, record, replay):
+    server.stop()
     errors = []
     for block in (record, replay):
         with block(), pytest.raises(Exception, match=r"refused|Connect call failed") as caught:
-            await fetch(open_, "GET", dead_url)
+            await fetch(open_, "GET", server.url)
         errors.append(caught.type)
     assert errors[0] is errors[1]
 

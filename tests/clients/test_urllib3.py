@@ -55,7 +55,8 @@ def test_retry_waits_for_a_server_but_not_for_a_recording(server, record, replay
         assert list(filter(None, slept)) == waits
 
 
-def test_a_refused_connection_is_stored_without_a_memory_address(dead_url, record, path):
+def test_a_refused_connection_is_stored_without_a_memory_address(server, record, path):
+    server.stop()
     with record(), pytest.raises(requests.ConnectionError):
-        requests.get(dead_url)
+        requests.get(server.url)
     assert "refused" in path.read_text() and " at 0x" not in path.read_text()
