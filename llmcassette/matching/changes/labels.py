@@ -7,6 +7,7 @@ _SENTENCE_END = (".", "!", "?", "。", "！", "？")
 _DECORATION = " \t\r\n\"'`*_“”" + "".join(_SENTENCE_END)
 _MARKUP = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>|</?\w+>", re.DOTALL)
 _MOST_WORDS = 3
+_LONGEST_CHOICE = 100
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 # These scripts put no spaces between words, so two characters are counted as one.
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
@@ -25,7 +26,7 @@ def are_labels(old: str, new: str) -> bool:
 def are_other_choices(old: str, new: str, prompts: Iterable[str]) -> bool:
     """For two whole answers. Being short is not enough, or "Hello" and "Hi" would be a change of behaviour."""
     choices = {_MARKUP.sub("", text).strip(_DECORATION).casefold() for text in (old, new)} - {""}
-    if len(choices) < 2 or any(len(_WORD.findall(choice)) > _MOST_WORDS for choice in choices):
+    if len(choices) < 2 or any(len(one) > _LONGEST_CHOICE or len(_WORD.findall(one)) > _MOST_WORDS for one in choices):
         return False
     if all(map(_VERDICT.fullmatch, choices)):
         return True
