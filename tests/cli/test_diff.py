@@ -145,6 +145,18 @@ def test_convert_removes_what_the_project_redacts(cli, home, server, gpt):
         assert ask(gpt, "Mine is ACME-1111.").startswith("Noted ")
 
 
+def test_an_imported_recording_is_named_in_words(cli, git, tape, home):
+    (home / "cassettes").mkdir()
+    (home / "cassettes/a.yaml").write_text(VCR % KEY)
+    for command in (["show", "cassettes/a.yaml"], ["diff"]):
+        for output in ("text", "html"):
+            assert "(imported recording)" in cli(*command, "--format", output, code=int(command == ["diff"]))
+    git.commit()
+    (home / "cassettes/a.yaml").unlink()
+    tape()
+    assert "(imported recording) -> test_app.py::test_a" in cli("diff", code=1)
+
+
 def test_converting_changes_nothing_and_shows_no_secret(cli, git, home):
     (home / "cassettes").mkdir()
     (home / "cassettes/old.yaml").write_text(VCR % KEY)

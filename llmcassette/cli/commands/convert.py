@@ -1,13 +1,16 @@
 """`llmcassette convert`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, printable
 from llmcassette.cli.output import say
+
+if TYPE_CHECKING:
+    from llmcassette.recorder.conversion import Converted
 
 
 def command(
@@ -45,18 +48,21 @@ def command(
             secrets = ", secrets removed" if result.had_secrets else ""
             sizes = f"{result.old_size:,} -> {result.new_size:,} bytes"
             say(f"{file}: {count(result.calls, 'call')}, {sizes}{secrets}")
-    if not done and not failures:
+    if done:
+        _sum_up(done, "Would convert" if dry_run else "Converted")
+    elif not failures:
         say("Found no vcrpy or cassetter cassette to convert.")
-        return
+    if failures:
+        typer.echo(f"{count(failures, 'file')} could not be converted.", err=True)
+        raise typer.Exit(2)
+
+
+def _sum_up(done: "list[Converted]", verb: str) -> None:
     old, new = sum(result.old_size for result in done), sum(result.new_size for result in done)
     change = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
-    verb = "Would convert" if dry_run else "Converted"
     say(f"{verb} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}.")
     if aliases := sorted({alias for result in done for alias in result.aliases}):
         say(f"Aliases found: {', '.join(aliases)}.")
         say("They replay, but recording and `llmcassette check` want them pinned or allowed.")
     if any(result.had_secrets for result in done):
         say("Some files held credentials. If they were ever committed, replace those keys: git still has them.")
-    if failures:
-        typer.echo(f"{count(failures, 'file')} could not be converted.", err=True)
-        raise typer.Exit(2)

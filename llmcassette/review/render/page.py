@@ -42,7 +42,6 @@ def render_review(review: Review) -> str:
         "review.html",
         review=review,
         kinds=list(Kind),
-        summary=summary,
         numbers=numbers,
         side_by_side=lambda test: _side_by_side(test, diff),
     )
@@ -61,7 +60,7 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(values)
+    return environment.get_template(template).render(values, summary=summary)
 
 
 def _visible(value: Any) -> Any:

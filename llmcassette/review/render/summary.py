@@ -5,6 +5,7 @@ from llmcassette.matching.changes import Kind
 from llmcassette.review.diff import ChangedTest, Review
 from llmcassette.review.sources import Place
 from llmcassette.review.totals import dollars
+from llmcassette.storage.document import IMPORTED_TEST
 
 MEANINGS = {
     Kind.BEHAVIOUR: "the model does something else",
@@ -46,9 +47,13 @@ def file_of(test: ChangedTest) -> str:
     return test.place.file + (".new" if test.is_pending else "")
 
 
+def title_of(test: str) -> str:
+    return "(imported recording)" if test == IMPORTED_TEST else test
+
+
 def name_of(place: Place) -> str:
     """The test without its file, which the cassette's path says well enough."""
-    return place.test.partition("::")[2] or place.test
+    return place.test.partition("::")[2] or title_of(place.test)
 
 
 def calls_in(test: ChangedTest, numbers: list[int]) -> str:
@@ -72,6 +77,7 @@ def pending_note(review: Review) -> str:
 def renames(review: Review) -> list[tuple[str, str]]:
     return list(
         dict.fromkeys(
-            (old.file, new.file) if old.file != new.file else (old.test, new.test) for old, new in review.renames
+            (old.file, new.file) if old.file != new.file else (title_of(old.test), title_of(new.test))
+            for old, new in review.renames
         )
     )

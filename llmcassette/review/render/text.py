@@ -60,7 +60,10 @@ def render_cassette(recordings: dict[str, Recording]) -> str:
     """Has no path, date or id in it, so that as git's textconv it shows no noise."""
     lines = []
     for test, recording in recordings.items():
-        lines += [_paint(test, _BOLD), *(_paint(f"  {line}", _YELLOW) for line in preamble(recording))]
+        lines += [
+            _paint(summary.title_of(test), _BOLD),
+            *(_paint(f"  {line}", _YELLOW) for line in preamble(recording)),
+        ]
         for call in conversation(recording):
             lines += ["", _paint(f"  call {call.number}: {call.title}", _BOLD)]
             for role, text in call.turns:
