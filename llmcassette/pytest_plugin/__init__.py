@@ -10,8 +10,17 @@ from types import ModuleType
 from typing import Any
 
 # Not `pytest_plugins`: for each name there, pytest reads the entry points of every installed package.
-_TIERS = ("selection", "live", "budget", "properties", "summary", "quarantine", "diagnosis")
-_PARTS = ("session", "lifecycle", "summary", "usage", "offline", *(f"tiers.{name}" for name in _TIERS))
+# `flags` comes before `session`, so that its hooks run after the run has started.
+_PARTS = (
+    "flags",
+    "session",
+    "lifecycle",
+    "summary",
+    "tiers.selection",
+    "tiers.properties",
+    "tiers.summary",
+    "tiers.quarantine",
+)
 
 
 class _PlainImports:
@@ -27,8 +36,12 @@ def pytest_addoption(pluginmanager: Any) -> None:
         sys.meta_path.remove(_PlainImports)
     sys.meta_path.insert(0, _PlainImports)
     for part in _PARTS:
-        module = import_module(f"{__name__}.{part}")
-        # Only the hooks, since pytest inspects every attribute of a plugin, twice.
-        hooks = ModuleType(module.__name__)
-        vars(hooks).update({name: hook for name, hook in vars(module).items() if name.startswith("pytest_")})
-        pluginmanager.register(hooks, module.__name__)
+        register_part(pluginmanager, part)
+
+
+def register_part(pluginmanager: Any, part: str) -> None:
+    module = import_module(f"{__name__}.{part}")
+    # Only the hooks, since pytest inspects every attribute of a plugin, twice.
+    hooks = ModuleType(module.__name__)
+    vars(hooks).update({name: hook for name, hook in vars(module).items() if name.startswith("pytest_")})
+    pluginmanager.register(hooks, module.__name__)

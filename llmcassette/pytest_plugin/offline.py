@@ -1,37 +1,22 @@
 """`--llm-offline` for code that has no cassette: from the first conftest to the last test."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from llmcassette.transports.no_cassette import NoCassette
+from llmcassette import transports
+from llmcassette.api import naming, open_blocks
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.project import project_options
+from llmcassette.transports.no_cassette import NoCassette
 
 _PLUGIN = "llmcassette-offline"
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    _start(early_config, early_config.known_args_namespace)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_configure(config: pytest.Config) -> None:
-    _start(config, config.option)  # for when this plugin is itself loaded by a conftest
-
-
-def _start(config: pytest.Config, flags: object) -> None:
-    if not getattr(flags, "llm_offline", False) or config.pluginmanager.has_plugin(_PLUGIN):
+def start(config: pytest.Config) -> None:
+    if config.pluginmanager.has_plugin(_PLUGIN):
         return
-    from llmcassette import transports
-    from llmcassette.api import naming, open_blocks
-    from llmcassette.base.errors import CassetteConfigError
-    from llmcassette.base.project import project_options
-    from llmcassette.transports.no_cassette import NoCassette
-
     try:
         handler = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
     except CassetteConfigError as error:
@@ -67,8 +52,6 @@ class _Offline:
     def _phase(self) -> Generator[None, Any, Any]:
         """Fails with what was refused, whatever the application made of it."""
         __tracebackhide__ = True
-        from llmcassette import transports
-
         transports.renew_backstop()
         try:
             result = yield

@@ -10,14 +10,6 @@ from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("llmcassette")
-    group.addoption("--llm-mode", metavar="MODE", help=f"{', '.join(Mode)}; beats {MODE_VARIABLE} (default: replay)")
-    group.addoption(
-        "--llm-offline", action="store_true", help="forbid every mode that sends, and every live model call"
-    )
-
-
 # Before any conftest is imported, since that may be where a client is built.
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:

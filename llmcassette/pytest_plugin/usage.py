@@ -1,9 +1,8 @@
-"""Tells `llmcassette prune` and `llmcassette record` what a run did. Without their hidden flags it does nothing.
+"""Tells `llmcassette prune` and `llmcassette record` what a run did.
 
 Each process writes one JSON file, which `review/runs.py` reads, so xdist needs nothing more.
 """
 
-import argparse
 import json
 import os
 from collections.abc import Generator
@@ -31,20 +30,12 @@ _FILTERS = {
 }
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("llmcassette")
-    group.addoption("--llm-usage-folder", type=Path, help=argparse.SUPPRESS)
-    group.addoption("--llm-replay-only", type=Path, help=argparse.SUPPRESS)
-
-
-@pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.llm_usage_folder:
-        usage = _Usage(config)
-        running.run.on_report.append(usage.add)
-        config.pluginmanager.register(usage, "llmcassette-usage")
-        if config.option.llm_replay_only:
-            running.run.forced_mode = Mode.REPLAY
+    usage = _Usage(config)
+    running.run.on_report.append(usage.add)
+    config.pluginmanager.register(usage, "llmcassette-usage")
+    if config.option.llm_replay_only:
+        running.run.forced_mode = Mode.REPLAY
 
 
 def _identity(item: pytest.Item) -> str:

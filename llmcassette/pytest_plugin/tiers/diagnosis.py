@@ -1,34 +1,21 @@
 """The inside of one run of `llmcassette diagnose`: writes down how the test ended and what it sent."""
 
-import argparse
 from collections.abc import Generator
 from pathlib import Path
 
 import pytest
 
 from llmcassette.base.text import printable
-from llmcassette.pytest_plugin.tiers.live import SENT
+from llmcassette.evals.observation import observe
+from llmcassette.pytest_plugin.tiers.properties import SENT
 
 _MOST_NAMED = 10
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("llmcassette").addoption("--llm-diagnose", metavar="FILE", help=argparse.SUPPRESS)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    if config.option.llm_diagnose:
-        # Whatever the project's own options say: one process, one attempt, no excuse and no report file.
-        vars(config.option).update(numprocesses=0, reruns=0, runxfail=True, xmlpath=None)
-    return (yield)
-
-
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.llm_diagnose:
-        if config.option.llm_offline:
-            raise pytest.UsageError("diagnose sends requests, which --llm-offline forbids.")
-        config.pluginmanager.register(_Observer(Path(config.option.llm_diagnose)), "llmcassette-diagnosis")
+    if config.option.llm_offline:
+        raise pytest.UsageError("diagnose sends requests, which --llm-offline forbids.")
+    config.pluginmanager.register(_Observer(Path(config.option.llm_diagnose)), "llmcassette-diagnosis")
 
 
 class _Observer:
@@ -46,8 +33,6 @@ class _Observer:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        from llmcassette.evals.observation import observe
-
         report = yield
         if call.excinfo and self._error is None:
             self._error = call.excinfo.value

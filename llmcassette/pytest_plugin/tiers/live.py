@@ -2,19 +2,18 @@
 
 from collections.abc import Generator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from llmcassette.api import running
+from llmcassette.api.block import Block
+from llmcassette.api.open_blocks import current_blocks
+from llmcassette.api.spec import Spec
 from llmcassette.base.modes import Mode
+from llmcassette.pytest_plugin.tiers.properties import DATASET, SENT
 from llmcassette.pytest_plugin.tiers.selection import dataset_of, is_live
 
-if TYPE_CHECKING:
-    from llmcassette.base.exchange import Exchange
-
-SENT = pytest.StashKey[list["Exchange"]]()  # on a live test, until it is reported
-DATASET = pytest.StashKey[str | None]()
 _UNDO = pytest.StashKey[ExitStack]()
 
 
@@ -23,10 +22,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     __tracebackhide__ = True
     if not is_live(item):
         return
-    from llmcassette.api.block import Block
-    from llmcassette.api.open_blocks import current_blocks
-    from llmcassette.api.spec import Spec
-
     item.stash[DATASET] = dataset_of(item)
     run = running.run
     undo = item.session.stash[_UNDO] = ExitStack()

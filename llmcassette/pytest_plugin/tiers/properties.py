@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Generator
+from typing import TYPE_CHECKING
 
 import pytest
 
-from llmcassette.pytest_plugin.tiers.live import DATASET, SENT
+if TYPE_CHECKING:
+    from llmcassette.base.exchange import Exchange
 
+SENT = pytest.StashKey[list["Exchange"]]()  # on a live test, until it is reported
+DATASET = pytest.StashKey[str | None]()
 FINDINGS = "llm_findings"  # an attribute of a teardown's report
 
 

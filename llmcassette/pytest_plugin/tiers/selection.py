@@ -8,16 +8,6 @@ MARKER = "llm_eval"
 LEFT_OUT = pytest.StashKey[int]()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("llmcassette").addoption(
-        "--llm-tier",
-        type=str.lower,
-        choices=("pr", "eval", "all"),
-        default="pr",
-        help="pr leaves out the llm_eval tests (default); eval runs only them, live; all runs both",
-    )
-
-
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f'{MARKER}(dataset="default"): run live, and only with --llm-tier eval or all')
     if config.option.llm_tier != "pr" and config.option.llm_offline:

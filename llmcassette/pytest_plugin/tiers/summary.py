@@ -1,11 +1,10 @@
-"""The closing lines of a run with rates, eval tests or a budget."""
+"""The closing lines of a run with rates or eval tests."""
 
 from typing import Any
 
 import pytest
 
 from llmcassette.base.text import count
-from llmcassette.pytest_plugin.tiers.budget import BUDGET
 from llmcassette.pytest_plugin.tiers.properties import FINDINGS
 from llmcassette.pytest_plugin.tiers.selection import LEFT_OUT
 
@@ -48,8 +47,6 @@ class _Summary:
             terminalreporter.section("llmcassette evals")
             for line in findings.summary(self._tests):
                 terminalreporter.write_line(line)
-        if budget := config.stash.get(BUDGET, None):
-            terminalreporter.write_line(f"llmcassette: {budget.summary()}")
         if left_out := config.stash.get(LEFT_OUT, 0):
             terminalreporter.write_line(
                 f"llmcassette: {count(left_out, 'eval test')} left out; --llm-tier eval runs that tier live"
