@@ -67,6 +67,7 @@ def test_text_stays_text(text):
         chat({"list": forms, "turn": {"role": form}, "keys": dict.fromkeys(forms, form)}, form) for form in forms
     ]
     document = write(*exchanges)
+    assert repr(read_own_layout(document.content)) == repr(yaml.safe_load(document.content))
     for save in AS_PEOPLE_SAVE_IT.values():
         assert bodies(read(document, save(document.content))) == bodies(exchanges)
 
@@ -222,7 +223,7 @@ def test_what_only_resembles_base64_survives(text):
 
 
 def test_the_same_result_without_libyaml(monkeypatch):
-    document = write(*exchanges_of(workloads.agent()[:3] + workloads.stream()))
+    document = write(*exchanges_of(workloads.agent()[:3] + workloads.stream()), chat({}, "word " * 500_000))
     monkeypatch.setattr(yaml_reader, "_Parser", yaml.BaseLoader)
     assert bodies(read(document, b"# by the slow parser\n" + document.content)) == bodies(read(document))
 

@@ -10,7 +10,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Setting:
     path: Path
     root: Path  # of the project

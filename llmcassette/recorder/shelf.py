@@ -37,6 +37,7 @@ class Shelf:
         stored = self.exchanges[self._first_unused].request
         if stored != request or type(stored.body) is not type(request.body):
             return None
+        # `==` takes `true` for 1.
         if type(request.body) in (dict, list) and fingerprint(stored.body) != fingerprint(request.body):
             return None
         self.used.add(self._first_unused)

@@ -14,16 +14,18 @@ from pydantic_core import from_json
 from llmcassette.storage.limits import MAX_DEPTH
 from llmcassette.storage.yaml_reader import plain_value
 
-_CONTROLS = bytes([*range(9), *range(11, 32), 127])
-_SPECIAL_IN_YAML = re.compile("[\x80-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
+_SPECIAL_IN_YAML = re.compile("[\x00-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _QUOTED_KEY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'):(?: |$)""")
 _CANNOT_START_PLAIN = frozenset("?:,[]{}#&*!|>'\"%@` ")
 _LONGEST_KEY = 1000
-_LONGEST_CACHED_LINE = 90
+_LONGEST_CACHED_LINE = 200
 _MOST_BRACKETS = 24
 
 # What a line's value may be, besides a finished scalar.
 _BLOCK, _LITERAL, _OPEN_QUOTE, _JSON = range(1, 5)
+
+_Head = tuple[int, int, str | None]
 
 
 class UnusualLayout(ValueError):
@@ -33,11 +35,8 @@ class UnusualLayout(ValueError):
 def read_own_layout(content: bytes) -> dict[str, Any]:
     """Raises ValueError if the file needs a full YAML parser."""
     text = content.decode()
-    if (
-        len(content.translate(None, _CONTROLS)) < len(content)
-        or not text.endswith("\n")
-        or (len(text) < len(content) and _SPECIAL_IN_YAML.search(text))
-    ):
+    unusual = content.translate(None, _PLAIN_ASCII)
+    if not text.endswith("\n") or (unusual and _SPECIAL_IN_YAML.search(unusual.decode())):
         raise UnusualLayout
     lines = text.split("\n")
     at, end = 0, len(lines) - 1
@@ -89,6 +88,30 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
 
 def _line(line: str) -> tuple[int, int, str | None, int, Any]:
     """The level of indentation, the number of list dashes, the key, and the value's form and text."""
+    # Far fewer lines differ before their value than in it.
+    start, _, rest = line.partition(": ")
+    head = _known_head(start) if rest and len(start) < _LONGEST_CACHED_LINE else None
+    if head is None:
+        head, rest = _head(line)
+    if not rest:
+        return *head, _BLOCK, None
+    first = rest[0]
+    if first in "[{":
+        if (len(rest) > _MOST_BRACKETS and rest.count("{") + rest.count("[") > _MOST_BRACKETS) or "\t" in rest:
+            raise UnusualLayout
+        return *head, _JSON, rest
+    if first == "|":
+        _require(rest in ("|", "|-"))
+        return *head, _LITERAL, rest
+    if first not in "\"'":
+        return *head, 0, plain_value(_plain(rest))
+    if first == '"' and rest.endswith("\\n\\"):
+        return *head, _OPEN_QUOTE, rest
+    return *head, 0, _quoted(rest)
+
+
+def _head(line: str) -> tuple[_Head, str]:
+    """What comes before the value, and the value's text."""
     rest = line.lstrip(" ")
     level, odd = divmod(len(line) - len(rest), 2)
     dashes = 0
@@ -107,18 +130,13 @@ def _line(line: str) -> tuple[int, int, str | None, int, Any]:
             key, rest = _plain(name if separator else rest[:-1]), after
             _require(len(key) < _LONGEST_KEY)
     _require(key is not None or dashes > 0)
-    if not rest:
-        return level, dashes, key, _BLOCK, None
-    first = rest[0]
-    if first in "[{":
-        _require(rest.count("{") + rest.count("[") <= _MOST_BRACKETS and "\t" not in rest)
-        return level, dashes, key, _JSON, rest
-    if first == "|":
-        _require(rest in ("|", "|-"))
-        return level, dashes, key, _LITERAL, rest
-    if first == '"' and rest.endswith("\\n\\"):
-        return level, dashes, key, _OPEN_QUOTE, rest
-    return level, dashes, key, 0, _quoted(rest) if first in "\"'" else plain_value(_plain(rest))
+    return (level, dashes, key), rest
+
+
+@lru_cache(maxsize=4096)
+def _known_head(start: str) -> _Head | None:
+    """`start` is all of a line before its first colon and space. None unless it ends with a plain key."""
+    return _head(start + ": ")[0] if _CANNOT_START_PLAIN.isdisjoint(start.lstrip(" -")[:1]) else None
 
 
 _known_line = lru_cache(maxsize=4096)(_line)
@@ -144,7 +162,8 @@ def _plain(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    _require(len(text) > 1 and text[-1] == text[0])
+    if len(text) < 2 or text[-1] != text[0]:
+        raise UnusualLayout
     inside = text[1:-1]
     if text[0] == '"':
         return str(from_json(text)) if "\\" in inside or '"' in inside else inside
