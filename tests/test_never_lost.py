@@ -1,5 +1,7 @@
-"""Kills and full disks in the middle of a write."""
+"""Kills and full disks in the middle of a write, and a folder that cannot be written."""
 
+import os
+import shutil
 import subprocess
 import sys
 
@@ -55,6 +57,21 @@ if sys.argv[1] == "kill":
         caught_writing += len(os.listdir("cassettes")) > 1
     victim("last")
     print(len(versions) > 1, caught_writing > 0, check(), os.listdir("cassettes"))
+elif sys.argv[1] == "read-only":
+    os.chmod("cassettes", 0o555)
+    try:
+        victim("new")
+    except CassetteError as error:
+        print(str(error).endswith("is not a writable folder. Nothing was sent."), check())
+    os.chmod("cassettes", 0o755)
+elif sys.argv[1] == "full disk, new file":
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+    try:
+        with llm_cassette("new.yaml", mode="record"):
+            ask("too long " * 100_000)
+    except CassetteError as error:
+        print("Cannot write" in str(error), check(), os.listdir("cassettes"))
 else:
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
@@ -66,13 +83,31 @@ else:
 """
 
 
+def run(accident, server, folder, launcher=()):
+    (folder / "program.py").write_text(PROGRAM)
+    subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True, capture_output=True)
+    command = [*launcher, sys.executable, "program.py", accident, server.url]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.stderr == ""
+    return result.stdout.strip()
+
+
 @pytest.mark.parametrize(
-    ("accident", "outcome"), [("kill", "True True last ['shared.yaml']"), ("full disk", "True 2 old ['shared.yaml']")]
+    ("accident", "outcome"),
+    [
+        ("kill", "True True last ['shared.yaml']"),
+        ("full disk", "True 2 old ['shared.yaml']"),
+        ("full disk, new file", "True old ['shared.yaml']"),
+    ],
 )
 def test_the_old_cassette_stays_whole_and_git_sees_nothing_else(accident, outcome, server, tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
-    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True, capture_output=True)
-    result = subprocess.run(
-        [sys.executable, "program.py", accident, server.url], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (result.stdout.strip(), result.stderr) == (outcome, "")
+    assert run(accident, server, tmp_path) == outcome
+
+
+def test_a_read_only_folder_fails_before_anything_is_sent(server, tmp_path):
+    # Permissions bind root, which CI often is, only once it gives up its right to ignore them.
+    launcher = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    if launcher and (not shutil.which("setpriv") or subprocess.run([*launcher, "true"]).returncode):
+        pytest.skip("as root, this needs setpriv")
+    assert run("read-only", server, tmp_path, launcher) == "True old"
+    assert len(server.requests) == 3

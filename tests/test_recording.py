@@ -1,14 +1,16 @@
 """What is written, and when: modes, failures, retries, noise."""
 
-import contextlib
 import difflib
+import gc
 import os
 import time
+import warnings
 
 import openai
 import pytest
 
-from llmcassette import CassetteError, CassetteFormatError, CassetteMiss, CassetteWarning, TimestampLeak, load
+from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, TimestampLeak, load
+from llmcassette.storage.document import Document
 from llmcassette.storage.files import pending_path, read_document
 from tests.support import answers
 from tests.support.answers import Tool
@@ -263,15 +265,22 @@ def test_a_damaged_cassette_is_not_overwritten_and_nothing_is_paid_for(server, g
     assert (path.read_text(), server.requests) == ("notes: mine\n", [])
 
 
-def test_an_unwritable_folder_fails_before_anything_is_sent(server, gpt, record, path, monkeypatch):
+def test_a_new_file_has_the_usual_permissions(gpt, record, path, tmp_path):
     with record():
         ask(gpt)
-    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root, which CI often is
-    with record(mode="missing"):
-        ask(gpt)
-    with pytest.raises(CassetteError, match="not a writable folder"), record(), contextlib.suppress(openai.APIError):
-        ask(gpt)
-    assert (len(server.requests), texts(path)) == (1, ["Answer 1."])
+    (tmp_path / "usual").touch()
+    assert path.stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+def test_finished_blocks_keep_no_version_of_their_file_in_memory(gpt, record, path):
+    cassettes = []
+    for _ in range(5):
+        with warnings.catch_warnings(action="ignore"), record() as cassette:
+            ask(gpt)
+        cassettes.append(cassette)
+    gc.collect()
+    assert sum(type(one) is Document and one.path == path for one in gc.get_objects()) == 1
+    assert [cassette.calls[0].text for cassette in cassettes] == [f"Answer {n}." for n in range(1, 6)]
 
 
 def test_a_file_damaged_meanwhile_costs_neither_it_nor_the_recording(gpt, record, path):

@@ -1,5 +1,6 @@
 """The replaying half of a recorder: finds the recording for a request."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -13,7 +14,7 @@ from llmcassette.matching.misses import hidden_secrets
 from llmcassette.matching.scrubber import Scrubber
 from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
 from llmcassette.recorder.setting import Setting
-from llmcassette.recorder.shelf import Shelf
+from llmcassette.recorder.shelf import KeyOf, Shelf
 from llmcassette.storage.document import Document
 
 _LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
@@ -42,9 +43,15 @@ class Player:
         mine = self._setting.test
         return mine.partition("[")[2] == other.partition("[")[2], len(commonprefix([mine, other]))
 
-    @property
-    def has_one_source(self) -> bool:
-        return len(self.sources) == 1
+    def baseline_for(self, live: list[Exchange]) -> list[Exchange]:
+        """What `live` is to be compared with: of several tests' recordings, those that this one would replay from."""
+        recordings = list(self.sources.values())
+        if len(recordings) > 1:
+            asked = {self.request_key(exchange.request) for exchange in live}
+            recordings = [
+                one for one in recordings if any(self.request_key(old.request) in asked for old in one.exchanges)
+            ]
+        return [exchange for recording in recordings for exchange in recording.exchanges]
 
     @cached_property
     def shelf(self) -> Shelf:
@@ -63,6 +70,10 @@ class Player:
     def masked_key(self, form: Canonical) -> str:
         return key_of(self.masker.apply(form))
 
+    def request_key(self, request: Request) -> str:
+        """The key under this test's `ignore` and `mask`."""
+        return self.masked_key(canonical(request))
+
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
         """Take the recording for `request`, which is not redacted yet."""
         number = self.shelf.take_if_next(request) if len(wire.content) < _LARGEST_SHORTCUT else None
@@ -75,28 +86,30 @@ class Player:
         return self.shelf.exchanges[number]
 
     def _search(self, request: Request, wire: WireRequest) -> int | None:
+        reusable = is_token_exchange(request)
+        for form, key in self._ways_to_match(request, wire):
+            if (number := self.shelf.take(form, request.url, key, reusable=reusable)) is not None:
+                return number
+        return None
+
+    def _ways_to_match(self, request: Request, wire: WireRequest) -> Iterator[tuple[Canonical, KeyOf]]:
+        """Each form in which `request` may have been stored, with the key to compare it by; the strictest first."""
         redacted = self._scrubber.redactor.request(request)
-        take = partial(self.shelf.take, url=request.url, reusable=is_token_exchange(request))
         form = canonical(redacted)
-        number = take(form, key_of=key_of)
-        if number is None and self.masker:
-            number = take(form, key_of=self.masked_key)
-        if number is None and redacted.headers and self._is_imported:  # other recorders often filter these out
-            number = take(canonical(replace(redacted, headers={})), key_of=self.masked_key)
+        yield form, key_of
+        if self.masker:
+            yield form, self.masked_key
+        if redacted.headers and self._is_imported:  # other recorders often filter these out
+            yield canonical(replace(redacted, headers={})), self.masked_key
         # The rest keep redaction from ever causing a miss.
-        if number is None and redacted != request:  # a pattern that was added after recording
-            number = take(canonical(request), key_of=self.masked_key)
-        if (
-            number is None
-            and self.has_markers
-            and (strict := self._scrubber.with_dummies_redacted(request)) != redacted
-        ):
-            number = take(canonical(strict), key_of=self.masked_key)
-        if number is None and MARKER_PREFIX.encode() in wire.content:  # one secret, both replayed and from its source
-            number = take(form, key_of=_key_blind_to_secrets)
-        if number is None and self.has_markers and self._learn_from_markers(form):
-            number = take(canonical(self._scrubber.redactor.request(request)), key_of=self.masked_key)
-        return number
+        if redacted != request:  # a pattern that was added after recording
+            yield canonical(request), self.masked_key
+        if self.has_markers and (strict := self._scrubber.with_dummies_redacted(request)) != redacted:
+            yield canonical(strict), self.masked_key
+        if MARKER_PREFIX.encode() in wire.content:  # one secret, both replayed and from its source
+            yield form, _key_blind_to_secrets
+        if self.has_markers and self._learn_from_markers(form):
+            yield canonical(self._scrubber.redactor.request(request)), self.masked_key
 
     def _learn_from_markers(self, form: Canonical) -> bool:
         """A credential is removed from a whole recording, also from requests made before any request carried it."""

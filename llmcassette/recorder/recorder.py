@@ -13,7 +13,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.urls import host_and_port, host_matches
-from llmcassette.matching.canonical import canonical, request_key
+from llmcassette.matching.canonical import request_key
 from llmcassette.matching.guards import content_of
 from llmcassette.matching.scrubber import Scrubber, decode_request
 from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
@@ -54,7 +54,7 @@ class Recorder:
 
     @cached_property
     def _sender(self) -> Sender:
-        return Sender(self.setting, self._scrubber, self._supplied_values)
+        return Sender(self.setting, self._scrubber, self._player.masker, self._supplied_values)
 
     def _supplied_values(self) -> Iterator[Any]:
         yield [*self._remembered.values(), frozen_time()]
@@ -180,6 +180,8 @@ class Recorder:
             except CassetteError as error:
                 report.ended_well = False
                 problem = problem or error
+            if self.setting.mode.writes:  # or each of the tests that share a file would keep its own version in memory
+                self._player = Player(self.setting, None, self._scrubber)
             return report, problem
 
     def _conclude(self, report: Report, failure: str | None) -> None:
@@ -187,18 +189,13 @@ class Recorder:
         if mode.writes:
             report.warnings += self._sender.warnings.values()
             if failure is None and (self._calls or self._remembered):
-                saving.save(self._recording(), report, self._masked_key, self._scrubber)
+                saving.save(self._recording(), report, self._player.request_key, self._scrubber)
             elif any(
                 isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
             ):
                 saving.save_for_review(self._recording(stopped_by=failure), report)
         elif failure is None and mode is Mode.VERIFY:
-            verify(
-                self._player.shelf.exchanges if self._player.has_one_source else [],
-                self.exchanges(),
-                report,
-                self._masked_key,
-            )
+            verify(self._player, self.exchanges(), report)
         elif failure is None and mode is Mode.REPLAY and (unused := self._player.unused()):
             on_unused = self.setting.options.on_unused
             report.unused = 0 if on_unused == "ignore" else len(unused)
@@ -206,9 +203,6 @@ class Recorder:
                 raise CassetteError(explanation.unused(unused, self.setting))
             if on_unused == "warn":
                 report.warnings.append(explanation.unused(unused, self.setting))
-
-    def _masked_key(self, request: Request) -> str:
-        return self._player.masked_key(canonical(request))
 
     def _recording(self, stopped_by: str | None = None) -> Recording:
         redactor, guards = self._scrubber.redactor, self._sender.guards

@@ -21,12 +21,14 @@ from llmcassette.storage.files import unwritable_folder
 
 
 class Sender:
-    def __init__(self, setting: Setting, scrubber: Scrubber, supplied: Callable[[], Iterable[Any]]) -> None:
+    def __init__(
+        self, setting: Setting, scrubber: Scrubber, masker: Masker, supplied: Callable[[], Iterable[Any]]
+    ) -> None:
         self.guards = Guards(setting.options, supplied)
         self.warnings: dict[str, str] = {}  # one of each kind is enough
         self._setting = setting
         self._scrubber = scrubber
-        self._masker = Masker(setting.options)
+        self._masker = masker
         self._in_flight: list[LiveCall] = []
         self._retries = Retries()
         self._markers_by_key: dict[str, list[str]] = {}

@@ -1,35 +1,31 @@
 """`verify` mode: compares what the model does now with what it did when it was recorded."""
 
-from collections.abc import Callable
-
 from llmcassette import providers
 from llmcassette.base.errors import CassetteDrift
-from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.exchange import Exchange
 from llmcassette.base.text import count, printable
 from llmcassette.recorder import explanation
+from llmcassette.recorder.player import Player
 from llmcassette.recorder.setting import Report
-from llmcassette.storage.document import Document
-from llmcassette.storage.files import read_document
 
 _MOST_LISTED = 10
 
 
-def verify(recorded: list[Exchange], live: list[Exchange], report: Report, key: Callable[[Request], str]) -> None:
-    """Raise CassetteDrift if behaviour changed. `key` is a request's key under the test's `ignore` and `mask`."""
+def verify(player: Player, live: list[Exchange], report: Report) -> None:
+    """Raise CassetteDrift if behaviour changed."""
     from llmcassette.matching.changes import Kind, compare
     from llmcassette.matching.changes.showing import one_line
-    from llmcassette.matching.masks import Masker
 
     setting, where = report.setting, printable(report.setting.shown_path)
     # What a tool fetched is not the provider's doing.
     live = [exchange for exchange in live if providers.route(exchange.request)]
-    baseline = [exchange for exchange in recorded or _borrowed(live, report, key) if providers.route(exchange.request)]
+    baseline = [exchange for exchange in player.baseline_for(live) if providers.route(exchange.request)]
     if live and not baseline:
         raise explanation.miss(setting, f"There is nothing to verify against: {where} has no recording of this test.")
-    is_own = setting.test in _document(report).tests  # what is borrowed has other tests' calls too
+    is_own = player.own is not None  # what is borrowed has other tests' calls too
     # By kind, each distinct line with the first call that it is true of.
     lines: dict[Kind, dict[str, int]] = {kind: {} for kind in Kind}
-    for pair in compare(baseline, live, key, Masker(setting.options)):
+    for pair in compare(baseline, live, player.request_key, player.masker):
         for change in pair.changes:
             if change.kind is not Kind.WORDING and (is_own or change.kind is not Kind.REMOVED):
                 lines[change.kind].setdefault(one_line(change), pair.latest.number)
@@ -45,21 +41,6 @@ def verify(recorded: list[Exchange], live: list[Exchange], report: Report, key: 
     headline = f"The model no longer behaves as recorded in {where}. [-recorded-] {{+now+}}"
     advice = f"If the new behaviour is right, record it:\n  {setting.record_command()}"
     raise CassetteDrift("\n\n".join([headline + _listed(lines[Kind.BEHAVIOUR]), *findings, advice]))
-
-
-def _document(report: Report) -> Document:
-    return read_document(report.setting.path) or Document(report.setting.path, {})
-
-
-def _borrowed(live: list[Exchange], report: Report, key: Callable[[Request], str]) -> list[Exchange]:
-    """For a test that owns nothing in the file: the recordings that it would replay from."""
-    asked = {key(exchange.request) for exchange in live}
-    return [
-        exchange
-        for recording in _document(report).recordings.values()
-        if any(key(exchange.request) in asked for exchange in recording.exchanges)
-        for exchange in recording.exchanges
-    ]
 
 
 def _listed(lines: dict[str, int]) -> str:

@@ -125,13 +125,15 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _write_atomically(target: Path, content: bytes, cassette: Path) -> None:
+    replaces_a_file = os.path.exists(target)
+    if not replaces_a_file and _created_whole(target, content):
+        return
     # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
     # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
     drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
     draft = f"{drafts}{os.sep}.git"
     os.makedirs(drafts, exist_ok=True)
     try:
-        replaces_a_file = os.path.exists(target)
         with open(draft, "wb") as file:
             file.write(content)
             if replaces_a_file:  # only then could a power cut cost an old recording
@@ -147,3 +149,18 @@ def _write_atomically(target: Path, content: bytes, cassette: Path) -> None:
     finally:
         with suppress(OSError):
             os.rmdir(drafts)
+
+
+def _created_whole(target: Path, content: bytes) -> bool:
+    """Linux can write a file that has no name yet, at a quarter of a draft folder's cost. Not every disk can."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with open(os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+            file.write(content)
+            file.flush()
+            # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.
+            os.link(f"/proc/self/fd/{file.fileno()}", target, src_dir_fd=file.fileno())
+    except OSError:
+        return False
+    return True
