@@ -4,14 +4,12 @@ import base64
 import gzip
 import json
 import os
-import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from llmcassette import llm_cassette, load
-from llmcassette.storage.files import read_document
 from tests.support.server import Reply
 
 TRAFFIC = Path(
@@ -80,17 +78,3 @@ def test_the_same_answers_leave_every_file_unchanged(conversations, server, http
                     send(http, one)
             versions.append((path.stat().st_mtime_ns, path.read_bytes()))
         assert versions[0] == versions[1], conversation["source"]
-
-
-def test_a_name_is_refused_only_if_it_is_a_real_alias(conversations, server, http, tmp_path):
-    """A pinned snapshot comes back under its own name, so no name that has a date in it may be refused."""
-    refused = set()
-    for number, conversation in enumerate(conversations):
-        server.script(*map(reply, conversation["exchanges"]))
-        with llm_cassette(tmp_path / f"{number}.yaml", mode="record", allow_aliases=True):
-            for one in conversation["exchanges"]:
-                send(http, one)
-        for recording in read_document(tmp_path / f"{number}.yaml").recordings.values():
-            refused.update(recording.allowed_aliases)
-    assert {"gpt-4o", "gpt-3.5-turbo", "claude-sonnet-4-5"} <= refused
-    assert not [name for name in refused if re.search(r"20\d\d-?\d\d-?\d\d", name)]

@@ -72,11 +72,14 @@ class Scrubber:
 
     def response(self, response: Response, request: Request) -> Response:
         self.redactor.learn(credentials_in_headers({"set-cookie": response.headers.get("set-cookie", "")}))
+        # With no body to measure, this header is the answer.
+        is_length_asked = request.method == "HEAD" and "content-encoding" not in response.headers
         wanted = [name.lower() for name in self._options.keep_headers]
         headers = {
             name: value
             for name, value in sorted(response.headers.items())
             if _KEPT_HEADERS.fullmatch(name)
+            or (is_length_asked and name == "content-length")
             or (wanted and name not in _FRAMING_HEADERS and any(fnmatchcase(name, glob) for glob in wanted))
         }
         return self.redactor.response(replace(response, headers=headers), request)

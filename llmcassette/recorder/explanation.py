@@ -15,7 +15,7 @@ from llmcassette.matching.guards import Guards, timestamp_fixes
 from llmcassette.matching.misses import Candidate, compare, describe_request, nearest, side_call_advice
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.setting import Setting
-from llmcassette.storage.document import PENDING_SUFFIX, SUFFIXES
+from llmcassette.storage.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
 from llmcassette.storage.files import pending_path, read_document
 
 _MOST_FILES_SEARCHED = 5000
@@ -73,7 +73,7 @@ def _label(number: int, setting: Setting, player: Player) -> str:
     owner = player.owners[number]
     if owner == setting.test:
         return f"call {number + 1} of {len(player.owners)}"
-    return f"a call of {printable(owner)}"
+    return "an imported call" if owner == IMPORTED_TEST else f"a call of {printable(owner)}"
 
 
 def _alias_advice(request: Request, guards: Guards) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.recorder.plans import Capture, Playback
-from llmcassette.transports import dispatch
+from llmcassette.transports import dispatch, http1
 from llmcassette.transports.patching import is_ours, wrap
 from llmcassette.transports.respx_support import respx_answers
 
@@ -135,7 +135,7 @@ def _replayed(httpx: ModuleType, playback: Playback) -> Any:
         (name.encode("latin-1", "replace"), value.encode("utf-8", "surrogateescape"))
         for name, value in playback.headers.items()
     ]
-    if not (playback.is_stream or playback.failure or playback.past_the_end):
+    if http1.is_whole(playback) and "content-length" not in playback.headers:
         headers.append((b"content-length", b"%d" % sum(map(len, playback.chunks))))
     return httpx.Response(playback.status, headers=headers, stream=_stream_classes(httpx)[1](playback))
 

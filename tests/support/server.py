@@ -3,7 +3,9 @@
 import json
 import socket
 import threading
+import weakref
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -62,9 +64,18 @@ class Server:
             self.stopping.set()
             self._httpd.shutdown()
             self._httpd.server_close()
+            self._hold_port()
             for connection in self._connections:
                 if connection.fileno() >= 0:
                     _hang_up(connection)
+
+    def _hold_port(self):
+        """Bound but not listening: connections are refused, and no parallel test's server is given the port."""
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with suppress(OSError):  # a forked child still has it
+            holder.bind(("127.0.0.1", self.port))
 
     def reply_to(self, seen):
         with self._lock:
