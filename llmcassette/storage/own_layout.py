@@ -20,7 +20,7 @@ _QUOTED_KEY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'):(?: |$)""")
 _CANNOT_START_PLAIN = frozenset("?:,[]{}#&*!|>'\"%@` ")
 _LONGEST_KEY = 1000
 _LONGEST_CACHED_LINE = 200
-_MOST_BRACKETS = 24
+_DEEPEST = MAX_DEPTH - 2  # nearer the limit than this, the full reader decides
 
 # What a line's value may be, besides a finished scalar.
 _BLOCK, _LITERAL, _OPEN_QUOTE, _JSON = range(1, 5)
@@ -97,7 +97,7 @@ def _line(line: str) -> tuple[int, int, str | None, int, Any]:
         return *head, _BLOCK, None
     first = rest[0]
     if first in "[{":
-        if (len(rest) > _MOST_BRACKETS and rest.count("{") + rest.count("[") > _MOST_BRACKETS) or "\t" in rest:
+        if head[0] + head[1] + rest.count("{") + rest.count("[") >= _DEEPEST or "\t" in rest:
             raise UnusualLayout
         return *head, _JSON, rest
     if first == "|":
@@ -117,7 +117,7 @@ def _head(line: str) -> tuple[_Head, str]:
     dashes = 0
     while rest.startswith("- ") and dashes < MAX_DEPTH:
         rest, dashes = rest[2:], dashes + 1
-    if odd or not rest or level + dashes >= MAX_DEPTH - _MOST_BRACKETS:
+    if odd or not rest or level + dashes >= _DEEPEST:
         raise UnusualLayout
     key = None
     if rest[0] in "\"'":
