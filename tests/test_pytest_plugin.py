@@ -519,3 +519,16 @@ def test_a_renamed_test_borrows_from_the_nearest_name(project):
     project.run_tests("--llm-mode=record")
     project.makepyfile(test_a=source.replace("berry", "berry_pie"))
     project.run_tests().assert_outcomes(passed=2)
+
+
+def test_a_mistake_in_a_test_names_its_line(project):
+    project.makepyfile(
+        test_mistake="""
+        from llmcassette import llm_cassette
+
+        def test_mistake():
+            with llm_cassette("a.yaml", masks=["uuid"]):
+                pass
+        """
+    )
+    project.run_tests().stdout.fnmatch_lines(["*Unknown option 'masks'*Did you mean 'mask'?", "*at test_mistake.py:4"])

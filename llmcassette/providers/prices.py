@@ -8,10 +8,10 @@ from llmcassette.base.calls import Call
 
 def cost(call: Call) -> Decimal | None:
     """In US dollars at today's list price, or None if the call's usage or its model's price is unknown."""
-    import genai_prices
-
     if call.usage is None:
         return None
+    import genai_prices
+
     usage = genai_prices.Usage(
         input_tokens=call.usage.input_tokens,
         output_tokens=call.usage.output_tokens,

@@ -7,13 +7,14 @@ import shlex
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
 import pytest
 
 from llmcassette.api import running
 from llmcassette.api.running import SPEC_ATTRIBUTE, Owner
-from llmcassette.base.errors import CassetteError
+from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.text import printable
 
 OWNER = pytest.StashKey[Owner]()
@@ -181,6 +182,9 @@ def pytest_runtest_makereport(
 def _plain_failure(item: pytest.Item, error: CassetteError) -> Any:
     """Our message alone, in the form that gives pytest's summary and JUnit their first line."""
     text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    if isinstance(error, CassetteConfigError):  # a mistake in the code, so the line matters
+        lines = [line for frame, line in walk_tb(error.__traceback__) if Path(frame.f_code.co_filename) == item.path]
+        text += f"\n  at {printable(item.location[0])}:{lines[-1]}" if lines else ""
     try:
         raise CassetteError(text)
     except CassetteError:
