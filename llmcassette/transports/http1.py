@@ -40,4 +40,6 @@ def is_whole(playback: Playback) -> bool:
 def replayed_head(playback: Playback) -> bytes:
     assert playback.status is not None
     framing = ("content-length", str(sum(map(len, playback.chunks)))) if is_whole(playback) else CHUNKED
-    return head(playback.status, responses.get(playback.status, ""), [*playback.headers.items(), framing])
+    has_length = "content-length" in playback.headers  # the answer to a HEAD request
+    headers = [*playback.headers.items(), *([] if has_length else [framing])]
+    return head(playback.status, responses.get(playback.status, ""), headers)

@@ -202,6 +202,25 @@ async def test_a_body_replays_byte_for_byte(open_, server, record, replay, statu
             assert await fetch(open_, "GET", server.url) == (status, body)
 
 
+async def test_a_head_request_replays_the_length(open_, server, record, replay, monkeypatch):
+    def do_head(handler):
+        handler.send_response(200)
+        handler.send_header("content-length", "1234")
+        handler.end_headers()
+
+    async def size(library):
+        async with library("HEAD", server.url) as (_, headers, chunks):
+            assert not b"".join([chunk async for chunk in chunks])
+            return headers["content-length"]
+
+    monkeypatch.setattr(server._httpd.RequestHandlerClass, "do_HEAD", do_head, raising=False)
+    with record():
+        assert await size(open_) == "1234"
+    for library in LIBRARIES.values():
+        with replay():
+            assert await size(library) == "1234"
+
+
 @pytest.mark.parametrize(("status", "then"), [(302, "GET"), (307, "POST")])
 async def test_redirects_are_followed_hop_by_hop(open_, server, record, replay, status, then):
     first = "GET" if status == 302 else "POST"
