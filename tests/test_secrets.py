@@ -3,11 +3,17 @@
 import base64
 import gzip
 import json
+from itertools import pairwise
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from llmcassette import CassetteMiss, CassetteWarning, load
 from llmcassette.base import aws_frames
+from llmcassette.base.exchange import Request, Response
+from llmcassette.base.streams import Stream
+from llmcassette.matching.redaction import Redactor
 from tests.support import answers
 from tests.support.answers import Tool
 from tests.support.apps import CLAUDE, GPT, ask, stream, user
@@ -133,6 +139,24 @@ def test_a_secret_split_over_stream_events(secret, size, server, gpt, record, re
     assert secret[:10] not in on_disk()
     with replay():
         assert "".join(stream(gpt)) == 'Say "é"\n__REDACTED_1__ now'
+
+
+@given(st.data())
+def test_a_secret_is_found_however_it_is_split_over_events_of_any_shape(data):
+    text = f'a ": {KEY}\\ b'
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=12)))
+    envelope = data.draw(st.sampled_from([{}, {"id": "c1", "created": 1}, {"a": 'x",\\', "b": None}]))
+    extras = st.dictionaries(st.sampled_from("ab"), st.sampled_from([None, 0, "b", ":", 'q"', {"type": "t"}]))
+    spacing = data.draw(st.sampled_from([(",", ":"), (", ", ": ")]))
+    payloads = [
+        {**envelope, "before": data.draw(extras), "text": text[start:end], "after": data.draw(extras)}
+        for start, end in pairwise([0, *cuts, len(text)])
+    ]
+    events = [f"data: {json.dumps(payload, separators=spacing)}\n\n" for payload in payloads]
+    redactor = Redactor()
+    redactor.learn([KEY])
+    response = redactor.response(Response(200, {}, Stream("sse", [*events, "data: [DONE]\n\n"])), Request("GET", "/"))
+    assert "".join(payload["text"] for payload in response.body.payloads()) == text.replace(KEY, "__REDACTED_1__")
 
 
 def test_a_secret_split_over_interleaved_choices_plain_events_and_aws_frames(server, http, record, replay):

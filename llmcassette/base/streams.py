@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, Literal
 
 from llmcassette.base import aws_frames
+from llmcassette.base.event_groups import Group, group_events
 
 Framing = Literal["sse", "lines", "aws"]
 
@@ -20,7 +21,8 @@ class Stream:
     """The events of a stream as text, each with the separator that ended it."""
 
     framing: Framing
-    events: list[str]
+    events: list[str]  # never changed in place
+    _groups: list[Group] | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def split(cls, framing: Framing, content: bytes) -> "Stream | None":
@@ -34,6 +36,12 @@ class Stream:
         *whole, rest = text.split(separator)
         events = [event + separator for event in whole]
         return cls(framing, [*events, rest] if rest else events)
+
+    def groups(self) -> list[Group]:
+        """Worked out once, for both the search for secrets and the folding."""
+        if self._groups is None:
+            self._groups = group_events(self.events)
+        return self._groups
 
     def chunks(self) -> list[bytes]:
         """The bytes of each event, as the server sent them."""

@@ -91,7 +91,7 @@ def content_of(exchange: Exchange) -> list[Any]:
     values = list(body.payloads()) if isinstance(body, Stream) else body
     content = [leaf for path, leaf in leaves(values) if not (is_model_call and not CLOCK_FIELDS.isdisjoint(path))]
     if isinstance(body, Stream):
-        content += joined_fields("".join(body.events), skip=CLOCK_FIELDS)
+        content += joined_fields(body, skip=CLOCK_FIELDS)
     return content
 
 

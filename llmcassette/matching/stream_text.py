@@ -5,12 +5,15 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import accumulate, compress
+from itertools import accumulate
+from operator import itemgetter
 from typing import TypeAlias
 
+from llmcassette.base.event_groups import Column, pieces_of
 from llmcassette.base.streams import Stream
 
 Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
+_Values: TypeAlias = tuple[list[int], Column]  # some events, and what one field holds in them
 
 _STRING_FIELD = re.compile(r'"(\w+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
@@ -30,13 +33,11 @@ def splice(text: str, spans: list[Span]) -> str:
 
 def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
     """`stream` with what `find` finds replaced; itself if that is nothing."""
-    whole = "".join(stream.events)
-    pieces = _cut_at_quotes(whole)
     # Events mostly repeat each other, so each distinct piece is searched once.
-    distinct = set(pieces)
-    interleaves = any(_LATER_INDEX.match(piece) for piece in distinct) and len(set(_INDEX.findall(whole))) > 1
+    distinct = {piece for _, columns in stream.groups() for column in columns for piece in pieces_of(column, 1)}
     events = stream.events
-    if interleaves or any(map(find, _joined(_fields(whole, pieces)))):
+    interleaves = any(map(_LATER_INDEX.match, distinct)) and len(set(_INDEX.findall("".join(events)))) > 1
+    if interleaves or any(map(find, joined_fields(stream))):
         events = _rewrite_fields(events, find, by_index=True)
         events = _rewrite_fields(events, find, by_index=False) if interleaves else events
     if find('"'.join(sorted(distinct))):
@@ -44,29 +45,37 @@ def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
     return stream if events == stream.events else Stream(stream.framing, events)
 
 
-def joined_fields(whole: str, skip: frozenset[str] = frozenset()) -> list[str]:
-    """For each field name in the text of a stream, all its string values run together."""
-    return _joined({name: values for name, values in _fields(whole, _cut_at_quotes(whole)).items() if name not in skip})
+def joined_fields(stream: Stream, skip: frozenset[str] = frozenset()) -> list[str]:
+    """For each field name in a stream, all its string values run together."""
+    by_name = _fields(stream)
+    if not by_name:
+        return [_decoded("".join(value for _, value in _PLAIN_DATA.findall("".join(stream.events))))]
+    return [_decoded(_joined(parts)) for name, parts in by_name.items() if name not in skip]
 
 
-def _cut_at_quotes(whole: str) -> list[str]:
-    """Escaped quotes are spelled another way first, so that only the real ones cut."""
-    return (whole.replace("\\\\", "\\u005c").replace('\\"', "\\u0022") if '\\"' in whole else whole).split('"')
+def _fields(stream: Stream) -> dict[str, list[_Values]]:
+    by_name: dict[str, list[_Values]] = defaultdict(list)
+    for members, columns in stream.groups():
+        for names, colons, values in zip(columns, columns[1:], columns[2:], strict=False):
+            if isinstance(colons, str) and colons not in _COLONS:
+                continue
+            if isinstance(colons, str) and isinstance(names, str):
+                by_name[names].append((members, values))
+            elif not _COLONS.isdisjoint(pieces_of(colons, 1)):  # a string in only some of these events
+                spread = (pieces_of(column, len(members)) for column in (names, colons, values))
+                for member, name, colon, value in zip(members, *spread, strict=True):
+                    if colon in _COLONS:
+                        by_name[name].append(([member], value))
+    return by_name
 
 
-def _fields(whole: str, pieces: list[str]) -> dict[str, list[str]]:
-    by_name: dict[str, list[str]] = defaultdict(list)
-    for at in compress(range(len(pieces) - 1), map(_COLONS.__contains__, pieces)):
-        by_name[pieces[at - 1]].append(pieces[at + 1])
-    return by_name or {"data": [value for _, value in _PLAIN_DATA.findall(whole)] or [""]}
-
-
-def _joined(by_name: dict[str, list[str]]) -> list[str]:
+def _joined(parts: list[_Values]) -> str:
+    first = parts[0][1]
     # A field that only repeats one id would read as one long token.
-    return [
-        _decoded("".join(values) if values.count(values[0]) < len(values) or len(values[0]) < 8 else values[0])
-        for values in by_name.values()
-    ]
+    if isinstance(first, str) and len(first) >= 8 and all(values == first for _, values in parts):
+        return first
+    placed = [pair for members, values in parts for pair in zip(members, pieces_of(values, len(members)), strict=True)]
+    return "".join([value for _, value in sorted(placed, key=itemgetter(0))])
 
 
 def _outside_base64(event: str, spans: list[Span]) -> list[Span]:

@@ -8,11 +8,11 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate, chain, groupby, islice, pairwise, repeat
 from json.encoder import encode_basestring
-from operator import itemgetter
 from os.path import commonprefix
 from typing import Any
 
 from llmcassette.base.bodies import compact_json
+from llmcassette.base.event_groups import Column, Group, group_events
 from llmcassette.base.streams import Stream
 from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
 from llmcassette.storage.limits import Budget
@@ -25,7 +25,6 @@ _NOISE_VALUE = re.compile(
 )
 _UNICODE_ESCAPE = re.compile(r"(?:\\u[0-9a-f]{4})+")
 _NEEDS_JSON_ESCAPE = re.compile(r'["\\\x00-\x1f]')
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 _SMALLEST_ECHO = 100
 _EVENT_OVERHEAD = 64  # what an empty event costs in memory
 
@@ -42,14 +41,17 @@ def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
         events, tail = events[:-1], events[-1]
     if not all(map(str.endswith, events, repeat(separator))):
         events, separator, tail = stream.events, "", ""
-    bare = [event[: -len(separator)] for event in events] if separator else events
     head = {"framing": stream.framing, **({"separator": separator} if separator else {})}
     end = {"tail": tail} if tail else {}
     if not any(name.startswith("request.") for name in noise.reserved):
-        folded = {**head, **_fold_events(bare, noise, _echoes(request, whole)), **end}
+        shortened = events
+        for name, text in _echoes(request, whole).items():
+            shortened = [event.replace(text, f"{{{{{name}}}}}") for event in shortened]
+        groups = stream.groups() if shortened is stream.events else group_events(shortened)
+        folded = {**head, **_fold_groups(groups, separator, noise), **end}
         if unfold(folded, noise.values, request, Budget()).events == stream.events:
             return folded
-    return {**head, "events": bare, "verbatim": True, **end}
+    return {**head, "events": [event.removesuffix(separator) for event in events], "verbatim": True, **end}
 
 
 def _echoes(request: Any, whole: str) -> dict[str, str]:
@@ -63,70 +65,36 @@ def _echoes(request: Any, whole: str) -> dict[str, str]:
     return {name: text for name, text in texts.items() if len(text) >= _SMALLEST_ECHO and text in whole}
 
 
-def _fold_events(events: list[str], noise: NoiseLine, echoes: dict[str, str]) -> dict[str, Any]:
-    for name, text in echoes.items():
-        events = [event.replace(text, f"{{{{{name}}}}}") for event in events]
-    rows = [_cut_at_quotes(event) if "\\" in event else event.split('"') for event in events]
-    groups = sorted(_groups(rows))
+def _fold_groups(groups: list[Group], separator: str, noise: NoiseLine) -> dict[str, Any]:
     hole_names: set[str] = set()
     entries: list[Any] = []
-    for members in groups:
-        if len(members) == 1:
-            entries.append(events[members[0]])
-        else:
-            entries.append(_template([rows[member] for member in members], noise.reserved, hole_names))
+    for members, (*columns, last) in groups:
+        bare = (
+            last.removesuffix(separator)
+            if isinstance(last, str)
+            else tuple(one.removesuffix(separator) for one in last)
+        )
+        template = _template([*columns, bare], len(members), noise.reserved, hole_names)
+        entries.append(template if len(members) > 1 else template["template"])
     noise.reserved |= hole_names
     for index, entry in enumerate(entries):
         if isinstance(entry, str):
             entries[index] = _hoist(entry, noise)
         else:
             entry["template"] = _hoist(entry["template"], noise)
-    if all(members[-1] - members[0] == len(members) - 1 for members in groups):
+    if all(members[-1] - members[0] == len(members) - 1 for members, _ in groups):
         return {"events": entries}
-    entry_of = {member: number for number, members in enumerate(groups, 1) for member in members}
-    runs = [(number, len(list(run))) for number, run in groupby(map(entry_of.get, range(len(events))))]
+    entry_of = {member: number for number, (members, _) in enumerate(groups, 1) for member in members}
+    runs = [(number, len(list(run))) for number, run in groupby(map(entry_of.get, range(len(entry_of))))]
     return {"events": entries, "order": " ".join(f"{number}x{n}" if n > 1 else str(number) for number, n in runs)}
 
 
-def _cut_at_quotes(event: str) -> list[str]:
-    """Even pieces are punctuation and numbers; odd ones are the insides of strings, still escaped."""
-    pieces: list[str] = []
-    is_escaped = False
-    for piece in event.split('"'):
-        if is_escaped:
-            pieces[-1] += '"' + piece
-        else:
-            pieces.append(piece)
-        is_escaped = piece[-1:] == "\\" and (len(piece) - len(piece.rstrip("\\"))) % 2 == 1
-    return pieces
-
-
-def _groups(rows: list[list[str]]) -> list[list[int]]:
-    """The indices of the rows that share a template: the same opening, field names and event type."""
-    by_outline: dict[tuple[int, str], list[int]] = {}
-    for index, row in enumerate(rows):
-        by_outline.setdefault((len(row), row[0]), []).append(index)
-    merged: dict[tuple[int, str], list[int]] = {}
-    for (length, opening), members in by_outline.items():  # an SSE `id:` line counts up
-        merged.setdefault((length, opening.translate(_NO_DIGITS) if length > 1 else opening), []).extend(members)
-    groups: list[list[int]] = []
-    for members in merged.values():
-        first = rows[members[0]]
-        names = [at for at in range(1, len(first) - 1, 2) if first[at + 1][:1] == ":" or first[at - 2] == "type"]
-        by_names: dict[Any, list[int]] = {}
-        pick = itemgetter(*names) if names else len
-        for member in sorted(members):
-            by_names.setdefault(pick(rows[member]), []).append(member)
-        groups += by_names.values()
-    return groups
-
-
-def _template(rows: list[list[str]], reserved: set[str], hole_names: set[str]) -> dict[str, Any]:
-    first = rows[0]
+def _template(columns: list[Column], times: int, reserved: set[str], hole_names: set[str]) -> dict[str, Any]:
+    first = [column if isinstance(column, str) else column[0] for column in columns]
     pieces = list(first)
     values: dict[str, Any] = {}
-    for at, column in enumerate(zip(*rows, strict=True)):
-        if column.count(column[0]) == len(column):
+    for at, column in enumerate(columns):
+        if isinstance(column, str):
             continue
         is_string = at % 2 == 1
         field = first[at - 2] if is_string and at > 1 else first[at - 1] if at else "line"
@@ -142,7 +110,7 @@ def _template(rows: list[list[str]], reserved: set[str], hole_names: set[str]) -
         )
         pieces[at] = f"{before}{{{{{name}}}}}{after}"
     hole_names.update(values)
-    return {"template": '"'.join(pieces), "times": len(rows), **({"values": values} if values else {})}
+    return {"template": '"'.join(pieces), "times": times, **({"values": values} if values else {})}
 
 
 def _between_strings(column: Sequence[str]) -> tuple[str, str, dict[str, Any]]:
