@@ -15,15 +15,19 @@ from typing import Any
 
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_matches, is_loopback
+from llmcassette.base.urls import host_and_port, host_matches, is_loopback
 from llmcassette.transports import dispatch
 from llmcassette.transports.patching import is_ours, wrap
 from llmcassette.transports.proxy_requests import proxied_address
+from llmcassette.transports.raw_model_calls import model_call_in
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
 _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
 _MOST_ADDRESSES = 4096
+_WHAT_IS_RECORDED = (
+    "Only HTTP calls made with httpx, httpx2, requests, urllib3 or aiohttp can be recorded, and no WebSockets."
+)
 
 _names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names
 _allowed_look_ups: list[tuple[Any, Any]] = []  # judged in their task, and now under way in a thread
@@ -69,9 +73,30 @@ def _guard_data(original: Any) -> Any:
     def send(sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         if address := proxied_address(data):
             _check("go through a proxy to", *address)
+        elif dispatch.outside_blocks:
+            _check_for_model_call(sock, data)
         return original(sock, data, *args, **kwargs)
 
     return send
+
+
+def _check_for_model_call(sock: Any, data: Any) -> None:
+    """`--llm-offline` keeps even a model on loopback from answering."""
+    try:
+        call = model_call_in(sock, data)
+        host, port = host_and_port(call.url) if call else ("", 0)
+    except (TypeError, ValueError):  # the socket or the server will say what is wrong with it
+        return
+    handler = dispatch.offline_handler() if call else None
+    if handler and not host_matches(host, port, handler.setting.options.passthrough):
+        attempt = f"call a model at {printable(host)}:{port}"
+        handler.refuse(
+            CassetteMiss(
+                f"A client that llmcassette cannot record tried to {attempt}, which --llm-offline forbids. "
+                f"It was refused.\n{_WHAT_IS_RECORDED}"
+            )
+        )
+        raise _refusal(attempt)
 
 
 def _guard_getaddrinfo(original: Any) -> Any:
@@ -152,8 +177,12 @@ def _check(action: str, host: str, port: int | None) -> None:
         place += f" ({printable(names[0])})"
     if not is_muted:
         handler.refuse(_problem(f"{action} {place}", printable(names[0]), handler is dispatch.outside_blocks))
-    # An OSError, so that the client closes its socket as it would for any failed connection.
-    raise PermissionError(errno.EACCES, f"llmcassette keeps this test offline, and refused to {action} {place}")
+    raise _refusal(f"{action} {place}")
+
+
+def _refusal(attempt: str) -> OSError:
+    """An OSError, so that the client closes its socket as it would for any failed connection."""
+    return PermissionError(errno.EACCES, f"llmcassette keeps this test offline, and refused to {attempt}")
 
 
 def _is_listed(names: list[str], port: int | None, globs: tuple[str, ...]) -> bool:
@@ -172,6 +201,5 @@ def _problem(attempt: str, host: str, has_no_cassette: bool) -> CassetteMiss:
     return CassetteMiss(
         f"{cause} It was refused.\n"
         f'If the test needs this host live, such as a database, add passthrough=["{host}"] to {where}; '
-        f'if it is telemetry, add mute=["{host}"].\n'
-        "Only HTTP calls made with httpx, httpx2, requests, urllib3 or aiohttp can be recorded, and no WebSockets."
+        f'if it is telemetry, add mute=["{host}"].\n{_WHAT_IS_RECORDED}'
     )

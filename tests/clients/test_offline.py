@@ -137,3 +137,37 @@ def test_vcrpy_and_respx_work_in_the_same_process(run, server):
     result = run(source, *plugin, "--llm-offline")
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(["FAILED test_it.py::test_live - CassetteMiss*"])
+
+
+def test_a_client_that_is_not_intercepted_cannot_call_a_model_on_loopback(project, server):
+    server.respond = lambda seen: Reply(b"live")
+    project.makepyfile(
+        test_raw=f"""
+        import contextlib, json, socket, urllib.request
+        from llmcassette import llm_cassette
+
+        CALL = json.dumps({{"model": "llama3", "messages": [{{"role": "user", "content": "Hi"}}]}}).encode()
+
+        def post(path, body):
+            with contextlib.suppress(OSError):
+                return urllib.request.urlopen("{server.url}" + path, body).read()
+
+        def test_no_cassette(): post("/api/chat", CALL)
+
+        @llm_cassette
+        def test_replay(): post("/v1/chat/completions", CALL)
+
+        def test_in_one_piece():
+            with socket.create_connection(("127.0.0.1", {server.port})) as sock:
+                sock.sendall(b"POST /api/chat HTTP/1.1\\r\\nHost: 127.0.0.1:{server.port}\\r\\n\\r\\n" + CALL)
+
+        def test_an_application(): assert post("/api/chat", b'{{"question": "Hi"}}') == b"live"
+
+        @llm_cassette(passthrough=["127.0.0.1"])
+        def test_passthrough(): assert post("/api/chat", CALL) == b"live"
+        """
+    )
+    result = project.run_tests("--llm-offline")
+    result.assert_outcomes(failed=3, passed=2)
+    result.stdout.fnmatch_lines([f"*cannot record tried to call a model at 127.0.0.1:{server.port}*"] * 3)
+    assert sum(b"llama3" in seen.content for seen in server.requests) == 1
