@@ -38,7 +38,7 @@ class Seen:
 class Server:
     """Answers `Answer N.` to the Nth request, unless `say` or `script` has queued something else."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.requests = []
         self.respond = None  # a function from Seen to Reply, or to None for the usual answer
         self.stopping = threading.Event()
@@ -48,8 +48,10 @@ class Server:
         self._connections = []
         self._httpd = _Httpd(("127.0.0.1", 0), _Handler)
         self._httpd.owner = self
+        if tls:
+            self._httpd.socket = tls.wrap_socket(self._httpd.socket, server_side=True)
         self.port = self._httpd.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         threading.Thread(target=self._httpd.serve_forever, args=(0.005,), daemon=True).start()
 
     def say(self, *texts_or_tools):
