@@ -64,6 +64,11 @@ DAMAGE = {
     ),
     "not UTF-8": (lambda text: text.replace("Hello", "Hell\udce9", 1), "not UTF-8", "Hell"),
     "edited stream": (lambda text: text.replace("text: Answer 2.", "text: Other."), "cuts make 2 pieces", None),
+    "wrong framing": (
+        lambda text: text.replace("framing: sse", "framing: aws").replace("data: [DONE]", "x" * 300),
+        "no AWS frame",
+        None,
+    ),
     "unknown noise": (
         lambda text: text.replace("id: $id\n", "id: $gone\n"),
         r"\$gone is not on the call's meta line",

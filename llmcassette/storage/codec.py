@@ -1,5 +1,6 @@
 """A test's recording to and from the plain data that stands for it in a file."""
 
+import struct
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -146,12 +147,21 @@ def _unpack_body(message: dict[str, Any], earlier: Any, unpacker: Unpacker) -> A
     if message.get("json") is not None:
         return _expect((dict, list), unpacker.unpack(message["json"], earlier))
     if message.get("stream"):
-        return unfold(unpacker.unpack(message["stream"]), unpacker.noise, unpacker.request, unpacker.budget)
+        return _sendable(unfold(unpacker.unpack(message["stream"]), unpacker.noise, unpacker.request, unpacker.budget))
     if message.get("form") is not None:
         return Form(unpacker.unpack(message["form"]))
     if message.get("binary"):
         return _expect(bytes, unpacker.unpack(message["binary"]))
     return _expect(str, unpacker.unpack(message["text"])) if "text" in message else None
+
+
+def _sendable(stream: Stream) -> Stream:
+    if stream.framing == "aws":
+        try:
+            stream.chunks()
+        except (struct.error, UnicodeEncodeError):
+            raise ValueError("a stream has `framing: aws`, but an event that is no AWS frame") from None
+    return stream
 
 
 def _expect(kind: type | tuple[type, ...], value: Any) -> Any:
