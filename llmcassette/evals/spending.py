@@ -52,7 +52,8 @@ def describe(parts: Iterable[Spending]) -> str:
         price = f"{price} and {count(unpriced, 'call')} of unknown cost" if spent else "cost unknown"
     models = sorted({model for part in parts for model in part["served_models"]})
     served = f", served by {printable(', '.join(models))}" if models else ""
-    return f"{count(calls, 'call')}, {count(tokens, 'token')}, {price}{served}"
+    used = count(tokens, "token") if tokens else "tokens not reported"  # a stream has to be asked for them
+    return f"{count(calls, 'call')}, {used}, {price}{served}"
 
 
 def dollars(amount: float | Decimal) -> str:

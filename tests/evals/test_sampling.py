@@ -31,6 +31,7 @@ from llmcassette.evals import (
     pass_rate,
     sample_scores,
 )
+from llmcassette.evals.spending import describe, spending_of
 from tests.support import answers
 from tests.support.apps import ask, ask_async
 from tests.support.server import Reply
@@ -263,3 +264,10 @@ async def later():
 def test_misuse(misuse, message):
     with pytest.raises(CassetteConfigError, match=message):
         misuse()
+
+
+def test_calls_that_report_no_usage_are_not_said_to_have_used_none(server, gpt, record):
+    server.script(Reply({"choices": [{"message": {"role": "assistant", "content": "Hi"}}]}))
+    with record() as cassette:
+        ask(gpt)
+    assert describe([spending_of(cassette.calls)]).startswith("1 call, tokens not reported, cost unknown")

@@ -34,6 +34,7 @@ def totals(review: Review) -> str:
     parts = [
         f"{name} {was:,} -> {now:,} ({now - was:+,})" if was != now else f"{name} {now:,}"
         for name, was, now in (("calls", old.calls, new.calls), ("tokens", old.tokens, new.tokens))
+        if was or now or name == "calls"  # no tokens at all means that none were reported
     ]
     if not (old.has_price and new.has_price):
         return ", ".join([*parts, "no price known"])
