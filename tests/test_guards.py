@@ -293,6 +293,7 @@ def test_an_epoch_inside_a_name():
     assert leak(f"file.{now.timestamp():.0f}.log", now) and leak(f"ts{now.timestamp():.0f}", now)
 
 
+@time_machine.travel(datetime(2020, 5, 6, tzinfo=ZoneInfo("UTC")))  # for the zone: far enough east, tomorrow is today
 def test_what_is_worked_out_from_a_remembered_value_and_an_old_log_are_no_leaks():
     now = datetime(2031, 3, 4, 13, 20, 30, 123456, UTC)
     assert not leak(f"By {now.date() + timedelta(days=1)}", now, supplied=[now.date()])
