@@ -102,16 +102,14 @@ def scale(scratch):
         ("50 then 500 cases in one file", "cases", 50),
     ):
         times, peaks = {"record": [], "replay": []}, {"record": [], "replay": []}
-        for workload in (f"{name}:{small}", f"{name}:{small * 10}"):
-            for results, quantity, rounds in ((times, "time", ROUNDS), (peaks, "memory", 1)):
-                results["record"].append(
-                    statistics.median(record_afresh("llmcassette", workload, folder, quantity) for _ in range(rounds))
-                )
-                results["replay"].append(
-                    statistics.median(run("llmcassette", "replay", workload, folder, quantity) for _ in range(rounds))
-                )
+        for results, quantity, rounds in ((times, "time", ROUNDS), (peaks, "memory", 1)):
+            # Small and large in turns, so that a slow spell of the machine falls on both.
+            for workload in (f"{name}:{small}", f"{name}:{small * 10}") * rounds:
+                results["record"].append(record_afresh("llmcassette", workload, folder, quantity))
+                results["replay"].append(run("llmcassette", "replay", workload, folder, quantity))
         for action in ("replay",) if name == "shuffled" else ("replay", "record"):
-            (short, long), (low, high) = times[action], peaks[action]
+            short, long = (statistics.median(times[action][first::2]) for first in (0, 1))
+            low, high = peaks[action]
             row(
                 f"{action}, {label}",
                 f"{short * 1000:,.0f} ms",
