@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llmcassette.base.clock import real_time
+from llmcassette.base.exchange import Request
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
-from llmcassette.matching.canonical import Canonical
+from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.readings import epoch_seconds, find_readings
 from llmcassette.matching.secrets import is_base64
 from llmcassette.matching.stream_text import Span, splice
@@ -72,6 +73,10 @@ class Masker:
 
     def __bool__(self) -> bool:
         return bool(self._ignored or self._masks)
+
+    def request_key(self, request: Request) -> str:
+        """The key under `ignore` and `mask`."""
+        return key_of(self.apply(canonical(request)))
 
     def apply(self, form: Canonical, hidden: list[str] | None = None) -> Canonical:
         """`form` without what is ignored or masked. The masked text is added to `hidden`."""

@@ -35,7 +35,7 @@ class LiveCall:
 
     @property
     def recorded(self) -> str:
-        return datetime.fromtimestamp(self.sent_at, UTC).isoformat()[:19] + "Z"
+        return datetime.fromtimestamp(self.sent_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     @property
     def was_overcome(self) -> bool:

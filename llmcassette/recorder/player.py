@@ -47,10 +47,9 @@ class Player:
         """What `live` is to be compared with: of several tests' recordings, those that this one would replay from."""
         recordings = list(self.sources.values())
         if len(recordings) > 1:
-            asked = {self.request_key(exchange.request) for exchange in live}
-            recordings = [
-                one for one in recordings if any(self.request_key(old.request) in asked for old in one.exchanges)
-            ]
+            key = self.masker.request_key
+            asked = {key(exchange.request) for exchange in live}
+            recordings = [one for one in recordings if any(key(old.request) in asked for old in one.exchanges)]
         return [exchange for recording in recordings for exchange in recording.exchanges]
 
     @cached_property
@@ -69,10 +68,6 @@ class Player:
 
     def masked_key(self, form: Canonical) -> str:
         return key_of(self.masker.apply(form))
-
-    def request_key(self, request: Request) -> str:
-        """The key under this test's `ignore` and `mask`."""
-        return self.masked_key(canonical(request))
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
         """Take the recording for `request`, which is not redacted yet."""

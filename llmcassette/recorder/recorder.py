@@ -189,7 +189,7 @@ class Recorder:
         if mode.writes:
             report.warnings += self._sender.warnings.values()
             if failure is None and (self._calls or self._remembered):
-                saving.save(self._recording(), report, self._player.request_key, self._scrubber)
+                saving.save(self._recording(), report, self._player.masker.request_key, self._scrubber)
             elif any(
                 isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
             ):

@@ -10,7 +10,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Setting:
     path: Path
     root: Path  # of the project

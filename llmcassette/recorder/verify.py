@@ -25,7 +25,7 @@ def verify(player: Player, live: list[Exchange], report: Report) -> None:
     is_own = player.own is not None  # what is borrowed has other tests' calls too
     # By kind, each distinct line with the first call that it is true of.
     lines: dict[Kind, dict[str, int]] = {kind: {} for kind in Kind}
-    for pair in compare(baseline, live, player.request_key, player.masker):
+    for pair in compare(baseline, live, player.masker.request_key, player.masker):
         for change in pair.changes:
             if change.kind is not Kind.WORDING and (is_own or change.kind is not Kind.REMOVED):
                 lines[change.kind].setdefault(one_line(change), pair.latest.number)

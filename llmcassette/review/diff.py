@@ -5,9 +5,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from llmcassette.base.exchange import Recording, Request
+from llmcassette.base.exchange import Recording
 from llmcassette.base.options import Options
-from llmcassette.matching.canonical import canonical, key_of
 from llmcassette.matching.changes import Change, Kind, Pair, compare
 from llmcassette.matching.changes.showing import Piece, centred, pieces_of
 from llmcassette.matching.differences import ABSENT
@@ -89,13 +88,10 @@ def review(versions: Versions, options: Options, track: Track = untracked) -> Re
 
 
 def _compare_test(versions: Versions, former: Place, place: Place, masker: Masker) -> ChangedTest:
-    def key(request: Request) -> str:
-        return key_of(masker.apply(canonical(request)))
-
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
-    pairs = compare(old.exchanges, new.exchanges, key, masker)
+    pairs = compare(old.exchanges, new.exchanges, masker.request_key, masker)
     if imported:
         pairs = [pair for pair in pairs if pair.new]
     while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far

@@ -83,11 +83,12 @@ def _guard_data(original: Any) -> Any:
 def _check_for_model_call(sock: Any, data: Any) -> None:
     """`--llm-offline` keeps even a model on loopback from answering."""
     try:
-        call = model_call_in(sock, data)
-        host, port = host_and_port(call.url) if call else ("", 0)
+        if (call := model_call_in(sock, data)) is None:
+            return
+        host, port = host_and_port(call.url)
     except (TypeError, ValueError):  # the socket or the server will say what is wrong with it
         return
-    handler = dispatch.offline_handler() if call else None
+    handler = dispatch.offline_handler()
     if handler and not host_matches(host, port, handler.setting.options.passthrough):
         attempt = f"call a model at {printable(host)}:{port}"
         handler.refuse(
