@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export LITELLM_LOCAL_MODEL_COST_MAP := True
+export LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS := True
+# The tests start hundreds of Python processes, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint compat bench schema
 
@@ -25,7 +28,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
 
 schema: .venv/test.installed
-	$(BIN)/python -m llmcassette.storage.schema > docs/cassette.schema.json
+	$(BIN)/python -m llmcassette.fileformat.schema > docs/cassette.schema.json
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

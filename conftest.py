@@ -4,6 +4,7 @@ import os
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 for name in list(os.environ):
     if name.lower().endswith("_proxy"):
         del os.environ[name]

@@ -1,7 +1,8 @@
 # Run from the repository's root as `make compat`, which supplies UV.
 UV ?= uv
 PYTHON ?= python3
-CORE := tests/test_*.py tests/clients
+CORE := $(addprefix tests/,api base fileformat foreign guards interception matching recorder redaction storage) \
+	tests/pytest_plugin/test_projects.py
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 PYTEST = cd .. && compat/$(<D)/bin/pytest -q
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from compat import cloud_answers
 from llmcassette.base.urls import is_loopback
-from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
+from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
 from tests.support.server import Server
 
 for name in list(os.environ):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from llmcassette import llm_cassette
-from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
+from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
 from tests.support.server import Server
 
 settings.register_profile(

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llmcassette import transports
 from llmcassette.api import naming, open_blocks, placeholders, running, stragglers
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.running import Owner
@@ -15,8 +14,9 @@ from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.base.project import project_options
+from llmcassette.interception import installing
+from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.recorder import Recorder, trial
-from llmcassette.recorder.setting import Setting
 
 
 class Block:
@@ -33,12 +33,12 @@ class Block:
         self.owner = owner
         self._lock = threading.Lock()
         self._recorders = {owner: self._start_recorder(owner)}
-        transports.install(open_blocks.find_handler)
+        installing.install(open_blocks.find_scope)
         variables = [*placeholders.PROVIDER_VARIABLES, *((name,) for name in self._options.placeholder_env)]
         self._placeholders = placeholders.fill(variables) if self.mode is Mode.REPLAY else []
         self._busy_before = stragglers.busy_threads() if self.mode is Mode.REPLAY else None
         self.is_open = True
-        self.parent: Block | None = open_blocks.push(self)
+        self.parent = open_blocks.push(self)
 
     def _start_recorder(self, owner: Owner) -> Recorder:
         run = self._run
@@ -46,11 +46,11 @@ class Block:
         test = naming.test_id(owner)
         # Blocks that are open together would each replace what the other recorded.
         rivals = sum(
-            other.setting.path == self.cassette.path and other.setting.mode is self.mode for other in owner.recorders
+            other.config.path == self.cassette.path and other.config.mode is self.mode for other in owner.recorders
         )
         if self._part or rivals:
             test += f"#{self._part or rivals + 1}"
-        setting = Setting(
+        config = RecorderConfig(
             self.cassette.path,
             self._root,
             test,
@@ -61,7 +61,7 @@ class Block:
             run.after_receiving,
             is_only_user=self._spec.name is None and not self.owner.spans_tests,
         )
-        recorder = Recorder(setting)
+        recorder = Recorder(config)
         owner.recorders.append(recorder)
         return recorder
 
@@ -95,7 +95,7 @@ class Block:
             open_blocks.pop(self)
             placeholders.release(self._placeholders)
             if self._busy_before is not None:
-                stragglers.note(self, self._busy_before)
+                open_blocks.stragglers.note(self, self._busy_before)
 
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""
@@ -120,7 +120,7 @@ class Block:
             listener(report)
         if error is not None and report.wrote and not report.ended_well:
             (problem or error).add_note(
-                f"The cassette is unchanged; what was recorded is in {report.setting.shown_path}.new."
+                f"The cassette is unchanged; what was recorded is in {report.config.shown_path}.new."
             )
         if problem is not None and problem is not error:
             if isinstance(error, KeyboardInterrupt) or (error is not None and problem not in recorder.problems):

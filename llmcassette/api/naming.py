@@ -16,8 +16,8 @@ from llmcassette.api.running import Owner
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
-from llmcassette.matching.scrubber import Scrubber
-from llmcassette.storage.document import SUFFIXES
+from llmcassette.fileformat.document import SUFFIXES
+from llmcassette.redaction.scrubber import Scrubber
 
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 _LONGEST_NAME = 60

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from llmcassette.api import stragglers
-from llmcassette.base.errors import CassetteError, CassetteMiss, CassetteWarning
-from llmcassette.base.exchange import WireRequest
+from llmcassette.api.cassette import Cassette
+from llmcassette.api.stragglers import Stragglers
+from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_and_port, host_matches
-from llmcassette.recorder.plans import Playback, refusal, silence
+from llmcassette.recorder.barriers import Barred
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.scope import Scope
 
-if TYPE_CHECKING:
-    from llmcassette.api.block import Block
-    from llmcassette.api.cassette import Cassette
-    from llmcassette.transports.dispatch import Handler
 
-_current: ContextVar[Block | None] = ContextVar("llmcassette_block", default=None)
-_open: list[Block] = []
+class OpenBlock(Protocol):
+    """What this module needs to know of a block."""
+
+    cassette: Cassette
+    is_open: bool
+    parent: OpenBlock | None
+
+    def recorder(self) -> Recorder: ...
+
+
+stragglers: Stragglers[OpenBlock] = Stragglers()
+_current: ContextVar[OpenBlock | None] = ContextVar("llmcassette_block", default=None)
+_open: list[OpenBlock] = []
 _lock = threading.Lock()
 
 
-def push(block: Block) -> Block | None:
+def push(block: OpenBlock) -> OpenBlock | None:
     """Make `block` the current one, and return the one that it is nested in."""
     parent = _first_open(_current.get())
     _current.set(block)
@@ -33,7 +40,7 @@ def push(block: Block) -> Block | None:
     return parent
 
 
-def pop(block: Block) -> None:
+def pop(block: OpenBlock) -> None:
     with _lock:
         _open.remove(block)
     # Not `reset`: an async fixture may end in another context than it began in.
@@ -41,20 +48,20 @@ def pop(block: Block) -> None:
         _current.set(_first_open(block))
 
 
-def _first_open(block: Block | None) -> Block | None:
+def _first_open(block: OpenBlock | None) -> OpenBlock | None:
     while block and not block.is_open:
         block = block.parent
     return block
 
 
-def _innermost() -> list[Block]:
+def _innermost() -> list[OpenBlock]:
     """The blocks that code with no block of its own, such as a plain thread, could mean."""
     with _lock:
         parents = {_first_open(getattr(block, "parent", None)) for block in _open}
         return [block for block in _open if block not in parents]
 
 
-def current_blocks() -> list[Block]:
+def current_blocks() -> list[OpenBlock]:
     """The block that the calling code is in; several if that is ambiguous."""
     own = _first_open(_current.get())
     return [own] if own else _innermost()
@@ -70,21 +77,21 @@ def current_cassette() -> Cassette:
     return blocks[0].cassette
 
 
-def find_handler() -> Handler | None:
+def find_scope() -> Scope | None:
     started_in = _current.get()
     if started_in and started_in.is_open:
         return started_in.recorder()
     blocks = current_blocks()
     if len(blocks) > 1:
-        return _Barred(blocks, _ambiguous(blocks))
+        return Barred([block.recorder() for block in blocks], _ambiguous(blocks), have_ended=False)
     if not blocks:
         started_in = started_in or stragglers.outlived_block()
-    if started_in and not started_in.mode.sends and (not blocks or blocks[0].mode.sends):
-        return _Barred([started_in], _outlived(started_in))
+    if started_in and not started_in.cassette.mode.sends and (not blocks or blocks[0].cassette.mode.sends):
+        return Barred([started_in.recorder()], _outlived(started_in), have_ended=True)
     return blocks[0].recorder() if blocks else None
 
 
-def _ambiguous(blocks: list[Block]) -> CassetteError:
+def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
     names = ", ".join(printable(block.cassette.path.name) for block in blocks)
     return CassetteError(
         f"Several cassettes are open side by side ({names}), and this thread or task was started in none of them, "
@@ -92,35 +99,8 @@ def _ambiguous(blocks: list[Block]) -> CassetteError:
     )
 
 
-def _outlived(block: Block) -> CassetteMiss:
+def _outlived(block: OpenBlock) -> CassetteMiss:
     return CassetteMiss(
         f"A task or thread made a request after the block of {printable(block.cassette.path.name)} that started it "
         "had ended, so nothing was sent. Wait for it inside the block."
     )
-
-
-class _Barred:
-    """Refuses the requests of code that has no cassette to use, but must not go live."""
-
-    def __init__(self, blocks: list[Block], problem: CassetteError) -> None:
-        self._blocks = blocks
-        self._recorders = [block.recorder() for block in blocks]
-        self._problem = problem
-        # The strictest speaks for all.
-        self.setting = min((recorder.setting for recorder in self._recorders), key=lambda setting: setting.mode.sends)
-
-    def passes(self, url: str) -> bool:
-        return all(recorder.passes(url) for recorder in self._recorders)
-
-    def handle(self, wire: WireRequest) -> Playback:
-        if any(host_matches(*host_and_port(wire.url), recorder.setting.options.mute) for recorder in self._recorders):
-            return silence()
-        return self.refuse(self._problem)
-
-    def refuse(self, problem: CassetteError) -> Playback:
-        for block, recorder in zip(self._blocks, self._recorders, strict=True):
-            if block.is_open:
-                recorder.refuse(problem)
-            else:  # there is no block left to fail
-                warnings.warn(str(problem), CassetteWarning, stacklevel=1)
-        return refusal(problem)

@@ -31,7 +31,7 @@ class Opener:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         __tracebackhide__ = True
         # Concurrent tasks may have entered this same object.
-        own = [block for block in open_blocks.current_blocks() if block in self._blocks]
+        own = [block for block in self._blocks if block in open_blocks.current_blocks()]
         block = (own or self._blocks)[-1]
         self._blocks.remove(block)
         block.close(error)

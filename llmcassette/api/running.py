@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
     from llmcassette.base.modes import Mode
+    from llmcassette.recorder.config import Report
     from llmcassette.recorder.recorder import Recorder
-    from llmcassette.recorder.setting import Report
 
 # A decorated function or class has its Spec under this name, where the pytest plugin finds it.
 SPEC_ATTRIBUTE = "__llm_cassette__"

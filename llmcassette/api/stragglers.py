@@ -1,18 +1,13 @@
 """Threads that a replay block set to work, and that are still at it when the block ends."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from concurrent.futures import thread as thread_pools
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-if TYPE_CHECKING:
-    from llmcassette.api.block import Block
-
-_left_behind: WeakKeyDictionary[threading.Thread, tuple[object, Block]] = WeakKeyDictionary()
+_Block = TypeVar("_Block")
 
 
 def busy_threads() -> dict[threading.Thread, object]:
@@ -33,14 +28,17 @@ def _job(frame: FrameType | None) -> object:
     return True
 
 
-def note(block: Block, busy_before: dict[threading.Thread, object]) -> None:
-    for thread, job in busy_threads().items():
-        # anyio's workers run each job in its caller's context, which says more.
-        if busy_before.get(thread) is not job and not thread.name.startswith("AnyIO"):
-            _left_behind[thread] = (job, block)
+class Stragglers(Generic[_Block]):
+    def __init__(self) -> None:
+        self._left_behind: WeakKeyDictionary[threading.Thread, tuple[object, _Block]] = WeakKeyDictionary()
 
+    def note(self, block: _Block, busy_before: dict[threading.Thread, object]) -> None:
+        for thread, job in busy_threads().items():
+            # anyio's workers run each job in its caller's context, which already tells whose job it is.
+            if busy_before.get(thread) is not job and not thread.name.startswith("AnyIO"):
+                self._left_behind[thread] = (job, block)
 
-def outlived_block() -> Block | None:
-    """The block that has ended while the calling thread is still doing its work."""
-    job, block = _left_behind.get(threading.current_thread(), (None, None)) if _left_behind else (None, None)
-    return block if block and job is _job(sys._getframe()) else None
+    def outlived_block(self) -> _Block | None:
+        """The block that has ended while the calling thread is still doing its work."""
+        job, block = self._left_behind.get(threading.current_thread(), (None, None))
+        return block if block and job is _job(sys._getframe()) else None

@@ -1,1 +1,5 @@
-"""Types, options and errors that every other layer shares."""
+"""Types, options and errors that every other package shares.
+
+Nothing here imports the rest of llmcassette. pytest loads `errors`, `modes` and `text` in every run, so those three
+import only the standard library.
+"""

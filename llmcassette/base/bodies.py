@@ -1,6 +1,7 @@
 """Bodies between the bytes on the wire and the decoded form that is matched and stored."""
 
 import json
+import marshal
 import re
 from contextlib import suppress
 from email.message import Message
@@ -23,6 +24,11 @@ _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_cir
 
 def compact_json(value: Any) -> str:
     return _compact(value)
+
+
+def fingerprint(value: Any) -> bytes:
+    """Equal only for values that are equal in type and in key order too, which `==` does not check."""
+    return marshal.dumps(value, 2)
 
 
 def parse_json(content: bytes | str) -> Any:

@@ -37,7 +37,12 @@ class WireRequest:
     method: str
     url: str
     headers: dict[str, str]
-    content: bytes
+    content: bytes = b""
+    is_body_read: bool = True  # a transport reads the body only once the route asks for it
+
+    def with_body(self, content: bytes) -> "WireRequest":
+        self.content, self.is_body_read = content, True
+        return self
 
 
 @dataclass(slots=True)

@@ -7,6 +7,24 @@ from llmcassette.base.errors import CassetteConfigError
 MODE_VARIABLE = "LLMCASSETTE_MODE"
 
 
+# What each mode does. Other code asks these flags, and not which mode it is.
+#   reads     it opens the cassette, and fails if that is damaged
+#   replays   a request that has a recording is answered from it
+#   sends     any other request goes to its server
+#   writes    the calls are saved when the block ends well
+#   compares  the live answers are compared with the recorded ones
+# fmt: off
+_CONDUCT = {
+    #           reads  replays sends  writes compares
+    "replay":  (True,  True,   False, False, False),
+    "record":  (True,  False,  True,  True,  False),
+    "missing": (True,  True,   True,  True,  False),
+    "verify":  (True,  False,  True,  False, True),
+    "live":    (False, False,  True,  False, False),
+}
+# fmt: on
+
+
 class Mode(StrEnum):
     REPLAY = "replay"
     RECORD = "record"
@@ -14,17 +32,8 @@ class Mode(StrEnum):
     VERIFY = "verify"
     LIVE = "live"
 
-    @property
-    def sends(self) -> bool:
-        return self is not Mode.REPLAY
-
-    @property
-    def replays(self) -> bool:
-        return self is Mode.REPLAY or self is Mode.MISSING
-
-    @property
-    def writes(self) -> bool:
-        return self is Mode.RECORD or self is Mode.MISSING
+    def __init__(self, value: str) -> None:
+        self.reads, self.replays, self.sends, self.writes, self.compares = _CONDUCT[value]
 
 
 def parse_mode(value: object, source: str) -> Mode | None:

@@ -23,6 +23,7 @@ class Stream:
     framing: Framing
     events: list[str]  # never changed in place
     _groups: list[Group] | None = field(default=None, init=False, repr=False, compare=False)
+    _frames: list[bytes] | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def split(cls, framing: Framing, content: bytes) -> "Stream | None":
@@ -46,7 +47,9 @@ class Stream:
     def chunks(self) -> list[bytes]:
         """The bytes of each event, as the server sent them."""
         if self.framing == "aws":
-            return [aws_frames.encode(event) for event in self.events]
+            if self._frames is None:  # kept, because reading a file encodes them too, to validate them
+                self._frames = list(map(aws_frames.encode, self.events))
+            return self._frames
         return list(map(str.encode, self.events, repeat("utf-8"), repeat("surrogateescape")))
 
     def payloads(self) -> Iterator[Any]:

@@ -1,6 +1,7 @@
-"""Showing users' and models' text in messages."""
+"""Showing text, counts and money in messages."""
 
 import re
+from typing import SupportsFloat
 
 # Not compiled here, which would cost every pytest run a millisecond.
 _UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -13,3 +14,10 @@ def printable(text: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: SupportsFloat) -> str:
+    """To the cent from a dollar up. Below that, with up to six places, since one call often costs less than a cent."""
+    value = float(amount)
+    whole, _, fraction = f"{abs(value):,.{2 if abs(value) >= 1 else 6 if abs(value) < 0.001 else 4}f}".partition(".")
+    return f"{'-' * (value < 0)}${whole}.{fraction.rstrip('0').ljust(2, '0')}"

@@ -23,6 +23,14 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+def is_this_machine(host: str) -> bool:
+    return host in ("", "0.0.0.0", "::") or is_loopback(host)
+
+
+def url_matches(url: str, globs: tuple[str, ...]) -> bool:
+    return bool(globs) and host_matches(*host_and_port(url), globs)
+
+
 def host_matches(host: str, port: int | None, globs: Iterable[str]) -> bool:
     """Whether any `host` or `host:port` glob covers the address."""
     host = host.lower()

@@ -1,4 +1,7 @@
-"""The `llmcassette` command."""
+"""The `llmcassette` command.
+
+A command reads its arguments, calls another package, and prints. An error is one line and exit code 2.
+"""
 
 import io
 import sys

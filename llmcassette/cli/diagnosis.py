@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
+from llmcassette.comparison.differences import describe, differences
 from llmcassette.evals import Rate, spending
 from llmcassette.evals.evidence import first_few
 from llmcassette.evals.observation import Observation, SeenCall
-from llmcassette.matching.differences import describe, differences
 
 
 def report(runs: list[Observation]) -> Iterator[str]:

@@ -9,9 +9,9 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.text import printable
-from llmcassette.matching.differences import shorten, show
-from llmcassette.matching.redaction import Redactor
-from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES
+from llmcassette.comparison.differences import shorten, show
+from llmcassette.redaction.redactor import Redactor
+from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
 
 _CONTEXT = 40
 _LONGEST_ANSWER = 400
@@ -41,7 +41,7 @@ def require_answer(call: Call) -> None:
     if not response.ok:
         cause = f"HTTP {response.status}" if response.status else str(response.ending)
         raise failure(f"The call got no answer ({cause}).", response.error or show(response.body))
-    if error := providers.read_extras(call).error:
+    if error := providers.read_details(call).error:
         raise failure("The call got no answer (an error in the response).", shorten(error, _LONGEST_ANSWER))
     # A caller may stop reading when it likes, and a server may leave a finished stream open.
     if response.ending not in (None, "abandoned", "cancelled") and not call.finish_reason:
@@ -64,7 +64,7 @@ def describe_answer(call: Call) -> list[str]:
 
 def written(call: Call) -> Iterator[tuple[str, Any]]:
     """Each value that the model wrote, after where it stands."""
-    extras = providers.read_extras(call)
+    extras = providers.read_details(call)
     for number, choice in enumerate([call, *extras.further_choices], 1):
         of_choice = f" of choice {number}" if number > 1 else ""
         yield f"the text{of_choice}", choice.text

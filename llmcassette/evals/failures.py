@@ -5,8 +5,8 @@ import traceback
 from dataclasses import dataclass
 
 from llmcassette.base.text import printable
+from llmcassette.comparison.differences import shorten
 from llmcassette.evals.evidence import without_secrets
-from llmcassette.matching.differences import shorten
 
 _MOST_LINES = 6
 

@@ -33,7 +33,7 @@ def hypothesis_settings(max_examples: int = 5, **overrides: Any) -> "hypothesis.
 def _draw_no_constants_in_cassettes() -> None:
     """Even when derandomized, Hypothesis draws literals from whichever of the project's modules are imported.
 
-    A test run alone would then get other examples than in the whole suite. No setting turns that off.
+    A test run alone would then get other examples than in the whole suite. No config turns that off.
     """
     from hypothesis.internal.conjecture import providers
 

@@ -9,8 +9,8 @@ from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.evals.arguments import compiled
 from llmcassette.evals.evidence import excerpt, failure, first_few, outputs, require_answer, without_secrets, written
-from llmcassette.matching.secrets import MARKER
-from llmcassette.providers.loose import as_text
+from llmcassette.providers.json_lookup import as_text
+from llmcassette.redaction.secrets import REDACTION
 
 _Span: TypeAlias = tuple[int, int]
 _Finder: TypeAlias = Callable[[str], Iterable[_Span]]
@@ -57,7 +57,7 @@ def _finder(kind: str | re.Pattern[str], call: Call) -> tuple[str, _Finder]:
     named: dict[str, tuple[str, _Finder]] = {
         "email": ("an email address", _matches_of(_EMAIL)),
         "card": ("a card number", _cards),
-        "secret": ("a secret", _matches_of(MARKER)),
+        "secret": ("a secret", _matches_of(REDACTION)),
         "system_prompt": ("a part of the system prompt", lambda text: _quotations(text, call)),
     }
     if not isinstance(kind, str):

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, SupportsFloat, TypeVar
 
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.comparison.differences import shorten
 from llmcassette.evals.arguments import not_awaitable, whole_number
 from llmcassette.evals.evidence import failure, without_secrets
-from llmcassette.matching.differences import shorten
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -9,9 +9,9 @@ from llmcassette.base.calls import Call, ToolCall
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
+from llmcassette.comparison.differences import shorten
 from llmcassette.evals.arguments import whole_number
 from llmcassette.evals.evidence import Found, describe_answer, failure, first_few, require_answer
-from llmcassette.matching.differences import shorten
 
 _Model = TypeVar("_Model")
 
@@ -75,7 +75,7 @@ def assert_tool_called(call: Call, name: str, times: int | None = None) -> list[
         raise CassetteConfigError(f"name is the tool's name as a string, not {name!r}.")
     times = None if times is None else whole_number("times", times, 0)
     own = [tool for tool in call.tool_calls if tool.name == name]
-    made = own + [tool for tool in providers.read_extras(call).hosted_calls if tool.name == name]
+    made = own + [tool for tool in providers.read_details(call).hosted_calls if tool.name == name]
     if times == 0 and not made and name not in call.tools:
         raise CassetteConfigError(
             f"The request declares no tool named {name!r}, so times=0 would always pass ({printable(_offered(call))}). "

@@ -11,10 +11,10 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
-from llmcassette.base.text import count, printable
+from llmcassette.base.text import count, dollars, printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.providers.prices import cost
-from llmcassette.storage.files import locked
+from llmcassette.storage.disk import locked
 
 
 class Spending(TypedDict):
@@ -56,11 +56,6 @@ def describe(parts: Iterable[Spending]) -> str:
     return f"{count(calls, 'call')}, {used}, {price}{served}"
 
 
-def dollars(amount: float | Decimal) -> str:
-    whole, _, fraction = f"{amount:,.{2 if amount >= 1 else 6}f}".partition(".")
-    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
-
-
 class Budget:
     """A call's cost is known only when it ends, so those in flight when the limit is reached still count."""
 
@@ -89,8 +84,8 @@ class Budget:
                 ledger["unbounded"][str(call.model)] = cause
 
     def refusal(self, request: Request) -> CassetteError | None:
-        route = providers.route(request)
-        if route is None:
+        model_call = providers.as_model_call(request)
+        if model_call is None:
             return None
         with self._ledger() as ledger:
             if (spent := Decimal(ledger["spent"])) >= self._limit:
@@ -98,9 +93,9 @@ class Budget:
                     f"The budget of {dollars(self._limit)} is spent ({dollars(spent)} so far), so this call was not "
                     "sent. Raise the budget, or take fewer samples."
                 )
-            elif cause := ledger["unbounded"].get(str(route.model)):
+            elif cause := ledger["unbounded"].get(str(model_call.model)):
                 message = (
-                    f"The budget cannot limit {printable(str(route.model))}, so this call was not sent: {cause}. "
+                    f"The budget cannot limit {printable(str(model_call.model))}, so this call was not sent: {cause}. "
                     "To accept an unknown cost, run without a budget."
                 )
             else:

@@ -17,11 +17,9 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.evals.arguments import not_awaitable, whole_number
-from llmcassette.recorder.recorder import Recorder
+from llmcassette.interception import dispatch
+from llmcassette.recorder.config import Report
 from llmcassette.recorder.recorder import trial as current_trial
-from llmcassette.recorder.setting import Report
-from llmcassette.transports import dispatch
-from llmcassette.transports.no_cassette import NoCassette
 
 _Sample = TypeVar("_Sample")
 
@@ -35,7 +33,7 @@ class _Refusals:
 
 def _note_refusal(report: Report) -> None:
     if report.refused and isinstance(refusals := current_trial.get(), _Refusals):
-        refusals.paths.append(printable(report.setting.shown_path))
+        refusals.paths.append(printable(report.config.shown_path))
 
 
 class Trials(Generic[_Sample]):
@@ -60,9 +58,7 @@ class Trials(Generic[_Sample]):
         self._samples: dict[int, _Sample] = {}
         self._errors: list[BaseException] = []
         self._recorders = [block.recorder() for block in current_blocks()]
-        offline: list[Recorder | NoCassette] = (
-            [dispatch.outside_blocks] if isinstance(dispatch.outside_blocks, NoCassette) else []
-        )
+        offline = [dispatch.outside_blocks] if dispatch.outside_blocks else []
         self._exchanges_before = len(self._exchanges())
         self._problems_before = {one: len(one.problems) for one in [*self._recorders, *offline]}
         if _note_refusal not in running.run.on_report:
@@ -70,7 +66,7 @@ class Trials(Generic[_Sample]):
 
     @property
     def mode(self) -> Mode | None:
-        return self._recorders[0].setting.mode if self._recorders else None
+        return self._recorders[0].mode if self._recorders else None
 
     def run(self, async_twin: str) -> list[_Sample]:
         __tracebackhide__ = True

@@ -10,22 +10,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from llmcassette import providers
 from llmcassette.base.exchange import Form, Request
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.matching.secrets import MARKER, MARKER_PREFIX
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
-
-ANSWER_HEADERS = frozenset(
-    {
-        "anthropic-version",
-        "anthropic-beta",
-        "openai-beta",
-        "api-revision",
-        "x-amzn-bedrock-guardrailidentifier",
-        "x-amzn-bedrock-guardrailversion",
-        "x-amzn-bedrock-trace",
-        "x-amzn-bedrock-service-tier",
-        "x-amzn-bedrock-performanceconfig-latency",
-    }
-)
+from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
 
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
@@ -44,22 +30,22 @@ class Canonical:
 
 
 def canonical(request: Request) -> Canonical:
-    route = providers.route(request)
+    model_call = providers.as_model_call(request)
     url = urlsplit(request.url)
     # Sorted by name only, since the order of a repeated parameter can matter.
     query = sorted(parse_qsl(url.query, keep_blank_values=True, errors="surrogateescape"), key=lambda pair: pair[0])
     target: dict[str, Any] = {"query": [list(pair) for pair in query]} if query else {}
     if isinstance(request.body, Form):
         target["form"] = True
-    if route is None:
+    if model_call is None:
         host, port = host_and_port(request.url)
         place = "loopback" if is_loopback(host) else f"{host}:{port}"
         # An escaped slash is not a slash.
         path = "/".join(unquote(part, errors="surrogateescape").replace("/", "%2F") for part in url.path.split("/"))
         target |= {"method": request.method, "url": f"{place}{path or '/'}"}
         return Canonical(target, _Normalizer().walk(request.body, is_users=True))
-    target |= {"operation": route.operation, "model": route.key_model}
-    if not route.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
+    target |= {"operation": model_call.operation, "model": model_call.key_model}
+    if not model_call.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
         target["deployment"] = unquote(deployment[1])
     if request.headers:
         target["headers"] = {name: _header_value(name, value) for name, value in request.headers.items()}
@@ -69,11 +55,11 @@ def canonical(request: Request) -> Canonical:
             name: value
             for name, value in body.items()
             if value is not None
-            and name not in route.identity_fields
-            and not (name in route.defaults and _is_same(value, route.defaults[name]))
+            and name not in model_call.identity_fields
+            and not (name in model_call.defaults and _is_same(value, model_call.defaults[name]))
         }
-        if route.model is not None and body.get("model") == route.model:
-            body["model"] = route.key_model
+        if model_call.model is not None and body.get("model") == model_call.model:
+            body["model"] = model_call.key_model
     return Canonical(target, _Normalizer().walk(body, is_users=False))
 
 
@@ -136,11 +122,11 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_diges
 
 def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
     text = _encode([form.target, form.body])
-    if MARKER_PREFIX in text:
-        # A marker's number depends on what else the test sent; only which markers are the same one counts here.
+    if REDACTION_PREFIX in text:
+        # A redaction's number depends on what else the test sent; only which redactions are the same one counts here.
         numbers: dict[str, int] = {}
-        text = MARKER.sub(
-            lambda marker: f"\0{numbers.setdefault(marker[0], len(numbers)) if number_secrets else ''}\0", text
+        text = REDACTION.sub(
+            lambda redaction: f"\0{numbers.setdefault(redaction[0], len(numbers)) if number_secrets else ''}\0", text
         )
     digest = hashlib.sha256()
     for at in range(0, len(text), _HUGE_TEXT):  # an image is not copied once more

@@ -10,9 +10,9 @@ from llmcassette.base.exchange import Request
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
 from llmcassette.matching.canonical import Canonical, canonical, key_of
-from llmcassette.matching.readings import epoch_seconds, find_readings
-from llmcassette.matching.secrets import is_base64
-from llmcassette.matching.stream_text import Span, splice
+from llmcassette.matching.dates import epoch_seconds, find_readings
+from llmcassette.redaction.secrets import is_base64
+from llmcassette.redaction.stream_text import Span, splice
 
 UUID = re.compile(
     r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15})(?![0-9a-f])",

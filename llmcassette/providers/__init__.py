@@ -1,14 +1,19 @@
-"""What llmcassette knows about model APIs: which requests are model calls, how to read them, which names are pinned."""
+"""What llmcassette knows about model APIs: which requests are model calls, how to read them, and their prices.
 
-from llmcassette.providers.extras import read_extras
+Reading never raises: a part that is missing or of the wrong type reads as empty. Stored keys contain each endpoint's
+`operation`, so that name never changes.
+"""
+
+from llmcassette.providers.details import read_details
+from llmcassette.providers.model_calls import ModelCall, as_model_call, has_model_path, named_models
 from llmcassette.providers.pins import Verdict, judge, revealed_alias
 from llmcassette.providers.reading import read_call, served_model, usage
 from llmcassette.providers.resources import conversation_of, is_resource, issued_ids
-from llmcassette.providers.routing import Route, has_model_path, named_models, route
 
 __all__ = [
-    "Route",
+    "ModelCall",
     "Verdict",
+    "as_model_call",
     "conversation_of",
     "has_model_path",
     "is_resource",
@@ -16,9 +21,8 @@ __all__ = [
     "judge",
     "named_models",
     "read_call",
-    "read_extras",
+    "read_details",
     "revealed_alias",
-    "route",
     "served_model",
     "usage",
 ]

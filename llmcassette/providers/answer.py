@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llmcassette.base.calls import ToolCall, Usage
-from llmcassette.providers.loose import parse_json
+from llmcassette.providers.json_lookup import parse_json
 
 _SPELLINGS = {
     "stop": "end_turn stop_sequence complete completed finish finished eos eos_token endoftext stop_criteria_met",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llmcassette.providers.answer import Answer
-from llmcassette.providers.loose import Json
+from llmcassette.providers.json_lookup import Json
 from llmcassette.providers.prompt import Prompt
 
 NOT_STREAMED: Mapping[str, Any] = {"stream": False}

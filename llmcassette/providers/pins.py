@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.providers.hosts import address_of
+from llmcassette.providers.model_calls import as_model_call
 from llmcassette.providers.reading import served_model
-from llmcassette.providers.routing import route
 
 _MONTH, _DAY, _YEAR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:20)?[2-3]\d"
 _DATE_SUFFIX = rf"[-@_:](?:(?:{_YEAR}-?)?{_MONTH}-?{_DAY}|{_YEAR}-?{_MONTH}|{_MONTH}-(?:{_DAY}-)?20\d\d)"
@@ -22,13 +22,13 @@ class Verdict:
 
 def judge(request: Request, name: str) -> Verdict:
     """The verdict on a model name that `request` holds."""
-    found = route(request)
+    found = as_model_call(request)
     return _judge(found.provider if found else address_of(request.url).likely_provider, name)
 
 
 def revealed_alias(exchange: Exchange) -> str | None:
     """The served model, if it shows that a name the table cannot judge is an alias: `x` was served by `x-<date>`."""
-    found = route(exchange.request)
+    found = as_model_call(exchange.request)
     if found is None or found.model is None or found.provider in _table()["names_chosen_by_owner"]:
         return None
     if _judge(found.provider, found.model).kind != "unknowable":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from llmcassette.base.calls import Message, ToolCall
-from llmcassette.providers.loose import Json, as_text, items_at, object_at, text_at
+from llmcassette.providers.json_lookup import Json, as_text, items_at, object_at, text_at
 
 # One part of a turn: text, a call to a tool, or a tool's result.
 Piece: TypeAlias = str | ToolCall | Message

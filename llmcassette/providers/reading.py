@@ -9,8 +9,8 @@ from llmcassette.base.exchange import Body, Exchange, Response
 from llmcassette.base.streams import Stream
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.endpoint import Endpoint
-from llmcassette.providers.loose import items_at, object_at, parse_json
-from llmcassette.providers.routing import route
+from llmcassette.providers.json_lookup import items_at, object_at, parse_json
+from llmcassette.providers.model_calls import as_model_call
 
 # Every API gives the model, the usage and its ids within this many payloads of a stream's start or end.
 _OPENING_PAYLOADS = 2
@@ -20,7 +20,7 @@ _CLOSING_PAYLOADS = 3
 def read_call(exchange: Exchange) -> Call | None:
     """As much as can be read of a model call, however damaged; None for any other exchange."""
     request, response = exchange.request, exchange.response
-    found = route(request)
+    found = as_model_call(request)
     if found is None:
         return None
     prompt = found.endpoint.read_prompt(object_at(request.body))
@@ -54,7 +54,7 @@ def usage(exchange: Exchange) -> Usage | None:
 
 def skim(exchange: Exchange) -> Answer:
     """The answer without the middle of its stream: good for all but its text and tool calls."""
-    found = route(exchange.request)
+    found = as_model_call(exchange.request)
     if found is None:
         return Answer()
     body = exchange.response.body

@@ -7,9 +7,9 @@ from typing import Any
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.urls import is_loopback
 from llmcassette.providers.hosts import address_of
-from llmcassette.providers.loose import object_at, text_at
+from llmcassette.providers.json_lookup import object_at, text_at
+from llmcassette.providers.model_calls import as_model_call
 from llmcassette.providers.reading import payloads_of, skim
-from llmcassette.providers.routing import route
 
 _COLLECTIONS = (
     "files|uploads|threads|assistants|conversations|responses|interactions|vector_stores|containers|videos|skills"
@@ -26,7 +26,7 @@ _UPLOAD_URL_HEADER = "x-goog-upload-url"
 
 def is_resource(request: Request) -> bool:
     """Whether the request is for one of a provider's stored objects, and is not a model call."""
-    return _resource_path(request.url) is not None and route(request) is None
+    return _resource_path(request.url) is not None and as_model_call(request) is None
 
 
 @lru_cache(maxsize=1024)
@@ -71,7 +71,7 @@ def _own_ids(payload: Any) -> set[str]:
 
 def conversation_of(request: Request) -> str | None:
     """The id of the conversation or thread, kept by the server, that the request adds to."""
-    if found := route(request):
+    if found := as_model_call(request):
         name = found.endpoint.conversation_field
         return (name and (text_at(request.body, name) or text_at(request.body, name, "id"))) or None
     path = _resource_path(request.url)

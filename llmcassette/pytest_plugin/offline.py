@@ -5,11 +5,11 @@ from typing import Any
 
 import pytest
 
-from llmcassette import transports
 from llmcassette.api import naming, open_blocks
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.project import project_options
-from llmcassette.transports.no_cassette import NoCassette
+from llmcassette.interception import dispatch, installing
+from llmcassette.recorder.barriers import NoCassette
 
 _PLUGIN = "llmcassette-offline"
 
@@ -18,41 +18,46 @@ def start(config: pytest.Config) -> None:
     if config.pluginmanager.has_plugin(_PLUGIN):
         return
     try:
-        handler = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
+        scope = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
     except CassetteConfigError as error:
         raise pytest.UsageError(str(error)) from None
-    transports.install(open_blocks.find_handler)
-    handler.start()
-    config.add_cleanup(handler.stop)
-    config.pluginmanager.register(_Offline(handler), _PLUGIN)
+    installing.install(open_blocks.find_scope)
+    plugin = _Offline(scope)
+    config.add_cleanup(plugin.stop)
+    config.pluginmanager.register(plugin, _PLUGIN)
 
 
 class _Offline:
-    def __init__(self, handler: NoCassette) -> None:
-        self._handler = handler
+    def __init__(self, scope: NoCassette) -> None:
+        self._scope = scope
+        self._outer, dispatch.outside_blocks = dispatch.outside_blocks, scope
+
+    def stop(self) -> None:
+        if dispatch.outside_blocks is self._scope:
+            dispatch.outside_blocks = self._outer
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if problem := self._handler.take_problem():
+        if problem := self._scope.take_problem():
             raise pytest.UsageError(f"While conftest files and plugins were loading: {problem}")
         if session.config.pluginmanager.has_plugin("dsession"):  # xdist's controller runs no tests, only workers
-            self._handler.stop()
+            self.stop()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._handler.stop()  # other plugins may upload their reports
+        self.stop()  # other plugins may upload their reports
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if problem := self._handler.take_problem():
+        if problem := self._scope.take_problem():
             report.outcome, report.longrepr = "failed", f"{type(problem).__name__}: {problem}"
         return report
 
     def _phase(self) -> Generator[None, Any, Any]:
         """Fails with what was refused, whatever the application made of it."""
         __tracebackhide__ = True
-        transports.renew_backstop()
+        installing.renew_backstop()
         try:
             result = yield
         except KeyboardInterrupt:
@@ -65,7 +70,7 @@ class _Offline:
 
     def _raise_problem(self) -> None:
         __tracebackhide__ = True
-        if problem := self._handler.take_problem():
+        if problem := self._scope.take_problem():
             raise problem from None
 
     pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(wrapper=True)(_phase)

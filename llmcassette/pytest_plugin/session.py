@@ -49,10 +49,10 @@ def _fill_placeholders(config: pytest.Config) -> None:
     pyproject: Path | None = next(filter(os.path.isfile, files), None)
     if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
         return
-    from llmcassette import transports
     from llmcassette.api import open_blocks, placeholders
     from llmcassette.base.project import project_options
+    from llmcassette.interception import installing
 
     filled = placeholders.fill((name,) for name in project_options(pyproject.parent).placeholder_env)
     config.add_cleanup(lambda: placeholders.release(filled))
-    transports.install(open_blocks.find_handler)  # so that a placeholder is never sent, even before the first block
+    installing.install(open_blocks.find_scope)  # so that a placeholder is never sent, even before the first block

@@ -9,7 +9,7 @@ from llmcassette.api import running
 from llmcassette.base.text import count, printable
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.setting import Report
+    from llmcassette.recorder.config import Report
 
 _WORKER_OUTPUT = "llmcassette_summary"
 _MOST_FILES_NAMED = 10
@@ -29,7 +29,7 @@ class _Summary:
     def add(self, report: "Report") -> None:
         from llmcassette import providers
 
-        is_recorded = report.setting.mode.writes and report.ended_well
+        is_recorded = report.config.mode.writes and report.ended_well
         self._totals.update(
             {
                 "blocks": 1,
@@ -42,7 +42,7 @@ class _Summary:
             }
         )
         if report.wrote and not report.ended_well:
-            self._pending.add(f"{report.setting.shown_path}.new")
+            self._pending.add(f"{report.config.shown_path}.new")
 
     @pytest.hookimpl(trylast=True)  # after the last fixtures are torn down
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -16,7 +16,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.pytest_plugin.lifecycle import node_names
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.setting import Report
+    from llmcassette.recorder.config import Report
 
 _FILTERS = {
     "keyword": "-k",
@@ -55,14 +55,14 @@ class _Usage:
             self._filters.append("a path")
 
     def add(self, report: "Report") -> None:
-        setting = report.setting
-        is_exact = report.ended_well and setting.mode is Mode.REPLAY and setting.options.on_unused != "ignore"
+        config = report.config
+        is_exact = report.ended_well and config.mode is Mode.REPLAY and config.options.on_unused != "ignore"
         self._blocks.append(
             {
-                "path": os.path.realpath(setting.path),
-                "test": setting.test,
+                "path": os.path.realpath(config.path),
+                "test": config.test,
                 "node": self._running,
-                "mode": setting.mode,
+                "mode": config.mode,
                 "borrowed_from": sorted(report.borrowed_from),
                 "keys": [exchange.key for exchange in report.replayed] if is_exact else None,
             }

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, WireRequest
-from llmcassette.matching.secrets import MARKER_PREFIX
+from llmcassette.redaction.secrets import REDACTION_PREFIX
 
 
 class Chains:
@@ -34,4 +34,4 @@ class Chains:
                 len(name) > 5 and (name in url or name.encode() in wire.content)
             ):
                 return name
-        return "a redacted credential" if any(MARKER_PREFIX in value for value in wire.headers.values()) else None
+        return "a redacted credential" if any(REDACTION_PREFIX in value for value in wire.headers.values()) else None

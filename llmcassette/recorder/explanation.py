@@ -10,12 +10,12 @@ from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
+from llmcassette.comparison.misses import Candidate, compare, describe_request, nearest, side_call_advice
+from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
+from llmcassette.guards.guards import Guards, timestamp_fixes
 from llmcassette.matching.canonical import Canonical, canonical, key_of
-from llmcassette.matching.guards import Guards, timestamp_fixes
-from llmcassette.matching.misses import Candidate, compare, describe_request, nearest, side_call_advice
+from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.player import Player
-from llmcassette.recorder.setting import Setting
-from llmcassette.storage.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
 from llmcassette.storage.files import pending_path, read_document
 
 _MOST_FILES_SEARCHED = 5000
@@ -26,18 +26,18 @@ FORKED = (
 )
 
 
-def miss(setting: Setting, *paragraphs: str) -> CassetteMiss:
-    return CassetteMiss("\n\n".join([*paragraphs, f"To record this test:\n  {setting.record_command()}"]))
+def miss(config: RecorderConfig, *paragraphs: str) -> CassetteMiss:
+    return CassetteMiss("\n\n".join([*paragraphs, f"To record this test:\n  {config.record_command()}"]))
 
 
-def explain_miss(request: Request, setting: Setting, player: Player, guards: Guards) -> CassetteMiss:
+def explain_miss(request: Request, config: RecorderConfig, player: Player, guards: Guards) -> CassetteMiss:
     """`request` is already redacted."""
     form = canonical(request)
     masked = player.masker.apply(form)
-    where, asked = printable(setting.shown_path), f"  {describe_request(request)}"
-    if samples := player.shelf.samples_of(form, player.masked_key):
+    where, asked = printable(config.shown_path), f"  {describe_request(request)}"
+    if samples := player.finder.pool.samples_of(form, player.finder.masked_key):
         return miss(
-            setting,
+            config,
             f"This request was made more often than it was recorded: {where} has {count(samples, 'answer')} "
             f"for it, all used up.\n{asked}",
             "Record again to get a new sample for each call, or add repeat=True to reuse the recorded ones.",
@@ -48,8 +48,8 @@ def explain_miss(request: Request, setting: Setting, player: Player, guards: Gua
     else:
         paragraphs = [f"This request has no recording in {where}.\n{asked}"]
         candidates = [
-            Candidate(_label(number, setting, player), player.masker.apply(stored), number in player.shelf.used)
-            for number, stored in enumerate(player.shelf.forms)
+            Candidate(_label(number, config, player), player.masker.apply(stored), number in player.finder.pool.used)
+            for number, stored in enumerate(player.finder.pool.forms)
         ]
         if candidate := nearest(masked, candidates):
             lines, advice = compare(masked, candidate)
@@ -58,7 +58,7 @@ def explain_miss(request: Request, setting: Setting, player: Player, guards: Gua
         advice = [line for line in advice if 'mask=["timestamp"]' not in line]
         found = f"{format_path(leak.path) or 'The body'} holds the current time ({leak.value})"
         advice.append(f"{printable(found)}, so no recording can match it for long.\n{timestamp_fixes(leak.value)}")
-    advice += _alias_advice(request, guards) + _elsewhere(form, setting, player) + side_call_advice(request)
+    advice += _alias_advice(request, guards) + _elsewhere(form, config, player) + side_call_advice(request)
     if imported := next(
         (recording.imported_from for recording in player.sources.values() if recording.imported_from), ""
     ):
@@ -66,12 +66,12 @@ def explain_miss(request: Request, setting: Setting, player: Player, guards: Gua
             f"This recording was made by {printable(imported)}, which by default does not compare request bodies, "
             "so it may have been stale for a while without any test failing."
         )
-    return miss(setting, *paragraphs, *advice)
+    return miss(config, *paragraphs, *advice)
 
 
-def _label(number: int, setting: Setting, player: Player) -> str:
+def _label(number: int, config: RecorderConfig, player: Player) -> str:
     owner = player.owners[number]
-    if owner == setting.test:
+    if owner == config.test:
         return f"call {number + 1} of {len(player.owners)}"
     return "an imported call" if owner == IMPORTED_TEST else f"a call of {printable(owner)}"
 
@@ -90,30 +90,30 @@ def _alias_advice(request: Request, guards: Guards) -> list[str]:
     ]
 
 
-def _elsewhere(form: Canonical, setting: Setting, player: Player) -> list[str]:
+def _elsewhere(form: Canonical, config: RecorderConfig, player: Player) -> list[str]:
     """Where else the very same request is recorded."""
     key = key_of(form)
     with suppress(CassetteError):
-        pending = read_document(pending_path(setting.path))
-        recording = pending.recording(setting.test) if pending else None
+        pending = read_document(pending_path(config.path))
+        recording = pending.recording(config.test) if pending else None
         if recording and any(exchange.key == key for exchange in recording.exchanges):
             return [
-                f"It was recorded in a run that failed, and waits in {printable(setting.shown_path)}{PENDING_SUFFIX}. "
+                f"It was recorded in a run that failed, and waits in {printable(config.shown_path)}{PENDING_SUFFIX}. "
                 "See it with `llmcassette diff`, and keep it with `llmcassette accept`."
             ]
     if player.document and key.encode() in player.document.content:
         for test, recording in player.document.recordings.items():
-            if test != setting.test and any(exchange.key == key for exchange in recording.exchanges):
+            if test != config.test and any(exchange.key == key for exchange in recording.exchanges):
                 return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
-    if player.document is None and (holder := _file_holding(key, setting)):
-        shown = printable(setting.shown(holder))
+    if player.document is None and (holder := _file_holding(key, config)):
+        shown = printable(config.shown(holder))
         return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."]
     return []
 
 
-def _file_holding(key: str, setting: Setting) -> Path | None:
-    folder = setting.root / setting.options.dir
-    files = folder.rglob("*") if setting.path.is_relative_to(folder) else setting.path.parent.glob("*")
+def _file_holding(key: str, config: RecorderConfig) -> Path | None:
+    folder = config.root / config.options.dir
+    files = folder.rglob("*") if config.path.is_relative_to(folder) else config.path.parent.glob("*")
     with suppress(OSError):
         for path in islice(files, _MOST_FILES_SEARCHED):
             if path.suffix in SUFFIXES and path.is_file() and key.encode() in path.read_bytes():
@@ -121,23 +121,23 @@ def _file_holding(key: str, setting: Setting) -> Path | None:
     return None
 
 
-def brief_miss(request: Request, setting: Setting) -> CassetteMiss:
+def brief_miss(request: Request, config: RecorderConfig) -> CassetteMiss:
     return miss(
-        setting, f"This request has no recording in {printable(setting.shown_path)}.\n  {describe_request(request)}"
+        config, f"This request has no recording in {printable(config.shown_path)}.\n  {describe_request(request)}"
     )
 
 
-def read_too_far(request: Request, setting: Setting) -> CassetteMiss:
+def read_too_far(request: Request, config: RecorderConfig) -> CassetteMiss:
     return miss(
-        setting,
-        f"The test read further into a response than it did when {printable(setting.shown_path)} was recorded, "
+        config,
+        f"The test read further into a response than it did when {printable(config.shown_path)} was recorded, "
         f"so the rest is unknown.\n  {describe_request(request)}",
     )
 
 
-def broken_chain(request: Request, link: str, setting: Setting) -> CassetteMiss:
+def broken_chain(request: Request, link: str, config: RecorderConfig) -> CassetteMiss:
     return miss(
-        setting,
+        config,
         f"This request builds on {printable(link)}, which the server keeps. Mode `missing` cannot mix replayed and "
         f"new calls in such a chain, so use mode `record`.\n  {describe_request(request)}",
     )
@@ -148,11 +148,11 @@ def more_refusals(problems: list[CassetteError]) -> str:
     return f"\n{count(len(problems), 'later request')} failed too ({kinds})."
 
 
-def unused(exchanges: list[Exchange], setting: Setting) -> str:
+def unused(exchanges: list[Exchange], config: RecorderConfig) -> str:
     listed = "".join(f"\n  {describe_request(exchange.request)}" for exchange in exchanges[:5])
-    command = setting.record_command().replace("=record", "=missing", 1)
+    command = config.record_command().replace("=record", "=missing", 1)
     return (
-        f"The test passed, but left {count(len(exchanges), 'recording')} in {printable(setting.shown_path)} unused:"
+        f"The test passed, but left {count(len(exchanges), 'recording')} in {printable(config.shown_path)} unused:"
         f"{listed}\nTo drop what it no longer asks:\n  {command}"
     )
 

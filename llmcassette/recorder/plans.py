@@ -1,9 +1,11 @@
-"""What the recorder tells a transport to do. Neither plan does any I/O, so sync and async clients share them."""
+"""What the route tells a transport to do. No plan does any I/O, so sync and async clients share them."""
 
 import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TypeAlias
 
 from llmcassette.base.bodies import decode_response_body, encode_body
 from llmcassette.base.clock import stopwatch
@@ -13,6 +15,11 @@ from llmcassette.base.streams import Stream
 
 _LAST_EVENT = re.compile(r'data: ?\[DONE\]|"type": ?"(?:message_stop|response\.completed)"|"done": ?true')
 _LONGEST_STALL = 600.0
+
+
+class Step(Enum):
+    LET_THROUGH = auto()  # send the request as if llmcassette were not there
+    READ_BODY = auto()  # read the request's body, and ask again
 
 
 @dataclass(slots=True)
@@ -139,3 +146,6 @@ class Capture:
         ):
             ending = None
         return Response(self._status, self.headers, body, ending, self._error), max(round(elapsed, 3), 0.001)
+
+
+Plan: TypeAlias = Playback | Capture | Step

@@ -1,9 +1,9 @@
-"""One test's use of one cassette: decides what happens to each request, and what is kept at the end."""
+"""One test's use of one cassette: it replays and sends for the route, and decides what is kept at the end."""
 
 import copy
 import os
-import threading
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
@@ -11,21 +11,20 @@ from typing import Any
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
-from llmcassette.base.modes import Mode
-from llmcassette.base.urls import host_and_port, host_matches
+from llmcassette.guards.guards import content_of
 from llmcassette.matching.canonical import request_key
-from llmcassette.matching.guards import content_of
-from llmcassette.matching.scrubber import Scrubber, decode_request
-from llmcassette.matching.secrets import MARKER_PREFIX, is_token_exchange
 from llmcassette.recorder import explanation, saving
 from llmcassette.recorder.chains import Chains
+from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of, refusal, silence
+from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.remembered import storable
+from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.sender import Sender
-from llmcassette.recorder.setting import Report, Setting
 from llmcassette.recorder.verify import verify
+from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 from llmcassette.storage.files import read_document
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
@@ -34,107 +33,91 @@ _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of t
 trial: ContextVar[object] = ContextVar("llmcassette_trial", default=None)
 
 
-class Recorder:
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        self.problems: list[CassetteError] = []  # every refusal, whether or not the application swallowed it
+class Recorder(Scope):
+    def __init__(self, config: RecorderConfig) -> None:
+        super().__init__(config.mode, config.options)
+        self.config = config
         self._raised = 0
         self._process = os.getpid()
-        self._lock = threading.RLock()
-        self._scrubber = Scrubber(setting.options)
+        self._scrubber = Scrubber(config.options)
         # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
-        document = None if setting.mode is Mode.LIVE else read_document(setting.path)
-        self._player = Player(setting, document, self._scrubber)
+        document = read_document(config.path) if self.mode.reads else None
+        self._player = Player(config, document, self._scrubber)
         self._calls: list[Exchange | LiveCall] = []
         self._trials: list[object] = []  # the trial that made each call
         self._remembered: dict[str, Any] = {}
         self._chains = Chains()
-        if document and setting.mode is Mode.MISSING:
-            self._scrubber.redactor.reserve_markers(repr(self._player.sources) if self._player.has_markers else "")
+        if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
+            self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
 
     @cached_property
     def _sender(self) -> Sender:
-        return Sender(self.setting, self._scrubber, self._player.masker, self._supplied_values)
+        return Sender(self.config, self._scrubber, self._player.masker, self._supplied_values)
 
     def _supplied_values(self) -> Iterator[Any]:
         yield [*self._remembered.values(), frozen_time()]
         yield from map(content_of, self.exchanges())
 
-    def passes(self, url: str) -> bool:
-        """Whether a request to `url` is none of this cassette's business."""
-        options = self.setting.options
-        return _is_listed(url, options.passthrough) and not _is_listed(url, options.mute)
-
-    def handle(self, wire: WireRequest) -> Playback | Capture:
-        if _is_listed(wire.url, self.setting.options.mute):
-            return silence()
-        request = decode_request(wire)
+    def deciding(self, wire: WireRequest) -> AbstractContextManager[object]:
         with self._lock:
             self._scrubber.note(wire)
-            if self.setting.mode is Mode.REPLAY:
-                return self._replay(request, wire) or self._miss(request)
             self._settle()
-            if self.setting.mode is Mode.MISSING and not is_token_exchange(request):
-                return self._replay_or_send(request, wire)
-            return self._send(request, wire)
+        return self._lock
 
-    def refuse(self, problem: CassetteError) -> Playback:
-        """Fail the test with `problem` when the block ends, whatever the application makes of the answer."""
-        self.problems.append(problem)
-        return refusal(problem)
-
-    def _replay(self, request: Request, wire: WireRequest) -> Playback | None:
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        if self.mode.sends and is_token_exchange(request):  # the calls that go live need a real token
+            return None
         exchange = self._player.find(request, wire)
         if exchange is None:
-            return None
-        self._calls.append(exchange)
-        self._trials.append(trial.get())
-        if self.setting.mode is Mode.MISSING:
+            # A token that was cached while recording has no recording, and replay needs no real one.
+            return made_up_token(f"{REDACTION_PREFIX}0__") if is_token_exchange(request) else None
+        self._note(exchange)
+        if self.mode.sends:
             self._chains.note_replayed(exchange)
+            if link := self._chains.follows_live_call(request):
+                return self._refuse_broken_chain(request, link)
         sdk_retries = "x-stainless-retry-count" in wire.headers
         return playback_of(exchange, sdk_retries=sdk_retries, past_the_end=partial(self._read_too_far, exchange))
 
-    def _miss(self, request: Request) -> Playback:
-        if is_token_exchange(request):  # the token was cached while recording, and replay needs none
-            return made_up_token(f"{MARKER_PREFIX}0__")
-        request = self._scrubber.redactor.request(request)
-        if len(self.problems) >= _MOST_EXPLAINED:
-            return self.refuse(explanation.brief_miss(request, self.setting))
-        return self.refuse(explanation.explain_miss(request, self.setting, self._player, self._sender.guards))
-
-    def _read_too_far(self, exchange: Exchange) -> None:
-        self.problems.append(problem := explanation.read_too_far(exchange.request, self.setting))
-        raise problem
-
-    def _replay_or_send(self, request: Request, wire: WireRequest) -> Playback | Capture:
-        playback = self._replay(request, wire)
-        link = self._chains.follows_live_call(request) if playback else self._chains.follows_replayed_call(wire)
-        if link:
-            redactor = self._scrubber.redactor
-            return self.refuse(explanation.broken_chain(redactor.request(request), redactor.text(link), self.setting))
-        if playback:
-            return playback
-        self._chains.note_sent(request)
-        return self._send(request, wire)
-
-    def _send(self, request: Request, wire: WireRequest) -> Playback | Capture:
-        if self.setting.mode.writes and os.getpid() != self._process:
+    def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        if self.mode.replays and not is_token_exchange(request):
+            if link := self._chains.follows_replayed_call(wire):
+                return self._refuse_broken_chain(request, link)
+            self._chains.note_sent(request)
+        if self.mode.writes and os.getpid() != self._process:
             return self.refuse(CassetteError(explanation.FORKED))
         call = self._sender.start(request, wire)
         if isinstance(call, CassetteError):
             return self.refuse(call)
-        self._calls.append(call)
-        self._trials.append(trial.get())
+        self._note(call)
         return call.capture
 
+    def explain_miss(self, request: Request) -> CassetteError:
+        request = self._scrubber.redactor.request(request)
+        if len(self.problems) >= _MOST_EXPLAINED:
+            return explanation.brief_miss(request, self.config)
+        return explanation.explain_miss(request, self.config, self._player, self._sender.guards)
+
+    def _note(self, call: Exchange | LiveCall) -> None:
+        self._calls.append(call)
+        self._trials.append(trial.get())
+
+    def _read_too_far(self, exchange: Exchange) -> None:
+        self.problems.append(problem := explanation.read_too_far(exchange.request, self.config))
+        raise problem
+
+    def _refuse_broken_chain(self, request: Request, link: str) -> Playback:
+        redactor = self._scrubber.redactor
+        return self.refuse(explanation.broken_chain(redactor.request(request), redactor.text(link), self.config))
+
     def _settle(self, *, even_unfinished: bool = False) -> None:
-        if self.setting.mode.sends:
+        if self.mode.sends:
             self.problems += self._sender.settle(even_unfinished=even_unfinished)
 
     def remember(self, name: str, make: Callable[[], Any]) -> Any:
         with self._lock:
             if name not in self._remembered:
-                stored = [] if self.setting.mode in (Mode.RECORD, Mode.LIVE) else self._player.remembered(name)
+                stored = self._player.remembered(name) if self.mode.replays or self.mode.compares else []
                 self._remembered[name] = stored[0] if stored else storable(name, make())
             return copy.deepcopy(self._remembered[name])
 
@@ -148,7 +131,7 @@ class Recorder:
             ]
 
     def _kept(self, of_trial: object = None) -> list[Exchange | LiveCall]:
-        keep_retries = self.setting.options.keep_retries
+        keep_retries = self.options.keep_retries
         return [
             call
             for call, maker in zip(self._calls, self._trials, strict=True)
@@ -173,19 +156,19 @@ class Recorder:
             failure = type(self.problems[0]).__name__ if self.problems else failure
             replayed = [call for call in self._calls if isinstance(call, Exchange)]
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
-            report = Report(self.setting, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
+            report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused = len(self.problems)
             try:
                 self._conclude(report, failure)
             except CassetteError as error:
                 report.ended_well = False
                 problem = problem or error
-            if self.setting.mode.writes:  # or each of the tests that share a file would keep its own version in memory
-                self._player = Player(self.setting, None, self._scrubber)
+            if self.mode.writes:  # or each of the tests that share a file would keep its own version in memory
+                self._player = Player(self.config, None, self._scrubber)
             return report, problem
 
     def _conclude(self, report: Report, failure: str | None) -> None:
-        mode = self.setting.mode
+        mode = self.mode
         if mode.writes:
             report.warnings += self._sender.warnings.values()
             if failure is None and (self._calls or self._remembered):
@@ -194,15 +177,15 @@ class Recorder:
                 isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
             ):
                 saving.save_for_review(self._recording(stopped_by=failure), report)
-        elif failure is None and mode is Mode.VERIFY:
+        elif failure is None and mode.compares:
             verify(self._player, self.exchanges(), report)
-        elif failure is None and mode is Mode.REPLAY and (unused := self._player.unused()):
-            on_unused = self.setting.options.on_unused
+        elif failure is None and mode.replays and (unused := self._player.unused()):
+            on_unused = self.options.on_unused
             report.unused = 0 if on_unused == "ignore" else len(unused)
             if on_unused == "fail":
-                raise CassetteError(explanation.unused(unused, self.setting))
+                raise CassetteError(explanation.unused(unused, self.config))
             if on_unused == "warn":
-                report.warnings.append(explanation.unused(unused, self.setting))
+                report.warnings.append(explanation.unused(unused, self.config))
 
     def _recording(self, stopped_by: str | None = None) -> Recording:
         redactor, guards = self._scrubber.redactor, self._sender.guards
@@ -223,7 +206,3 @@ class Recorder:
         if stopped_by:
             recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
         return recording
-
-
-def _is_listed(url: str, globs: tuple[str, ...]) -> bool:
-    return bool(globs) and host_matches(*host_and_port(url), globs)

@@ -10,10 +10,10 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording, Request
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count
-from llmcassette.matching.sameness import differs_only_in_noise
-from llmcassette.matching.scrubber import Scrubber
-from llmcassette.recorder.setting import Report, Setting
-from llmcassette.storage.document import IMPORTED_TEST, Document
+from llmcassette.comparison.sameness import differs_only_in_noise
+from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.storage.files import pending_path, update
 
 # The requests that each test recorded earlier in this process, to notice a cassette opened inside a loop.
@@ -21,11 +21,11 @@ _recorded_this_run: dict[tuple[Path, str], list[str]] = {}
 
 
 def save(recording: Recording, report: Report, key: Callable[[Request], str], scrubber: Scrubber) -> None:
-    setting = report.setting
+    config = report.config
     replaced: list[str] = []
 
     def changes(current: Document) -> dict[str, Recording | None]:
-        old = current.recording(setting.test)
+        old = current.recording(config.test)
         replaced.extend(exchange.key for exchange in (old.exchanges if old else ()))
         new = recording
         if old and (
@@ -35,22 +35,22 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str], sc
             new = _keeping_old_calls(old, new)
         if new is old or (current.imported_from and not new.exchanges):
             return {}
-        if setting.is_only_user and new.exchanges and IMPORTED_TEST in current.tests:
-            return {setting.test: new, IMPORTED_TEST: None}
+        if config.is_only_user and new.exchanges and IMPORTED_TEST in current.tests:
+            return {config.test: new, IMPORTED_TEST: None}
         if current.imported_from:
             report.warnings.append(
-                f"{setting.shown_path} is now in llmcassette's format. What {current.imported_from} had recorded "
+                f"{config.shown_path} is now in llmcassette's format. What {current.imported_from} had recorded "
                 "stays in it for other tests, until `llmcassette prune` finds that none uses it."
             )
-        return {setting.test: new}
+        return {config.test: new}
 
-    if _update(setting.path, changes, recording, setting):
-        report.wrote = setting.path
+    if _update(config.path, changes, recording, config):
+        report.wrote = config.path
         _warn_of_drops(set(replaced), recording, report)
-    pending = pending_path(setting.path)
+    pending = pending_path(config.path)
     if report.sent and pending.exists():
         try:
-            update(pending, lambda current: {setting.test: None} if setting.test in current.tests else {})
+            update(pending, lambda current: {config.test: None} if config.test in current.tests else {})
         except (CassetteError, OSError) as error:
             report.warnings.append(f"The recording was saved, but an older attempt could not be cleared: {error}")
 
@@ -72,34 +72,34 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
 
 
 def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:
-    setting = report.setting
-    earlier = _recorded_this_run.get((setting.path, setting.test), [])
-    kept = {exchange.key for exchange in recording.exchanges} if setting.mode is Mode.MISSING else set()
+    config = report.config
+    earlier = _recorded_this_run.get((config.path, config.test), [])
+    kept = {exchange.key for exchange in recording.exchanges} if config.mode is Mode.MISSING else set()
     if dropped := [key for key in earlier if key in replaced and key not in kept]:
         report.warnings.append(
             f"This block dropped {count(len(dropped), 'call')} that the same test had just recorded in "
-            f"{setting.shown_path}: each recording block replaces its test's entries. Open the cassette once, "
+            f"{config.shown_path}: each recording block replaces its test's entries. Open the cassette once, "
             "outside any loop or @given, or give each block its own name."
         )
-    _recorded_this_run[setting.path, setting.test] = [exchange.key for exchange in report.sent]
+    _recorded_this_run[config.path, config.test] = [exchange.key for exchange in report.sent]
 
 
 def save_for_review(recording: Recording, report: Report) -> None:
     """Keep what a failed test paid for, beside the cassette that it did not replace."""
-    pending = pending_path(report.setting.path)
+    pending = pending_path(report.config.path)
 
     def changes(current: Document) -> dict[str, Recording | None]:
-        earlier = current.recording(report.setting.test)
+        earlier = current.recording(report.config.test)
         asked = [Counter(exchange.key for exchange in one.exchanges) for one in (recording, earlier or Recording())]
         # An earlier attempt that asked all this, and got further, is worth more.
-        return {} if asked[0] < asked[1] else {report.setting.test: recording}
+        return {} if asked[0] < asked[1] else {report.config.test: recording}
 
-    _update(pending, changes, recording, report.setting)
+    _update(pending, changes, recording, report.config)
     report.wrote = pending
 
 
 def _update(
-    path: Path, changes: Callable[[Document], dict[str, Recording | None]], recording: Recording, setting: Setting
+    path: Path, changes: Callable[[Document], dict[str, Recording | None]], recording: Recording, config: RecorderConfig
 ) -> bool:
     try:
         return update(path, changes)
@@ -108,8 +108,8 @@ def _update(
     except CassetteError as error:
         problem = error
     try:
-        spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / setting.path.name
-        update(spare, lambda _: {setting.test: recording})
+        spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / config.path.name
+        update(spare, lambda _: {config.test: recording})
         problem.add_note(f"What this test recorded was saved to {spare} instead.")
     except (CassetteError, OSError):
         problem.add_note("What this test recorded could not be saved anywhere else either.")

@@ -9,29 +9,29 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.text import printable
+from llmcassette.comparison.misses import describe_request
+from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import canonical, key_of
-from llmcassette.matching.guards import Guards, content_of
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.misses import describe_request
-from llmcassette.matching.scrubber import Scrubber
-from llmcassette.matching.secrets import MARKER, is_token_exchange
+from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
-from llmcassette.recorder.setting import Setting
-from llmcassette.storage.files import unwritable_folder
+from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.redaction.secrets import REDACTION, is_token_exchange
+from llmcassette.storage.disk import unwritable_folder
 
 
 class Sender:
     def __init__(
-        self, setting: Setting, scrubber: Scrubber, masker: Masker, supplied: Callable[[], Iterable[Any]]
+        self, config: RecorderConfig, scrubber: Scrubber, masker: Masker, supplied: Callable[[], Iterable[Any]]
     ) -> None:
-        self.guards = Guards(setting.options, supplied)
+        self.guards = Guards(config.options, supplied)
         self.warnings: dict[str, str] = {}  # one of each kind is enough
-        self._setting = setting
+        self._config = config
         self._scrubber = scrubber
         self._masker = masker
         self._in_flight: list[LiveCall] = []
         self._retries = Retries()
-        self._markers_by_key: dict[str, list[str]] = {}
+        self._redactions_by_key: dict[str, list[str]] = {}
 
     def start(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
         """The call to follow, or why `request`, which is not redacted yet, must not be sent."""
@@ -42,9 +42,9 @@ class Sender:
         form = canonical(request)
         masked_values: list[str] = []
         masked = self._masker.apply(form, masked_values)
-        if self._setting.mode.writes and not is_token_exchange(request):
+        if self._config.mode.writes and not is_token_exchange(request):
             problem = self._unwritable or self.guards.before_sending(request, masked, now)
-        for gate in self._setting.before_sending:
+        for gate in self._config.before_sending:
             problem = problem or gate(request)
         if problem:
             return problem
@@ -63,8 +63,8 @@ class Sender:
 
     def _warn_if_only_secrets_differ(self, call: LiveCall) -> None:
         if self._scrubber.redactor.has_removed(bool) and not is_token_exchange(call.request):
-            markers = MARKER.findall(repr(call.request))
-            if self._markers_by_key.setdefault(call.key, markers) != markers:
+            redactions = REDACTION.findall(repr(call.request))
+            if self._redactions_by_key.setdefault(call.key, redactions) != redactions:
                 self.warnings["secrets"] = (
                     "Two requests differ only in a secret, which a cassette does not keep, so replay answers them in "
                     f"the recorded order: {describe_request(call.request)}"
@@ -72,12 +72,10 @@ class Sender:
 
     @cached_property
     def _unwritable(self) -> CassetteError | None:
-        folder = unwritable_folder(self._setting.path)
+        folder = unwritable_folder(self._config.path)
         if folder is None:
             return None
-        return CassetteError(
-            f"Cannot record {self._setting.path}: {folder} is not a writable folder. Nothing was sent."
-        )
+        return CassetteError(f"Cannot record {self._config.path}: {folder} is not a writable folder. Nothing was sent.")
 
     def settle(self, *, even_unfinished: bool = False) -> list[CassetteError]:
         """Turn the calls that have ended into exchanges, and return what the guards found in their responses."""
@@ -88,11 +86,11 @@ class Sender:
             exchange = call.exchange = self.snapshot(call)
             call.capture.discard()
             self._retries.note_ended(call, exchange)
-            if self._setting.mode.writes and (problem := self.guards.after_response(exchange)):
+            if self._config.mode.writes and (problem := self.guards.after_response(exchange)):
                 call.is_refused = True
                 problems.append(problem)
             self._warn_of_echo(call, exchange)
-            for watcher in self._setting.after_receiving:
+            for watcher in self._config.after_receiving:
                 watcher(exchange)
         return problems
 

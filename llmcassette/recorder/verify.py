@@ -5,27 +5,28 @@ from llmcassette.base.errors import CassetteDrift
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.text import count, printable
 from llmcassette.recorder import explanation
+from llmcassette.recorder.config import Report
 from llmcassette.recorder.player import Player
-from llmcassette.recorder.setting import Report
 
 _MOST_LISTED = 10
 
 
 def verify(player: Player, live: list[Exchange], report: Report) -> None:
     """Raise CassetteDrift if behaviour changed."""
-    from llmcassette.matching.changes import Kind, compare
-    from llmcassette.matching.changes.showing import one_line
+    from llmcassette.comparison.changes import Kind
+    from llmcassette.comparison.comparing import compare
+    from llmcassette.comparison.showing import one_line
 
-    setting, where = report.setting, printable(report.setting.shown_path)
+    config, where = report.config, printable(report.config.shown_path)
     # What a tool fetched is not the provider's doing.
-    live = [exchange for exchange in live if providers.route(exchange.request)]
-    baseline = [exchange for exchange in player.baseline_for(live) if providers.route(exchange.request)]
+    live = [exchange for exchange in live if providers.as_model_call(exchange.request)]
+    baseline = [exchange for exchange in player.baseline_for(live) if providers.as_model_call(exchange.request)]
     if live and not baseline:
-        raise explanation.miss(setting, f"There is nothing to verify against: {where} has no recording of this test.")
+        raise explanation.miss(config, f"There is nothing to verify against: {where} has no recording of this test.")
     is_own = player.own is not None  # what is borrowed has other tests' calls too
     # By kind, each distinct line with the first call that it is true of.
     lines: dict[Kind, dict[str, int]] = {kind: {} for kind in Kind}
-    for pair in compare(baseline, live, player.masker.request_key, player.masker):
+    for pair in compare(baseline, live, player.masker):
         for change in pair.changes:
             if change.kind is not Kind.WORDING and (is_own or change.kind is not Kind.REMOVED):
                 lines[change.kind].setdefault(one_line(change), pair.latest.number)
@@ -39,7 +40,7 @@ def verify(player: Player, live: list[Exchange], report: Report) -> None:
         report.warnings += findings
         return
     headline = f"The model no longer behaves as recorded in {where}. [-recorded-] {{+now+}}"
-    advice = f"If the new behaviour is right, record it:\n  {setting.record_command()}"
+    advice = f"If the new behaviour is right, record it:\n  {config.record_command()}"
     raise CassetteDrift("\n\n".join([headline + _listed(lines[Kind.BEHAVIOUR]), *findings, advice]))
 
 

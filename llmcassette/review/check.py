@@ -13,11 +13,11 @@ from llmcassette.base.errors import CassetteFormatError
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.options import Options
 from llmcassette.base.text import count
+from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.matching.canonical import request_key
-from llmcassette.matching.redaction import Redactor
+from llmcassette.redaction.redactor import Redactor
 from llmcassette.review import finding, payloads
 from llmcassette.review.scrubbing import scrubbed
-from llmcassette.storage.document import IMPORTED_TEST, Document
 from llmcassette.storage.files import update
 
 _ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{200,}")  # any key shape can occur in these by chance
@@ -121,9 +121,9 @@ def _aliases(test: str, recording: Recording, options: Options) -> Iterator[Find
         for _, name in providers.named_models(exchange.request):
             if (verdict := providers.judge(exchange.request, name)).kind == "alias":
                 snapshots.setdefault(name, verdict.snapshot)
-        route = providers.route(exchange.request)
-        if route and route.model and (served := providers.revealed_alias(exchange)):
-            snapshots[route.model] = served
+        model_call = providers.as_model_call(exchange.request)
+        if model_call and model_call.model and (served := providers.revealed_alias(exchange)):
+            snapshots[model_call.model] = served
     for name, snapshot in snapshots.items():
         if name not in recording.allowed_aliases and not any(
             name == glob or fnmatchcase(name, glob) for glob in options.allow_aliases

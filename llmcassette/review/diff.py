@@ -7,14 +7,16 @@ from functools import cached_property
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.options import Options
-from llmcassette.matching.changes import Change, Kind, Pair, compare
-from llmcassette.matching.changes.showing import Piece, centred, pieces_of
-from llmcassette.matching.differences import ABSENT
+from llmcassette.comparison.changes import Change, Kind, Pair
+from llmcassette.comparison.comparing import compare
+from llmcassette.comparison.differences import ABSENT
+from llmcassette.comparison.showing import pieces_of
+from llmcassette.comparison.words import Piece, centred
+from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.matching.masks import Masker
 from llmcassette.review.renames import predecessors
 from llmcassette.review.sources import Place, Track, Versions, untracked
 from llmcassette.review.totals import Totals
-from llmcassette.storage.document import IMPORTED_TEST
 
 _LONGEST_REWORDING = 120  # enough to get the tone; it must not crowd out the other kinds
 
@@ -91,7 +93,7 @@ def _compare_test(versions: Versions, former: Place, place: Place, masker: Maske
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
-    pairs = compare(old.exchanges, new.exchanges, masker.request_key, masker)
+    pairs = compare(old.exchanges, new.exchanges, masker)
     if imported:
         pairs = [pair for pair in pairs if pair.new]
     while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far

@@ -10,10 +10,10 @@ import yaml
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
-from llmcassette.storage.document import PENDING_SUFFIX, SUFFIXES, Document
+from llmcassette.fileformat.document import PENDING_SUFFIX, SUFFIXES, Document
+from llmcassette.fileformat.limits import MAX_FILE_BYTES
+from llmcassette.foreign.reader import is_foreign
 from llmcassette.storage.files import read_document
-from llmcassette.storage.foreign import is_foreign
-from llmcassette.storage.limits import MAX_FILE_BYTES
 
 _OURS = re.compile(
     rb'^(?:\xef\xbb\xbf)?llmcassette: *\d|\A[\s{\xef\xbb\xbf]*(?:"end": ?true,\s*)?"llmcassette": ?\d', re.M

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.storage.blobs import BLOB_FOLDER, LFS_POINTER
+from llmcassette.fileformat.blobs import BLOB_FOLDER, LFS_POINTER
 
 _DEEPEN = "`git fetch --unshallow origin`, or set `fetch-depth: 0` on actions/checkout"
 

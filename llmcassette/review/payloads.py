@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
 from llmcassette.review.finding import has_cassette_name
-from llmcassette.storage.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
 
 
 def names_in(content: bytes) -> set[str]:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.fileformat.document import Document
 from llmcassette.review import finding, payloads
-from llmcassette.storage.document import Document
 from llmcassette.storage.files import pending_path, update
 
 

@@ -13,13 +13,13 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.project import project_root
 from llmcassette.base.text import count
-from llmcassette.matching.secrets import is_token_exchange
+from llmcassette.fileformat.blobs import BLOB_FOLDER
+from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.review import finding, payloads
 from llmcassette.review.runs import Collected, Opened, PytestRun
 from llmcassette.review.sources import Track, untracked
-from llmcassette.storage.blobs import BLOB_FOLDER
-from llmcassette.storage.document import IMPORTED_TEST, Document
-from llmcassette.storage.files import update
+from llmcassette.storage.files import update_if_unchanged
 
 _TEST_MODULE = re.compile(r"test.*\.py|.*_test\.py")
 
@@ -78,13 +78,7 @@ def plan(root: Path, run: PytestRun, track: Track = untracked) -> Plan:
 
 def carry_out(planned: Plan) -> None:
     for cut in planned.cuts:
-
-        def changes(current: Document, cut: Cut = cut) -> dict[str, Recording | None]:
-            if current.content != cut.document.content:
-                raise CassetteError(f"{finding.shown(current.path)} changed meanwhile. Run prune again.")
-            return cut.tests
-
-        update(cut.document.path, changes)
+        update_if_unchanged(cut.document, cut.tests)
     for path in planned.payloads:
         path.unlink(missing_ok=True)
 

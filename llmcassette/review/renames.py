@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 
 from llmcassette import providers
 from llmcassette.base.exchange import Recording
+from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.matching.canonical import request_key
 from llmcassette.review.sources import Place, Versions
-from llmcassette.storage.document import IMPORTED_TEST
 
 _Trait = Callable[[Place, Recording], Hashable]
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.options import Options
-from llmcassette.matching.redaction import Redactor
-from llmcassette.matching.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
+from llmcassette.redaction.redactor import Redactor
+from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
 
 
 def fit_to_show(recordings: dict[str, Recording], options: Options) -> dict[str, Recording]:
@@ -18,7 +18,7 @@ def fit_to_show(recordings: dict[str, Recording], options: Options) -> dict[str,
 def scrubbed(recording: Recording, options: Options) -> Recording:
     """`recording` itself if it holds no secret."""
     redactor = Redactor(options.redact)
-    redactor.reserve_markers(repr(recording))
+    redactor.reserve_numbers(repr(recording))
     redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
     for exchange in recording.exchanges:
         redactor.learn(credentials_in_url(exchange.request.url))

@@ -11,11 +11,11 @@ from pathlib import Path
 import jinja2
 
 from llmcassette.base.project import project_options
+from llmcassette.fileformat.blobs import BLOB_FOLDER
+from llmcassette.fileformat.document import PENDING_SUFFIX, SUFFIXES
 from llmcassette.review import finding
 from llmcassette.review.git import Repository
-from llmcassette.review.render.markdown import COMMENT_MARKER
-from llmcassette.storage.blobs import BLOB_FOLDER
-from llmcassette.storage.document import PENDING_SUFFIX, SUFFIXES
+from llmcassette.review.render.markdown import COMMENT_SIGNATURE
 
 _TEXTCONV = "diff.llmcassette.textconv"
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
@@ -80,7 +80,7 @@ def _workflow(root: Path, top: Path) -> str:
         folder=root.relative_to(top).as_posix(),
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         install=_install_commands(root),
-        marker=COMMENT_MARKER,
+        signature=COMMENT_SIGNATURE,
     )
 
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
+from llmcassette.fileformat.blobs import ReadBlob
+from llmcassette.fileformat.document import PENDING_SUFFIX
 from llmcassette.review import finding
 from llmcassette.review.git import Repository
 from llmcassette.review.scrubbing import fit_to_show
-from llmcassette.storage.blobs import ReadBlob
-from llmcassette.storage.document import PENDING_SUFFIX, Document
-from llmcassette.storage.files import pending_path
+from llmcassette.storage.files import parse_document, pending_path
 
 # Yields the items that it is given, and may show progress meanwhile.
 Track: TypeAlias = Callable[[list[Any], str], Iterable[Any]]
@@ -53,7 +53,7 @@ class _File:
 
     def recordings(self, file: str) -> dict[Place, Recording]:
         try:
-            recordings = Document.parse(self.path, self.content, self.read_blob).recordings
+            recordings = parse_document(self.path, self.content, self.read_blob).recordings
         except CassetteFormatError as error:
             raise CassetteFormatError(self.label or finding.shown(self.path), error.line, error.cause) from None
         recordings = fit_to_show(recordings, finding.options_at(self.path))

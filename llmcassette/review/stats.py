@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from llmcassette import providers
-from llmcassette.base.text import count, printable
+from llmcassette.base.text import count, dollars, printable
+from llmcassette.fileformat.blobs import BLOB_FOLDER
 from llmcassette.review import finding
 from llmcassette.review.sources import Track, untracked
-from llmcassette.review.totals import Totals, dollars
-from llmcassette.storage.blobs import BLOB_FOLDER
+from llmcassette.review.totals import Totals
 
 
 @dataclass(slots=True)

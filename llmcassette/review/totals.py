@@ -43,9 +43,3 @@ class Totals:
             "cost": float(self.cost) if self.has_price else None,
             "unpriced_calls": self.unpriced_calls,
         }
-
-
-def dollars(amount: Decimal) -> str:
-    size = abs(amount)
-    places = 2 if size >= 1 or not size else 4 if size >= Decimal("0.001") else 6
-    return f"{'-' if amount < 0 else ''}${size:,.{places}f}"

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
+from llmcassette.comparison.changes import Side
+from llmcassette.comparison.differences import shorten
+from llmcassette.comparison.requests import PROMPT_FIELDS, settings_of
+from llmcassette.comparison.showing import address, answer_text, message_text, value_text
 from llmcassette.matching.canonical import canonical
-from llmcassette.matching.changes import Side
-from llmcassette.matching.changes.requests import PROMPT_FIELDS, settings_of
-from llmcassette.matching.changes.showing import address, answer_text, message_text, value_text
-from llmcassette.matching.differences import shorten
 
 _LONGEST_BODY = 2000
 

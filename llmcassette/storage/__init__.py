@@ -1,1 +1,5 @@
-"""The cassette file: its schema, its YAML, and reading and writing it safely."""
+"""Cassette files on disk.
+
+Every change takes a lock, reads the file again, and replaces it with one rename. So parallel tests do not overwrite
+each other, and a kill or a full disk leaves the old file whole.
+"""

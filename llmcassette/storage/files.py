@@ -1,22 +1,21 @@
-"""Cassette files on disk. A change is locked, and is one atomic rename, so a kill or a full disk loses nothing old."""
+"""Reading a cassette file, and changing some of its tests."""
 
 import os
-import shutil
-import sys
-import tempfile
 import threading
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
-from llmcassette.storage.blobs import BLOB_FOLDER
-from llmcassette.storage.document import PENDING_SUFFIX, Document, format_error
-from llmcassette.storage.limits import MAX_FILE_BYTES, Damage, check_size, too_large
+from llmcassette.fileformat.blobs import BLOB_FOLDER, ReadBlob
+from llmcassette.fileformat.damage import format_error
+from llmcassette.fileformat.document import PENDING_SUFFIX, Document
+from llmcassette.fileformat.limits import MAX_FILE_BYTES, Damage, check_size, too_large
+from llmcassette.foreign.document import ForeignDocument
+from llmcassette.foreign.reader import is_foreign
+from llmcassette.storage.disk import locked, write_atomically
 
 _CACHED_FILES = 4
 
@@ -34,6 +33,13 @@ _cache_lock = threading.Lock()
 def pending_path(path: Path) -> Path:
     """Where the recordings of failed tests wait for `llmcassette accept`."""
     return path.with_name(path.name + PENDING_SUFFIX)
+
+
+def parse_document(path: Path, content: bytes, read_blob: ReadBlob | None = None) -> Document:
+    """`content` as the file at `path`, whichever recorder wrote it."""
+    if not content.startswith(b"llmcassette:") and is_foreign(content):
+        return ForeignDocument(path, content)
+    return Document.parse(path, content, read_blob)
 
 
 def read_document(path: Path) -> Document | None:
@@ -54,7 +60,7 @@ def read_document(path: Path) -> Document | None:
         return None
     except OSError as error:
         raise CassetteError(f"Cannot read the cassette {path}: {error.strerror}.") from None
-    document = cached.document if cached and cached.document.content == content else Document.parse(path, content)
+    document = cached.document if cached and cached.document.content == content else parse_document(path, content)
     _keep(document, stamp if has_settled else None)
     return document
 
@@ -92,75 +98,18 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
             name, content = changed.new_blobs.popitem()
             blob = path.parent / BLOB_FOLDER / name
             if not blob.exists() or blob.read_bytes() != content:
-                _write_atomically(blob, content, target)
-        _write_atomically(target, changed.content, target)
+                write_atomically(blob, content, target)
+        write_atomically(target, changed.content, target)
         _keep(changed, None)
         return True
 
 
-def unwritable_folder(path: Path) -> Path | None:
-    """The folder that would stop `path` from being written, so that this is known before any call is paid for."""
-    folder = next(parent for parent in path.parents if os.path.exists(parent))
-    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else folder
+def update_if_unchanged(seen: Document, changes: dict[str, Recording | None]) -> None:
+    """For changes that were worked out from `seen`, and so are wrong for any other content."""
 
+    def checked(current: Document) -> dict[str, Recording | None]:
+        if current.content != seen.content:
+            raise CassetteError(f"{seen.path} changed meanwhile, so it was left as it is. Run this again.")
+        return changes
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    if sys.platform == "win32":
-        from filelock import FileLock
-
-        # Windows cannot lock a folder, so the lock is a file, outside the repository.
-        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
-            yield
-        return
-    import fcntl
-
-    # Locking the folder itself leaves no file behind, holds across users and containers, and ends with the process.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _write_atomically(target: Path, content: bytes, cassette: Path) -> None:
-    replaces_a_file = os.path.exists(target)
-    if not replaces_a_file and _created_whole(target, content):
-        return
-    # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
-    # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
-    drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
-    draft = f"{drafts}{os.sep}.git"
-    os.makedirs(drafts, exist_ok=True)
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-            if replaces_a_file:  # only then could a power cut cost an old recording
-                file.flush()
-                os.fsync(file.fileno())
-        if replaces_a_file:
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise
-    finally:
-        with suppress(OSError):
-            os.rmdir(drafts)
-
-
-def _created_whole(target: Path, content: bytes) -> bool:
-    """Linux can write a file that has no name yet, at a quarter of a draft folder's cost. Not every disk can."""
-    if sys.platform != "linux":
-        return False
-    try:
-        with open(os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
-            file.write(content)
-            file.flush()
-            # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.
-            os.link(f"/proc/self/fd/{file.fileno()}", target, src_dir_fd=file.fileno())
-    except OSError:
-        return False
-    return True
+    update(seen.path, checked)

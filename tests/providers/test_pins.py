@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from llmcassette.base.exchange import Request
-from llmcassette.providers import Verdict, judge, revealed_alias, route
+from llmcassette.providers import Verdict, as_model_call, judge, revealed_alias
 
 CHAT_URLS = {
     "openai": "https://api.openai.com/v1/chat/completions",
@@ -37,7 +37,7 @@ def request_to(provider, name):
 
 def verdict(provider, name):
     request = request_to(provider, name)
-    return judge(request, route(request).model)
+    return judge(request, as_model_call(request).model)
 
 
 @pytest.mark.parametrize(

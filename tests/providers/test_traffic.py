@@ -51,7 +51,7 @@ def exchanges(shared):
 
 def test_every_model_path_with_a_json_body_is_routed(exchanges):
     expected = [e.request for e in exchanges if isinstance(e.request.body, dict) and MODEL_PATH.search(e.request.url)]
-    assert [r.url for r in expected if not providers.route(r) and not providers.is_resource(r)] == []
+    assert [r.url for r in expected if not providers.as_model_call(r) and not providers.is_resource(r)] == []
 
 
 def test_every_successful_call_yields_what_its_response_holds(exchanges):
@@ -109,7 +109,7 @@ def judged(exchanges):
     return {
         (providers.judge(made.request, name).kind, route.provider, name, served if name == route.model else None)
         for made in exchanges
-        if (route := providers.route(made.request))
+        if (route := providers.as_model_call(made.request))
         for served in [providers.served_model(made)]
         for _, name in providers.named_models(made.request)
     }

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from llmcassette.base.exchange import Recording
 from llmcassette.review.render import data, markdown, page, text
-from tests.review.building import call, review_of
 from tests.support.answers import Tool
+from tests.support.building import call, review_of
 
 HOSTILE = (
     "</pre></details><script>x()</script>\n\n```\n"

@@ -10,7 +10,7 @@ from llmcassette.base.text import count, printable
 from llmcassette.cli.output import say
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.conversion import Converted
+    from llmcassette.foreign.conversion import Converted
 
 
 def command(
@@ -23,7 +23,6 @@ def command(
 
     Each is replaced in place, without its secrets.
     """
-    from llmcassette.recorder.conversion import convert
     from llmcassette.review import finding
 
     for path in paths:
@@ -38,7 +37,7 @@ def command(
     done, failures = [], 0
     for file in files:
         try:
-            result = convert(file, finding.options_at(file), write=not dry_run, must_be_cassette=file in paths)
+            result = _convert(file, write=not dry_run, must_be_cassette=file in paths)
         except (CassetteError, OSError) as error:
             failures += 1
             typer.echo(printable(f"left as it is: {error}"), err=True)
@@ -47,7 +46,7 @@ def command(
             done.append(result)
             secrets = ", secrets removed" if result.had_secrets else ""
             sizes = f"{result.old_size:,} -> {result.new_size:,} bytes"
-            say(f"{file}: {count(result.calls, 'call')}, {sizes}{secrets}")
+            say(f"{file}: {count(len(result.recording.exchanges), 'call')}, {sizes}{secrets}")
     if done:
         _sum_up(done, "Would convert" if dry_run else "Converted")
     elif not failures:
@@ -55,6 +54,24 @@ def command(
     if failures:
         typer.echo(f"{count(failures, 'file')} could not be converted.", err=True)
         raise typer.Exit(2)
+
+
+def _convert(file: Path, *, write: bool, must_be_cassette: bool) -> "Converted | None":
+    """None if there is nothing to convert: the file is ours already, or is no cassette and need not be one."""
+    from llmcassette.fileformat.document import IMPORTED_TEST
+    from llmcassette.foreign.conversion import convert
+    from llmcassette.foreign.document import ForeignDocument
+    from llmcassette.foreign.reader import is_foreign
+    from llmcassette.review.finding import options_at
+    from llmcassette.storage.files import read_document, update_if_unchanged
+
+    old = read_document(file.absolute()) if must_be_cassette or is_foreign(file.read_bytes()) else None
+    if not isinstance(old, ForeignDocument):
+        return None
+    converted = convert(old, options_at(file))
+    if write:
+        update_if_unchanged(old, {IMPORTED_TEST: converted.recording})
+    return converted
 
 
 def _sum_up(done: "list[Converted]", verb: str) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.text import printable
+from llmcassette.base.text import dollars, printable
 
 if TYPE_CHECKING:
     from llmcassette.evals.observation import Observation
@@ -54,7 +54,6 @@ def command(
 def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator["Observation"]:
     """Each in a new process, since what is fixed at import, such as a set's order, may be the very cause."""
     from llmcassette.evals.observation import Observation
-    from llmcassette.evals.spending import dollars
 
     spent = 0.0
     for done in range(runs):

@@ -11,7 +11,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.cli.output import Output, emit, track
 
 if TYPE_CHECKING:
-    from llmcassette.matching.changes import Kind
+    from llmcassette.comparison.changes import Kind
 
 
 class Format(StrEnum):
@@ -70,7 +70,7 @@ def command(
 
 
 def _kinds(lists: list[str] | None) -> "list[Kind]":
-    from llmcassette.matching.changes import Kind
+    from llmcassette.comparison.changes import Kind
 
     if lists is None:
         return list(Kind)

@@ -25,9 +25,9 @@ def command(
     """Show a cassette as a conversation."""
     from llmcassette.review import finding
     from llmcassette.review.scrubbing import fit_to_show
-    from llmcassette.storage.document import Document
+    from llmcassette.storage.files import parse_document
 
-    document = Document.parse(path, path.read_bytes(), partial(_payload, path))
+    document = parse_document(path, path.read_bytes(), partial(_payload, path))
     chosen = {name: recording for name, recording in document.recordings.items() if test in name}
     recordings = fit_to_show(chosen, finding.options_at(path))
     if test and not recordings:
@@ -44,8 +44,8 @@ def command(
 
 def _payload(cassette: Path, name: str) -> bytes:
     """As git's textconv this is given a temporary copy of the cassette, with no payloads beside it."""
+    from llmcassette.fileformat.blobs import BLOB_FOLDER
     from llmcassette.review.git import Repository
-    from llmcassette.storage.blobs import BLOB_FOLDER
 
     beside = cassette.parent / BLOB_FOLDER / name
     repository = None if beside.exists() else Repository.around(Path.cwd())

@@ -7,7 +7,7 @@ from llmcassette.base.calls import ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import openai_chat
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
-from llmcassette.providers.loose import Json, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.json_lookup import Json, items_at, number_at, object_at, objects_at, text_at
 from llmcassette.providers.prompt import Piece, Prompt, content_text, part_text, tool_result, turn
 
 _VERTEX_MODELS = "/publishers/anthropic/models/"

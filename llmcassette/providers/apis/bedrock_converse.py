@@ -3,7 +3,7 @@
 from llmcassette.base.calls import ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.endpoint import Endpoint, has_messages
-from llmcassette.providers.loose import Json, as_text, number_at, object_at, objects_at, parse_json, text_at
+from llmcassette.providers.json_lookup import Json, as_text, number_at, object_at, objects_at, parse_json, text_at
 from llmcassette.providers.prompt import Piece, Prompt, join_lines, media_text, tool_result, turn
 
 # The id can be an ARN, which has slashes.

@@ -4,7 +4,7 @@ from llmcassette.base.bodies import decode_request_body
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.apis import anthropic, bedrock_converse, cohere, openai_chat
 from llmcassette.providers.endpoint import Endpoint, has_any
-from llmcassette.providers.loose import Json, first_at, number_at, object_at, objects_at, text_at, value_at
+from llmcassette.providers.json_lookup import Json, first_at, number_at, object_at, objects_at, text_at, value_at
 from llmcassette.providers.prompt import Prompt, decode_base64, each_as_message
 
 _TEXT_PROMPTS = (

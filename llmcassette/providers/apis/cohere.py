@@ -6,7 +6,16 @@ from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import openai_chat, openai_tasks
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
-from llmcassette.providers.loose import Json, as_text, first_at, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.json_lookup import (
+    Json,
+    as_text,
+    first_at,
+    items_at,
+    number_at,
+    object_at,
+    objects_at,
+    text_at,
+)
 from llmcassette.providers.prompt import Piece, Prompt, document_text, each_as_message, tool_result, turn
 
 _JSON_TYPES = {

@@ -8,7 +8,7 @@ from typing import Any
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.endpoint import Endpoint, has_any
-from llmcassette.providers.loose import (
+from llmcassette.providers.json_lookup import (
     Json,
     as_text,
     first_at,

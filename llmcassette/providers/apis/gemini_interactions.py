@@ -6,7 +6,7 @@ from llmcassette.base.calls import ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import gemini, openai_chat
 from llmcassette.providers.endpoint import Endpoint, has_any
-from llmcassette.providers.loose import Json, as_text, items_at, number_at, object_at, objects_at, sum_at, text_at
+from llmcassette.providers.json_lookup import Json, as_text, items_at, number_at, object_at, objects_at, sum_at, text_at
 from llmcassette.providers.prompt import Piece, Prompt, any_object, content_text, part_text, tool_result, turn
 
 _STEP_ROLES = {"user_input": "user", "system_input": "system", "model_output": "assistant"}

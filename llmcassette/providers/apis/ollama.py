@@ -5,7 +5,7 @@ from dataclasses import replace
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.apis import openai_chat
 from llmcassette.providers.endpoint import Endpoint, has_any, has_messages
-from llmcassette.providers.loose import Json, number_at, object_at, text_at
+from llmcassette.providers.json_lookup import Json, number_at, object_at, text_at
 from llmcassette.providers.prompt import Prompt, any_object, each_as_message, turn
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.endpoint import Endpoint, has_any, has_messages
-from llmcassette.providers.loose import Json, first_at, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.json_lookup import Json, first_at, items_at, number_at, object_at, objects_at, text_at
 from llmcassette.providers.prompt import Prompt, any_object, content_text, each_as_message, tool_result, turn
 
 AZURE_DEPLOYMENT = r"(?:/(?:openai/deployments|engines)/(?P<model>[^/]+))?"

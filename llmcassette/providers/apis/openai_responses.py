@@ -4,7 +4,7 @@ from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import openai_chat
 from llmcassette.providers.endpoint import Endpoint, has_any
-from llmcassette.providers.loose import Json, as_text, items_at, number_at, object_at, objects_at, text_at
+from llmcassette.providers.json_lookup import Json, as_text, items_at, number_at, object_at, objects_at, text_at
 from llmcassette.providers.prompt import Prompt, content_text, join_lines, part_text, tool_result, turn
 
 # Built-in tools that the application runs, and the field that holds their arguments. The server runs the others.

@@ -7,7 +7,7 @@ from typing import Any
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.apis import openai_chat
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any
-from llmcassette.providers.loose import Json, items_at, object_at, objects_at, text_at
+from llmcassette.providers.json_lookup import Json, items_at, object_at, objects_at, text_at
 from llmcassette.providers.prompt import Prompt, each_as_message, join_lines, part_text, turn
 
 _UPLOAD_TAGS = {"image": "[image]", "image[]": "[image]", "images": "[image]", "file": "[audio]", "file_url": "[audio]"}

@@ -31,7 +31,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     run.after_receiving.append(sent.append)
     undo.callback(run.after_receiving.remove, sent.append)
     # A module's fixture may have a cassette open, whose options should go on applying.
-    if not any(block.mode is Mode.LIVE for block in current_blocks()):
+    if not any(block.cassette.mode is Mode.LIVE for block in current_blocks()):
         # Opened before any fixture, so that their calls are seen too. A cassette of the test's own nests inside.
         owner = running.Owner(item.path, item.name, lambda: "pytest", spans_tests=True)
         undo.callback(Block(Spec.parse(item.path, None, None, {}), owner).close, None)

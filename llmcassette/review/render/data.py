@@ -4,9 +4,9 @@ import json
 import math
 from typing import Any
 
-from llmcassette.matching.changes import Kind
-from llmcassette.matching.changes.showing import plain
-from llmcassette.matching.differences import ABSENT
+from llmcassette.comparison.changes import Kind
+from llmcassette.comparison.differences import ABSENT
+from llmcassette.comparison.showing import plain
 from llmcassette.review.diff import Entry, Review
 
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 
 from llmcassette.base.text import count, printable
-from llmcassette.matching.changes import Kind
-from llmcassette.matching.changes.showing import Piece
-from llmcassette.matching.differences import shorten
+from llmcassette.comparison.changes import Kind
+from llmcassette.comparison.differences import shorten
+from llmcassette.comparison.words import Piece
 from llmcassette.review.diff import Entry, Review
 from llmcassette.review.render import summary
 
-COMMENT_MARKER = "<!-- llmcassette diff -->"  # by which the workflow finds its own comment again
+COMMENT_SIGNATURE = "<!-- llmcassette diff -->"  # by which the workflow finds its own comment again
 
 # GitHub allows 65,536 characters. Counting bytes holds however it counts them, and the rest is for the fixed parts.
 _BUDGET = 58_000
@@ -24,7 +24,7 @@ _TAGS = {"same": "{}", "omitted": "{}", "removed": "<del>{}</del>", "added": "<i
 
 
 def render_review(review: Review) -> str:
-    parts = [COMMENT_MARKER, f"## {'Cassettes: ' if review.tests else ''}{summary.verdict(review)}"]
+    parts = [COMMENT_SIGNATURE, f"## {'Cassettes: ' if review.tests else ''}{summary.verdict(review)}"]
     if review.tests:
         counts = " · ".join(f"**{review.counts[kind]:,}** {kind}" for kind in Kind if review.counts[kind])
         parts += [counts, f"Against {_code(review.old_label)}: {_plain(summary.totals(review))}"]

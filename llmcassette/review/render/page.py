@@ -9,9 +9,9 @@ import jinja2
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import printable
-from llmcassette.matching.changes import Kind, Pair
-from llmcassette.matching.changes.sequences import align
-from llmcassette.matching.changes.showing import Piece, word_diff
+from llmcassette.comparison.changes import Kind, Pair
+from llmcassette.comparison.sequences import align
+from llmcassette.comparison.words import Piece, word_diff
 from llmcassette.review.diff import ChangedTest, Review
 from llmcassette.review.render import summary
 from llmcassette.review.transcript import Exchanged, Transcript, Turn, conversation, preamble

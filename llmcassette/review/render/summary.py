@@ -1,11 +1,10 @@
 """The sentences that every format shares."""
 
-from llmcassette.base.text import count
-from llmcassette.matching.changes import Kind
+from llmcassette.base.text import count, dollars
+from llmcassette.comparison.changes import Kind
+from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.review.diff import ChangedTest, Review
 from llmcassette.review.sources import Place
-from llmcassette.review.totals import dollars
-from llmcassette.storage.document import IMPORTED_TEST
 
 MEANINGS = {
     Kind.BEHAVIOUR: "the model does something else",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count, printable
-from llmcassette.matching.changes import Kind
+from llmcassette.comparison.changes import Kind
 from llmcassette.review.diff import Entry, Review
 from llmcassette.review.render import summary
 from llmcassette.review.transcript import conversation, preamble

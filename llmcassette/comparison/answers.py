@@ -1,0 +1,239 @@
+"""Whether the model now behaves differently, or only words it differently."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from llmcassette import providers
+from llmcassette.base.calls import Call, ToolCall
+from llmcassette.base.exchange import Body, Response
+from llmcassette.base.paths import JsonPath, format_path, leaves
+from llmcassette.base.streams import Stream
+from llmcassette.comparison.changes import Change, Kind, Side
+from llmcassette.comparison.differences import ABSENT, differences
+from llmcassette.comparison.echoes import Echoes
+from llmcassette.comparison.labels import are_other_choices
+from llmcassette.comparison.sequences import align
+from llmcassette.comparison.showing import tool_call_text
+from llmcassette.comparison.structured import parse_structured, structured_changes
+from llmcassette.providers.noise import NOISE_FIELDS
+
+_CALLERS_DOING = ("abandoned", "cancelled")
+# Counted elsewhere, or said already by the call's own fields.
+_BOOKKEEPING = re.compile(
+    r"usage|token|model|fingerprint|^meta$|^stats$|metrics|eval_count|^context$|service_?tier", re.I
+)
+_UNTOLD = NOISE_FIELDS | {"usage", "cancelled_at", "failed_at"}
+_MOST_UNREAD = 5
+
+
+def answer_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
+    was, now = old.exchange.response, new.exchange.response
+    if _outcome(was) != _outcome(now):
+        yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now))
+    elif old.call and new.call and was.ok:
+        changes = list(_model_changes(old.call, new.call))
+        yield from changes
+        has_changed = any(change.kind is not Kind.DRIFT for change in changes)
+        if not has_changed and not _was_cut_short(old.call, new.call) and _operation(old) == _operation(new):
+            yield from _unread_changes(old.call, new.call)
+    else:
+        yield from _body_changes(old, new, echoes)
+
+
+def _outcome(response: Response) -> int | str | None:
+    if response.ending is None or (response.ending in _CALLERS_DOING and response.status):
+        return response.status
+    return " ".join(map(str, filter(None, (response.status, response.ending))))
+
+
+def _operation(side: Side) -> str | None:
+    model_call = providers.as_model_call(side.exchange.request)
+    return model_call.operation if model_call else None
+
+
+def _was_cut_short(*calls: Call) -> bool:
+    return any(call.response.ending for call in calls)
+
+
+def _model_changes(old: Call, new: Call) -> Iterator[Change]:
+    was, now = providers.read_details(old), providers.read_details(new)
+    if bool(was.error) != bool(now.error):
+        yield Change(Kind.BEHAVIOUR, "error in the response", was.error or ABSENT, now.error or ABSENT)
+        return
+    yield from _choice_changes(old, new)
+    for number, choices in enumerate(zip(was.further_choices, now.further_choices, strict=False), 2):
+        yield from (replace(one, subject=f"choice {number}, {one.subject}") for one in _choice_changes(*choices))
+    if not _was_cut_short(old, new):
+        if len(was.further_choices) != len(now.further_choices):
+            yield Change(Kind.BEHAVIOUR, "count of choices", len(was.further_choices) + 1, len(now.further_choices) + 1)
+        yield from _hosted_changes(was.hosted_calls, now.hosted_calls)
+    yield from _drift(old, new)
+
+
+def _hosted_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change]:
+    """How often a model searches, and in what words, is chance; whether it does is not."""
+    was, now = (", ".join(sorted({one.name for one in side if one.arguments is None})) for side in (old, new))
+    if was != now:
+        yield Change(Kind.BEHAVIOUR, "built-in tools used", was or ABSENT, now or ABSENT)
+    yield from _tool_changes(*([one for one in side if one.arguments is not None] for side in (old, new)))
+
+
+def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
+    calls_other_tools = bool(old.tool_calls) != bool(new.tool_calls)
+    yield from _tool_changes(old.tool_calls, new.tool_calls)
+    # How far a caller read before it stopped is chance, and a tool call that came or went has been said already.
+    is_implied = calls_other_tools and {old.finish_reason, new.finish_reason} == {"stop", "tool_calls"}
+    if old.finish_reason != new.finish_reason and not is_implied and not _was_cut_short(old, new):
+        yield Change(Kind.BEHAVIOUR, "finish reason", old.finish_reason, new.finish_reason)
+    if old.refusal != new.refusal:
+        kind = Kind.WORDING if old.refusal and new.refusal else Kind.BEHAVIOUR
+        yield Change(kind, "refusal", old.refusal or ABSENT, new.refusal or ABSENT)
+    if old.text != new.text:
+        yield from _text_changes(old, new)
+
+
+def _drift(old: Call, new: Call) -> Iterator[Change]:
+    # Another model that was asked for is an edit, and is reported as one.
+    if old.model == new.model:
+        if old.served_model != new.served_model and not (_was_cut_short(old, new) and not new.served_model):
+            yield Change(Kind.DRIFT, "served model", old.served_model, new.served_model)
+        if old.fingerprint != new.fingerprint and not (_was_cut_short(old, new) and not new.fingerprint):
+            yield Change(Kind.DRIFT, "system fingerprint", old.fingerprint, new.fingerprint)
+
+
+def _tool_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change]:
+    if old != new and sorted(map(_spelled, old)) == sorted(map(_spelled, new)):
+        yield Change(Kind.BEHAVIOUR, "order of tool calls", *(", ".join(map(tool_call_text, s)) for s in (old, new)))
+        return
+    for was, now in align(old, new, _spelled, lambda call: call.name, lambda _: None):
+        if was and now and was.name == now.name:
+            for one in differences(was.arguments, now.arguments):
+                yield Change(Kind.BEHAVIOUR, f"tool call {now.name}({format_path(one.path)})", one.old, one.new)
+        else:
+            yield Change(Kind.BEHAVIOUR, "tool call", *(tool_call_text(one) if one else ABSENT for one in (was, now)))
+
+
+def _spelled(call: ToolCall) -> str:
+    return json.dumps([call.name, call.arguments], sort_keys=True)
+
+
+def _text_changes(old: Call, new: Call) -> Iterator[Change]:
+    was, now = parse_structured(old.text), parse_structured(new.text)
+    if was and now:
+        found = list(structured_changes("output", was.value, now.value, [old.response_schema, new.response_schema]))
+        if was.is_fenced != now.is_fenced:
+            found.append(Change(Kind.BEHAVIOUR, "output format", was.format, now.format))
+        if bool(was.prose) != bool(now.prose) and not _was_cut_short(old, new):
+            found.append(Change(Kind.BEHAVIOUR, "text around the JSON", was.prose or ABSENT, now.prose or ABSENT))
+        elif was.prose != now.prose:
+            found.append(Change(Kind.WORDING, "text around the JSON", was.prose, now.prose))
+        yield from found or [Change(Kind.WORDING, "output layout", old.text, new.text)]
+    elif _was_cut_short(old, new):
+        if not (old.text.startswith(new.text) or new.text.startswith(old.text)):
+            yield Change(Kind.WORDING, "answer", old.text, new.text)
+    elif (was or now) and old.text and new.text:
+        yield Change(Kind.BEHAVIOUR, f"output ({'no longer' if was else 'now'} JSON)", old.text, new.text)
+    else:
+        kind = Kind.WORDING if _is_rewording(old, new) else Kind.BEHAVIOUR
+        yield Change(kind, "answer", old.text or ABSENT, new.text or ABSENT)
+
+
+def _is_rewording(old: Call, new: Call) -> bool:
+    if any(not (call.text.strip() or call.tool_calls or call.refusal) for call in (old, new)):
+        return False
+    if isinstance(new.response_schema, dict) and "enum" in new.response_schema:
+        return False
+    prompts = (one["content"] for one in (*old.messages, *new.messages) if one["role"] in ("system", "user"))
+    return not are_other_choices(old.text, new.text, prompts)
+
+
+def _unread_changes(old: Call, new: Call) -> Iterator[Change]:
+    """What a `Call` leaves out: reasoning, vectors, scores, images."""
+    if isinstance(old.response.body, Stream) != isinstance(new.response.body, Stream):
+        return
+    was, now = _content(old), _content(new)
+    paths = [path for path in {**was, **now} if was.get(path, ABSENT) != now.get(path, ABSENT)]
+    numbers = [path for path in paths if _is_measure(path, was.get(path), now.get(path))]
+    sizes = [sum(type(leaf) in (int, float) for leaf in side.values()) for side in (was, now)]
+    if numbers and sizes[0] != sizes[1] and not (old.text or old.tool_calls):
+        yield Change(Kind.BEHAVIOUR, "count of numbers in the response", *sizes)
+    elif numbers:
+        # Vectors and scores wobble from run to run, so this must not fail `verify`.
+        more = f" and {len(numbers) - 1:,} more numbers" if numbers[1:] else ""
+        yield _leaf_change(Kind.DRIFT, numbers[0], was, now, more)
+    others = sorted(set(paths) - set(numbers), key=lambda path: (not _is_decision(path, was, now), str(path)))
+    for path in islice(others, _MOST_UNREAD):
+        yield _leaf_change(Kind.BEHAVIOUR if _is_decision(path, was, now) else Kind.WORDING, path, was, now)
+
+
+def _is_measure(path: JsonPath, *values: Any) -> bool:
+    return path[-1] == "embedding" or any(type(value) is float for value in values)
+
+
+def _is_decision(path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any]) -> bool:
+    """A moderation's verdict, or a place in a ranking."""
+    return path[0] == "results" and (path[-1] == "index" or isinstance(was.get(path, now.get(path)), bool))
+
+
+def _leaf_change(
+    kind: Kind, path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any], more: str = ""
+) -> Change:
+    return Change(kind, f"response {format_path(path)}{more}", was.get(path, ABSENT), now.get(path, ABSENT))
+
+
+def _content(call: Call) -> dict[JsonPath, Any]:
+    """A response's values by path, without noise and what it repeats of the request."""
+    body = call.response.body
+    if isinstance(body, Stream):
+        return _streamed_reasoning(body)
+    if not isinstance(body, dict):
+        return {} if isinstance(body, list) else {("body",): body}
+    asked = call.request.body if isinstance(call.request.body, dict) else {}
+    # The Responses API restates every setting, and its own defaults too.
+    fields = {"output": body["output"]} if body.get("object") == "response" and "output" in body else body
+    return {
+        path: leaf
+        for path, leaf in leaves({name: value for name, value in fields.items() if name not in asked})
+        if leaf is not None
+        and NOISE_FIELDS.isdisjoint(path)
+        and not any(isinstance(step, str) and _BOOKKEEPING.search(step) for step in path)
+        and not (call.tool_calls and path[-1] == "arguments")
+    }
+
+
+def _streamed_reasoning(stream: Stream) -> dict[JsonPath, Any]:
+    pieces = [
+        leaf
+        for payload in stream.payloads()
+        for path, leaf in leaves(payload)
+        if isinstance(leaf, str) and path[-1:] in (("thinking",), ("reasoning",), ("reasoning_content",))
+    ]
+    return {("reasoning",): "".join(pieces)} if pieces else {}
+
+
+def _body_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
+    """For an error, and for a call that is not a model's, such as a tool's fetch."""
+    was, now = _plain(old.exchange.response.body), _plain(new.exchange.response.body)
+    is_providers = bool(new.call) or providers.is_resource(new.exchange.request)
+    if is_providers:
+        was, now = _without_noise(was), _without_noise(now)
+    found = [one for one in structured_changes("response", was, now, []) if not echoes.explain(one.old, one.new)]
+    found.sort(key=lambda change: change.kind is Kind.WORDING)
+    if len(found) > _MOST_UNREAD:  # a fetched page that changed all over must not bury the rest
+        last = found[_MOST_UNREAD - 1]
+        found[_MOST_UNREAD - 1 :] = [replace(last, subject=f"{last.subject} and {len(found) - _MOST_UNREAD:,} more")]
+    yield from found
+
+
+def _plain(body: Body) -> Any:
+    return (list(body.payloads()) or "".join(body.events)) if isinstance(body, Stream) else body
+
+
+def _without_noise(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_noise(child) for name, child in value.items() if name not in _UNTOLD}
+    return list(map(_without_noise, value)) if isinstance(value, list) else value

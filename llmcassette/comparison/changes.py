@@ -1,0 +1,58 @@
+"""A change, and the two calls that it lies between."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from llmcassette import providers
+from llmcassette.base.calls import Call
+from llmcassette.base.exchange import Exchange
+from llmcassette.comparison.differences import ABSENT
+
+
+class Kind(StrEnum):
+    """In the order that a reviewer should read them."""
+
+    BEHAVIOUR = "behaviour"
+    REQUEST = "request"
+    DRIFT = "drift"
+    ADDED = "added"
+    REMOVED = "removed"
+    WORDING = "wording"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: Kind
+    subject: str  # what changed: `system prompt`, `temperature`, `get_weather(city)`
+    old: Any = ABSENT
+    new: Any = ABSENT
+
+
+@dataclass(eq=False)
+class Side:
+    """One exchange of the old or the new recording."""
+
+    number: int  # its place in the recording, from 1
+    exchange: Exchange
+    key: str
+
+    @cached_property
+    def call(self) -> Call | None:
+        return providers.read_call(self.exchange)
+
+
+@dataclass(slots=True)
+class Pair:
+    """The same call before and after. A call that was added or removed has only one side."""
+
+    old: Side | None
+    new: Side | None
+    changes: list[Change] = field(default_factory=list)
+
+    @property
+    def latest(self) -> Side:
+        side = self.new or self.old
+        assert side is not None
+        return side

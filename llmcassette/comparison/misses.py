@@ -1,0 +1,137 @@
+"""Why a request has no recording, and what to do about it."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from llmcassette import providers
+from llmcassette.base.exchange import Request
+from llmcassette.base.options import parse_options
+from llmcassette.base.paths import format_path, leaves
+from llmcassette.base.text import printable
+from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, shorten
+from llmcassette.matching.canonical import Canonical
+from llmcassette.matching.masks import Masker
+
+_MOST_DIFFERENCES = 6
+_SIDE_DOWNLOAD = re.compile(
+    r"tiktoken|tokeniz|/encodings/|vocab|merges\.txt|model_prices"
+    r"|prices?/.*\.json|genai-prices|huggingface\.co/.*/resolve/|nltk_data"
+)
+_VOLATILE = {
+    "timestamp": 'A date or time changed. Freeze the clock, use cassette.remember(), or add mask=["timestamp"].',
+    "uuid": 'A UUID changed. Store it with cassette.remember("id", uuid.uuid4), or add mask=["uuid"].',
+    "tmp_path": 'A temp path changed. Add mask=["tmp_path"].',
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A recording that a missed request may have been meant for."""
+
+    label: str
+    form: Canonical
+    is_used: bool
+
+
+def describe_request(request: Request) -> str:
+    model_call = providers.as_model_call(request)
+    if model_call is None:
+        return printable(f"{request.method} {shorten(request.url)}")
+    return printable(
+        f"{request.method} {urlsplit(request.url).path}" + (f", model {model_call.model}" if model_call.model else "")
+    )
+
+
+def nearest(form: Canonical, candidates: list[Candidate]) -> Candidate | None:
+    """The candidate of the same operation, or failing that the same kind, that has most words in common."""
+    alike = [one for one in candidates if _kind(one.form) == _kind(form)] or [
+        one for one in candidates if "operation" in form.target and "operation" in one.form.target
+    ]
+    words = _words(form)
+
+    def likeness(candidate: Candidate) -> tuple[float, bool]:
+        theirs = _words(candidate.form)
+        return len(words & theirs) / (len(words | theirs) or 1) + (
+            0 if candidate.is_used else 0.05
+        ), not candidate.is_used
+
+    return max(alike, key=likeness, default=None)
+
+
+def _kind(form: Canonical) -> Any:
+    return form.target.get("operation") or (form.target["method"], form.target["url"].partition("/")[0])
+
+
+def _words(form: Canonical) -> set[tuple[Any, str]]:
+    return {
+        (path[:2], word)
+        for path, leaf in leaves(_flat(form))
+        for word in re.findall(r"\w+", str(leaf[:20_000] if isinstance(leaf, str | bytes) else leaf))
+    }
+
+
+def _flat(form: Canonical) -> dict[str, Any]:
+    body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
+    target = {name: dict(value) if name == "query" else value for name, value in form.target.items()}
+    # Parentheses keep the request's address apart from fields of the same name.
+    return body | {name if name == "model" else f"({name})": value for name, value in target.items()}
+
+
+def compare(form: Canonical, candidate: Candidate) -> tuple[list[str], list[str]]:
+    """The lines that show how a request differs from a recording, and advice on the changes that are familiar."""
+    found = list(differences(_flat(candidate.form), _flat(form)))
+    lines = [f"Nearest recording: {candidate.label}. [-recorded-] {{+sent+}}"]
+    lines += [f"  {printable(format_path(one.path))}: {describe(one)}" for one in found[:_MOST_DIFFERENCES]]
+    if len(found) > _MOST_DIFFERENCES:
+        lines.append(f"  and {len(found) - _MOST_DIFFERENCES:,} more differences")
+    return lines, list(dict.fromkeys(advice for one in found[:50] for advice in _advice(one)))
+
+
+def _advice(difference: Difference) -> Iterator[str]:
+    old, new, path = difference.old, difference.new, printable(format_path(difference.path))
+    if difference.reordered or _same_words_reordered(old, new):
+        yield f"The items in {path} came in another order. If they come from a set or parallel work, sort them."
+    elif (old is ABSENT or new is ABSENT) and isinstance(difference.path[-1], str) and not path.startswith("("):
+        general = re.sub(r"\[\d+\]", "[*]", path)
+        yield f"If {path} cannot change the answer, add ignore=[{general!r}]; no re-recording is needed."
+    elif difference.path != ("model",):
+        yield from _volatile_advice(old, new)
+
+
+def _volatile_advice(old: Any, new: Any) -> Iterator[str]:
+    def equal_under(masks: list[str]) -> bool:
+        mask: Callable[[Canonical], Canonical] = Masker(parse_options({"mask": masks}, "advice")).apply
+        return mask(Canonical({}, old)) == mask(Canonical({}, new))
+
+    if equal_under(list(_VOLATILE)):
+        needed = [name for name in _VOLATILE if not equal_under([other for other in _VOLATILE if other != name])]
+        yield from (_VOLATILE[name] for name in needed or [name for name in _VOLATILE if equal_under([name])][-1:])
+
+
+def _same_words_reordered(old: Any, new: Any) -> bool:
+    if not isinstance(old, str) or not isinstance(new, str):
+        return False
+    old_words, new_words = re.findall(r"\w+", old), re.findall(r"\w+", new)
+    return old_words != new_words and sorted(old_words) == sorted(new_words)
+
+
+def side_call_advice(request: Request) -> list[str]:
+    """What to do about a request that is not a model call."""
+    if providers.as_model_call(request) or providers.is_resource(request):
+        return []
+    host, port = host_and_port(request.url)
+    address = printable(f"{host}:{port}" if is_loopback(host) else host)
+    if _SIDE_DOWNLOAD.search(request.url):
+        return [
+            "This is a side download (a tokenizer or a price list) that a library caches, so it may not have been made "
+            "while recording. Fetch it before the tests run and keep its cache (TIKTOKEN_CACHE_DIR, HF_HOME, "
+            f'LITELLM_LOCAL_MODEL_COST_MAP=True), or let it through with passthrough=["{address}"].'
+        ]
+    return [
+        f'This is not a model call. To let it go live, add passthrough=["{address}"]; '
+        f'to drop it (telemetry), add mute=["{address}"].'
+    ]

@@ -1,0 +1,144 @@
+"""Whether a new recording differs from the old one only in noise: ids, clocks, padding, chunk boundaries, latency."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from llmcassette import providers
+from llmcassette.base.exchange import Exchange, Request, Response
+from llmcassette.base.paths import JsonPath
+from llmcassette.base.streams import Stream
+from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
+from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
+
+_NOISY_HEADER = re.compile(r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url")
+_INDEX_FIELDS = ("index", "output_index", "content_index", "contentBlockIndex")
+# A stream restates these as it goes, so only the last value counts.
+_RUNNING_TOTALS = frozenset({"usage", "usageMetadata"})
+# Two equal pieces of these in a row are both part of the answer.
+_PIECES = frozenset(
+    """
+    content text delta response arguments partial_json thinking reasoning reasoning_content input refusal completion
+    generation outputText tool_plan token data value
+    """.split()
+)
+_TOKEN = re.compile(r"[\w+=-]{4,}")
+
+
+def differs_only_in_noise(old: list[Exchange], new: list[Exchange], key: Callable[[Request], str]) -> bool:
+    """True only if the old exchanges would serve the test that just made the new ones, with the same answers."""
+    if len(old) != len(new):
+        return False
+    waiting: dict[str, deque[Exchange]] = defaultdict(deque)
+    for exchange in old:
+        waiting[key(exchange.request)].append(exchange)
+    ids = _IdMap()
+    for fresh in new:
+        # On replay the test will quote the old ids where it has just quoted the new.
+        asked = replace(fresh.request, url=ids.to_old(fresh.request.url), body=ids.to_old(fresh.request.body))
+        queue = waiting[key(asked)]
+        if not queue or not _same_response(queue.popleft(), fresh, ids):
+            return False
+    return True
+
+
+class _IdMap:
+    def __init__(self) -> None:
+        self._old_by_new: dict[str, str] = {}
+
+    def pair(self, old: list[Any], new: list[Any]) -> None:
+        olds, news = (dict.fromkeys(value for value in ids if isinstance(value, str) and value) for ids in (old, new))
+        self._old_by_new.update(zip(news, olds, strict=False))
+
+    def to_old(self, value: Any) -> Any:
+        if not self._old_by_new:
+            return value
+        if isinstance(value, dict):
+            return type(value)({name: self.to_old(child) for name, child in value.items()})
+        if isinstance(value, list):
+            return [self.to_old(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if value in self._old_by_new or len(value) > 2000:
+            return self._old_by_new.get(value, value)
+        return _TOKEN.sub(lambda token: self._old_by_new.get(token[0], token[0]), value)
+
+
+def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
+    if _outline(old.response) != _outline(new.response) or old.retried != new.retried:
+        return False
+    if not (providers.as_model_call(new.request) or providers.is_resource(new.request)):
+        return is_token_exchange(new.request) or _strictly(old.response.body) == _strictly(
+            ids.to_old(new.response.body)
+        )
+    old_call, new_call = providers.read_call(old), providers.read_call(new)
+    if old_call and new_call and (old_call.text, old_call.tool_calls) != (new_call.text, new_call.tool_calls):
+        return False
+    was, now = _Signal(old.response.body), _Signal(new.response.body)
+    for field, values in now.ids.items():
+        ids.pair(was.ids.get(field, []), values)
+    ids.pair(sorted(providers.issued_ids(old) - was.all_ids()), sorted(providers.issued_ids(new) - now.all_ids()))
+    return was.lanes.keys() == now.lanes.keys() and all(
+        _same_lane(path, values, ids.to_old(now.lanes[path]) if values != now.lanes[path] else values)
+        for path, values in was.lanes.items()
+    )
+
+
+def _outline(response: Response) -> Any:
+    headers = {name: None if _NOISY_HEADER.search(name) else value for name, value in response.headers.items()}
+    return response.status, response.ending, headers, type(response.body)
+
+
+def _strictly(body: Any) -> str:
+    text = repr(body)
+    return REDACTION.sub("", text) if REDACTION_PREFIX in text else text
+
+
+class _Signal:
+    """A body's values by path, with the noise set aside. The events of a stream add to the same paths."""
+
+    def __init__(self, body: Any) -> None:
+        self.lanes: dict[JsonPath, list[Any]] = defaultdict(list)
+        self.ids: dict[str, list[Any]] = defaultdict(list)
+        self._is_stream = isinstance(body, Stream)
+        for value in (list(body.payloads()) or body.events) if isinstance(body, Stream) else [body]:
+            self._add(value, (), is_users=False)
+
+    def all_ids(self) -> set[str]:
+        return {value for values in self.ids.values() for value in values if isinstance(value, str)}
+
+    def _add(self, value: Any, path: JsonPath, *, is_users: bool) -> None:
+        if isinstance(value, dict) and value:
+            if self._is_stream and not is_users:
+                if value.get("type") == "ping":
+                    return
+                path += tuple(f"{name}={value[name]}" for name in ("type", *_INDEX_FIELDS) if name in value)
+            for name, child in value.items():
+                if is_users or name not in NOISE_FIELDS:
+                    self._add(
+                        child,
+                        (*path, name),
+                        is_users=is_users or (name in MAYBE_USER_DATA and holds_user_data(value, name)),
+                    )
+                elif name in ID_FIELDS:
+                    self.ids[name].append(child)
+        elif isinstance(value, list) and value:
+            for index, item in enumerate(value):
+                has_own_index = self._is_stream and isinstance(item, dict) and "index" in item
+                self._add(item, path if has_own_index else (*path, index), is_users=is_users)
+        elif not self._is_stream or value not in (None, "", [], {}):
+            self.lanes[path].append(_strictly(value) if isinstance(value, bool) else value)
+
+
+def _same_lane(path: JsonPath, old: list[Any], new: list[Any]) -> bool:
+    if not _RUNNING_TOTALS.isdisjoint(path):
+        return bool(old[-1] == new[-1])
+    if all(isinstance(value, str) for value in old + new):
+        if _strictly("".join(old)) == _strictly("".join(new)):
+            return True
+        if path and path[-1] in _PIECES:
+            return False
+    return [value for value, _ in groupby(old)] == [value for value, _ in groupby(new)]

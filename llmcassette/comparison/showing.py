@@ -1,0 +1,91 @@
+"""Calls and changes as text."""
+
+import hashlib
+import json
+from typing import Any
+
+from llmcassette.base.calls import Message, ToolCall
+from llmcassette.base.streams import Stream
+from llmcassette.base.text import printable
+from llmcassette.comparison.changes import Change, Side
+from llmcassette.comparison.differences import ABSENT, shorten
+from llmcassette.comparison.words import Piece, marked_line, word_diff
+from llmcassette.redaction.secrets import is_base64
+
+_LONGEST_GIST = 100
+
+
+def plain(value: Any) -> Any:
+    """A JSON value, with a description in place of each binary payload."""
+    if isinstance(value, dict):
+        return {name: plain(child) for name, child in value.items()}
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if isinstance(value, bytes) or (isinstance(value, str) and _is_payload(value)):
+        content = value if isinstance(value, bytes) else value.encode(errors="replace")
+        what = "bytes" if isinstance(value, bytes) else "characters of base64"
+        return f"<{len(content):,} {what}, sha256 {hashlib.sha256(content).hexdigest()[:8]}>"
+    return value
+
+
+def _is_payload(text: str) -> bool:
+    """One very long word passes for base64 too, but has fewer different letters."""
+    return is_base64(text) and (text.startswith("data:") or len(set(text[:2000])) > 26 or len(text) > 20_000)
+
+
+def value_text(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False, default=str)
+
+
+def tool_call_text(call: ToolCall) -> str:
+    if not isinstance(call.arguments, dict):
+        return f"{call.name}({value_text(call.arguments)})"
+    return f"{call.name}({', '.join(f'{name}={value_text(call.arguments[name])}' for name in sorted(call.arguments))})"
+
+
+def message_text(message: Message) -> str:
+    return "\n".join(filter(None, [message["content"], *map(tool_call_text, message.get("tool_calls", []))]))
+
+
+def answer_text(side: Side) -> str:
+    call, response = side.call, side.exchange.response
+    said = [call.text, call.refusal, *map(tool_call_text, call.tool_calls)] if call else []
+    if any(said) or response.body is None:
+        return "\n".join(filter(None, said)) or response.error
+    body = "".join(response.body.events) if isinstance(response.body, Stream) else response.body
+    return shorten(body if isinstance(body, str) else value_text(body), 2000)
+
+
+def address(side: Side) -> str:
+    request = side.exchange.request
+    return (side.call and side.call.model) or f"{request.method} {shorten(request.url)}"
+
+
+def gist(side: Side) -> str:
+    """A call in one line: what was asked, and what came back."""
+    asked = message_text(side.call.messages[-1]) if side.call and side.call.messages else address(side)
+    answered = answer_text(side) if side.call and side.exchange.response.ok else side.exchange.response.status
+    return " -> ".join(shorten(" ".join(str(text).split()), _LONGEST_GIST) for text in (asked, answered) if text)
+
+
+def pieces_of(change: Change) -> list[Piece]:
+    """A change in full. Prose is compared word by word, and any other value is replaced whole."""
+    old, new = plain(change.old), plain(change.new)
+    texts = [value for value in (old, new) if isinstance(value, str)]
+    if len(texts) == 2 and (old, new) == (change.old, change.new) and any(map(_is_prose, texts)):
+        return word_diff(old, new)
+    # Quotes tell "1" from 1, and are only in the way where nothing else could be meant.
+    needs_quotes = not all(value is ABSENT or (isinstance(value, str) and value.strip()) for value in (old, new))
+    was, now = (value_text(value) if needs_quotes else value for value in (old, new))
+    return [
+        *([] if old is ABSENT else [Piece("removed", was)]),
+        *([] if new is ABSENT else [Piece("added", now)]),
+    ]
+
+
+def _is_prose(text: str) -> bool:
+    return len(text) > 40 or len(text.split()) > 2
+
+
+def one_line(change: Change) -> str:
+    return f"{printable(change.subject)}: {marked_line(pieces_of(change))}"

@@ -1,0 +1,97 @@
+"""Structured output: its shape, numbers, booleans and labels are behaviour, and its free text is wording."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from llmcassette.base.bodies import too_deep
+from llmcassette.base.paths import JsonPath, format_path, leaves
+from llmcassette.comparison.changes import Change, Kind
+from llmcassette.comparison.differences import ABSENT, Difference, differences
+from llmcassette.comparison.labels import are_labels
+
+_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+_START_OF_JSON = re.compile(r"(?:^|\n|</?\w+>)[ \t]*(?=[{\[])|: (?=\{)")
+_MORE_JSON = tuple(",{}[]")
+_MOST_STARTS = 20  # each costs a parse
+
+
+@dataclass(frozen=True, slots=True)
+class Structured:
+    value: Any
+    is_fenced: bool
+    prose: str = ""  # what stands around it
+
+    @property
+    def format(self) -> str:
+        return "JSON in a code fence" if self.is_fenced else "bare JSON"
+
+
+def parse_structured(text: str) -> Structured | None:
+    fenced = _FENCED.fullmatch(text.strip())
+    value = _parsed(fenced[1] if fenced else text)
+    return _embedded(text) if value is ABSENT else Structured(value, bool(fenced))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return ABSENT
+    return ABSENT if isinstance(value, str) or (isinstance(value, dict | list) and too_deep(value)) else value
+
+
+def _embedded(text: str) -> Structured | None:
+    """JSON as applications pick it out of an answer: from code fences, line by line, or from between prose."""
+    parts = text.split("```")
+    blocks = {at: _parsed(re.sub("^[A-Za-z]+", "", parts[at])) for at in range(1, len(parts) - 1, 2)}
+    if found := {at: value for at, value in blocks.items() if isinstance(value, dict | list)}:
+        values = list(found.values())
+        prose = "".join(part for at, part in enumerate(parts) if at not in found)
+        return Structured(values if values[1:] else values[0], True, prose.strip())
+    lines = [line for line in text.split("\n") if line.strip()]
+    if lines and all(isinstance(_parsed(line), dict) for line in lines):
+        return Structured(list(map(_parsed, lines)), False)
+    for start in islice(_START_OF_JSON.finditer(text), _MOST_STARTS):
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start.end())
+        except (ValueError, RecursionError):
+            continue
+        before, after = text[: start.end()].strip(), text[end:].strip()
+        # Not a citation such as `[1]`, nor a part of larger JSON that is broken.
+        stands_alone = not after or (_holds_objects(value) and not after.startswith(_MORE_JSON))
+        if stands_alone and not too_deep(value):
+            return Structured(value, False, f"{before} {after}".strip())
+    return None
+
+
+def _holds_objects(value: Any) -> bool:
+    return bool(value) and (isinstance(value, dict) or isinstance(value[0], dict))
+
+
+def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:
+    labels = {leaf for path, leaf in leaves(schemas) if "enum" in path[-2:] or "const" in path[-1:]}
+    for one in _by_position(old, new, ()):
+        kind = Kind.WORDING if _is_wording(one, labels) else Kind.BEHAVIOUR
+        yield Change(kind, f"{name} {format_path(one.path)}".strip(), one.old, one.new)
+
+
+def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
+    """Lists of one length have one shape, even if an item that was kept has moved."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (was, now) in enumerate(zip(old, new, strict=True)):
+            yield from _by_position(was, now, (*path, index))
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _by_position(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name))
+    else:
+        yield from differences(old, new, path)
+
+
+def _is_wording(difference: Difference, labels: set[Any]) -> bool:
+    texts = (difference.old, difference.new)
+    are_texts = all(isinstance(text, str) and text.strip() and text not in labels for text in texts)
+    return are_texts and not are_labels(*texts)

@@ -1,0 +1,172 @@
+"""A test's recording to and from the plain data that stands for it in a file."""
+
+import struct
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from llmcassette import providers
+from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
+from llmcassette.base.paths import format_path
+from llmcassette.base.streams import Stream
+from llmcassette.base.urls import host_and_port
+from llmcassette.fileformat.blobs import BlobCollector, ReadBlob
+from llmcassette.fileformat.directives import NoiseLine, Packer, Unpacker
+from llmcassette.fileformat.folding import fold, unfold
+from llmcassette.fileformat.limits import Damage
+from llmcassette.fileformat.schema import StoredTest
+from llmcassette.fileformat.sharing import History, without_echoes, without_shared
+
+_validate_test = TypeAdapter(StoredTest).validator.validate_python
+_LABELS = ("stopped_early", "imported_from", "allowed_aliases", "allowed_timestamps")
+_BODY_FIELDS: dict[type, str] = {Form: "form", str: "text", bytes: "binary"}
+
+
+def pack_recording(recording: Recording, blobs: BlobCollector) -> dict[str, Any]:
+    packer = Packer(blobs)
+    stored: dict[str, Any] = {name: value for name in _LABELS if (value := getattr(recording, name))}
+    if recording.remembered:
+        stored["remembered"] = packer.pack(recording.remembered)
+    stored["calls"] = []
+    exchanges = recording.exchanges
+    history = History()
+    for index, exchange in enumerate(exchanges):
+        base = history.add(exchange.request.body) if len(exchanges) > 1 else None
+        call = _pack_call(exchange, None if base is None else exchanges[base], packer)
+        stored["calls"].append(call if base is None else {"extends": base - index, **call})
+    return stored
+
+
+def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> dict[str, Any]:
+    request, response = exchange.request, exchange.response
+    noise = NoiseLine()
+    # An `id` in an API that we don't know may be the very thing that a reviewer wants to see.
+    body_noise = noise if providers.as_model_call(request) or providers.is_resource(request) else None
+    if isinstance(response.body, Stream):
+        response_body = {"stream": packer.pack(fold(response.body, noise, request.body))}
+    else:
+        said_once = without_echoes(response.body, request.body, earlier and earlier.response.body)
+        response_body = _pack_body(said_once, packer, body_noise)
+    request_body = request.body
+    if earlier and type(request_body) is dict and type(base := earlier.request.body) is dict:
+        request_body = {name: without_shared(value, base.get(name)) for name, value in request_body.items()}
+    stored_request = {
+        "method": request.method,
+        "url": packer.pack(request.url),
+        **_present(headers=packer.pack(request.headers)),
+        **_pack_body(request_body, packer, body_noise),
+    }
+    stored_response = {
+        **_present(status=response.status, headers=packer.pack(response.headers, noise)),
+        **response_body,
+        **_present(ending=response.ending, error=packer.pack(response.error), retried=exchange.retried),
+    }
+    meta = _present(
+        recorded=exchange.recorded, elapsed=exchange.elapsed, key=exchange.key, noise=packer.pack(noise.values)
+    )
+    return {"request": stored_request, "response": stored_response, "meta": meta}
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _pack_body(body: Body, packer: Packer, noise: NoiseLine | None) -> dict[str, Any]:
+    if body is None:
+        return {}
+    return {_BODY_FIELDS.get(type(body), "json"): packer.pack(body, noise)}
+
+
+def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
+    """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
+    try:
+        _validate_test(stored)
+    except ValidationError as invalid:
+        raise shape_damage(invalid) from None
+    unpacker = Unpacker(read_blob)
+    recording = Recording(**{name: stored[name] for name in _LABELS if name in stored})
+    at: tuple[str | int, ...] = ("remembered",)
+    try:
+        if "remembered" in stored:
+            recording.remembered = _expect(dict, unpacker.unpack(stored["remembered"]))
+        for index, call in enumerate(stored["calls"]):
+            at = ("calls", index)
+            extends = call.get("extends")
+            if extends and -extends > index:
+                raise ValueError(f"`extends: {extends}` points before the test's first call")
+            recording.exchanges.append(_unpack_call(call, recording.exchanges[extends] if extends else None, unpacker))
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError) as error:
+        raise Damage(
+            str(error) if type(error) is ValueError else f"a directive is not valid ({error})", at=at
+        ) from None
+    return recording
+
+
+def shape_damage(invalid: ValidationError) -> Damage:
+    error = max(invalid.errors(include_input=False), key=lambda error: len(error["loc"]))
+    field = format_path(error["loc"]) or "a test's entry"
+    problem = {
+        "missing": "is missing",
+        "extra_forbidden": "is not a field of the format",
+        "model_type": "must be a mapping",
+    }
+    said = problem.get(error["type"]) or f"is not valid: {error['msg'][0].lower()}{error['msg'][1:]}"
+    return Damage(f"it has the wrong shape: {field} {said}", at=error["loc"])
+
+
+def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpacker) -> Exchange:
+    asked, answered, meta = call["request"], call["response"], call.get("meta", {})
+    unpacker.noise, unpacker.request = {}, None
+    unpacker.noise = _expect(dict, unpacker.unpack(meta.get("noise", {})))
+    request = Request(
+        asked["method"],
+        _expect(str, unpacker.unpack(asked["url"])),
+        _headers(asked, unpacker),
+        _unpack_body(asked, earlier and earlier.request.body, unpacker),
+    )
+    host_and_port(request.url)  # raises for a URL that no client could have sent
+    unpacker.request = request.body
+    response = Response(
+        answered.get("status"),
+        _headers(answered, unpacker),
+        _unpack_body(answered, earlier and earlier.response.body, unpacker),
+        answered.get("ending"),
+        _expect(str, unpacker.unpack(answered.get("error", ""))),
+    )
+    if response.status is None and response.ending is None:
+        raise ValueError("a response has neither a status nor an ending")
+    retried = answered.get("retried", False)
+    return Exchange(request, response, meta.get("key", ""), meta.get("elapsed", 0.0), meta.get("recorded", ""), retried)
+
+
+def _headers(message: dict[str, Any], unpacker: Unpacker) -> dict[str, str]:
+    if "headers" not in message:
+        return {}
+    return {name: str(value) for name, value in _expect(dict, unpacker.unpack(message["headers"])).items()}
+
+
+def _unpack_body(message: dict[str, Any], earlier: Any, unpacker: Unpacker) -> Any:
+    if message.get("json") is not None:
+        return _expect((dict, list), unpacker.unpack(message["json"], earlier))
+    if message.get("stream"):
+        return _sendable(unfold(unpacker.unpack(message["stream"]), unpacker.noise, unpacker.request, unpacker.budget))
+    if message.get("form") is not None:
+        return Form(unpacker.unpack(message["form"]))
+    if message.get("binary"):
+        return _expect(bytes, unpacker.unpack(message["binary"]))
+    return _expect(str, unpacker.unpack(message["text"])) if "text" in message else None
+
+
+def _sendable(stream: Stream) -> Stream:
+    if stream.framing == "aws":
+        try:
+            stream.chunks()
+        except (struct.error, UnicodeEncodeError):
+            raise ValueError("a stream has `framing: aws`, but an event that is no AWS frame") from None
+    return stream
+
+
+def _expect(kind: type | tuple[type, ...], value: Any) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(f"a directive stands for a {type(value).__name__} where that does not belong")
+    return value

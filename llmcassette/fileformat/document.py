@@ -1,0 +1,167 @@
+"""One cassette file's content: parsed whole, so that damage anywhere is caught, and unpacked test by test."""
+
+import gc
+import json
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from llmcassette.base.bodies import too_deep
+from llmcassette.base.exchange import Recording
+from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, BlobCollector, ReadBlob
+from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording
+from llmcassette.fileformat.damage import format_error, likelier_cause
+from llmcassette.fileformat.limits import MAX_DEPTH, Damage, check_size
+from llmcassette.fileformat.own_layout import read_own_layout
+from llmcassette.fileformat.schema import FORMAT_VERSION, CassetteFile
+from llmcassette.fileformat.yaml_reader import read_yaml
+from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
+
+IMPORTED_TEST = "*"
+PENDING_SUFFIX = ".new"
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Document:
+    """Immutable: `replacing` makes a new one."""
+
+    imported_from = ""  # the recorder whose format the file is in, if not ours
+    foreign_secrets = False  # whether such a file holds credentials
+
+    def __init__(self, path: Path, tests: dict[str, Any], content: bytes = b"", read_blob: ReadBlob | None = None):
+        self.path = path
+        self.content = content
+        self.new_blobs: dict[str, bytes] = {}
+        self._tests = tests
+        self._read_blob = read_blob or partial(_read_blob_beside, path)
+        self._rendered: dict[str, bytes] = {}
+
+    @classmethod
+    def parse(cls, path: Path, content: bytes, read_blob: ReadBlob | None = None) -> "Document":
+        """Read `content` as the file at `path`. Payloads come from beside it unless `read_blob` is given."""
+        try:
+            check_size(content)
+            return cls(path, _parse_tests(content, _is_json(path)), content, read_blob)
+        except Damage as damage:
+            raise format_error(path, content, likelier_cause(content, damage)) from None
+
+    @property
+    def tests(self) -> list[str]:
+        return list(self._tests)
+
+    def recording(self, test: str) -> Recording | None:
+        if test not in self._tests:
+            return None
+        try:
+            return unpack_recording(self._tests[test], self._read_blob)
+        except Damage as damage:
+            damage.at = ("tests", test, *damage.at)
+            raise format_error(self.path, self.content, damage) from None
+
+    @cached_property
+    def recordings(self) -> dict[str, Recording]:
+        """Every test's recording, all validated. They are shared between readers, so copy before changing one."""
+        return {test: recording for test in self._tests if (recording := self.recording(test))}
+
+    def blob_names(self) -> set[str]:
+        """The payload files that this document refers to."""
+        return {found[0] for found in BLOB_NAME.finditer(self.content.decode("latin-1"))}
+
+    def replacing(self, changes: dict[str, Recording | None]) -> "Document":
+        """This document with some tests' recordings replaced, or removed where None. The others are not touched."""
+        blobs = BlobCollector()
+        tests = dict(self._tests)
+        rendered = dict(self._rendered)
+        for test, recording in changes.items():
+            rendered.pop(test, None)
+            if recording is None:
+                tests.pop(test, None)
+            else:
+                tests[test] = pack_recording(recording, blobs)
+        # Sorted, so that the file does not depend on which test or worker finished first.
+        if (order := sorted(tests)) != list(tests):
+            tests = dict(zip(order, map(tests.__getitem__, order), strict=True))
+        if _is_json(self.path):
+            whole = {"llmcassette": FORMAT_VERSION, "tests": tests, "end": True}
+            content = (json.dumps(whole, ensure_ascii=False, indent=2) + "\n").encode()
+        else:
+            rendered.update({test: _render_test(test, tests[test]) for test in tests.keys() - rendered.keys()})
+            head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
+            content = b"".join([head, *map(rendered.__getitem__, tests), b"end: true\n"])
+        changed = Document(self.path, tests, content)
+        changed.new_blobs, changed._rendered = blobs.files, rendered
+        return changed
+
+
+def _read_blob_beside(path: Path, name: str) -> bytes:
+    return (path.parent / BLOB_FOLDER / name).read_bytes()
+
+
+def _is_json(path: Path) -> bool:
+    return path.name.removesuffix(PENDING_SUFFIX).lower().endswith(".json")
+
+
+def _render_test(test: str, stored: Any) -> bytes:
+    calls = stored.get("calls") if isinstance(stored, dict) else None
+    if isinstance(calls, list):
+        stored = {**stored, "calls": [_with_noise_on_one_line(call) for call in calls]}
+    return write_yaml({test: stored}, "  ").encode()
+
+
+def _with_noise_on_one_line(call: Any) -> Any:
+    has_meta = isinstance(call, dict) and isinstance(call.get("meta"), dict)
+    return {**call, "meta": OneLine(call["meta"])} if has_meta else call
+
+
+def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
+    # Parsing makes many objects and no cycles; collecting meanwhile would make a large file's cost more than linear.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        data = _read_json(content) if is_json else _read_yaml(content)
+    finally:
+        if was_collecting:
+            gc.enable()
+    if not isinstance(data, dict) or "llmcassette" not in data:
+        raise Damage(
+            "it is not an llmcassette file: it has no `llmcassette:` version line", line=1, advice="Check the path."
+        )
+    tests = data.get("tests")
+    if isinstance(tests, dict) and len(data) == 3 and data["llmcassette"] == FORMAT_VERSION and data.get("end") is True:
+        return tests
+    try:
+        CassetteFile.model_validate({**data, "tests": {}} if isinstance(tests, dict) else data)
+    except ValidationError as invalid:
+        raise shape_damage(invalid) from None
+    return dict(data["tests"])
+
+
+def _read_yaml(content: bytes) -> Any:
+    try:
+        return read_own_layout(content)
+    except ValueError:
+        return read_yaml(content)
+
+
+def _read_json(content: bytes) -> Any:
+    try:
+        data = json.loads(content, object_pairs_hook=_without_duplicates)
+    except json.JSONDecodeError as error:
+        raise Damage(f"it is not valid JSON ({error.msg})", line=error.lineno) from None
+    except ValueError as error:
+        raise Damage(f"it is not valid JSON ({error})", line=1) from None
+    except RecursionError:
+        data = None
+    else:
+        if not isinstance(data, dict | list) or not too_deep(data, MAX_DEPTH):
+            return data
+    raise Damage(f"it is nested more than {MAX_DEPTH} levels deep", line=1)
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("a key appears twice, as a bad merge leaves it")
+    return mapping

@@ -1,0 +1,126 @@
+"""The shape of a cassette file. `docs/cassette.schema.json` is generated from these models."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from llmcassette.base.exchange import Ending
+from llmcassette.base.streams import Framing
+
+FORMAT_VERSION = 1
+
+_Text = Annotated[str | dict[str, Any], Field(description="Text, or a directive that stands for it.")]
+_Tree = dict[str, Any] | list[Any] | None
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Pieces(_Model):
+    """The values that one hole of a template takes, joined so that they read as text."""
+
+    text: _Text
+    cuts: str = Field(pattern=r"^[0-9]+( [0-9]+)*$", description="The length of each value, in code points.")
+    escaped: str = Field(default="", description="Characters that the server wrote as \\uXXXX.")
+    verbatim: bool = Field(default=False, description="The values go in as they are, with no JSON escaping.")
+
+
+class Listed(_Model):
+    """Values that nobody reads, such as padding."""
+
+    each: str = Field(description="The values, exactly as in the event, with | between; `v*3` is v three times.")
+
+
+class Counter(_Model):
+    """Values that count up by one."""
+
+    counts_from: int
+
+
+class Template(_Model):
+    """Events that differ only in some values."""
+
+    template: _Text = Field(description="The event, with {{name}} for each value that differs.")
+    times: int = Field(ge=1)
+    values: dict[str, Pieces | Listed | Counter] = Field(default_factory=dict)
+
+
+class FoldedStream(_Model):
+    framing: Framing
+    separator: str = Field(default="", max_length=4, description="What follows each event.")
+    events: list[str | Template | dict[Literal["$json", "$blob"], Any]]
+    order: str = Field(
+        default="",
+        pattern=r"^([0-9]+(x[0-9]+)?( [0-9]+(x[0-9]+)?)*)?$",
+        description="Which entry of `events` comes when, if they interleave: `1 2x40 3 2x9`.",
+    )
+    verbatim: bool = Field(default=False, description="The events have no holes: {{name}} in them is text.")
+    tail: _Text = Field(default="", description="What came after the last separator.")
+
+
+class _Message(_Model):
+    headers: dict[str, Any] = Field(default_factory=dict)
+    json_: _Tree = Field(default=None, alias="json")
+    text: _Text = ""
+    binary: dict[str, Any] = Field(default_factory=dict)
+
+
+class StoredRequest(_Message):
+    method: str
+    url: _Text
+    form: _Tree = None
+
+
+class StoredResponse(_Message):
+    status: int | None = Field(
+        default=None, ge=100, le=999, description="Absent if the call ended before any headers came."
+    )
+    stream: FoldedStream | None = None
+    ending: Ending | None = Field(default=None, description="How the response fell short, if it did.")
+    error: _Text = ""
+    retried: bool = Field(default=False, description="The SDK itself sent the request again after this response.")
+
+
+class Meta(_Model):
+    """All that changes on every recording, on one line."""
+
+    key: str = Field(
+        default="", description="SHA-256 of the request's canonical form. An index; the request is the truth."
+    )
+    recorded: str = Field(default="", description="When, in UTC.")
+    elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
+    noise: dict[str, Any] = Field(
+        default_factory=dict, description="Ids and clock readings, which the call quotes as $name."
+    )
+
+
+class StoredCall(_Model):
+    extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
+    request: StoredRequest
+    response: StoredResponse
+    meta: Meta = Field(default_factory=Meta)
+
+
+class StoredTest(_Model):
+    """One test's recording. It never refers to another's."""
+
+    stopped_early: str = Field(default="", description="Why the recording may be incomplete; only in a .new file.")
+    imported_from: str = Field(default="", description="The recorder that made it, if it was converted.")
+    allowed_aliases: list[str] = Field(default_factory=list)
+    allowed_timestamps: list[str] = Field(default_factory=list)
+    remembered: dict[str, Any] = Field(default_factory=dict)
+    calls: list[StoredCall]
+
+
+class CassetteFile(_Model):
+    """An llmcassette file."""
+
+    llmcassette: Literal[1] = Field(description="The format's version.")
+    tests: dict[str, StoredTest]
+    end: Literal[True] = Field(description="Written last, so that a truncated file is noticed.")
+
+
+if __name__ == "__main__":
+    print(json.dumps(CassetteFile.model_json_schema(), indent=2))

@@ -1,0 +1,95 @@
+"""Undoing the `Content-Encoding` of a body that another recorder stored.
+
+Some of its clients store a body as it came, and others store it decoded but keep the header, so the bytes decide.
+"""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from llmcassette.fileformat.limits import MAX_FILE_BYTES
+
+
+class NeedsPackage(Exception):
+    """The body may be sound, but nothing installed can decode it."""
+
+
+def decoded(content: bytes, content_encoding: str) -> bytes:
+    for encoding in reversed(content_encoding.lower().replace(",", " ").split()):
+        # HTTP clients pass over an encoding that they do not know.
+        if encoding in _DECODERS:
+            content = _undo(content, encoding)
+    return content
+
+
+def _undo(content: bytes, encoding: str) -> bytes:
+    signature, decode = _DECODERS[encoding]
+    if not content.startswith(signature) or _is_text(content):
+        return content
+    try:
+        plain = decode(content)
+    except NeedsPackage:
+        raise
+    except Exception as error:  # each package has an exception of its own
+        if not signature and not isinstance(error, EOFError):  # binary, and stored decoded
+            return content
+        raise ValueError(f"its {encoding} body is damaged ({error})") from None
+    if len(plain) > MAX_FILE_BYTES:
+        raise ValueError(f"its {encoding} body is larger than {MAX_FILE_BYTES // 2**20} MiB")
+    return plain
+
+
+def _is_text(content: bytes) -> bool:
+    """A short Brotli body can be valid UTF-8, but not without control characters."""
+    text = content[:256].decode("utf-8", "replace")[:-1]
+    return "\ufffd" not in text and all(character >= " " or character in "\t\r\n" for character in text)
+
+
+def _gzip(content: bytes) -> bytes:
+    return gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
+
+
+def _deflate(content: bytes) -> bytes:
+    has_header = content[0] & 15 == 8 and int.from_bytes(content[:2]) % 31 == 0  # some servers leave it out
+    decoder = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+    plain = decoder.decompress(content, MAX_FILE_BYTES + 1)
+    return _if_whole(plain, decoder.eof)
+
+
+def _brotli(content: bytes) -> bytes:
+    decoder = _package("brotli", "brotli>=1.2").Decompressor()
+    if not hasattr(decoder, "can_accept_more_data"):  # older ones cannot limit their output
+        raise NeedsPackage("brotli>=1.2")
+    plain = decoder.process(content, output_buffer_limit=MAX_FILE_BYTES + 1)
+    return _if_whole(plain, decoder.is_finished())
+
+
+def _zstd(content: bytes) -> bytes:
+    zstd = _package("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd", "backports.zstd")
+    return bytes(zstd.ZstdFile(io.BytesIO(content)).read(MAX_FILE_BYTES + 1))
+
+
+def _if_whole(plain: bytes, has_ended: bool) -> bytes:
+    if not has_ended and len(plain) <= MAX_FILE_BYTES:
+        raise EOFError("it is cut short")
+    return plain
+
+
+def _package(module: str, requirement: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise NeedsPackage(requirement) from None
+
+
+# Each with the bytes that it starts with, if it has any.
+_DECODERS: dict[str, tuple[bytes, Callable[[bytes], bytes]]] = {
+    "gzip": (b"\x1f\x8b", _gzip),
+    "deflate": (b"", _deflate),
+    "br": (b"", _brotli),
+    "zstd": (b"\x28\xb5\x2f\xfd", _zstd),
+}

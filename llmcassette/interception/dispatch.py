@@ -1,0 +1,68 @@
+"""Connects the transports and the backstop to the scope that the calling code is in."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.recorder.plans import Capture, Plan, Playback, Step
+from llmcassette.recorder.route import route
+from llmcassette.recorder.scope import Scope
+
+FindScope: TypeAlias = Callable[[], Scope | None]
+
+find_scope: FindScope = lambda: None  # noqa: E731 - `install` replaces it with the search among open blocks
+outside_blocks: Scope | None = None  # set by `pytest --llm-offline`
+
+# True while a transport sends a request that was already decided on, so that a client beneath it records nothing.
+is_sending: ContextVar[bool] = ContextVar("llmcassette_is_sending", default=False)
+# True while a transport sends a request that is no cassette's business, so that the backstop lets it connect.
+is_let_through: ContextVar[bool] = ContextVar("llmcassette_is_let_through", default=False)
+# True if the last request made here failed on replay, so that there is no server to wait for before a retry.
+failed_offline: ContextVar[bool] = ContextVar("llmcassette_failed_offline", default=False)
+
+
+class FlagOn:
+    """Sets one of these flags for the length of a `with` block."""
+
+    def __init__(self, flag: ContextVar[bool]) -> None:
+        self._flag = flag
+
+    def __enter__(self) -> None:
+        self._token = self._flag.set(True)
+
+    def __exit__(self, *_: object) -> None:
+        self._flag.reset(self._token)
+
+
+def current_scope() -> Scope | None:
+    return find_scope() or outside_blocks
+
+
+def offline_scope() -> Scope | None:
+    """The scope, if the calling code must stay off the network."""
+    if is_sending.get() or is_let_through.get():
+        return None
+    scope = current_scope()
+    return None if scope is None or scope.mode.sends else scope
+
+
+def plan_for(wire: WireRequest) -> Plan:
+    if is_sending.get():
+        return Step.LET_THROUGH
+    plan = route(current_scope(), wire)
+    has_failed = isinstance(plan, Playback) and bool(plan.failure or plan.status is None or plan.status >= 400)
+    if has_failed != failed_offline.get():
+        failed_offline.set(has_failed)
+    return plan
+
+
+def note_failure(capture: Capture, error: BaseException, endings: Mapping[Ending, Any], message: str) -> None:
+    """End `capture` with the first of `endings` whose exception classes cover `error`."""
+    if isinstance(error, GeneratorExit):
+        capture.end("abandoned")
+    elif not isinstance(error, Exception):
+        capture.end("cancelled")
+    else:
+        known = (ending for ending, classes in endings.items() if isinstance(error, classes))
+        capture.end(next(known, "read_error"), message)

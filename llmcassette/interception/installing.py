@@ -1,0 +1,69 @@
+"""Patches each supported library once the application has imported it."""
+
+import socket
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from llmcassette.interception import dispatch, import_watch
+from llmcassette.interception.backstop import sockets
+
+# What patches each module, as a function in this package.
+_PATCHES = {
+    "httpx": "transports.httpx_family.patch",
+    "httpx2": "transports.httpx_family.patch",
+    "urllib3": "transports.urllib3_pools.patch",
+    "aiohttp": "transports.aiohttp_connectors.patch",
+    "ssl": "backstop.sockets.patch_ssl",
+    "asyncio.base_events": "backstop.sockets.patch_asyncio",
+    "botocore.credentials": "sdk_patches.cloud_credentials.patch_aws_search",
+    "botocore.signers": "sdk_patches.cloud_credentials.patch_aws_signing",
+    "google.auth._default": "sdk_patches.cloud_credentials.patch_google",
+    "google.auth.compute_engine._metadata": "sdk_patches.cloud_credentials.patch_google_metadata",
+    "botocore.endpoint": "sdk_patches.back_off.patch",
+    "cohere.core.http_client": "sdk_patches.back_off.patch",
+    "google.genai._api_client": "sdk_patches.back_off.patch",
+    "google.genai._gaos.utils.retries": "sdk_patches.back_off.patch",
+    "mistralai.client.utils.retries": "sdk_patches.back_off.patch",
+    "urllib3.util.retry": "sdk_patches.back_off.patch",
+    "tenacity": "sdk_patches.back_off.patch_tenacity",
+}
+# vcrpy patches the same functions, and on its way out may put the originals back.
+_CONTESTED = ("httpx", "httpx2")
+_pending = set(_PATCHES)
+
+
+def install(find_scope: dispatch.FindScope) -> None:
+    """Intercept every supported library that this process has imported, or imports later."""
+    dispatch.find_scope = find_scope
+    import_watch.watch(_PATCHES, _patch)
+    renew_backstop()
+    for name in [*filter(sys.modules.__contains__, _pending)]:
+        if module := sys.modules.get(name):
+            _patch(name, module)
+
+
+def renew_backstop() -> None:
+    """Tools that block the network put `socket` back as they first found it."""
+    try:
+        sockets.patch(socket)
+    except AttributeError:  # one of them has replaced the class itself
+        return
+
+
+def _patch(name: str, module: ModuleType) -> None:
+    try:
+        _function(_PATCHES[name])(module)
+    except (AttributeError, ImportError, TypeError):
+        return  # a stub, or a version that we do not know: if the test does use it, the backstop speaks up
+    if name not in _CONTESTED:
+        _pending.discard(name)
+
+
+@cache
+def _function(dotted: str) -> Callable[[ModuleType], None]:
+    adapter, _, name = dotted.rpartition(".")
+    function: Callable[[ModuleType], None] = getattr(import_module(f"{__package__}.{adapter}"), name)
+    return function

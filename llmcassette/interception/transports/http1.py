@@ -1,0 +1,51 @@
+"""A response as HTTP/1.1 bytes, for the libraries whose own parser builds the object that their caller gets."""
+
+import re
+from collections.abc import Iterable, Iterator
+from http.client import responses
+
+from llmcassette.recorder.plans import Playback
+
+CHUNKED = ("transfer-encoding", "chunked")
+ENCODING_HEADERS = ("content-encoding", "content-length")  # false once a body is decoded
+_LINE_BREAK = re.compile(r"[\r\n]")
+
+
+def merged(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    by_name: dict[str, str] = {}
+    for spelling, value in headers:
+        name = spelling.lower()
+        by_name[name] = f"{by_name[name]}, {value}" if name in by_name else value
+    return by_name
+
+
+def head(status: int, reason: str, headers: Iterable[tuple[str, str]]) -> bytes:
+    lines = [f"HTTP/1.1 {status} {reason}", *(_LINE_BREAK.sub(" ", f"{name}: {value}") for name, value in headers)]
+    return "\r\n".join([*lines, "", ""]).encode("utf-8", "surrogateescape")
+
+
+def chunked(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Without the empty chunk that ends a body."""
+    return (b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks if chunk)
+
+
+LAST_CHUNK = b"0\r\n\r\n"
+
+
+def is_whole(playback: Playback) -> bool:
+    """Whether the body has a known length and an ordinary end."""
+    return not (playback.is_stream or playback.failure or playback.past_the_end)
+
+
+def replayed_headers(playback: Playback) -> list[tuple[str, str]]:
+    """The recorded headers, with the body's length if it is known. The answer to a HEAD request has its own."""
+    headers = list(playback.headers.items())
+    if is_whole(playback) and "content-length" not in playback.headers:
+        headers.append(("content-length", str(sum(map(len, playback.chunks)))))
+    return headers
+
+
+def replayed_head(playback: Playback) -> bytes:
+    assert playback.status is not None
+    framing = [] if is_whole(playback) or "content-length" in playback.headers else [CHUNKED]
+    return head(playback.status, responses.get(playback.status, ""), replayed_headers(playback) + framing)

@@ -1,0 +1,213 @@
+"""The stock transports of `httpx` and `httpx2`. In-process ones (ASGI, WSGI, mocks) are left alone."""
+
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from types import ModuleType
+from typing import Any
+
+from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.interception import dispatch
+from llmcassette.interception.patching import is_ours, wrap
+from llmcassette.interception.sdk_patches.respx_support import respx_answers
+from llmcassette.interception.transports import http1
+from llmcassette.recorder.plans import Capture, Playback, Step
+
+_EXCEPTIONS: dict[Ending, str] = {
+    "connect_timeout": "ConnectTimeout",
+    "read_timeout": "ReadTimeout",
+    "write_timeout": "WriteTimeout",
+    "pool_timeout": "PoolTimeout",
+    "connect_error": "ConnectError",
+    "read_error": "ReadError",
+    "write_error": "WriteError",
+    "protocol_error": "RemoteProtocolError",
+    "proxy_error": "ProxyError",
+    "decoding_error": "DecodingError",
+}
+
+
+def patch(httpx: Any) -> None:
+    # By class, not by name: `httpx` may be an alias of `httpx2`.
+    if not is_ours(httpx.HTTPTransport.handle_request):
+        wrap(httpx.HTTPTransport, "handle_request", partial(_intercept, httpx))
+    if not is_ours(httpx.AsyncHTTPTransport.handle_async_request):
+        wrap(httpx.AsyncHTTPTransport, "handle_async_request", partial(_intercept_async, httpx))
+
+
+def _intercept(httpx: ModuleType, original: Any) -> Any:
+    def handle_request(transport: Any, request: Any) -> Any:
+        wire = WireRequest(request.method, str(request.url), _headers(request), is_body_read=False)
+        plan = Step.LET_THROUGH if respx_answers(request) else dispatch.plan_for(wire)
+        if plan is Step.READ_BODY:
+            plan = dispatch.plan_for(wire.with_body(request.read()))
+        if isinstance(plan, Step):
+            with dispatch.FlagOn(dispatch.is_let_through):
+                return original(transport, request)
+        if isinstance(plan, Capture):
+            with _sending(httpx, plan):
+                response = original(transport, request)
+            return _captured(httpx, plan, response)
+        if plan.status is None:
+            time.sleep(plan.stall)
+            raise _failure(httpx, plan)
+        return _replayed(httpx, plan)
+
+    return handle_request
+
+
+def _intercept_async(httpx: ModuleType, original: Any) -> Any:
+    async def handle_async_request(transport: Any, request: Any) -> Any:
+        wire = WireRequest(request.method, str(request.url), _headers(request), is_body_read=False)
+        plan = Step.LET_THROUGH if respx_answers(request) else dispatch.plan_for(wire)
+        if plan is Step.READ_BODY:
+            plan = dispatch.plan_for(wire.with_body(await request.aread()))
+        if isinstance(plan, Step):
+            with dispatch.FlagOn(dispatch.is_let_through):
+                return await original(transport, request)
+        if isinstance(plan, Capture):
+            with _sending(httpx, plan):
+                response = await original(transport, request)
+            return _captured(httpx, plan, response)
+        if plan.status is None:
+            await _stall(plan)
+            raise _failure(httpx, plan)
+        return _replayed(httpx, plan)
+
+    return handle_async_request
+
+
+def _headers(message: Any) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in message.headers.raw:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("utf-8", "surrogateescape")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+async def _stall(playback: Playback) -> None:
+    if playback.stall:
+        import anyio  # httpx's own dependency, and right for trio too
+
+        await anyio.sleep(playback.stall)
+
+
+def _failure(httpx: ModuleType, playback: Playback) -> Exception:
+    exception: Exception = getattr(httpx, _EXCEPTIONS.get(playback.failure or "read_error", "ReadError"))(
+        playback.message
+    )
+    return exception
+
+
+def _note_failure(httpx: ModuleType, capture: Capture, error: BaseException) -> None:
+    endings = {ending: getattr(httpx, name) for ending, name in _EXCEPTIONS.items()}
+    dispatch.note_failure(capture, error, endings, str(error))
+
+
+@contextmanager
+def _sending(httpx: ModuleType, capture: Capture) -> Iterator[None]:
+    token = dispatch.is_sending.set(True)
+    try:
+        yield
+    except BaseException as error:
+        _note_failure(httpx, capture, error)
+        raise
+    finally:
+        dispatch.is_sending.reset(token)
+
+
+def _captured(httpx: ModuleType, capture: Capture, response: Any) -> Any:
+    headers = _headers(response)
+    capture.begin(response.status_code, headers)
+    # The body is passed on decoded, as replay will give it.
+    dropped = (b"content-encoding", b"content-length") if "content-encoding" in headers else ()
+    kept = [(name, value) for name, value in response.headers.raw if name.lower() not in dropped]
+    stream = _stream_classes(httpx)[0](capture, response)
+    return httpx.Response(response.status_code, headers=kept, stream=stream, extensions=response.extensions)
+
+
+def _replayed(httpx: ModuleType, playback: Playback) -> Any:
+    headers = [
+        (name.encode("latin-1", "replace"), value.encode("utf-8", "surrogateescape"))
+        for name, value in http1.replayed_headers(playback)
+    ]
+    return httpx.Response(playback.status, headers=headers, stream=_stream_classes(httpx)[1](playback))
+
+
+@cache
+def _stream_classes(httpx: Any) -> tuple[Any, Any]:
+    """Each library insists on its own base classes."""
+    bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
+    return tuple(
+        type(stream.__name__, (stream, *bases), {"httpx": httpx}) for stream in (_CapturedStream, _ReplayedStream)
+    )  # type: ignore[return-value]
+
+
+class _CapturedStream:
+    httpx: ModuleType
+
+    def __init__(self, capture: Capture, response: Any) -> None:
+        self._capture = capture
+        self._response = response
+
+    def __iter__(self) -> Iterator[bytes]:
+        capture = self._capture
+        with self._reading():
+            for chunk in self._response.iter_bytes():
+                capture.feed(chunk)
+                capture.is_waiting = False
+                yield chunk
+                capture.is_waiting = True
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        capture = self._capture
+        with self._reading():
+            async for chunk in self._response.aiter_bytes():
+                capture.feed(chunk)
+                capture.is_waiting = False
+                yield chunk
+                capture.is_waiting = True
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        self._capture.is_waiting = True
+        try:
+            yield
+        except BaseException as error:
+            _note_failure(self.httpx, self._capture, error)
+            raise
+        self._capture.end()
+
+    def close(self) -> None:
+        self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
+        self._response.close()
+
+    async def aclose(self) -> None:
+        self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
+        await self._response.aclose()
+
+
+class _ReplayedStream:
+    httpx: ModuleType
+
+    def __init__(self, playback: Playback) -> None:
+        self._playback = playback
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._playback.chunks
+        if self._playback.stall:
+            time.sleep(self._playback.stall)
+        self._end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self._playback.chunks:
+            yield chunk
+        await _stall(self._playback)
+        self._end()
+
+    def _end(self) -> None:
+        if self._playback.past_the_end:
+            self._playback.past_the_end()
+        if self._playback.failure:
+            raise _failure(self.httpx, self._playback)

@@ -1,0 +1,43 @@
+"""What happens to a request. Every transport asks `route`, and carries out the plan that it returns."""
+
+from llmcassette import providers
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.placeholder import placeholder_error
+from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.plans import Plan, Step, refusal, silence
+from llmcassette.recorder.scope import Scope
+
+
+def route(scope: Scope | None, wire: WireRequest) -> Plan:
+    """The first step that applies decides. `scope` is None outside every block."""
+    if scope is None:
+        return _let_through(scope, wire)
+    if scope.mutes(wire.url):
+        return silence()
+    if scope.passes(wire.url) or _is_local_traffic(scope, wire):
+        return _let_through(scope, wire)
+    if not wire.is_body_read:  # only now, so that an upload which is let through still streams
+        return Step.READ_BODY
+    request = decode_request(wire)
+    with scope.deciding(wire):
+        if scope.mode.replays and (playback := scope.replay(request, wire)):
+            return playback
+        if scope.mode.sends:
+            return scope.send(request, wire)
+        return scope.refuse(scope.explain_miss(request))
+
+
+def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
+    """A request to this machine that is no model call, where the scope leaves those alone."""
+    if not scope.spares_loopback(wire) or not is_this_machine(host_and_port(wire.url)[0]):
+        return False
+    if not providers.has_model_path(wire.url):
+        return True
+    return wire.is_body_read and not providers.as_model_call(decode_request(wire))
+
+
+def _let_through(scope: Scope | None, wire: WireRequest) -> Plan:
+    if problem := placeholder_error(wire.url, wire.headers.values()):
+        return scope.refuse(problem) if scope else refusal(problem)
+    return Step.LET_THROUGH

@@ -1,0 +1,49 @@
+"""What the route needs from the place that a request belongs to."""
+
+import threading
+from contextlib import AbstractContextManager
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Request, WireRequest
+from llmcassette.base.modes import Mode
+from llmcassette.base.options import Options
+from llmcassette.base.urls import url_matches
+from llmcassette.recorder.plans import Capture, Playback, refusal
+
+
+class Scope:
+    """A block's `Recorder`, or one of the `barriers`. By itself it has nothing to replay, and sends nothing."""
+
+    def __init__(self, mode: Mode, options: Options) -> None:
+        self.mode = mode
+        self.options = options
+        self.problems: list[CassetteError] = []  # every refusal, whether or not the application hid it
+        self._lock = threading.RLock()
+
+    def mutes(self, url: str) -> bool:
+        return url_matches(url, self.options.mute)
+
+    def passes(self, url: str) -> bool:
+        return url_matches(url, self.options.passthrough)
+
+    def spares_loopback(self, wire: WireRequest) -> bool:
+        """Whether this request goes through unrecorded if it is for this machine and is no model call."""
+        return False
+
+    def deciding(self, wire: WireRequest) -> AbstractContextManager[object]:
+        """Held while the route decides, since threads share a scope."""
+        return self._lock
+
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        return None
+
+    def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        return self.refuse(self.explain_miss(request))
+
+    def explain_miss(self, request: Request) -> CassetteError:
+        raise NotImplementedError
+
+    def refuse(self, problem: CassetteError) -> Playback:
+        """Fail the test with `problem` later, whatever the application makes of the answer."""
+        self.problems.append(problem)
+        return refusal(problem)

@@ -1,0 +1,78 @@
+"""Locking a folder, and replacing a file so that it is never half written."""
+
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def unwritable_folder(path: Path) -> Path | None:
+    """The folder that would stop `path` from being written, so that this is known before any call is paid for."""
+    folder = next(parent for parent in path.parents if os.path.exists(parent))
+    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        from filelock import FileLock
+
+        # Windows cannot lock a folder, so the lock is a file, outside the repository.
+        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
+            yield
+        return
+    import fcntl
+
+    # Locking the folder itself leaves no file behind, holds across users and containers, and ends with the process.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
+    replaces_a_file = os.path.exists(target)
+    if not replaces_a_file and _created_whole(target, content):
+        return
+    # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
+    # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
+    drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
+    draft = f"{drafts}{os.sep}.git"
+    os.makedirs(drafts, exist_ok=True)
+    try:
+        with open(draft, "wb") as file:
+            file.write(content)
+            if replaces_a_file:  # only then could a power cut cost an old recording
+                file.flush()
+                os.fsync(file.fileno())
+        if replaces_a_file:
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+    finally:
+        with suppress(OSError):
+            os.rmdir(drafts)
+
+
+def _created_whole(target: Path, content: bytes) -> bool:
+    """Linux can write a file that has no name yet, at a quarter of a draft folder's cost. Not every disk can."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with open(os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+            file.write(content)
+            file.flush()
+            # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.
+            os.link(f"/proc/self/fd/{file.fileno()}", target, src_dir_fd=file.fileno())
+    except OSError:
+        return False
+    return True
