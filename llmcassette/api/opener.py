@@ -65,8 +65,8 @@ def llm_cassette(name: Any = None, *, mode: str | None = None, **options: Any) -
     named after the test. `mode` is `replay`, `record`, `missing`, `verify` or `live`, and is usually left to the
     `LLMCASSETTE_MODE` environment variable.
 
-    Options: `dir`, `ignore`, `mask`, `allow_aliases`, `allow_timestamps`, `redact`, `keep_headers`, `passthrough`,
-    `mute`, `repeat`, `keep_retries`, `on_unused` and `placeholder_env`.
+    Options: `dir`, `ignore`, `mask`, `allow_aliases`, `allow_timestamps`, `redact`, `match_headers`,
+    `keep_headers`, `passthrough`, `mute`, `repeat`, `keep_retries`, `on_unused` and `placeholder_env`.
     """
     __tracebackhide__ = True
     file = naming.source_file(sys._getframe(1))

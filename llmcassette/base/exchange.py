@@ -5,6 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 from llmcassette.base.streams import Stream
 
+# The version of the rules that make a request's key. Version 1 is that of format 1, which kept fewer request headers.
+KEY_VERSION = 2
+
 
 class Form(dict[str, Any]):
     """A multipart or URL-encoded body: text by field name, a file as a dict, a repeated field as a list."""
@@ -53,6 +56,7 @@ class Request:
     url: str
     headers: dict[str, str] = field(default_factory=dict)
     body: Body = None
+    content_type: str = field(default="", compare=False)  # empty if the body implies it, or if it is unknown
 
 
 @dataclass(slots=True)
@@ -64,6 +68,7 @@ class Response:
     body: Body = None
     ending: Ending | None = None
     error: str = ""
+    echoes: dict[str, str] = field(default_factory=dict)  # for each header that repeated one of the request's, its name
 
     @property
     def ok(self) -> bool:
@@ -76,10 +81,12 @@ class Exchange:
 
     request: Request
     response: Response
-    key: str = ""
+    key: str = ""  # by the rules of `key_version`; empty in a call that was written by hand
     elapsed: float = 0.0
     recorded: str = ""  # ISO 8601 in UTC, or empty if unknown
     retried: bool = False  # the SDK itself sent the request again after this response
+    key_version: int = KEY_VERSION
+    stale: bool = False  # the answer was given to another request than the one that is stored
 
 
 @dataclass(slots=True)
@@ -92,3 +99,4 @@ class Recording:
     allowed_timestamps: list[str] = field(default_factory=list)
     stopped_early: str = ""  # why, in a `.new` file
     imported_from: str = ""  # the recorder that made it, if not this one
+    concurrent: bool = False  # several processes made it together, so none of them uses all of it

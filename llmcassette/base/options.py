@@ -81,6 +81,7 @@ class Options(BaseModel):
     redact: Annotated[tuple[Annotated[Any, AfterValidator(_pattern)], ...], _Listed] = Field(
         default=(), description="a list of regular expressions"
     )
+    match_headers: _Names = Field(default=(), description="a list of request header names or globs")
     keep_headers: _Names = Field(default=(), description="a list of response header names")
     passthrough: _Hosts = Field(default=(), description="a list of host or host:port globs")
     mute: _Hosts = Field(default=(), description="a list of host or host:port globs")

@@ -8,14 +8,15 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
-from llmcassette.base.exchange import Form, Request
+from llmcassette.base.exchange import KEY_VERSION, Form, Request
 from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.matching.headers import API_HEADERS, canonical_value
+from llmcassette.matching.schema_order import property_orders
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
 
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
-_ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
 # Servers that host many models may pick one by the path, whatever the body says.
 _DEPLOYMENT = re.compile(r"/(?:models?|[\w-]*endpoints)/(.+?)(?:/openai)?(?:/v\d\w*)?/(?:chat/completions|\w+)$")
 _HUGE_TEXT = 2**18
@@ -27,9 +28,11 @@ class Canonical:
 
     target: dict[str, Any]
     body: Any
+    keeps_schema_order: bool = False
 
 
-def canonical(request: Request) -> Canonical:
+def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
+    """Matching always uses the newest rules. An older `key_version` only serves to check a stored key."""
     model_call = providers.as_model_call(request)
     url = urlsplit(request.url)
     # Sorted by name only, since the order of a repeated parameter can matter.
@@ -37,18 +40,22 @@ def canonical(request: Request) -> Canonical:
     target: dict[str, Any] = {"query": [list(pair) for pair in query]} if query else {}
     if isinstance(request.body, Form):
         target["form"] = True
+    headers = request.headers
+    if key_version == 1:
+        headers = {name: value for name, value in headers.items() if model_call and name in API_HEADERS}
+    if headers:
+        target["headers"] = {name: canonical_value(name, value) for name, value in headers.items()}
+    keeps_order = key_version > 1 and (model_call is not None or providers.is_resource(request))
     if model_call is None:
         host, port = host_and_port(request.url)
         place = "loopback" if is_loopback(host) else f"{host}:{port}"
         # An escaped slash is not a slash.
         path = "/".join(unquote(part, errors="surrogateescape").replace("/", "%2F") for part in url.path.split("/"))
         target |= {"method": request.method, "url": f"{place}{path or '/'}"}
-        return Canonical(target, _Normalizer().walk(request.body, is_users=True))
+        return Canonical(target, _Normalizer().walk(request.body, is_users=True), keeps_order)
     target |= {"operation": model_call.operation, "model": model_call.key_model}
     if not model_call.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
         target["deployment"] = unquote(deployment[1])
-    if request.headers:
-        target["headers"] = {name: _header_value(name, value) for name, value in request.headers.items()}
     body = request.body
     if isinstance(body, dict):
         body = {
@@ -60,13 +67,7 @@ def canonical(request: Request) -> Canonical:
         }
         if model_call.model is not None and body.get("model") == model_call.model:
             body["model"] = model_call.key_model
-    return Canonical(target, _Normalizer().walk(body, is_users=False))
-
-
-def _header_value(name: str, value: str) -> str:
-    if name.endswith("-beta"):
-        return ",".join(sorted({part.strip() for part in value.split(",")}))
-    return _ARN_PLACE.sub(r"\1:::", value)
+    return Canonical(target, _Normalizer().walk(body, is_users=False), keeps_order)
 
 
 def _is_same(value: Any, default: Any) -> bool:
@@ -122,6 +123,8 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_diges
 
 def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
     text = _encode([form.target, form.body])
+    if form.keeps_schema_order and '"properties":' in text:
+        text += "".join(_encode(names) for _, names in property_orders(form.body))
     if REDACTION_PREFIX in text:
         # A redaction's number depends on what else the test sent; only which redactions are the same one counts here.
         numbers: dict[str, int] = {}
@@ -134,5 +137,5 @@ def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
     return digest.hexdigest()
 
 
-def request_key(request: Request) -> str:
-    return key_of(canonical(request))
+def request_key(request: Request, key_version: int = KEY_VERSION) -> str:
+    return key_of(canonical(request, key_version))

@@ -3,29 +3,24 @@
 import zlib
 from contextlib import suppress
 
+from llmcassette import providers
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
-
-ANSWER_HEADERS = frozenset(
-    {
-        "anthropic-version",
-        "anthropic-beta",
-        "openai-beta",
-        "api-revision",
-        "x-amzn-bedrock-guardrailidentifier",
-        "x-amzn-bedrock-guardrailversion",
-        "x-amzn-bedrock-trace",
-        "x-amzn-bedrock-service-tier",
-        "x-amzn-bedrock-performanceconfig-latency",
-    }
-)
+from llmcassette.matching.headers import headers_that_count
 
 
-def decode_request(wire: WireRequest) -> Request:
+def decode_request(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:
     """The request in its stored shape, but not yet redacted."""
     headers, content = wire.headers, wire.content
     if headers.get("content-encoding") in ("gzip", "deflate"):
         with suppress(zlib.error):
             content = zlib.decompress(content, wbits=47)
-    kept = {name: headers[name] for name in sorted(ANSWER_HEADERS.intersection(headers))}
-    return Request(wire.method.upper(), wire.url, kept, decode_request_body(headers.get("content-type", ""), content))
+    content_type = headers.get("content-type", "")
+    request = Request(wire.method.upper(), wire.url, body=decode_request_body(content_type, content))
+    is_model_call = providers.as_model_call(request) is not None
+    request.headers = headers_that_count(headers, match_headers, is_model_call=is_model_call)
+    # Without its parameters, since a multipart boundary is random.
+    media_type = content_type.partition(";")[0].strip().lower()
+    if content and not (type(request.body) in (dict, list) and media_type == "application/json"):
+        request.content_type = media_type
+    return request

@@ -11,6 +11,7 @@ from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.dates import epoch_seconds, find_readings
+from llmcassette.matching.headers import API_HEADERS
 from llmcassette.redaction.secrets import is_base64
 from llmcassette.redaction.stream_text import Span, splice
 
@@ -88,15 +89,21 @@ class Masker:
             body = _without(body, path)
             if len(path) == 1 and "query" in target:
                 target["query"] = [pair for pair in target["query"] if pair[0] != path[0]]
+            if len(path) == 1 and "headers" in target:
+                target["headers"] = {name: one for name, one in target["headers"].items() if name != path[0]}
             if path == ("model",):
                 target.pop("model", None)
-        if not target.get("query"):
-            target.pop("query", None)
+        target = {name: value for name, value in target.items() if value or name not in ("query", "headers")}
         if not self._masks:
-            return Canonical(target, body)
+            return Canonical(target, body, form.keeps_schema_order)
         if "url" in target:
             target |= {name: self._mask(target[name], hidden) for name in ("url", "query") if name in target}
-        return Canonical(target, self._mask(body, hidden))
+        if "headers" in target:  # an API's version is a date too, but masking it would let one answer for another
+            target["headers"] = {
+                name: value if name in API_HEADERS else self._mask(value, hidden)
+                for name, value in target["headers"].items()
+            }
+        return Canonical(target, self._mask(body, hidden), form.keeps_schema_order)
 
     def _mask(self, value: Any, hidden: list[str]) -> Any:
         if isinstance(value, dict):

@@ -19,7 +19,7 @@ def route(scope: Scope | None, wire: WireRequest) -> Plan:
         return _let_through(scope, wire)
     if not wire.is_body_read:  # only now, so that an upload which is let through still streams
         return Step.READ_BODY
-    request = decode_request(wire)
+    request = decode_request(wire, scope.options.match_headers)
     with scope.deciding(wire):
         if scope.mode.replays and (playback := scope.replay(request, wire)):
             return playback

@@ -84,7 +84,9 @@ class Redactor:
     def request(self, request: Request) -> Request:
         is_model_call = providers.as_model_call(request) is not None
         url = self._url(request.url, is_model_call)
-        return Request(request.method, url, self.value(request.headers), self._body(request.body, is_model_call))
+        return replace(
+            request, url=url, headers=self.value(request.headers), body=self._body(request.body, is_model_call)
+        )
 
     def response(self, response: Response, request: Request) -> Response:
         is_model_call = providers.as_model_call(request) is not None

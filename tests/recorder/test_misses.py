@@ -47,9 +47,8 @@ def test_the_diff_is_centred_in_the_nearest_recording(miss):
     assert "call 2 of 3" in message
     assert "word999 [-word1000-]{+changed+} word1001" in message
     assert len(message) < 900
-    assert message.endswith(
-        "LLMCASSETTE_MODE=record pytest tests/recorder/test_misses.py::test_the_diff_is_centred_in_the_nearest_recording"
-    )
+    test = "tests/recorder/test_misses.py::test_the_diff_is_centred_in_the_nearest_recording"
+    assert message.endswith(f"LLMCASSETTE_MODE=record pytest {test}")
 
 
 @pytest.mark.parametrize(
