@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from llmcassette.api.open_blocks import current_cassette
     from llmcassette.api.opener import llm_cassette
     from llmcassette.base.calls import Call, ToolCall, Usage
+    from llmcassette.base.exchange import Request, Response
 
 __all__ = [
     "Call",
@@ -32,6 +33,8 @@ __all__ = [
     "CassetteFormatError",
     "CassetteMiss",
     "CassetteWarning",
+    "Request",
+    "Response",
     "TimestampLeak",
     "ToolCall",
     "UnpinnedModel",
@@ -46,6 +49,8 @@ _HOMES = {
     "Call": "base.calls",
     "ToolCall": "base.calls",
     "Usage": "base.calls",
+    "Request": "base.exchange",
+    "Response": "base.exchange",
     "Cassette": "api.cassette",
     "load": "api.cassette",
     "current_cassette": "api.open_blocks",

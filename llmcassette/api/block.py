@@ -1,5 +1,6 @@
 """One opening of a cassette, from entering the block to leaving it."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.modes import MODE_VARIABLE, Mode
+from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, Mode
 from llmcassette.base.project import project_options
 from llmcassette.interception import installing
 from llmcassette.recorder.config import RecorderConfig
@@ -59,6 +60,8 @@ class Block:
             command,
             run.before_sending,
             run.after_receiving,
+            run.started,
+            renews=run.renews or os.environ.get(RENEW_VARIABLE, "") not in ("", "0"),
             is_only_user=self._spec.name is None and not self.owner.spans_tests,
         )
         recorder = Recorder(config)

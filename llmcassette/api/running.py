@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from llmcassette.base.clock import real_time
+
 if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
@@ -44,6 +46,8 @@ class Run:
         self.mode: Mode | None = None  # `--llm-mode`, which an argument beats
         self.forced_mode: Mode | None = None  # beats even an argument
         self.offline = False
+        self.renews = False
+        self.started = real_time()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
         self.on_report: list[Callable[[Report], None]] = []

@@ -31,6 +31,7 @@ Ending = Literal[
     "proxy_error",
     "decoding_error",
 ]
+CONNECT_FAILURES = ("connect_error", "connect_timeout", "pool_timeout", "proxy_error")
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class WireRequest:
     headers: dict[str, str]
     content: bytes = b""
     is_body_read: bool = True  # a transport reads the body only once the route asks for it
+    is_from_stdlib: bool = False  # sent with `urllib.request` or `http.client`
 
     def with_body(self, content: bytes) -> "WireRequest":
         self.content, self.is_body_read = content, True
@@ -69,6 +71,7 @@ class Response:
     ending: Ending | None = None
     error: str = ""
     echoes: dict[str, str] = field(default_factory=dict)  # for each header that repeated one of the request's, its name
+    compressed: str = ""  # the encoding in which the caller got the body, if its library did not undo it
 
     @property
     def ok(self) -> bool:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from llmcassette.base.errors import CassetteConfigError
 
 MODE_VARIABLE = "LLMCASSETTE_MODE"
+RENEW_VARIABLE = "LLMCASSETTE_RENEW"
 
 
 # What each mode does. Other code asks these flags, and not which mode it is.

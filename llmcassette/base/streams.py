@@ -12,8 +12,13 @@ from llmcassette.base.event_groups import Group, group_events
 
 Framing = Literal["sse", "lines", "aws"]
 
-_SSE_DATA = re.compile(r"(?:^|(?<=[\r\n]))data: ?([^\r\n]*)")
-_SSE_BREAK = re.compile(r"\r?\n\r?\n")
+_SSE_DATA = re.compile(r"(?:^|(?<=[\r\n\ufeff]))data: ?([^\r\n]*)")
+_SSE_BREAK = re.compile(r"(?>\r\n|\r|\n){2}")
+
+
+def sse_separator(text: str) -> str:
+    """A line may end in CRLF, CR or LF. A stream that mixes them is still read right, in fewer, longer pieces."""
+    return "\r\n\r\n" if "\r\n\r\n" in text else "\r\r" if "\r\r" in text else "\n\n"
 
 
 @dataclass(slots=True)
@@ -33,7 +38,7 @@ class Stream:
             return None if frames is None else cls(framing, frames)
         # A connection can be cut inside a character.
         text = content.decode("utf-8", "surrogateescape")
-        separator = "\n" if framing == "lines" else "\r\n\r\n" if "\r\n\r\n" in text else "\n\n"
+        separator = "\n" if framing == "lines" else sse_separator(text)
         *whole, rest = text.split(separator)
         events = [event + separator for event in whole]
         return cls(framing, [*events, rest] if rest else events)

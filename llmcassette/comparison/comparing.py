@@ -13,6 +13,7 @@ from llmcassette.redaction.secrets import is_token_exchange
 
 def compare(old: list[Exchange], new: list[Exchange], masker: Masker) -> list[Pair]:
     """Every call, changed or not. What `masker` hides is no change."""
+    masker = masker.fair_to(old + new)
     pairs = pair_up(_sides(old, masker), _sides(new, masker))
     echoes = Echoes()
     for pair in pairs:

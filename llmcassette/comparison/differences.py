@@ -10,6 +10,8 @@ from llmcassette.base.paths import JsonPath
 from llmcassette.base.text import printable
 from llmcassette.comparison.sequences import gaps
 from llmcassette.comparison.words import marked_line, word_diff
+from llmcassette.matching.canonical import Canonical
+from llmcassette.matching.schema_order import property_orders
 
 _LONGEST_SHOWN = 160
 
@@ -44,6 +46,14 @@ def differences(old: Any, new: Any, path: JsonPath = ()) -> Iterator[Difference]
         yield Difference(path, old, new)
 
 
+def reordered_schemas(old: Canonical, new: Canonical) -> Iterator[Difference]:
+    """Each schema that has the same properties in both requests, but in another order."""
+    recorded = dict(property_orders(old.body)) if old.keeps_schema_order and new.keeps_schema_order else {}
+    for path, names in property_orders(new.body) if recorded else ():
+        if names != recorded.get(path, names) and sorted(names) == sorted(recorded[path]):
+            yield Difference(path, recorded[path], names, reordered=True)
+
+
 def _list_differences(old: list[Any], new: list[Any], path: JsonPath) -> Iterator[Difference]:
     old_ids, new_ids = list(map(_identity, old)), list(map(_identity, new))
     if old_ids == new_ids:
@@ -73,7 +83,8 @@ def show(value: Any) -> str:
 def describe(difference: Difference) -> str:
     old, new = difference.old, difference.new
     if difference.reordered:
-        return "the same items in another order"
+        are_names = difference.path[-1:] == ("properties",)
+        return "the same items in another order" + (f", [-{show(old)}-]{{+{show(new)}+}}" if are_names else "")
     if isinstance(old, str) and isinstance(new, str):
         return marked_line(word_diff(old, new))
     if isinstance(old, bytes) and isinstance(new, bytes):

@@ -12,7 +12,7 @@ from llmcassette.base.options import parse_options
 from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, shorten
+from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, reordered_schemas, shorten
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 
@@ -83,7 +83,7 @@ def _flat(form: Canonical) -> dict[str, Any]:
 
 def compare(form: Canonical, candidate: Candidate) -> tuple[list[str], list[str]]:
     """The lines that show how a request differs from a recording, and advice on the changes that are familiar."""
-    found = list(differences(_flat(candidate.form), _flat(form)))
+    found = [*differences(_flat(candidate.form), _flat(form)), *reordered_schemas(candidate.form, form)]
     lines = [f"Nearest recording: {candidate.label}. [-recorded-] {{+sent+}}"]
     lines += [f"  {printable(format_path(one.path))}: {describe(one)}" for one in found[:_MOST_DIFFERENCES]]
     if len(found) > _MOST_DIFFERENCES:
@@ -93,7 +93,11 @@ def compare(form: Canonical, candidate: Candidate) -> tuple[list[str], list[str]
 
 def _advice(difference: Difference) -> Iterator[str]:
     old, new, path = difference.old, difference.new, printable(format_path(difference.path))
-    if difference.reordered or _same_words_reordered(old, new):
+    if difference.reordered and difference.path[-1] == "properties":
+        yield "A model writes its fields in the order of the schema's properties, so another order is another request."
+    elif difference.path[0] == "(headers)":
+        yield "A header that can pick the answer changed. If this one cannot, add its lower-case name to ignore=[...]."
+    elif difference.reordered or _same_words_reordered(old, new):
         yield f"The items in {path} came in another order. If they come from a set or parallel work, sort them."
     elif (old is ABSENT or new is ABSENT) and isinstance(difference.path[-1], str) and not path.startswith("("):
         general = re.sub(r"\[\d+\]", "[*]", path)

@@ -9,7 +9,7 @@ from llmcassette.base.calls import Call, Message
 from llmcassette.base.exchange import Request
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.comparison.changes import Change, Kind, Side
-from llmcassette.comparison.differences import ABSENT, Difference, differences
+from llmcassette.comparison.differences import ABSENT, Difference, differences, reordered_schemas
 from llmcassette.comparison.echoes import Echoes
 from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import message_text
@@ -50,6 +50,7 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Ite
     if tools[0] != tools[1] and sorted(tools[0]) == sorted(tools[1]):
         yield Change(Kind.REQUEST, "order of tools", tools[0], tools[1])
     yield from _changes(differences(was, now), echoes)
+    yield from _changes(reordered_schemas(*forms), echoes)
 
 
 def settings_of(form: Canonical) -> dict[str, Any]:

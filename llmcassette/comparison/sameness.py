@@ -14,7 +14,9 @@ from llmcassette.base.streams import Stream
 from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
 
-_NOISY_HEADER = re.compile(r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url")
+_NOISY_HEADER = re.compile(
+    r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
+)
 _INDEX_FIELDS = ("index", "output_index", "content_index", "contentBlockIndex")
 # A stream restates these as it goes, so only the last value counts.
 _RUNNING_TOTALS = frozenset({"usage", "usageMetadata"})
@@ -68,9 +70,10 @@ class _IdMap:
 
 
 def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
-    if _outline(old.response) != _outline(new.response) or old.retried != new.retried:
+    is_providers = bool(providers.as_model_call(new.request)) or providers.is_resource(new.request)
+    if _outline(old.response, is_providers) != _outline(new.response, is_providers) or old.retried != new.retried:
         return False
-    if not (providers.as_model_call(new.request) or providers.is_resource(new.request)):
+    if not is_providers:
         return is_token_exchange(new.request) or _strictly(old.response.body) == _strictly(
             ids.to_old(new.response.body)
         )
@@ -87,9 +90,15 @@ def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
     )
 
 
-def _outline(response: Response) -> Any:
-    headers = {name: None if _NOISY_HEADER.search(name) else value for name, value in response.headers.items()}
-    return response.status, response.ending, headers, type(response.body)
+def _outline(response: Response, is_providers: bool) -> Any:
+    headers = {
+        name: None if _NOISY_HEADER.search(name) or name in response.echoes else _strictly(value)
+        for name, value in response.headers.items()
+        # A provider's load balancer sets its cookies on some calls and not on others.
+        if not (is_providers and name == "set-cookie")
+    }
+    echoes = {} if is_providers else response.echoes
+    return response.status, response.ending, response.compressed, headers, echoes, type(response.body)
 
 
 def _strictly(body: Any) -> str:

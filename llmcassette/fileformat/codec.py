@@ -18,7 +18,7 @@ from llmcassette.fileformat.schema import StoredTest
 from llmcassette.fileformat.sharing import History, without_echoes, without_shared
 
 _validate_test = TypeAdapter(StoredTest).validator.validate_python
-_LABELS = ("stopped_early", "imported_from", "allowed_aliases", "allowed_timestamps")
+_LABELS = ("stopped_early", "imported_from", "concurrent", "allowed_aliases", "allowed_timestamps")
 _BODY_FIELDS: dict[type, str] = {Form: "form", str: "text", bytes: "binary"}
 
 
@@ -53,18 +53,23 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
     stored_request = {
         "method": request.method,
         "url": packer.pack(request.url),
-        **_present(headers=packer.pack(request.headers)),
+        **_present(headers=packer.pack(request.headers), content_type=packer.pack(request.content_type)),
         **_pack_body(request_body, packer, body_noise),
     }
     stored_response = {
         **_present(status=response.status, headers=packer.pack(response.headers, noise)),
+        **_present(echoes=response.echoes, compressed=response.compressed),
         **response_body,
         **_present(ending=response.ending, error=packer.pack(response.error), retried=exchange.retried),
     }
     meta = _present(
-        recorded=exchange.recorded, elapsed=exchange.elapsed, key=exchange.key, noise=packer.pack(noise.values)
+        recorded=exchange.recorded,
+        elapsed=exchange.elapsed,
+        key=exchange.key,
+        key_version=exchange.key_version > 1 and exchange.key_version,
+        noise=packer.pack(noise.values),
     )
-    return {"request": stored_request, "response": stored_response, "meta": meta}
+    return _present(stale=exchange.stale, request=stored_request, response=stored_response, meta=meta)
 
 
 def _present(**fields: Any) -> dict[str, Any]:
@@ -123,6 +128,7 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         _expect(str, unpacker.unpack(asked["url"])),
         _headers(asked, unpacker),
         _unpack_body(asked, earlier and earlier.request.body, unpacker),
+        _expect(str, unpacker.unpack(asked.get("content_type", ""))),
     )
     host_and_port(request.url)  # raises for a URL that no client could have sent
     unpacker.request = request.body
@@ -132,11 +138,21 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         _unpack_body(answered, earlier and earlier.response.body, unpacker),
         answered.get("ending"),
         _expect(str, unpacker.unpack(answered.get("error", ""))),
+        answered.get("echoes", {}),
+        answered.get("compressed", ""),
     )
     if response.status is None and response.ending is None:
         raise ValueError("a response has neither a status nor an ending")
-    retried = answered.get("retried", False)
-    return Exchange(request, response, meta.get("key", ""), meta.get("elapsed", 0.0), meta.get("recorded", ""), retried)
+    return Exchange(
+        request,
+        response,
+        key=meta.get("key", ""),
+        key_version=meta.get("key_version", 1),
+        elapsed=meta.get("elapsed", 0.0),
+        recorded=meta.get("recorded", ""),
+        retried=answered.get("retried", False),
+        stale=call.get("stale", False),
+    )
 
 
 def _headers(message: dict[str, Any], unpacker: Unpacker) -> dict[str, str]:

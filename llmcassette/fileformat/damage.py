@@ -10,6 +10,7 @@ from llmcassette.fileformat.limits import Damage
 from llmcassette.fileformat.schema import FORMAT_VERSION
 from llmcassette.fileformat.yaml_reader import line_of
 
+_UPGRADE = "Upgrade llmcassette."
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _VERSION = re.compile(rb'^[\s{\xef\xbb\xbf]*"?llmcassette"?: *(\d{1,9})\b', re.MULTILINE)
 _END = re.compile(rb'^end: *true\b|"end": *true\s*\}\s*\Z', re.MULTILINE)
@@ -22,8 +23,15 @@ def merge_conflict(content: bytes) -> Damage | None:
     return None
 
 
+def newer_format(version: int, *, line: int = 0, at: tuple[str, ...] = ()) -> Damage:
+    cause = f"it has format version {version}, newer than the {FORMAT_VERSION} that this release reads"
+    return Damage(cause, advice=_UPGRADE, line=line, at=at)
+
+
 def likelier_cause(content: bytes, damage: Damage) -> Damage:
     """What happened to the file, where that explains more than the first thing that the parser tripped over."""
+    if damage.advice == _UPGRADE:
+        return damage
     if content.startswith(LFS_POINTER):
         return Damage("it is a Git LFS pointer, not the cassette itself", line=1, advice="Run `git lfs pull`.")
     if not content.strip():
@@ -32,11 +40,7 @@ def likelier_cause(content: bytes, damage: Damage) -> Damage:
         return conflict
     version = _VERSION.search(content, 0, 4096)
     if version and int(version[1]) > FORMAT_VERSION:
-        return Damage(
-            f"it has format version {int(version[1])}, newer than the {FORMAT_VERSION} that this release reads",
-            advice="Upgrade llmcassette.",
-            line=content.count(b"\n", 0, version.end()) + 1,
-        )
+        return newer_format(int(version[1]), line=content.count(b"\n", 0, version.end()) + 1)
     if not re.search(rb"""llmcassette["']?:""", content) and len(content) > 16:
         return Damage("it is not an llmcassette file", line=1, advice="Check the path.")
     last_line = content.rstrip().count(b"\n") + 1

@@ -12,10 +12,10 @@ from llmcassette.base.bodies import too_deep
 from llmcassette.base.exchange import Recording
 from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, BlobCollector, ReadBlob
 from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording
-from llmcassette.fileformat.damage import format_error, likelier_cause
+from llmcassette.fileformat.damage import format_error, likelier_cause, newer_format
 from llmcassette.fileformat.limits import MAX_DEPTH, Damage, check_size
 from llmcassette.fileformat.own_layout import read_own_layout
-from llmcassette.fileformat.schema import FORMAT_VERSION, CassetteFile
+from llmcassette.fileformat.schema import FORMAT_VERSION, READABLE_VERSIONS, CassetteFile
 from llmcassette.fileformat.yaml_reader import read_yaml
 from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
 
@@ -129,7 +129,10 @@ def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
             "it is not an llmcassette file: it has no `llmcassette:` version line", line=1, advice="Check the path."
         )
     tests = data.get("tests")
-    if isinstance(tests, dict) and len(data) == 3 and data["llmcassette"] == FORMAT_VERSION and data.get("end") is True:
+    version = data["llmcassette"]
+    if type(version) is int and version > FORMAT_VERSION:
+        raise newer_format(version, at=("llmcassette",))
+    if isinstance(tests, dict) and len(data) == 3 and version in READABLE_VERSIONS and data.get("end") is True:
         return tests
     try:
         CassetteFile.model_validate({**data, "tests": {}} if isinstance(tests, dict) else data)

@@ -13,7 +13,7 @@ from typing import Any
 
 from llmcassette.base.bodies import compact_json
 from llmcassette.base.event_groups import Column, Group, group_events
-from llmcassette.base.streams import Stream
+from llmcassette.base.streams import Stream, sse_separator
 from llmcassette.fileformat.directives import NoiseLine, has_surrogate
 from llmcassette.fileformat.limits import Budget
 from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
@@ -33,9 +33,9 @@ def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
     """The stored form of a stream. Call this before anything else adds to `noise`."""
     whole = "".join(stream.events)
     noise.reserved.update(_HOLE.findall(whole) if "{{" in whole else ())
-    separator = "" if stream.framing == "aws" else "\n" if stream.framing == "lines" else "\n\n"
-    if stream.framing == "sse" and stream.events[0].endswith("\r\n\r\n"):
-        separator = "\r\n\r\n"
+    separator = (
+        "" if stream.framing == "aws" else "\n" if stream.framing == "lines" else sse_separator(stream.events[0])
+    )
     events, tail = stream.events, ""
     if not events[-1].endswith(separator):
         events, tail = events[:-1], events[-1]

@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from llmcassette.fileformat.limits import MAX_DEPTH
 from llmcassette.fileformat.yaml_reader import plain_value
@@ -69,7 +69,7 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
         if not form:
             pass
         elif form == _JSON:
-            value = from_json(value, allow_inf_nan=False)
+            value = _one_line_json(value)
         elif form == _BLOCK:
             unopened = key
         else:
@@ -140,6 +140,13 @@ def _known_head(start: str) -> _Head | None:
 
 
 _known_line = lru_cache(maxsize=4096)(_line)
+
+
+def _one_line_json(text: str) -> Any:
+    value = from_json(text, allow_inf_nan=False)
+    # This parser keeps only the last of two equal keys. Then what it read has fewer keys than the text.
+    _require('" :' not in text and to_json(value).count(b'":') == text.count('":'))
+    return value
 
 
 def _require(condition: bool) -> None:

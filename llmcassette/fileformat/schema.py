@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from llmcassette.base.exchange import Ending
 from llmcassette.base.streams import Framing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE_VERSIONS = (1, 2)  # format 2 only adds fields, so one reader serves both
 
 _Text = Annotated[str | dict[str, Any], Field(description="Text, or a directive that stands for it.")]
 _Tree = dict[str, Any] | list[Any] | None
@@ -71,6 +72,7 @@ class StoredRequest(_Message):
     method: str
     url: _Text
     form: _Tree = None
+    content_type: _Text = Field(default="", description="The body's media type, unless it is application/json.")
 
 
 class StoredResponse(_Message):
@@ -78,6 +80,10 @@ class StoredResponse(_Message):
         default=None, ge=100, le=999, description="Absent if the call ended before any headers came."
     )
     stream: FoldedStream | None = None
+    echoes: dict[str, str] = Field(
+        default_factory=dict, description="Headers that repeat one of the request's, each with that one's name."
+    )
+    compressed: str = Field(default="", description="The Content-Encoding in which the caller got the body.")
     ending: Ending | None = Field(default=None, description="How the response fell short, if it did.")
     error: _Text = ""
     retried: bool = Field(default=False, description="The SDK itself sent the request again after this response.")
@@ -89,6 +95,7 @@ class Meta(_Model):
     key: str = Field(
         default="", description="SHA-256 of the request's canonical form. An index; the request is the truth."
     )
+    key_version: Literal[1, 2] = Field(default=1, description="The rules that made the key. 1 kept fewer headers.")
     recorded: str = Field(default="", description="When, in UTC.")
     elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
     noise: dict[str, Any] = Field(
@@ -97,6 +104,8 @@ class Meta(_Model):
 
 
 class StoredCall(_Model):
+    kind: Literal["http"] = Field(default="http", description="What carried the call.")
+    stale: bool = Field(default=False, description="The answer was given to another request than this one.")
     extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
     request: StoredRequest
     response: StoredResponse
@@ -108,6 +117,7 @@ class StoredTest(_Model):
 
     stopped_early: str = Field(default="", description="Why the recording may be incomplete; only in a .new file.")
     imported_from: str = Field(default="", description="The recorder that made it, if it was converted.")
+    concurrent: bool = Field(default=False, description="Several processes made it, so none uses all of it.")
     allowed_aliases: list[str] = Field(default_factory=list)
     allowed_timestamps: list[str] = Field(default_factory=list)
     remembered: dict[str, Any] = Field(default_factory=dict)
@@ -117,7 +127,7 @@ class StoredTest(_Model):
 class CassetteFile(_Model):
     """An llmcassette file."""
 
-    llmcassette: Literal[1] = Field(description="The format's version.")
+    llmcassette: Literal[1, 2] = Field(description="The format's version.")
     tests: dict[str, StoredTest]
     end: Literal[True] = Field(description="Written last, so that a truncated file is noticed.")
 

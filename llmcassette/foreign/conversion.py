@@ -11,9 +11,9 @@ from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.reader import Original
-from llmcassette.matching.canonical import request_key
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
+from llmcassette.matching.stored_keys import with_key
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX
 
@@ -53,7 +53,7 @@ def _redacted(recording: Recording, options: Options) -> Recording:
     if not options.redact or all(map(scrubber.is_clean, recording.exchanges)):
         return recording
     exchanges = map(scrubber.again, recording.exchanges)
-    return replace(recording, exchanges=[replace(one, key=request_key(one.request)) for one in exchanges])
+    return replace(recording, exchanges=list(map(with_key, exchanges)))
 
 
 def _check_replay(old: ForeignDocument, recording: Recording, new: Document, options: Options) -> None:

@@ -9,14 +9,15 @@ from itertools import pairwise
 from typing import Any
 
 from llmcassette.base.bodies import decode_response_body
+from llmcassette.base.compression import NeedsPackage, decoded
 from llmcassette.base.exchange import Exchange, Recording, Response, WireRequest
+from llmcassette.base.headers import merged
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.urls import host_and_port
 from llmcassette.fileformat.limits import Damage
-from llmcassette.foreign.encodings import NeedsPackage, decoded
 from llmcassette.foreign.tagged_yaml import read_foreign_yaml
-from llmcassette.matching.canonical import request_key
 from llmcassette.matching.decoding import decode_request
+from llmcassette.matching.stored_keys import with_key
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url, looks_secret
 
@@ -61,7 +62,7 @@ def read_foreign(content: bytes) -> Imported:
     except (ValueError, RecursionError) as error:
         raise Damage(f"it is not valid JSON ({error})", line=getattr(error, "lineno", 1)) from None
     interactions = data.get("interactions") if isinstance(data, dict) else None
-    if not isinstance(interactions, list) or "version" not in data:
+    if not isinstance(interactions, list):
         raise Damage(f"it looks like a {tool} cassette, but is truncated or has no list of interactions", line=1)
     originals = [_original(interaction, index, tool) for index, interaction in enumerate(interactions)]
     scrubber = Scrubber(DEFAULT_OPTIONS)
@@ -85,11 +86,11 @@ def _exchanges(originals: list[Original], scrubber: Scrubber) -> list[Exchange]:
     exchanges = []
     for original in originals:
         request = scrubber.redactor.request(decode_request(original.wire))
-        exchanges.append(Exchange(request, scrubber.response(original.response, request), recorded=original.recorded))
+        response = scrubber.response(original.response, request, original.wire.headers)
+        # Other recorders filter headers, so an absent one proves nothing. That is so under key version 1 too.
+        exchanges.append(Exchange(request, response, recorded=original.recorded, key_version=1))
     # A token that one response issues may have shown in an earlier one.
-    exchanges = [scrubber.again(exchange) for exchange in exchanges]
-    for exchange in exchanges:
-        exchange.key = request_key(exchange.request)
+    exchanges = [with_key(scrubber.again(exchange)) for exchange in exchanges]
     for exchange, following in pairwise(exchanges):
         exchange.retried = exchange.key == following.key and _is_retried(exchange.response.status or 0)
     return exchanges
@@ -129,13 +130,11 @@ def _read_interaction(interaction: dict[str, Any]) -> Original:
 
 
 def _headers(message: dict[str, Any]) -> dict[str, str]:
-    return {
-        name.lower(): ", ".join(
-            value.decode("latin-1") if isinstance(value, bytes) else str(value)
-            for value in (values if isinstance(values, list) else [values])
-        )
+    return merged(
+        (name, value.decode("latin-1") if isinstance(value, bytes) else str(value))
         for name, values in (message.get("headers") or {}).items()
-    }
+        for value in (values if isinstance(values, list) else [values])
+    )
 
 
 def _content(message: dict[str, Any]) -> bytes:

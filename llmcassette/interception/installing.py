@@ -1,5 +1,6 @@
 """Patches each supported library once the application has imported it."""
 
+import http.client  # noqa: F401 - the transports need it, so it must not be patched halfway through their import
 import socket
 import sys
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 
 from llmcassette.interception import dispatch, import_watch
-from llmcassette.interception.backstop import sockets
+from llmcassette.interception.backstop import sockets, unpatched
 
 # What patches each module, as a function in this package.
 _PATCHES = {
@@ -16,12 +17,16 @@ _PATCHES = {
     "httpx2": "transports.httpx_family.patch",
     "urllib3": "transports.urllib3_pools.patch",
     "aiohttp": "transports.aiohttp_connectors.patch",
+    "http.client": "transports.stdlib_connections.patch",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",
     "botocore.credentials": "sdk_patches.cloud_credentials.patch_aws_search",
     "botocore.signers": "sdk_patches.cloud_credentials.patch_aws_signing",
     "google.auth._default": "sdk_patches.cloud_credentials.patch_google",
     "google.auth.compute_engine._metadata": "sdk_patches.cloud_credentials.patch_google_metadata",
+    "anthropic._base_client": "sdk_patches.back_off.patch",
+    "groq._base_client": "sdk_patches.back_off.patch",
+    "openai._base_client": "sdk_patches.back_off.patch",
     "botocore.endpoint": "sdk_patches.back_off.patch",
     "cohere.core.http_client": "sdk_patches.back_off.patch",
     "google.genai._api_client": "sdk_patches.back_off.patch",
@@ -56,8 +61,11 @@ def renew_backstop() -> None:
 def _patch(name: str, module: ModuleType) -> None:
     try:
         _function(_PATCHES[name])(module)
-    except (AttributeError, ImportError, TypeError):
-        return  # a stub, or a version that we do not know: if the test does use it, the backstop speaks up
+    except Exception as error:  # a stub, or a version that we do not know
+        if _PATCHES[name].startswith("transports."):
+            unpatched.note(name, module, error)
+        return
+    unpatched.forget(name)
     if name not in _CONTESTED:
         _pending.discard(name)
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llmcassette.base.clock import real_time
-from llmcassette.base.exchange import Request
+from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
+from llmcassette.matching import older_calls
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.dates import epoch_seconds, find_readings
 from llmcassette.matching.headers import API_HEADERS
@@ -64,7 +65,9 @@ _NAMED: dict[str, Spans] = {"tmp_path": _temp_paths, "uuid": _matches_of(UUID, "
 
 
 class Masker:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, drops_headers: bool = False, drops_order: bool = False) -> None:
+        self._options = options
+        self._drops_headers, self._drops_order = drops_headers, drops_order
         self._ignored = [parse_path(path) for path in options.ignore]
         self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         # In this order, because a path or a UUID can hold digits that read as a date.
@@ -73,7 +76,14 @@ class Masker:
         self._done: dict[str, tuple[str, list[str]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._ignored or self._masks)
+        return bool(self._ignored or self._masks or self._drops_headers or self._drops_order)
+
+    def fair_to(self, exchanges: list[Exchange]) -> "Masker":
+        """A masker that also leaves out what some of these calls did not keep."""
+        older = list(filter(older_calls.lacks_headers, exchanges))
+        if not older:
+            return self
+        return Masker(self._options, drops_headers=True, drops_order=any(map(older_calls.lacks_order, older)))
 
     def request_key(self, request: Request) -> str:
         """The key under `ignore` and `mask`."""
@@ -84,6 +94,8 @@ class Masker:
         if not self:
             return form
         hidden = [] if hidden is None else hidden
+        form = older_calls.without_newer_headers(form) if self._drops_headers else form
+        form = older_calls.without_order(form) if self._drops_order else form
         body, target = form.body, dict(form.target)
         for path in self._ignored:
             body = _without(body, path)

@@ -4,24 +4,33 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from itertools import cycle
+from typing import NamedTuple
 
 from llmcassette.base.bodies import fingerprint
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.urls import host_and_port
-from llmcassette.matching.canonical import Canonical, canonical
-from llmcassette.matching.canonical import key_of as exact_key
+from llmcassette.matching.canonical import Canonical, canonical, key_of
 
-KeyOf = Callable[[Canonical], str]
+
+class Way(NamedTuple):
+    """One way to compare a request with the recordings."""
+
+    key_of: Callable[[Canonical], str]
+    admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may be matched this way
+    stored_as: Callable[[Request], Request] | None = None  # changes each stored request first
+
+
+EXACTLY = Way(key_of)
 
 
 class ReplayPool:
     def __init__(self, exchanges: list[Exchange], *, repeat: bool) -> None:
         self.exchanges = exchanges
         self.used: set[int] = set()
-        self._lent: set[int] = set()  # used by a looser match, and so still owed to an exact one
+        self._lent: set[int] = set()  # taken by a looser match; a request that matches exactly may take it again
         self._repeat = repeat
         self._first_unused = 0
-        self._indexes: dict[KeyOf, _Index] = {}
+        self._indexes: dict[Way, _Index] = {}
 
     @cached_property
     def forms(self) -> list[Canonical]:
@@ -43,11 +52,11 @@ class ReplayPool:
         self.used.add(self._first_unused)
         return self._first_unused
 
-    def take(self, form: Canonical, url: str, key_of: KeyOf, *, reusable: bool = False) -> int | None:
-        """The next sample whose key under `key_of` is that of `form`, preferring one from the same host."""
-        index, key = self._index(key_of), key_of(form)
+    def take(self, form: Canonical, url: str, way: Way, *, reusable: bool = False) -> int | None:
+        """The next sample that matches `form` in this way, preferring one from the same host."""
+        index, key = self._index(way), way.key_of(form)
         host, port = host_and_port(url)
-        is_exact = key_of is exact_key
+        is_exact = way is EXACTLY
         for place in ((key, host, port), (key, host), key):
             queue = index.waiting.get(place)
             while queue:
@@ -60,19 +69,20 @@ class ReplayPool:
             return next(index.rounds.setdefault(key, cycle(index.samples[key])))
         return None
 
-    def samples_of(self, form: Canonical, key_of: KeyOf) -> int:
-        return len(self._index(key_of).samples.get(key_of(form), ()))
+    def samples_of(self, form: Canonical, way: Way) -> int:
+        return len(self._index(way).samples.get(way.key_of(form), ()))
 
-    def _index(self, key_of: KeyOf) -> "_Index":
-        if key_of not in self._indexes:
-            index = self._indexes[key_of] = _Index()
+    def _index(self, way: Way) -> "_Index":
+        if way not in self._indexes:
+            index = self._indexes[way] = _Index()
             for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
-                key = key_of(form)
-                host, port = host_and_port(exchange.request.url)
-                index.samples[key].append(number)
-                for place in ((key, host, port), (key, host), key):
-                    index.waiting[place].append(number)
-        return self._indexes[key_of]
+                if way.admits(exchange):
+                    key = way.key_of(canonical(way.stored_as(exchange.request)) if way.stored_as else form)
+                    host, port = host_and_port(exchange.request.url)
+                    index.samples[key].append(number)
+                    for place in ((key, host, port), (key, host), key):
+                        index.waiting[place].append(number)
+        return self._indexes[way]
 
 
 class _Index:

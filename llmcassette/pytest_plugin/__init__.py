@@ -35,8 +35,15 @@ def pytest_addoption(pluginmanager: Any) -> None:
     if _PlainImports in sys.meta_path:
         sys.meta_path.remove(_PlainImports)
     sys.meta_path.insert(0, _PlainImports)
-    for part in _PARTS:
+    for part in _PARTS if _is_pytest_new_enough() else ["too_old"]:
         register_part(pluginmanager, part)
+
+
+def _is_pytest_new_enough() -> bool:
+    import pluggy
+    import pytest
+
+    return hasattr(pytest, "StashKey") and "wrapper" in pluggy.HookimplMarker.__call__.__code__.co_varnames
 
 
 def register_part(pluginmanager: Any, part: str) -> None:

@@ -15,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("llmcassette").addoption
     add("--llm-mode", metavar="MODE", help=f"{', '.join(Mode)}; beats {MODE_VARIABLE} (default: replay)")
     add("--llm-offline", action="store_true", help="forbid every mode that sends, and every live model call")
+    add("--llm-renew", action="store_true", help="when recording, set the date even if the answers are the same")
     add(
         "--llm-tier",
         type=str.lower,

@@ -1,5 +1,7 @@
 """Tells the library which test is running, opens a marked test's cassette, and shows its errors plainly."""
 
+from __future__ import annotations
+
 import inspect
 import os
 import re
@@ -26,7 +28,10 @@ def pytest_fixture_setup(
 ) -> Generator[None, Any, Any]:
     __tracebackhide__ = True
     if request.scope == "function":
-        owner = _start_test(request.node)
+        try:
+            owner = _start_test(request.node)
+        except Exception as error:
+            return (yield from _fail_in_place_of(fixturedef, error))
         outer_fixture, owner.fixture = owner.fixture, re.sub(r"\W", "_", fixturedef.argname)
         try:
             return (yield)
@@ -39,6 +44,21 @@ def pytest_fixture_setup(
         return (yield)
     finally:
         run.owner = outer
+
+
+def _fail_in_place_of(fixturedef: Any, error: Exception) -> Generator[None, Any, Any]:
+    """Raises `error` from the fixture's function. From anywhere else, pytest could not set that fixture up again."""
+    __tracebackhide__ = True
+
+    def fail(*args: object, **kwargs: object) -> None:
+        __tracebackhide__ = True
+        raise error
+
+    function, fixturedef.func = fixturedef.func, fail
+    try:
+        return (yield)
+    finally:
+        fixturedef.func = function
 
 
 def _fixture_owner(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> Owner:

@@ -20,6 +20,8 @@ class RecorderConfig:
     record_command: Callable[[], str]
     before_sending: list[Callable[[Request], CassetteError | None]]  # each may refuse a live request
     after_receiving: list[Callable[[Exchange], None]]  # each sees every live exchange, before the next is sent
+    run_started: float
+    renews: bool  # a re-record that gets the same answers still sets the date
     is_only_user: bool = False  # the file is named after this test
 
     @property

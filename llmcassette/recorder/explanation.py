@@ -1,6 +1,7 @@
 """What a recorder says when it cannot answer: the cause, the nearest recording, and the command that mends it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
 from llmcassette.comparison.misses import Candidate, compare, describe_request, nearest, side_call_advice
 from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
 from llmcassette.guards.guards import Guards, timestamp_fixes
-from llmcassette.matching.canonical import Canonical, canonical, key_of
+from llmcassette.matching.canonical import canonical, request_key
+from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.player import Player
 from llmcassette.storage.files import pending_path, read_document
@@ -35,7 +38,7 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
     form = canonical(request)
     masked = player.masker.apply(form)
     where, asked = printable(config.shown_path), f"  {describe_request(request)}"
-    if samples := player.finder.pool.samples_of(form, player.finder.masked_key):
+    if samples := player.finder.samples_of(request):
         return miss(
             config,
             f"This request was made more often than it was recorded: {where} has {count(samples, 'answer')} "
@@ -47,18 +50,20 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
         paragraphs = [f"The cassette {where} does not exist, so this request has no recording.\n{asked}"]
     else:
         paragraphs = [f"This request has no recording in {where}.\n{asked}"]
+        pool = player.finder.pool
         candidates = [
-            Candidate(_label(number, config, player), player.masker.apply(stored), number in player.finder.pool.used)
-            for number, stored in enumerate(player.finder.pool.forms)
+            Candidate(_label(number, config, player), player.masker.apply(stored), number in pool.used)
+            for number, stored in enumerate(pool.forms)
         ]
         if candidate := nearest(masked, candidates):
-            lines, advice = compare(masked, candidate)
+            fair = Masker(DEFAULT_OPTIONS).fair_to([pool.exchanges[candidates.index(candidate)]])
+            lines, advice = compare(fair.apply(masked), replace(candidate, form=fair.apply(candidate.form)))
             paragraphs.append("\n".join(lines))
     if leak := guards.timestamp_leak(masked, real_time()):
         advice = [line for line in advice if 'mask=["timestamp"]' not in line]
         found = f"{format_path(leak.path) or 'The body'} holds the current time ({leak.value})"
         advice.append(f"{printable(found)}, so no recording can match it for long.\n{timestamp_fixes(leak.value)}")
-    advice += _alias_advice(request, guards) + _elsewhere(form, config, player) + side_call_advice(request)
+    advice += _alias_advice(request, guards) + _elsewhere(request, config, player) + side_call_advice(request)
     if imported := next(
         (recording.imported_from for recording in player.sources.values() if recording.imported_from), ""
     ):
@@ -90,33 +95,37 @@ def _alias_advice(request: Request, guards: Guards) -> list[str]:
     ]
 
 
-def _elsewhere(form: Canonical, config: RecorderConfig, player: Player) -> list[str]:
+def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> list[str]:
     """Where else the very same request is recorded."""
-    key = key_of(form)
+    keys = {request_key(request), request_key(request, 1)}
     with suppress(CassetteError):
         pending = read_document(pending_path(config.path))
         recording = pending.recording(config.test) if pending else None
-        if recording and any(exchange.key == key for exchange in recording.exchanges):
+        if recording and any(exchange.key in keys for exchange in recording.exchanges):
             return [
                 f"It was recorded in a run that failed, and waits in {printable(config.shown_path)}{PENDING_SUFFIX}. "
                 "See it with `llmcassette diff`, and keep it with `llmcassette accept`."
             ]
-    if player.document and key.encode() in player.document.content:
+    if player.document and _holds(player.document.content, keys):
         for test, recording in player.document.recordings.items():
-            if test != config.test and any(exchange.key == key for exchange in recording.exchanges):
+            if test != config.test and any(exchange.key in keys for exchange in recording.exchanges):
                 return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
-    if player.document is None and (holder := _file_holding(key, config)):
+    if player.document is None and (holder := _file_holding(keys, config)):
         shown = printable(config.shown(holder))
         return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."]
     return []
 
 
-def _file_holding(key: str, config: RecorderConfig) -> Path | None:
+def _holds(content: bytes, keys: set[str]) -> bool:
+    return any(key.encode() in content for key in keys)
+
+
+def _file_holding(keys: set[str], config: RecorderConfig) -> Path | None:
     folder = config.root / config.options.dir
     files = folder.rglob("*") if config.path.is_relative_to(folder) else config.path.parent.glob("*")
     with suppress(OSError):
         for path in islice(files, _MOST_FILES_SEARCHED):
-            if path.suffix in SUFFIXES and path.is_file() and key.encode() in path.read_bytes():
+            if path.suffix in SUFFIXES and path.is_file() and _holds(path.read_bytes(), keys):
                 return path
     return None
 

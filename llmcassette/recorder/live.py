@@ -25,6 +25,7 @@ class LiveCall:
     key: str
     attempt: int | None
     sent_at: float
+    sent_headers: dict[str, str]
     masked_values: list[str] = field(default_factory=list)
     masked_key: str = ""
     capture: Capture = field(default_factory=Capture)
@@ -35,7 +36,7 @@ class LiveCall:
 
     @property
     def recorded(self) -> str:
-        return datetime.fromtimestamp(self.sent_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return datetime.fromtimestamp(self.sent_at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
     @property
     def was_overcome(self) -> bool:

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
 
+from llmcassette.base import compression
 from llmcassette.base.bodies import decode_response_body, encode_body
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Ending, Exchange, Response
+from llmcassette.base.exchange import Ending, Exchange, Response, WireRequest
 from llmcassette.base.streams import Stream
 
 _LAST_EVENT = re.compile(r'data: ?\[DONE\]|"type": ?"(?:message_stop|response\.completed)"|"done": ?true')
@@ -61,17 +63,20 @@ def is_transient(status: int | None) -> bool:
     return status is not None and (status in (408, 429) or status >= 500)
 
 
-def playback_of(exchange: Exchange, *, sdk_retries: bool, past_the_end: Callable[[], None]) -> Playback:
-    """`sdk_retries` says that the client counts its own retries in a header, and so obeys the retry headers."""
+def playback_of(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[], None]) -> Playback:
     response = exchange.response
     ending = response.ending
+    # These SDKs count their own retries in a header, and obey the retry headers of a response.
+    sdk_retries = "x-stainless-retry-count" in wire.headers
     if sdk_retries and exchange.retried and ending not in (None, "abandoned"):
-        # An exception would be retried after a back-off that nothing can shorten; this is retried at once.
+        # After an exception the SDK would wait for its back-off. This status makes it retry at once.
         return Playback(408, {"retry-after-ms": "1", "content-type": "application/json"}, [b"{}"])
     headers = response.headers
-    if exchange.retried or response.status == 409 or is_transient(response.status):
-        gave_up = sdk_retries and not exchange.retried
-        headers = headers | ({"x-should-retry": "false"} if gave_up else {"retry-after-ms": "1"})
+    if response.echoes:
+        headers = headers | {name: wire.headers[sent] for name, sent in response.echoes.items() if sent in wire.headers}
+    # Where such an SDK gave up, it gets the headers that it got then. If it tries again now, that is a miss.
+    if exchange.retried or (not sdk_retries and (response.status == 409 or is_transient(response.status))):
+        headers = headers | {"retry-after-ms": "1"}
     if "openai-poll-after-ms" in headers:
         headers = headers | {"openai-poll-after-ms": "1"}
     playback = Playback(
@@ -80,6 +85,10 @@ def playback_of(exchange: Exchange, *, sdk_retries: bool, past_the_end: Callable
         encode_body(response.body, headers.get("content-type", "")),
         is_stream=isinstance(response.body, Stream),
     )
+    if response.compressed:
+        with suppress(compression.NeedsPackage, KeyError):  # then the plain body, with no header, is the next best
+            playback.chunks = [compression.encoded(b"".join(playback.chunks), response.compressed)]
+            playback.headers = headers | {"content-encoding": response.compressed}
     if ending == "abandoned":
         playback.past_the_end = past_the_end
     elif ending == "cancelled":
@@ -92,7 +101,7 @@ def playback_of(exchange: Exchange, *, sdk_retries: bool, past_the_end: Callable
 
 
 class Capture:
-    """Send the request, and report here what comes back, decompressed.
+    """Send the request, and report here what comes back, as the caller gets it.
 
     These methods only take notes: a finalizer may call them at any moment, from any thread.
     """
@@ -101,6 +110,9 @@ class Capture:
         self.headers: dict[str, str] = {}
         self.has_ended = False
         self.is_waiting = True  # the transport sets this while its caller is blocked on the network
+        self.is_decoded = False  # the library undoes the body's compression, so the headers that describe it are false
+        self.unreadable = ""  # why the body cannot be searched for secrets
+        self._compressed = ""
         self._status: int | None = None
         self._chunks: list[bytes] = []
         self._ending: Ending | None = None
@@ -108,8 +120,11 @@ class Capture:
         self._started = stopwatch()
         self._elapsed = 0.0
 
-    def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        """Header names are lower case."""
+    def begin(self, status: int, headers: Mapping[str, str], undone: Container[str]) -> None:
+        """Header names are lower case. `undone` are the content encodings that the transport's library decodes."""
+        encodings = compression.encodings_in(headers.get("content-encoding", ""))
+        self._compressed = ", ".join(name for name in encodings if name not in undone)
+        self.is_decoded = any(name in undone for name in encodings)
         self._status, self.headers, self.is_waiting = status, dict(headers), False
         self._elapsed = stopwatch() - self._started
 
@@ -136,16 +151,28 @@ class Capture:
         ending, elapsed = self._ending, self._elapsed
         if not self.has_ended:
             ending, elapsed = ("cancelled", stopwatch() - self._started) if self.is_waiting else ("abandoned", elapsed)
-        content = b"".join(self._chunks)
+        received = b"".join(self._chunks)
+        content = self._decompressed(received, is_whole=ending is None) if self._compressed else received
         body = decode_response_body(self.headers.get("content-type", ""), content)
         if ending == "abandoned" and (
             # SDKs stop reading at the last event, before the connection says that there is no more.
             _LAST_EVENT.search(body.events[-1])
             if isinstance(body, Stream)
-            else isinstance(body, dict | list) or self.headers.get("content-length") == str(len(content))
+            else isinstance(body, dict | list) or self.headers.get("content-length") == str(len(received))
         ):
             ending = None
-        return Response(self._status, self.headers, body, ending, self._error), max(round(elapsed, 3), 0.001)
+        response = Response(self._status, self.headers, body, ending, self._error)
+        response.compressed = self._compressed if content and content is not received else ""
+        return response, max(round(elapsed, 3), 0.001)
+
+    def _decompressed(self, content: bytes, *, is_whole: bool) -> bytes:
+        try:
+            return compression.decoded(content, self._compressed) if content else content
+        except compression.NeedsPackage as package:
+            self.unreadable = f'its body is compressed ({self._compressed}). Run `pip install "{package}"`'
+        except ValueError as error:
+            self.unreadable = str(error) if is_whole else ""  # of a body that was cut short, nothing is kept
+        return b""
 
 
 Plan: TypeAlias = Playback | Capture | Step

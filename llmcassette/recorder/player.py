@@ -6,6 +6,7 @@ from typing import Any
 
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.fileformat.document import Document
+from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
@@ -38,7 +39,7 @@ class Player:
         """What `live` is to be compared with: of several tests' recordings, those that this one would replay from."""
         recordings = list(self.sources.values())
         if len(recordings) > 1:
-            key = self.masker.request_key
+            key = self.masker.fair_to([old for one in recordings for old in one.exchanges]).request_key
             asked = {key(exchange.request) for exchange in live}
             recordings = [one for one in recordings if any(key(old.request) in asked for old in one.exchanges)]
         return [exchange for recording in recordings for exchange in recording.exchanges]
@@ -66,6 +67,12 @@ class Player:
             self.borrowed_from.add(self.owners[number])
         return self.finder.pool.exchanges[number]
 
+    def imported_may_hold(self, wire: WireRequest) -> bool:
+        """Until the body has been read, any imported recording may."""
+        if not self.finder.is_imported:
+            return False
+        return not wire.is_body_read or self.finder.samples_of(decode_request(wire)) > 0
+
     def remembered(self, name: str) -> list[Any]:
         """The stored values of `name`, from the likeliest source first."""
         tests = sorted(self.sources, key=lambda test: test not in self.borrowed_from)
@@ -78,7 +85,7 @@ class Player:
 
     def unused(self) -> list[Exchange]:
         exchanges = self.own.exchanges if self.own else []
-        if not exchanges or len(self.finder.pool.used) == len(exchanges):
+        if not exchanges or (self.own and self.own.concurrent) or len(self.finder.pool.used) == len(exchanges):
             return []
         # A token is cached by whichever test needs it first.
         return [

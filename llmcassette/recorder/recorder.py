@@ -12,14 +12,15 @@ from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.guards.guards import content_of
-from llmcassette.matching.canonical import request_key
-from llmcassette.recorder import explanation, saving
+from llmcassette.matching.stored_keys import with_key
+from llmcassette.recorder import explanation
 from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.remembered import storable
+from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.sender import Sender
 from llmcassette.recorder.verify import verify
@@ -43,6 +44,7 @@ class Recorder(Scope):
         # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
         document = read_document(config.path) if self.mode.reads else None
         self._player = Player(config, document, self._scrubber)
+        self._saver = Saver(config, self._player, self._scrubber) if self.mode.writes else None
         self._calls: list[Exchange | LiveCall] = []
         self._trials: list[object] = []  # the trial that made each call
         self._remembered: dict[str, Any] = {}
@@ -57,6 +59,14 @@ class Recorder(Scope):
     def _supplied_values(self) -> Iterator[Any]:
         yield [*self._remembered.values(), frozen_time()]
         yield from map(content_of, self.exchanges())
+
+    def spares_loopback(self, wire: WireRequest) -> bool:
+        # Tests use the standard library to talk to their own servers, as in a health check.
+        return wire.is_from_stdlib and not (self.mode.replays and self._player.imported_may_hold(wire))
+
+    def overhear(self, wire: WireRequest) -> None:
+        with self._lock:
+            self._scrubber.note(wire)
 
     def deciding(self, wire: WireRequest) -> AbstractContextManager[object]:
         with self._lock:
@@ -76,8 +86,7 @@ class Recorder(Scope):
             self._chains.note_replayed(exchange)
             if link := self._chains.follows_live_call(request):
                 return self._refuse_broken_chain(request, link)
-        sdk_retries = "x-stainless-retry-count" in wire.headers
-        return playback_of(exchange, sdk_retries=sdk_retries, past_the_end=partial(self._read_too_far, exchange))
+        return playback_of(exchange, wire, partial(self._read_too_far, exchange))
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if self.mode.replays and not is_token_exchange(request):
@@ -159,24 +168,28 @@ class Recorder(Scope):
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused = len(self.problems)
             try:
-                self._conclude(report, failure)
+                # A forked child holds only an old copy of the calls. Saving is left to its parent.
+                if os.getpid() == self._process:
+                    self._conclude(report, failure)
             except CassetteError as error:
                 report.ended_well = False
+                if problem:
+                    problem.add_note(f"Also: {error}")
                 problem = problem or error
             if self.mode.writes:  # or each of the tests that share a file would keep its own version in memory
-                self._player = Player(self.config, None, self._scrubber)
+                self._player, self._saver = Player(self.config, None, self._scrubber), None
             return report, problem
 
     def _conclude(self, report: Report, failure: str | None) -> None:
         mode = self.mode
-        if mode.writes:
+        if self._saver:
             report.warnings += self._sender.warnings.values()
             if failure is None and (self._calls or self._remembered):
-                saving.save(self._recording(), report, self._player.masker.request_key, self._scrubber)
+                self._saver.save(self._recording(), report)
             elif any(
                 isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
             ):
-                saving.save_for_review(self._recording(stopped_by=failure), report)
+                self._saver.save_for_review(self._recording(stopped_by=failure), report)
         elif failure is None and mode.compares:
             verify(self._player, self.exchanges(), report)
         elif failure is None and mode.replays and (unused := self._player.unused()):
@@ -194,8 +207,7 @@ class Recorder(Scope):
             exchange = call if isinstance(call, Exchange) else call.exchange
             assert exchange is not None
             if isinstance(call, Exchange) or call.credentials_known != redactor.credentials_known:
-                exchange = self._scrubber.again(exchange)
-                exchange.key = request_key(exchange.request)
+                exchange = with_key(self._scrubber.again(exchange))
             recording.exchanges.append(exchange)
         aliases, timestamps = set(guards.allowed_aliases), set(guards.allowed_timestamps)
         for source in self._player.used_sources():

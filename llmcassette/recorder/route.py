@@ -38,6 +38,8 @@ def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
 
 
 def _let_through(scope: Scope | None, wire: WireRequest) -> Plan:
+    if scope:
+        scope.overhear(wire)
     if problem := placeholder_error(wire.url, wire.headers.values()):
         return scope.refuse(problem) if scope else refusal(problem)
     return Step.LET_THROUGH

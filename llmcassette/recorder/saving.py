@@ -1,38 +1,71 @@
 """Where a finished recording goes: into the cassette, into its `.new` file, or nowhere if nothing changed."""
 
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Recording, Request
-from llmcassette.base.modes import Mode
+from llmcassette.base.errors import CassetteError, CassetteFormatError
+from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
 from llmcassette.comparison.sameness import differs_only_in_noise
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.player import Player
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.storage.files import pending_path, update
+from llmcassette.storage.files import pending_path, read_document, update
 
 # The requests that each test recorded earlier in this process, to notice a cassette opened inside a loop.
 _recorded_this_run: dict[tuple[Path, str], list[str]] = {}
 
 
-def save(recording: Recording, report: Report, key: Callable[[Request], str], scrubber: Scrubber) -> None:
-    config = report.config
-    replaced: list[str] = []
+class Saver:
+    """It is made when the block opens, so that it can tell what other processes have saved since."""
 
-    def changes(current: Document) -> dict[str, Recording | None]:
-        old = current.recording(config.test)
-        replaced.extend(exchange.key for exchange in (old.exchanges if old else ()))
-        new = recording
-        if old and (
-            not new.exchanges
-            or (differs_only_in_noise(old.exchanges, new.exchanges, key) and all(map(scrubber.is_clean, old.exchanges)))
-        ):
-            new = _keeping_old_calls(old, new)
+    def __init__(self, config: RecorderConfig, player: Player, scrubber: Scrubber) -> None:
+        self._config = config
+        self._scrubber = scrubber
+        self._key = player.masker.request_key
+        self._when_opened = player.own
+        self._pending = pending_path(config.path)
+        self._attempt_when_opened = None
+        with suppress(CassetteError):  # a damaged `.new` file is reported when there is something to write to it
+            if waiting := read_document(self._pending):
+                self._attempt_when_opened = waiting.recording(config.test)
+
+    def save(self, recording: Recording, report: Report) -> None:
+        config = self._config
+        other_processes.note_own(recording)
+        replaced: set[str] = set()
+
+        def changes(current: Document) -> dict[str, Recording | None]:
+            old = current.recording(config.test)
+            if old and other_processes.have_written(old, self._when_opened, config.run_started):
+                return {config.test: other_processes.joined(old, recording)}
+            if old and old.concurrent and config.mode.replays:  # what this process did not ask for, another one will
+                return {config.test: other_processes.joined(old, recording)} if report.sent else {}
+            replaced.update(exchange.key for exchange in (old.exchanges if old else ()))
+            return self._replacing(old, recording, current, report)
+
+        if _update(config.path, changes, recording, config):
+            report.wrote = config.path
+            _warn_of_drops(replaced, recording, report)
+        if report.sent and os.path.exists(self._pending):
+            try:
+                update(self._pending, self._without_older_attempt)
+            except (CassetteError, OSError) as error:
+                report.warnings.append(f"The recording was saved, but an older attempt could not be cleared: {error}")
+
+    def _replacing(
+        self, old: Recording | None, new: Recording, current: Document, report: Report
+    ) -> dict[str, Recording | None]:
+        config = self._config
+        if old and (not new.exchanges or self._would_serve(old, new)):
+            new = _keeping_old_calls(_renewed(old, new) if config.renews else old, new)
         if new is old or (current.imported_from and not new.exchanges):
             return {}
         if config.is_only_user and new.exchanges and IMPORTED_TEST in current.tests:
@@ -44,15 +77,42 @@ def save(recording: Recording, report: Report, key: Callable[[Request], str], sc
             )
         return {config.test: new}
 
-    if _update(config.path, changes, recording, config):
-        report.wrote = config.path
-        _warn_of_drops(set(replaced), recording, report)
-    pending = pending_path(config.path)
-    if report.sent and pending.exists():
-        try:
-            update(pending, lambda current: {config.test: None} if config.test in current.tests else {})
-        except (CassetteError, OSError) as error:
-            report.warnings.append(f"The recording was saved, but an older attempt could not be cleared: {error}")
+    def _would_serve(self, old: Recording, new: Recording) -> bool:
+        """Whether the old calls give the same answers as the new ones, and hold nothing that must go."""
+        return differs_only_in_noise(old.exchanges, new.exchanges, self._key) and all(
+            map(self._scrubber.is_clean, old.exchanges)
+        )
+
+    def _is_from_another_process(self, attempt: Recording) -> bool:
+        return other_processes.have_written(attempt, self._attempt_when_opened, self._config.run_started)
+
+    def _without_older_attempt(self, pending: Document) -> dict[str, Recording | None]:
+        attempt = pending.recording(self._config.test)
+        return {} if attempt is None or self._is_from_another_process(attempt) else {self._config.test: None}
+
+    def save_for_review(self, recording: Recording, report: Report) -> None:
+        """Keep what a failed test paid for, beside the cassette that it did not replace."""
+        test = self._config.test
+        other_processes.note_own(recording)
+
+        def changes(current: Document) -> dict[str, Recording | None]:
+            earlier = current.recording(test)
+            if earlier and self._is_from_another_process(earlier):
+                return {test: other_processes.joined(earlier, recording)}
+            asked = [Counter(one.key for one in attempt.exchanges) for attempt in (recording, earlier or Recording())]
+            # An earlier attempt that asked all this, and got further, is worth more.
+            return {} if asked[0] < asked[1] else {test: recording}
+
+        _update(self._pending, changes, recording, self._config)
+        report.wrote = self._pending
+
+
+def _renewed(old: Recording, new: Recording) -> Recording:
+    """The old calls under the new date, so that the date is the only line that changes."""
+    if not new.exchanges:
+        return old
+    date = min(exchange.recorded for exchange in new.exchanges)
+    return replace(old, exchanges=[replace(one, recorded=max(one.recorded, date)) for one in old.exchanges])
 
 
 def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
@@ -74,7 +134,7 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
 def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:
     config = report.config
     earlier = _recorded_this_run.get((config.path, config.test), [])
-    kept = {exchange.key for exchange in recording.exchanges} if config.mode is Mode.MISSING else set()
+    kept = {exchange.key for exchange in recording.exchanges} if config.mode.replays else set()
     if dropped := [key for key in earlier if key in replaced and key not in kept]:
         report.warnings.append(
             f"This block dropped {count(len(dropped), 'call')} that the same test had just recorded in "
@@ -82,20 +142,6 @@ def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> 
             "outside any loop or @given, or give each block its own name."
         )
     _recorded_this_run[config.path, config.test] = [exchange.key for exchange in report.sent]
-
-
-def save_for_review(recording: Recording, report: Report) -> None:
-    """Keep what a failed test paid for, beside the cassette that it did not replace."""
-    pending = pending_path(report.config.path)
-
-    def changes(current: Document) -> dict[str, Recording | None]:
-        earlier = current.recording(report.config.test)
-        asked = [Counter(exchange.key for exchange in one.exchanges) for one in (recording, earlier or Recording())]
-        # An earlier attempt that asked all this, and got further, is worth more.
-        return {} if asked[0] < asked[1] else {report.config.test: recording}
-
-    _update(pending, changes, recording, report.config)
-    report.wrote = pending
 
 
 def _update(
@@ -107,10 +153,13 @@ def _update(
         problem = CassetteError(f"Cannot write {path}: {error.strerror or error}. The old cassette is unchanged.")
     except CassetteError as error:
         problem = error
+    # In the message itself, since not everything that shows an error shows its notes.
     try:
         spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / config.path.name
         update(spare, lambda _: {config.test: recording})
-        problem.add_note(f"What this test recorded was saved to {spare} instead.")
+        outcome = f"What this test recorded was saved to {spare} instead."
     except (CassetteError, OSError):
-        problem.add_note("What this test recorded could not be saved anywhere else either.")
-    raise problem from None
+        outcome = "What this test recorded could not be saved anywhere else either."
+    if isinstance(problem, CassetteFormatError):  # the file was damaged while the test ran
+        raise CassetteFormatError(problem.path, problem.line, f"{problem.cause}\n{outcome}")
+    raise CassetteError(f"{problem}\n{outcome}")

@@ -30,6 +30,9 @@ class Scope:
         """Whether this request goes through unrecorded if it is for this machine and is no model call."""
         return False
 
+    def overhear(self, wire: WireRequest) -> None:
+        """Called for a request that is let through, since its credentials may show in one that is recorded."""
+
     def deciding(self, wire: WireRequest) -> AbstractContextManager[object]:
         """Held while the route decides, since threads share a scope."""
         return self._lock

@@ -17,7 +17,8 @@ from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
-from llmcassette.storage.disk import unwritable_folder
+from llmcassette.storage.disk import why_unwritable
+from llmcassette.storage.files import pending_path
 
 
 class Sender:
@@ -49,7 +50,7 @@ class Sender:
         if problem:
             return problem
         masked_key = key_of(masked) if self._masker else ""
-        call = LiveCall(request, key_of(form), retry_number(wire), now, masked_values, masked_key)
+        call = LiveCall(request, key_of(form), retry_number(wire), now, wire.headers, masked_values, masked_key)
         call.credentials_known = self._scrubber.redactor.credentials_known
         if masked_key and any(other.masked_key == masked_key and other.key != call.key for other in self._in_flight):
             self.warnings["concurrent"] = (
@@ -72,10 +73,8 @@ class Sender:
 
     @cached_property
     def _unwritable(self) -> CassetteError | None:
-        folder = unwritable_folder(self._config.path)
-        if folder is None:
-            return None
-        return CassetteError(f"Cannot record {self._config.path}: {folder} is not a writable folder. Nothing was sent.")
+        cause = why_unwritable(pending_path(self._config.path))
+        return CassetteError(f"Cannot record {self._config.path}: {cause}. Nothing was sent.") if cause else None
 
     def settle(self, *, even_unfinished: bool = False) -> list[CassetteError]:
         """Turn the calls that have ended into exchanges, and return what the guards found in their responses."""
@@ -86,7 +85,7 @@ class Sender:
             exchange = call.exchange = self.snapshot(call)
             call.capture.discard()
             self._retries.note_ended(call, exchange)
-            if self._config.mode.writes and (problem := self.guards.after_response(exchange)):
+            if self._config.mode.writes and (problem := _unreadable(call) or self.guards.after_response(exchange)):
                 call.is_refused = True
                 problems.append(problem)
             self._warn_of_echo(call, exchange)
@@ -96,7 +95,8 @@ class Sender:
 
     def snapshot(self, call: LiveCall) -> Exchange:
         response, elapsed = call.capture.so_far()
-        return Exchange(call.request, self._scrubber.response(response, call.request), call.key, elapsed, call.recorded)
+        response = self._scrubber.response(response, call.request, call.sent_headers)
+        return Exchange(call.request, response, call.key, elapsed, call.recorded)
 
     def _warn_of_echo(self, call: LiveCall, exchange: Exchange) -> None:
         if call.masked_values and "echo" not in self.warnings:
@@ -108,3 +108,13 @@ class Sender:
                         "whatever the request holds then; cassette.remember() would keep the two the same."
                     )
                     return
+
+
+def _unreadable(call: LiveCall) -> CassetteError | None:
+    if not call.capture.unreadable:
+        return None
+    return CassetteError(
+        "This response was not recorded, because it cannot be searched for secrets: "
+        f"{printable(call.capture.unreadable)}."
+        f"\n  {describe_request(call.request)}\nOr ask for another encoding, with Accept-Encoding: gzip."
+    )

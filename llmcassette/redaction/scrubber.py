@@ -2,23 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.options import Options
+from llmcassette.redaction import response_headers
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
-
-# Those that an SDK acts on or passes to its caller.
-_KEPT_HEADERS = re.compile(
-    "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|retry-after-ms"
-    "|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id|x-amzn-requestid"
-    "|x-amzn-errortype|x-amzn-bedrock-(?:content-type|.*-token-count)|x-model-deprecation-timestamp"
-)
-# A body is stored decoded, so these would be false on replay.
-_FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding"})
 
 
 class Scrubber:
@@ -50,25 +42,25 @@ class Scrubber:
 
     def with_dummies_redacted(self, request: Request) -> Request:
         """For matching only: a test key too short to be taken for a secret may stand where a real one was recorded."""
+        return self.with_redacted(request, self._carried)
+
+    def with_redacted(self, request: Request, values: Iterable[str]) -> Request:
+        """For matching only: `request` without `values`, whether or not they look like secrets."""
         redacted = self.redactor.request(request)
         strict = Redactor(even_dummies=True)
         strict.reserve_numbers(repr(redacted))
-        strict.learn(self._carried)
+        strict.learn(values)
         return strict.request(redacted)
 
-    def response(self, response: Response, request: Request) -> Response:
-        self.redactor.learn(credentials_in_headers({"set-cookie": response.headers.get("set-cookie", "")}))
-        # With no body to measure, this header is the answer.
-        is_length_asked = request.method == "HEAD" and "content-encoding" not in response.headers
-        wanted = [name.lower() for name in self._options.keep_headers]
-        headers = {
-            name: value
-            for name, value in sorted(response.headers.items())
-            if _KEPT_HEADERS.fullmatch(name)
-            or (is_length_asked and name == "content-length")
-            or (wanted and name not in _FRAMING_HEADERS and any(fnmatchcase(name, glob) for glob in wanted))
-        }
-        return self.redactor.response(replace(response, headers=headers), request)
+    def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
+        wanted = self._options.keep_headers
+        headers = response_headers.worth_keeping(response.headers, request, wanted)
+        if cookies := response.headers.get("set-cookie"):
+            self.redactor.learn(credentials_in_headers({"set-cookie": re.sub(";.*", "", cookies)}))
+            if "set-cookie" not in headers:  # `keep_headers` keeps the values that are no secrets
+                headers["set-cookie"] = response_headers.without_values(cookies, response.headers, self.redactor)
+        echoes = response_headers.echoes(response.headers, sent_headers)
+        return self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
 
     def is_clean(self, exchange: Exchange) -> bool:
         scrubbed = self.again(exchange)

@@ -14,7 +14,7 @@ from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.options import Options
 from llmcassette.base.text import count
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
-from llmcassette.matching.canonical import request_key
+from llmcassette.matching.stored_keys import is_edited, with_key
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review import finding, payloads
 from llmcassette.review.scrubbing import scrubbed
@@ -81,7 +81,7 @@ def fix(path: Path) -> None:
 
 
 def _rekeyed(recording: Recording) -> Recording:
-    return replace(recording, exchanges=[replace(one, key=request_key(one.request)) for one in recording.exchanges])
+    return replace(recording, exchanges=[with_key(one) if one.key else one for one in recording.exchanges])
 
 
 def _secrets(document: Document, options: Options) -> Iterator[Finding]:
@@ -106,7 +106,7 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
 
 
 def _keys(test: str, recording: Recording) -> Iterator[Finding]:
-    wrong = [str(number) for number, one in enumerate(recording.exchanges, 1) if one.key != request_key(one.request)]
+    wrong = [str(number) for number, one in enumerate(recording.exchanges, 1) if is_edited(one)]
     if wrong:
         calls = f"call{'s' * (len(wrong) > 1)} {', '.join(wrong[:5])}{' and more' * (len(wrong) > 5)}"
         advice = f"If the request was edited, its answer may not fit it: record again. To keep both: {_FIX.lower()}."
@@ -144,5 +144,5 @@ def _recorded_at(exchange: Exchange) -> datetime | None:
 def _age(test: str, recorded: datetime, max_age: timedelta) -> Iterator[Finding]:
     age = datetime.fromtimestamp(real_time(), UTC) - recorded
     if age > max_age:
-        advice = "Delete the file and record again: the same answers would leave it, and its date, as they are."
+        advice = "Record it again with `llmcassette record --llm-renew`, which sets the date even if no answer changes."
         yield Finding("age", f"{test} was recorded {count(age.days, 'day')} ago. {advice}")

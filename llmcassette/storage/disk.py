@@ -1,5 +1,6 @@
 """Locking a folder, and replacing a file so that it is never half written."""
 
+import errno
 import os
 import shutil
 import sys
@@ -10,10 +11,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def unwritable_folder(path: Path) -> Path | None:
-    """The folder that would stop `path` from being written, so that this is known before any call is paid for."""
+def why_unwritable(path: Path) -> str | None:
+    """What would stop `path` from being written. It is asked before any call is paid for."""
     folder = next(parent for parent in path.parents if os.path.exists(parent))
-    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else folder
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
+        return f"{folder} is not a writable folder"
+    # The system checks a name's length as it looks the name up, but stops at the first folder that does not exist.
+    for attempt in (path, *(folder / name for name in path.relative_to(folder).parts)):
+        try:
+            os.lstat(attempt)
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                return "its name is too long for this file system, with room left for the ending .new"
+    return None
 
 
 @contextmanager

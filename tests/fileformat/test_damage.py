@@ -30,8 +30,8 @@ DAMAGE = {
         "version",
     ),
     "newer": (
-        lambda text: text.replace("llmcassette: 1", "llmcassette: 2"),
-        "version 2.*Upgrade llmcassette",
+        lambda text: text.replace("llmcassette: 2", "llmcassette: 3"),
+        "version 3.*Upgrade llmcassette",
         "llmcassette",
     ),
     "not ours": (lambda text: "- a list\n", "not an llmcassette file", "- a list"),
@@ -165,3 +165,27 @@ for path in sys.argv[1:]:
         path.with_name(name).unlink()
     assert (len(result.stdout.splitlines()), result.stderr) == (len(files) + 1, "")
     assert "larger than 256 MiB" in result.stdout
+
+
+@pytest.mark.parametrize("line", ['{"a": 1, "a": 2}', '[{"b": {"a": 1, "a": 1}}]', '{"a" : 1, "a": 2}'])
+def test_a_key_that_appears_twice_on_one_line_is_damage(line, tmp_path):
+    path = tmp_path / "a.yaml"
+    path.write_text(f"llmcassette: 2\ntests:\n  t:\n    remembered:\n      x: {line}\n    calls: []\nend: true\n")
+    with pytest.raises(CassetteFormatError, match="line 5: the key 'a' appears twice"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "llmcassette: 3\ntests: !new {}\n"),
+        ("a.yaml", "tests: {}\nnotes: " + "x" * 5000 + "\nllmcassette: 3\n"),
+        ("a.json", '{"end": true, "later": "' + "x" * 5000 + '", "llmcassette": 3}'),
+    ],
+    ids=["new syntax", "version last", "sorted JSON"],
+)
+def test_a_newer_file_says_to_upgrade_and_never_to_delete(name, text, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(CassetteFormatError, match="Upgrade llmcassette") as raised:
+        load(tmp_path / name)
+    assert "delete" not in raised.value.cause

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import cassetter
 import pytest
+import requests
 import vcr
 import yaml
 
 from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, load
-from llmcassette.foreign import encodings
+from llmcassette.base import compression as encodings
 from llmcassette.storage.files import read_document
 from tests.interception.encodings import ENCODINGS, compress
 from tests.support import answers
@@ -173,7 +174,7 @@ def test_rarer_forms_of_compression(encoding, body, http, replay, path):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_body_may_not_unpack_without_limit(encoding, path, monkeypatch):
-    monkeypatch.setattr(encodings, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(encodings, "MAX_BODY_BYTES", 1000)
     write_encoded(path, encoding, compress(encoding, bytes(2**22)))
     with pytest.raises(CassetteFormatError, match="larger than"):
         load(path)
@@ -255,3 +256,11 @@ def test_real_cassettes_convert(tmp_path):
     before = [load(file).calls for file in files]
     assert f"Converted {len(files)} cassettes" in convert(tmp_path).stdout
     assert [load(file).calls for file in files] == before
+
+
+def test_a_file_with_no_version_line_opens(server, http, path, replay):
+    with vcr.use_cassette(str(path)):
+        requests.get(server.url + "/v1/chat/completions", json={"model": "m", "messages": []})
+    path.write_text(path.read_text().replace("version: 1\n", ""))
+    with replay():
+        assert "Answer 1." in http.request("GET", "/v1/chat/completions", json={"model": "m", "messages": []}).text

@@ -5,8 +5,8 @@ import http.client
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from urllib.request import ProxyHandler, build_opener, urlopen
+from contextlib import closing, suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -23,9 +23,17 @@ def _plain_answers(server, proxy):
     server.respond = proxy.respond = lambda seen: None if seen.content else Reply(b"live")
 
 
-def get(url):
-    with urlopen(url) as response:
-        return response.read()
+class OwnConnection(http.client.HTTPConnection):
+    """It connects in its own way, so no transport takes it."""
+
+    def connect(self):
+        super().connect()
+
+
+def get(url, via=None):
+    with closing(OwnConnection(urlsplit(via or url).netloc)) as connection:
+        connection.request("GET", url if via else "/")
+        return connection.getresponse().read()
 
 
 def test_a_known_client_replays_and_an_unknown_one_fails(server, gpt, record, replay, far_away):
@@ -100,11 +108,11 @@ def test_a_muted_host_is_refused_quietly(server, replay, far_away):
 
 
 def forwarded(proxy, port):
-    build_opener(ProxyHandler({"http": proxy.url})).open(f"http://localhost:{port}/").close()
+    get(f"http://localhost:{port}/", via=proxy.url)
 
 
 def tunnelled(proxy, port):
-    connection = http.client.HTTPConnection(HERE, proxy.port)
+    connection = OwnConnection(HERE, proxy.port)
     connection.set_tunnel("localhost", port)
     try:
         connection.connect()

@@ -9,7 +9,7 @@ from llmcassette.base import urls
 urls.is_loopback = lambda host: host in ("127.0.0.1", "::1")
 """
 HEADER = """
-import os, contextlib, urllib.request, pytest, app
+import os, contextlib, socket, urllib.request, pytest, app
 NEAR = os.environ["APP_URL"]
 FAR = NEAR.replace("127.0.0.1", "localhost")
 """
@@ -37,7 +37,7 @@ def test_known_client():
 
 def test_unknown_client():
     with contextlib.suppress(Exception):
-        urllib.request.urlopen(FAR)
+        socket.create_connection(("localhost", 9))
 
 def test_own_server():
     assert app.client.get("/health").text == "live"
@@ -143,14 +143,18 @@ def test_a_client_that_is_not_intercepted_cannot_call_a_model_on_loopback(projec
     server.respond = lambda seen: Reply(b"live")
     project.makepyfile(
         test_raw=f"""
-        import contextlib, json, socket, urllib.request
+        import contextlib, http.client, json, socket
         from llmcassette import llm_cassette
 
         CALL = json.dumps({{"model": "llama3", "messages": [{{"role": "user", "content": "Hi"}}]}}).encode()
 
+        class Own(http.client.HTTPConnection):
+            def connect(self): super().connect()
+
         def post(path, body):
             with contextlib.suppress(OSError):
-                return urllib.request.urlopen("{server.url}" + path, body).read()
+                (connection := Own("127.0.0.1", {server.port})).request("POST", path, body)
+                return connection.getresponse().read()
 
         def test_no_cassette(): post("/api/chat", CALL)
 
@@ -159,7 +163,8 @@ def test_a_client_that_is_not_intercepted_cannot_call_a_model_on_loopback(projec
 
         def test_in_one_piece():
             with socket.create_connection(("127.0.0.1", {server.port})) as sock:
-                sock.sendall(b"POST /api/chat HTTP/1.1\\r\\nHost: 127.0.0.1:{server.port}\\r\\n\\r\\n" + CALL)
+                head = b"POST /api/chat HTTP/1.1\\r\\nHost: 127.0.0.1:{server.port}\\r\\nContent-Length: %d"
+                sock.sendall(head % len(CALL) + b"\\r\\n\\r\\n" + CALL)
 
         def test_an_application(): assert post("/api/chat", b'{{"question": "Hi"}}') == b"live"
 

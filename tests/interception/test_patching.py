@@ -1,5 +1,7 @@
 """Only what the process imports is patched, whenever it imports it."""
 
+import pytest
+
 from tests.support.server import Reply
 
 
@@ -45,3 +47,34 @@ def test_a_broken_or_unfamiliar_library_affects_nothing(project):
         """,
     )
     project.run_tests().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("mode", ["record", "replay"])
+def test_a_library_that_cannot_be_patched_fails_its_model_calls_and_no_others(mode, project, server):
+    server.respond = lambda seen: Reply(b"live")
+    project.makepyfile(
+        """
+        import contextlib, os, httpx, pytest
+        from llmcassette import llm_cassette
+
+        del httpx.HTTPTransport
+        URL, CALL = os.environ["APP_URL"], {"model": "gpt-4o-2024-08-06", "messages": []}
+
+        @llm_cassette
+        def test_model():
+            with contextlib.suppress(Exception):
+                httpx.post(URL + "/v1/chat/completions", json=CALL)
+
+        @llm_cassette
+        def test_own_server():
+            assert httpx.post(URL + "/api/chat", json={"text": "hi"}).text == "live"
+
+        @llm_cassette(passthrough=["127.0.0.1"])
+        def test_passthrough():
+            assert httpx.post(URL + "/v1/chat/completions", json=CALL).text == "live"
+        """
+    )
+    result = project.run_tests(f"--llm-mode={mode}")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.re_match_lines([r"llmcassette cannot intercept httpx \d+\.\d+.*AttributeError: .*HTTPTransport"])
+    assert sum(bool(seen.content) for seen in server.requests) == 2

@@ -45,10 +45,14 @@ def comparable(body, content_type):
         return body
 
 
+def conversations_in(path):
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
 @pytest.fixture(scope="module")
 def conversations():
-    with gzip.open(TRAFFIC, "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
+    return conversations_in(TRAFFIC)
 
 
 def test_every_conversation_records_and_replays_whole(conversations, server, http, tmp_path):

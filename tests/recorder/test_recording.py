@@ -3,6 +3,7 @@
 import difflib
 import gc
 import os
+import re
 import time
 import warnings
 
@@ -289,7 +290,7 @@ def test_a_file_damaged_meanwhile_costs_neither_it_nor_the_recording(gpt, record
         path.parent.mkdir()
         path.write_text("<<<<<<< HEAD\n")
     assert path.read_text() == "<<<<<<< HEAD\n"
-    assert texts(raised.value.__notes__[0].split(" to ")[1].removesuffix(" instead.")) == ["Answer 1."]
+    assert texts(str(raised.value).split(" saved to ")[1].removesuffix(" instead.")) == ["Answer 1."]
 
 
 def test_a_link_and_permissions_survive(gpt, record, path, tmp_path):
@@ -318,3 +319,19 @@ def test_editing_a_call_does_not_edit_the_recording(gpt, record, replay):
             ask(gpt)
             cassette.calls[0].request.body["messages"].clear()
     assert cassette.calls[0].text == "Answer 1."
+
+
+def test_renewing_sets_the_date_and_nothing_else(server, gpt, record, path, monkeypatch):
+    server.say("Same.", "Same.", "Same.")
+    with record():
+        ask(gpt)
+    old = re.sub(r'"recorded": "\d{4}', '"recorded": "2019', path.read_text())
+    path.write_text(old)
+    with record():
+        ask(gpt)
+    assert path.read_text() == old
+    monkeypatch.setenv("LLMCASSETTE_RENEW", "1")
+    with record():
+        ask(gpt)
+    assert '"recorded": "2019' not in path.read_text()
+    assert re.sub('"recorded": "[^"]*"', "", path.read_text()) == re.sub('"recorded": "[^"]*"', "", old)

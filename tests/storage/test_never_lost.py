@@ -78,7 +78,7 @@ else:
     try:
         victim("new")
     except CassetteError as error:
-        spare = error.__notes__[0].split(" to ")[1].removesuffix(" instead.")
+        spare = str(error).split(" saved to ")[1].removesuffix(" instead.")
         print("The old cassette is unchanged" in str(error), len(load(spare).calls), check(), os.listdir("cassettes"))
 """
 

@@ -1,27 +1,34 @@
-"""Recognises a model call in the bytes that a client with no transport here, such as `urllib.request`, sends."""
+"""Recognises a model call in the bytes that a client with no transport writes to its socket."""
 
-import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from llmcassette import providers
-from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request
+from llmcassette.matching.decoding import decode_request
 
-_HEAD = re.compile(rb"POST (/\S*) HTTP/1\.\d\r\n(?:.+\n)*?(?i:host): *([\w.:\[\]-]+)\r\n(?:.+\n)*?\r\n")
+if TYPE_CHECKING:
+    from llmcassette.interception.raw_requests import RawRequest
 
-_awaiting_body: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # the URL, by socket
+_unfinished: "WeakKeyDictionary[Any, RawRequest]" = WeakKeyDictionary()  # by socket
 
 
-def model_call_in(sock: Any, data: Any) -> Request | None:
-    """The call whose body `data` holds. Only the body tells a model's `/chat` from an application's."""
-    url, start = _awaiting_body.pop(sock, None), 0
-    if head := _HEAD.match(data):
-        url, start = f"http://{head[2].decode()}{head[1].decode('latin-1')}", head.end()
-    if url is None or not providers.has_model_path(url):
-        return None
-    if start == len(data):
-        _awaiting_body[sock] = url
-        return None
-    request = Request("POST", url, {}, decode_request_body("", bytes(data[start:])))
-    return request if providers.as_model_call(request) else None
+def model_call_in(sock: Any, data: bytes) -> Request | None:
+    """The call that `data` would complete. Only the body tells a model's `/chat` from an application's.
+
+    Raises ValueError for bytes that only begin like HTTP.
+    """
+    raw = _unfinished.pop(sock, None)
+    if raw is None:
+        if not data.startswith(b"POST "):
+            return None
+        from llmcassette.interception.raw_requests import RawRequest  # few tests need h11
+
+        raw = RawRequest(lambda headers: f"http://{headers.get('host', 'localhost')}")
+    raw.feed(data)
+    if raw.wire and raw.wire.is_body_read:
+        request = decode_request(raw.wire)
+        return request if providers.as_model_call(request) else None
+    if raw.wire is None or providers.has_model_path(raw.wire.url):
+        _unfinished[sock] = raw
+    return None

@@ -17,6 +17,7 @@ from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
+from llmcassette.interception.backstop import unpatched
 from llmcassette.interception.backstop.proxy_requests import proxied_address
 from llmcassette.interception.backstop.raw_model_calls import model_call_in
 from llmcassette.interception.patching import is_ours, wrap
@@ -25,7 +26,8 @@ _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
 _MOST_ADDRESSES = 4096
 _WHAT_IS_RECORDED = (
-    "Only HTTP calls made with httpx, httpx2, requests, urllib3 or aiohttp can be recorded, and no WebSockets."
+    "Only HTTP calls made with httpx, httpx2, requests, urllib3, aiohttp, urllib.request or http.client can be "
+    "recorded, and no WebSockets."
 )
 
 _names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names
@@ -39,6 +41,8 @@ def patch(module: Any) -> None:
         wrap(module.socket, name, _guard_connection)
     for name in ("send", "sendall"):
         wrap(module.socket, name, _guard_data)
+    if hasattr(module.socket, "sendmsg"):  # not on Windows
+        wrap(module.socket, "sendmsg", _guard_buffers)
     wrap(module, "getaddrinfo", _guard_getaddrinfo)
     wrap(module, "gethostbyname", partial(_guard_look_up, addresses=lambda found: [found]))
     wrap(module, "gethostbyname_ex", partial(_guard_look_up, addresses=lambda found: found[2]))
@@ -68,31 +72,42 @@ def _guard_data(original: Any) -> Any:
     def send(sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         if address := proxied_address(data):
             _check("go through a proxy to", *address)
-        elif dispatch.outside_blocks:
-            _check_for_model_call(sock, data)
+        if dispatch.outside_blocks or unpatched.explanations:
+            _check_for_model_call(sock, [data])
         return original(sock, data, *args, **kwargs)
 
     return send
 
 
-def _check_for_model_call(sock: Any, data: Any) -> None:
-    """`--llm-offline` keeps even a model on loopback from answering."""
+def _guard_buffers(original: Any) -> Any:
+    def sendmsg(sock: Any, buffers: Any, *args: Any) -> Any:
+        if dispatch.outside_blocks or unpatched.explanations:
+            _check_for_model_call(sock, buffers := list(buffers))
+        return original(sock, buffers, *args)
+
+    return sendmsg
+
+
+def _check_for_model_call(sock: Any, buffers: list[Any]) -> None:
+    """Even a model on loopback must not answer a library that could not be patched, nor under `--llm-offline`."""
     try:
-        if (call := model_call_in(sock, data)) is None:
+        if (call := model_call_in(sock, b"".join(buffers))) is None:
             return
         host, port = host_and_port(call.url)
     except (TypeError, ValueError):  # the socket or the server will say what is wrong with it
         return
-    scope = dispatch.offline_scope()
-    if scope and not host_matches(host, port, scope.options.passthrough):
-        attempt = f"call a model at {printable(host)}:{port}"
-        scope.refuse(
-            CassetteMiss(
-                f"A client that llmcassette cannot record tried to {attempt}, which --llm-offline forbids. "
-                f"It was refused.\n{_WHAT_IS_RECORDED}"
-            )
-        )
-        raise _refusal(attempt)
+    is_decided = dispatch.is_sending.get() or dispatch.is_let_through.get()
+    library = "" if is_decided else unpatched.explanation_for_caller()
+    scope = dispatch.current_scope() if library else dispatch.outside_blocks and dispatch.offline_scope()
+    if scope is None or _is_listed([host], port, scope.options.passthrough):
+        return
+    attempt = f"call a model at {printable(host)}:{port}"
+    if library:
+        scope.refuse(CassetteMiss(f"A client tried to {attempt}, and was refused.\n{library}"))
+    else:
+        cause = f"A client that llmcassette cannot record tried to {attempt}, which --llm-offline forbids."
+        scope.refuse(CassetteMiss(f"{cause} It was refused.\n{_WHAT_IS_RECORDED}"))
+    raise _refusal(attempt)
 
 
 def _guard_getaddrinfo(original: Any) -> Any:
@@ -197,5 +212,5 @@ def _problem(attempt: str, host: str, has_no_cassette: bool) -> CassetteMiss:
     return CassetteMiss(
         f"{cause} It was refused.\n"
         f'If the test needs this host live, such as a database, add passthrough=["{host}"] to {where}; '
-        f'if it is telemetry, add mute=["{host}"].\n{_WHAT_IS_RECORDED}'
+        f'if it is telemetry, add mute=["{host}"].\n{unpatched.explanation_for_caller() or _WHAT_IS_RECORDED}'
     )

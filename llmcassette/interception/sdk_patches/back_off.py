@@ -8,8 +8,8 @@ from llmcassette.interception.patching import wrap
 
 
 def patch(module: Any) -> None:
-    """`module` is where an SDK retries. Only its own view of `time` and `asyncio` changes."""
-    for name in ("time", "asyncio"):
+    """`module` is where an SDK retries. Only its own view of the modules that sleep changes."""
+    for name in ("time", "asyncio", "anyio"):
         if isinstance(real := getattr(module, name, None), ModuleType):
             setattr(module, name, _Impatient(real))
 

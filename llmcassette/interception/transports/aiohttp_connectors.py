@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
-from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.base.exchange import CONNECT_FAILURES, Ending, WireRequest
+from llmcassette.base.headers import merged
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports import http1
 from llmcassette.recorder.plans import Capture, Playback, Step
 
 _START = "_llmcassette_start"  # on a connection: how to start the response to its request
-_CONNECT_FAILURES = ("connect_error", "connect_timeout", "pool_timeout", "proxy_error")
 
 
 def patch(aiohttp: Any) -> None:
@@ -40,7 +40,7 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
         send = partial(original, connector, request, *args, **kwargs)
         if request.headers.get("upgrade", "").lower() == "websocket":  # not recorded, so left to the backstop
             return await send()
-        wire = WireRequest(request.method, str(request.url), http1.merged(request.headers.items()), is_body_read=False)
+        wire = WireRequest(request.method, str(request.url), merged(request.headers.items()), is_body_read=False)
         plan = dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             plan = dispatch.plan_for(wire.with_body(await _content(aiohttp, request)))
@@ -50,7 +50,7 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
         if isinstance(plan, Capture):
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(aiohttp, plan, "connect_timeout"):
                 return _capturing(aiohttp, plan, request, await send())
-        if plan.status is None and plan.failure in _CONNECT_FAILURES:  # raised any later, it might be retried
+        if plan.status is None and plan.failure in CONNECT_FAILURES:  # raised any later, it might be retried
             raise _failure(aiohttp, request, plan)
         return _replaying(aiohttp, plan, request, connector)
 
@@ -137,8 +137,9 @@ def _capturing(aiohttp: Any, capture: Capture, request: Any, connection: Any) ->
     async def start(plain: Any) -> Any:
         with _noting_failure(aiohttp, capture):
             response = await plain()
-        capture.begin(response.status, http1.merged(response.headers.items()))
-        if caller_decodes and "content-encoding" in capture.headers:
+        undone = request.DEFAULT_HEADERS["Accept-Encoding"].split(", ")
+        capture.begin(response.status, merged(response.headers.items()), undone)
+        if caller_decodes and capture.is_decoded:
             _drop_encoding_headers(response)
         _copy_body(aiohttp, capture, response.content)
         return response

@@ -4,19 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from http.client import responses
 
+from llmcassette.base.headers import as_pairs
 from llmcassette.recorder.plans import Playback
 
 CHUNKED = ("transfer-encoding", "chunked")
 ENCODING_HEADERS = ("content-encoding", "content-length")  # false once a body is decoded
 _LINE_BREAK = re.compile(r"[\r\n]")
-
-
-def merged(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
-    by_name: dict[str, str] = {}
-    for spelling, value in headers:
-        name = spelling.lower()
-        by_name[name] = f"{by_name[name]}, {value}" if name in by_name else value
-    return by_name
 
 
 def head(status: int, reason: str, headers: Iterable[tuple[str, str]]) -> bytes:
@@ -39,7 +32,7 @@ def is_whole(playback: Playback) -> bool:
 
 def replayed_headers(playback: Playback) -> list[tuple[str, str]]:
     """The recorded headers, with the body's length if it is known. The answer to a HEAD request has its own."""
-    headers = list(playback.headers.items())
+    headers = as_pairs(playback.headers)
     if is_whole(playback) and "content-length" not in playback.headers:
         headers.append(("content-length", str(sum(map(len, playback.chunks)))))
     return headers

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.base.headers import merged
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import is_ours, wrap
 from llmcassette.interception.sdk_patches.respx_support import respx_answers
@@ -29,6 +30,7 @@ _EXCEPTIONS: dict[Ending, str] = {
 
 
 def patch(httpx: Any) -> None:
+    httpx._decoders.SUPPORTED_DECODERS  # noqa: B018 - a version without it must fail here, and not in a request
     # By class, not by name: `httpx` may be an alias of `httpx2`.
     if not is_ours(httpx.HTTPTransport.handle_request):
         wrap(httpx.HTTPTransport, "handle_request", partial(_intercept, httpx))
@@ -79,11 +81,9 @@ def _intercept_async(httpx: ModuleType, original: Any) -> Any:
 
 
 def _headers(message: Any) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in message.headers.raw:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("utf-8", "surrogateescape")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
+    return merged(
+        (name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in message.headers.raw
+    )
 
 
 async def _stall(playback: Playback) -> None:
@@ -118,10 +118,9 @@ def _sending(httpx: ModuleType, capture: Capture) -> Iterator[None]:
 
 
 def _captured(httpx: ModuleType, capture: Capture, response: Any) -> Any:
-    headers = _headers(response)
-    capture.begin(response.status_code, headers)
+    capture.begin(response.status_code, _headers(response), httpx._decoders.SUPPORTED_DECODERS)
     # The body is passed on decoded, as replay will give it.
-    dropped = (b"content-encoding", b"content-length") if "content-encoding" in headers else ()
+    dropped = (b"content-encoding", b"content-length") if capture.is_decoded else ()
     kept = [(name, value) for name, value in response.headers.raw if name.lower() not in dropped]
     stream = _stream_classes(httpx)[0](capture, response)
     return httpx.Response(response.status_code, headers=kept, stream=stream, extensions=response.extensions)

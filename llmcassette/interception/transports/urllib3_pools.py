@@ -4,21 +4,19 @@ The patch lies beneath urllib3's retries and redirects, so each attempt and each
 """
 
 import http.client
-import io
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.base.headers import merged
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
-from llmcassette.interception.transports import http1
+from llmcassette.interception.transports import piped_responses
+from llmcassette.interception.transports.piped_responses import READ_SIZE
 from llmcassette.recorder.plans import Capture, Playback, Step
 
-_READ_SIZE = 2**16
 _TUNNEL = "_llmcassette_tunnel"
 
 
@@ -57,14 +55,14 @@ def _intercept(urllib3: Any, original: Any) -> Any:
 
         if _is_for_vcrpy(connection):
             return send()
-        headers = http1.merged((_text(name), _text(value)) for name, value in (options.get("headers") or {}).items())
+        headers = merged((_text(name), _text(value)) for name, value in (options.get("headers") or {}).items())
         wire = WireRequest(method, _url(pool, target), headers, is_body_read=False)
         plan = dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             if options.get("body") is not None:
                 # As each version would encode text, since the length is already declared.
                 is_latin_1 = is_version_1 and not options.get("chunked")
-                options["body"] = _content(options["body"], "latin-1" if is_latin_1 else "utf-8")
+                options["body"] = piped_responses.content_of(options["body"], "latin-1" if is_latin_1 else "utf-8")
             plan = dispatch.plan_for(wire.with_body(options.get("body") or b""))
         if isinstance(plan, Step):
             with dispatch.FlagOn(dispatch.is_let_through):
@@ -77,8 +75,8 @@ def _intercept(urllib3: Any, original: Any) -> Any:
                     live = send(preload_content=False, response_conn=None)
             source = _captured(urllib3, plan, live)
         else:
-            source = _replayed(plan, partial(_failure, urllib3, pool, connection, target))
-        response = _Response(source, method=method)  # type: ignore[arg-type]
+            source = piped_responses.replayed(plan, partial(_failure, urllib3, pool, connection, target))
+        response = piped_responses.Response(source, method=method)  # type: ignore[arg-type]
         response.begin()
         return response if is_version_1 else _wrapped(urllib3, response, pool, method, target, options)
 
@@ -97,17 +95,6 @@ def _text(value: Any) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def _content(body: Any, encoding: str) -> bytes:
-    if hasattr(body, "read"):
-        return _content(iter(lambda: body.read(_READ_SIZE) or None, None), encoding)
-    if isinstance(body, str):
-        return body.encode(encoding)
-    try:
-        return body if isinstance(body, bytes) else bytes(memoryview(body))
-    except TypeError:
-        return b"".join(_content(chunk, encoding) for chunk in body)
-
-
 def _wrapped(urllib3: Any, response: Any, pool: Any, method: str, target: str, options: dict[str, Any]) -> Any:
     return urllib3.HTTPResponse(
         body=response,
@@ -123,53 +110,6 @@ def _wrapped(urllib3: Any, response: Any, pool: Any, method: str, target: str, o
         request_url=target,
         **{name: options.get(name, True) for name in ("preload_content", "decode_content", "enforce_content_length")},
     )
-
-
-class _Response(http.client.HTTPResponse):
-    def flush(self) -> None:
-        """Nothing is ever written, and the garbage collector may have closed the source first."""
-
-
-class _Source(io.RawIOBase):
-    """What `http.client` takes for a socket. A piece is fetched only when the caller needs it."""
-
-    def __init__(self, pieces: Iterator[bytes], on_close: Callable[[], None] = lambda: None) -> None:
-        self._pieces = pieces
-        self._on_close = on_close
-        self._rest = memoryview(b"")
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._pieces, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-    def close(self) -> None:
-        super().close()
-        self._on_close()
-
-
-def _replayed(playback: Playback, failure: Callable[[Playback], Exception]) -> _Source:
-    def pieces() -> Iterator[bytes]:
-        if playback.status is not None:
-            yield http1.replayed_head(playback)
-            yield from playback.chunks if http1.is_whole(playback) else http1.chunked(playback.chunks)
-        if playback.past_the_end:
-            playback.past_the_end()
-        if playback.failure or playback.status is None:
-            if playback.stall:
-                time.sleep(playback.stall)
-            raise failure(playback)
-        if not http1.is_whole(playback):
-            yield http1.LAST_CHUNK
-
-    return _Source(pieces())
 
 
 def _failure(urllib3: Any, pool: Any, connection: Any, target: str, playback: Playback) -> Any:
@@ -209,35 +149,12 @@ def _noting_failure(urllib3: Any, capture: Capture) -> Iterator[None]:
         raise
 
 
-def _captured(urllib3: Any, capture: Capture, live: Any) -> _Source:
-    # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
-    headers = [
-        (name, value.encode("latin-1").decode("utf-8", "surrogateescape")) for name, value in live.headers.iteritems()
-    ]
-    capture.begin(live.status, http1.merged(headers))
-    # The body is passed on decoded, as replay will give it.
-    length = live.length_remaining
-    keeps_length = length == 0 or (length is not None and "content-encoding" not in capture.headers)
-    if not keeps_length:
-        dropped = (*http1.ENCODING_HEADERS, "transfer-encoding")
-        headers = [*(pair for pair in headers if pair[0].lower() not in dropped), http1.CHUNKED]
-
-    def body() -> Iterator[bytes]:
+def _captured(urllib3: Any, capture: Capture, live: Any) -> piped_responses.Source:
+    def chunks() -> Iterator[bytes]:
         # `stream` waits for a full buffer unless the body is chunked, but older versions have nothing else.
         read = getattr(live, "read1", None)
-        chunks = iter(partial(read, _READ_SIZE, True), b"") if read else live.stream(_READ_SIZE, True)
-        with _noting_failure(urllib3, capture):
-            capture.is_waiting = True
-            for chunk in chunks:
-                capture.feed(chunk)
-                capture.is_waiting = False
-                yield chunk
-                capture.is_waiting = True
-        capture.end()
+        yield from iter(partial(read, READ_SIZE, True), b"") if read else live.stream(READ_SIZE, True)
 
-    def close() -> None:
-        capture.end(None if live.length_remaining == 0 and keeps_length else "abandoned")
-        live.close()
-
-    pieces = body() if keeps_length else chain(http1.chunked(body()), [http1.LAST_CHUNK])
-    return _Source(chain([http1.head(live.status, live.reason, headers)], pieces), close)
+    headers = piped_responses.begin(capture, live.status, live.headers.iteritems(), live.CONTENT_DECODERS)
+    noting = _noting_failure(urllib3, capture)
+    return piped_responses.captured(capture, live, headers, chunks(), lambda: live.length_remaining, noting)

@@ -1,0 +1,114 @@
+"""Responses of `http.client` that read from our bytes and not from a socket. urllib3 builds on those too."""
+
+import http.client
+import io
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import Any
+
+from llmcassette.base.headers import merged
+from llmcassette.interception.transports import http1
+from llmcassette.recorder.plans import Capture, Playback
+
+READ_SIZE = 2**16
+
+
+def content_of(body: Any, encoding: str) -> bytes:
+    if hasattr(body, "read"):
+        return content_of(iter(lambda: body.read(READ_SIZE) or None, None), encoding)
+    if isinstance(body, str):
+        return body.encode(encoding)
+    try:
+        return body if isinstance(body, bytes) else bytes(memoryview(body))
+    except TypeError:
+        return b"".join(content_of(chunk, encoding) for chunk in body)
+
+
+class Response(http.client.HTTPResponse):
+    def flush(self) -> None:
+        """Nothing is ever written, and the garbage collector may have closed the source first."""
+
+
+class Source(io.RawIOBase):
+    """What `http.client` takes for a socket. A piece is fetched only when the caller needs it."""
+
+    def __init__(self, pieces: Iterator[bytes], on_close: Callable[[], None] = lambda: None) -> None:
+        self._pieces = pieces
+        self._on_close = on_close
+        self._rest = memoryview(b"")
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+    def close(self) -> None:
+        super().close()
+        self._on_close()
+
+
+def replayed(playback: Playback, failure: Callable[[Playback], Exception]) -> Source:
+    def pieces() -> Iterator[bytes]:
+        if playback.status is not None:
+            yield http1.replayed_head(playback)
+            yield from playback.chunks if http1.is_whole(playback) else http1.chunked(playback.chunks)
+        if playback.past_the_end:
+            playback.past_the_end()
+        if playback.failure or playback.status is None:
+            if playback.stall:
+                time.sleep(playback.stall)
+            raise failure(playback)
+        if not http1.is_whole(playback):
+            yield http1.LAST_CHUNK
+
+    return Source(pieces())
+
+
+def begin(
+    capture: Capture, status: int, headers: Iterable[tuple[str, str]], undone: list[str]
+) -> list[tuple[str, str]]:
+    # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
+    pairs = [(name, value.encode("latin-1").decode("utf-8", "surrogateescape")) for name, value in headers]
+    capture.begin(status, merged(pairs), undone)
+    return pairs
+
+
+def captured(
+    capture: Capture,
+    live: Any,
+    headers: list[tuple[str, str]],
+    chunks: Iterator[bytes],
+    length_left: Callable[[], int | None],
+    noting_failure: AbstractContextManager[None],
+) -> Source:
+    """`live` as its caller would have got it, with each of its `chunks` noted on the way."""
+    keeps_length = length_left() == 0 or (length_left() is not None and not capture.is_decoded)
+    if not keeps_length:
+        dropped = ("content-length", "transfer-encoding", *(http1.ENCODING_HEADERS if capture.is_decoded else ()))
+        headers = [*(pair for pair in headers if pair[0].lower() not in dropped), http1.CHUNKED]
+
+    def body() -> Iterator[bytes]:
+        with noting_failure:
+            capture.is_waiting = True
+            for chunk in chunks:
+                capture.feed(chunk)
+                capture.is_waiting = False
+                yield chunk
+                capture.is_waiting = True
+        capture.end()
+
+    def close() -> None:
+        capture.end(None if length_left() == 0 and keeps_length else "abandoned")
+        live.close()
+
+    pieces = body() if keeps_length else chain(http1.chunked(body()), [http1.LAST_CHUNK])
+    return Source(chain([http1.head(live.status, live.reason, headers)], pieces), close)

@@ -1,0 +1,136 @@
+"""The released code itself, taken from git, against this one: what it records replays, and it refuses a newer file."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.recorder.test_real_traffic import TRAFFIC
+from tests.support.server import Reply
+
+RELEASED = "f6160d5"
+REPOSITORY = Path(__file__).parents[2]
+SECRET = "Tq4Wm8Zk2Xv6Bn9Lc3Rd7Hs1"
+
+APP = """
+import json, os, sys, app
+from llmcassette import llm_cassette
+
+with llm_cassette("a.yaml", on_unused="fail"):
+    for method, path, headers, body in json.load(open("requests.json")):
+        print(app.client.request(method, path, headers=headers, json=body).raise_for_status().json()["n"])
+"""
+
+
+def chat(text="Hi", **fields):
+    return {"model": "gpt-4o-2024-08-06", "messages": [{"role": "user", "content": text}], **fields}
+
+
+CHAT = "/v1/chat/completions"
+SCHEMA = {"type": "object", "properties": {"why": {"type": "string"}, "mark": {"type": "integer"}}}
+PLAIN = ("POST", CHAT, {}, chat())
+# Each is a request that this release keys or redacts in another way.
+REQUESTS = [
+    ("POST", CHAT, {"x-portkey-config": "pc-small"}, chat()),
+    ("POST", CHAT, {"x-portkey-config": "pc-large"}, chat()),
+    ("POST", CHAT, {}, chat(tools=[{"type": "function", "function": {"name": "f", "parameters": SCHEMA}}])),
+    ("POST", CHAT, {}, chat([{"type": "text", "text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit"}}])),
+    ("POST", CHAT, {}, chat(prompt_cache_options={"prewarm": True})),
+    ("POST", CHAT, {"authorization": f"Bearer sk-{SECRET}"}, chat(f"sk-{SECRET} or AccountKey={SECRET[::-1]}==;")),
+    ("POST", "/v1/conversations", {"accept": "application/json"}, {"model": "mistral-large-latest", "inputs": "Hi"}),
+    ("POST", "/async-invoke", {}, {"modelId": "amazon.nova-reel-v1:1", "clientRequestToken": "1"}),
+    ("POST", "/works", {}, {"key": "2019031208451726000_kite.12", "token": "Q2c4a1pXeHZiV1Z5TFRRd01EQXhNak0w"}),
+    ("GET", "/v1/files", {"accept": "application/json", "openai-beta": "assistants=v2"}, None),
+    ("GET", "/tides", {"accept": "text/csv", "range": "bytes=0-3", "if-none-match": '"v1"'}, None),
+]
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    archive = subprocess.run(["git", "archive", RELEASED, "llmcassette"], cwd=REPOSITORY, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this copy has no commit {RELEASED}")
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def run(project, server):
+    project.makepyfile(script=APP)
+    server.respond = lambda seen: Reply({"n": len(server.requests)})
+
+    def run(code, *arguments, mode="replay", requests=REQUESTS):
+        Path("requests.json").write_text(json.dumps(requests))
+        environment = os.environ | {"PYTHONPATH": str(code), "LLMCASSETTE_MODE": mode}
+        command = [sys.executable, "-W", "error::UserWarning", *(arguments or ["script.py"])]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+def test_what_it_recorded_replays_and_verifies(run, released, server):
+    recorded = run(released, mode="record")
+    path = Path("cassettes/a.yaml")
+    content = path.read_bytes()
+    assert content.startswith(b"llmcassette: 1\n"), recorded.stderr
+    replayed = run(REPOSITORY)
+    assert (replayed.stdout, replayed.stderr) == (recorded.stdout, "")
+    assert len(server.requests) == len(REQUESTS)
+    findings = run(REPOSITORY, "-m", "llmcassette.cli", "check").stdout
+    assert ": key:" not in findings
+    assert ": alias:" not in findings
+    server.requests.clear()
+    assert run(REPOSITORY, mode="verify", requests=REQUESTS).stderr == ""
+    assert path.read_bytes() == content
+
+
+def test_a_format_1_file_is_rewritten_only_when_its_recording_changes(run, released, server):
+    path = Path("cassettes/a.yaml")
+    run(released, mode="record", requests=[PLAIN])
+    content = path.read_bytes()
+    for mode in ("record", "missing"):
+        server.requests.clear()
+        assert run(REPOSITORY, mode=mode, requests=[PLAIN]).returncode == 0
+        assert path.read_bytes() == content
+
+    routed = ("POST", CHAT, {"x-portkey-config": "pc-small"}, chat())
+    assert run(REPOSITORY, mode="missing", requests=[routed, REQUESTS[-1]]).returncode == 0
+    assert path.read_bytes().startswith(b"llmcassette: 2\n")
+    assert run(REPOSITORY, requests=[routed, REQUESTS[-1]]).returncode == 0, "the old call still lacks its headers"
+    assert "CassetteMiss" in run(REPOSITORY, requests=[routed, ("GET", "/tides", {}, None)]).stderr
+
+    newer = path.read_bytes()
+    assert "Upgrade llmcassette" in run(released, mode="record").stderr
+    assert path.read_bytes() == newer
+
+
+REAL = """
+import gzip, json, sys, app
+from llmcassette import llm_cassette
+from tests.recorder.test_real_traffic import TRAFFIC, send
+
+for number, line in enumerate(gzip.open(TRAFFIC, "rt", encoding="utf-8")):
+    with llm_cassette(f"{number}.yaml", allow_aliases=True, on_unused="fail"):
+        for exchange in json.loads(line)["exchanges"]:
+            assert send(app.client, exchange).status_code == exchange["status"]
+"""
+
+
+@pytest.mark.skipif(not TRAFFIC.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
+def test_all_real_traffic_that_it_recorded_replays_and_checks(run, released, project, server):
+    from tests.recorder.test_real_traffic import conversations_in, reply
+
+    server.script(*(reply(one) for conversation in conversations_in(TRAFFIC) for one in conversation["exchanges"]))
+    project.makepyfile(real=REAL)
+    assert run(f"{released}{os.pathsep}{REPOSITORY}", "real.py", mode="record").stderr == ""
+    server.stop()
+    assert run(REPOSITORY, "real.py").stderr == ""
+    checked = run(REPOSITORY, "-m", "llmcassette.cli", "check")
+    assert checked.returncode == 0, checked.stdout

@@ -1,0 +1,103 @@
+"""Forked children, and processes that record one file together."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from llmcassette import load
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+JOBS = """
+import multiprocessing, sys, app
+from llmcassette import llm_cassette
+
+def job(text, everyone):
+    with llm_cassette("jobs.yaml", on_unused="fail"):
+        everyone.wait()
+        app.ask(text)
+        everyone.wait()
+        assert not text.startswith("fails")
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context(sys.argv[1])
+    everyone = context.Barrier(len(sys.argv[2:]))
+    jobs = [context.Process(target=job, args=(text, everyone)) for text in sys.argv[2:]]
+    for step in ("start", "join"):
+        [getattr(one, step)() for one in jobs]
+    sys.exit(sum(one.exitcode for one in jobs))
+"""
+
+
+@pytest.fixture
+def run(project):
+    def run(script, mode, *arguments):
+        project.makepyfile(script=script)
+        environment = os.environ | {"LLMCASSETTE_MODE": mode}
+        return subprocess.run([sys.executable, "script.py", *arguments], env=environment, timeout=120).returncode
+
+    return run
+
+
+def asked(path):
+    return sorted(call.messages[0]["content"] for call in load(path).calls)
+
+
+def test_a_child_that_exits_last_does_not_save_its_old_copy(run, project):
+    script = """
+        import os, sys, app
+        from llmcassette import llm_cassette
+
+        reader, writer = os.pipe()
+        with llm_cassette("fork.yaml"):
+            app.ask("before")
+            if os.fork() == 0:
+                os.read(reader, 1)
+                sys.exit(int(sys.argv[1]))
+            app.ask("after")
+        os.write(writer, b"x")
+        os.wait()
+    """
+    for code in "01":
+        assert run(script, "record", code) == 0
+        assert asked(project.path / "cassettes/fork.yaml") == ["after", "before"]
+    assert os.listdir(project.path / "cassettes") == ["fork.yaml"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_jobs_keep_each_others_calls_and_a_later_run_replaces_them(method, run, project, server):
+    path = project.path / "cassettes/jobs.yaml"
+    assert run(JOBS, "record", method, *"abc") == 0
+    assert asked(path) == [*"abc"]
+    assert run(JOBS, "replay", method, *"abc") == 0
+    assert run(JOBS, "missing", method, *"abcd") == 0
+    assert (asked(path), len(server.requests)) == ([*"abcd"], 4)
+    assert run(JOBS, "record", method, *"xy") == 0
+    assert asked(path) == [*"xy"]
+
+
+def test_jobs_that_fail_keep_each_others_calls_too(run, project):
+    assert run(JOBS, "record", "fork", "fails 1", "fails 2", "passes") == 2
+    assert asked(project.path / "cassettes/jobs.yaml.new") == ["fails 1", "fails 2"]
+
+
+def test_a_pool_with_more_jobs_than_workers_keeps_them_all(run, project):
+    script = """
+        import multiprocessing, app
+        from llmcassette import llm_cassette
+
+        both = multiprocessing.Barrier(2)
+
+        def job(number):
+            with llm_cassette("pool.yaml"):
+                both.wait()
+                app.ask(str(number))
+            both.wait()
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(job, range(6), chunksize=1)
+    """
+    assert run(script, "record") == 0
+    assert asked(project.path / "cassettes/pool.yaml") == [*"012345"]
