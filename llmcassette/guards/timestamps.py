@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import Any
 
 from llmcassette.base.paths import JsonPath, leaves
+from llmcassette.matching.date_words import month_beginnings
 from llmcassette.matching.dates import Reading, epoch_seconds, find_readings, reading_of_epoch
+from llmcassette.matching.plain_text import PlainText
 from llmcassette.redaction.secrets import is_base64
 
 _HOUR = 3600
@@ -19,7 +21,7 @@ _WEST, _EAST = -12 * _HOUR, 14 * _HOUR
 _VERSION_FIELDS = frozenset({"model", "type", "anthropic_version", "anthropic_beta", "api-version"})
 _WEEKDAYS = "Mon Tue Wed Thu Fri Sat Sun".split()
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
-_TIME_OF_DAY = re.compile(r"\d:\d\d")
+_TIME_OF_DAY = re.compile(r"\d(?::|%3[Aa])\d\d")
 _MOST_BARE_TIMES = 6  # a text with more is a log or a timetable, in which some line is bound to be now
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9+=]{32}")
 
@@ -44,26 +46,44 @@ class Clock:
         self._days_here = {_date_at(now + offset) for offset in self._offsets}
         self._days_anywhere = {_date_at(now + offset) for offset in (_WEST, 0, _EAST)}
         self.year = _date_at(now).year
-        # What the digits of any reading of this moment must contain; most text has none of it.
-        days = "|".join(f"{day.day}" for day in self._days_anywhere)
+        # Searching for dates is slow, so text is first checked for pieces that a reading of this moment must have.
+        days = {str(day.day) for day in self._days_anywhere}
         epochs = {str(int(now + offset))[:5] for offset in (-_EAST, 0, _EAST)}
         minutes = {time.strftime(":%M", time.gmtime(now + offset - ago)) for offset in self._offsets for ago in (0, 6)}
         years = {f"{day.year % 100:02}" for day in self._days_anywhere}
         weekdays = {_WEEKDAYS[day.weekday()] for day in self._days_anywhere}
         months = {_MONTHS[day.month - 1] for day in self._days_anywhere}
-        self.clues = sorted(years | epochs | minutes | weekdays | months)
-        self.near = "|".join([days, *sorted(epochs | minutes)])
+        self._numbers = sorted(days | epochs | minutes)
+        self._clues = sorted(years | epochs | minutes | weekdays | months)
+        names = "|".join(sorted({name for day in self._days_anywhere for name in month_beginnings(day.month)}))
+        # Dates with none of those clues: one in another language with no year, and one in a Japanese era, like R8.1.2.
+        self._day_clue = (
+            rf"(?:{'|'.join(sorted(days))})(?:\S{{0,3}}[\s+](?:de[\s+])?(?i:{names}|thg)|[\s+]?[日号일]"
+            r"|(?<=[-/.]\d[-/.]\d)|(?<=[-/.\d]\d[-/.]\d\d)|(?<=[-/.]\d\d[-/.]\d))"
+        )
+
+    def may_be_in(self, text: str) -> bool:
+        """A quick check that most text fails, and that any text with a reading of this moment passes."""
+        if "%" in text or not text.isascii():
+            text = PlainText(text).text
+        return self.may_be_in_plain(text)
+
+    def may_be_in_plain(self, text: str) -> bool:
+        has = text.__contains__
+        if not any(map(has, self._numbers)):
+            return False
+        return any(map(has, self._clues)) or re.search(self._day_clue, text) is not None
 
     def shows(self, reading: Reading) -> bool:
         if reading.epoch is not None:
-            # A naive `utcnow().timestamp()` is off by the zone.
+            # `utcnow().timestamp()` is wrong by the local zone's offset, so allow for the largest one.
             return abs(reading.epoch - self.now) <= _EAST
         if not reading.dates:
             window = 6 if reading.has_seconds else 66
             return any((self.now + offset - (reading.seconds or 0)) % _DAY <= window for offset in self._offsets)
         if not self._days_here.isdisjoint(reading.dates):
             return True
-        # Yesterday or tomorrow here is today elsewhere, but only with the time of day that it is there.
+        # Yesterday or tomorrow may be today in another zone. If the reading has a time, it must be the time there.
         return any(
             reading.seconds is None or self._is_now_somewhere(day, reading.seconds)
             for day in self._days_anywhere.intersection(reading.dates)
@@ -89,14 +109,14 @@ def _date_at(epoch: float) -> date:
 
 def find_now(value: Any, clock: Clock, clean: set[str], model: str | None) -> Iterator[tuple[Leak, Reading]]:
     """Each reading of `clock` in a JSON tree. `clean` holds the strings that were searched before, and grows."""
-    for path, leaf in _suspects(value, clock.clues, clean):
+    for path, leaf in _suspects(value, clock, clean):
         if isinstance(leaf, str):
             if is_base64(leaf) or (path and path[-1] in _VERSION_FIELDS):
                 continue
             text = leaf.replace(model, " " * len(model)) if model else leaf
             found = [
                 (Leak(path, text[reading.start : reading.end]), reading)
-                for reading in find_readings(text, clock.year, clock.near)
+                for reading in find_readings(text, clock.year, clock.may_be_in_plain)
                 if clock.shows(reading) and not _inside_long_token(text, reading)
                 if reading.dates or len(_TIME_OF_DAY.findall(text)) <= _MOST_BARE_TIMES
             ]
@@ -109,7 +129,8 @@ def find_now(value: Any, clock: Clock, clean: set[str], model: str | None) -> It
                     yield Leak(path, repr(leaf)), reading
 
 
-def _suspects(value: Any, clues: list[str], clean: set[str]) -> list[tuple[JsonPath, Any]]:
+def _suspects(value: Any, clock: Clock, clean: set[str]) -> list[tuple[JsonPath, Any]]:
+    """The strings, keys and numbers that are worth a full search."""
     found: list[tuple[JsonPath, Any]] = []
 
     def walk(node: Any, path: JsonPath) -> None:
@@ -117,7 +138,7 @@ def _suspects(value: Any, clues: list[str], clean: set[str]) -> list[tuple[JsonP
             kind = type(child)
             if kind is str:
                 if len(child) > 5 and child not in clean:
-                    if any(clue in child for clue in clues):
+                    if clock.may_be_in(child):
                         found.append(((*path, step), child))
                     else:
                         clean.add(child)
@@ -169,21 +190,22 @@ def is_explained(reading: Reading, known: list[Reading], clock: Clock) -> bool:
     if clock.is_only_elsewhere(reading):  # "tomorrow", worked out from a known today
         days |= {day + timedelta(days=step) for day in days for step in (-1, 1) if date.min < day < date.max}
     for other in known:
-        if (
-            other.dates and other.seconds is not None and date.min < other.dates[0] < date.max
-        ):  # an instant is another date in another zone
+        # A known instant falls on the day before or after in some zones.
+        if other.dates and other.seconds is not None and date.min < other.dates[0] < date.max:
             days |= {other.dates[0] + timedelta(days=(other.seconds + shift) // _DAY) for shift in (_WEST, _EAST)}
     return not days.isdisjoint(reading.dates)
 
 
 def _same_tick(one: Reading, other: Reading) -> bool:
+    """Whether two readings come from one look at the clock, whatever their zones and precision."""
     if one.seconds is None or other.seconds is None:
         return False
     unit = 1 if one.has_seconds and other.has_seconds else 60
     apart = (one.seconds // unit - other.seconds // unit) * unit % _ZONE_STEP
     digits = min(len(one.fraction), len(other.fraction), 6)
-    if digits == 6 and one.fraction[:6] == other.fraction[:6] != "000000":  # worked out from it
+    # Equal microseconds are no accident: one time is the other plus or minus whole seconds.
+    if digits == 6 and one.fraction[:6] == other.fraction[:6] != "000000":
         return True
     if not digits:
-        return apart == 0 or (apart == 1 and not one.fraction and other.fraction >= "5")  # rounded up
+        return apart == 0 or (apart == 1 and not one.fraction and other.fraction >= "5")  # `one` was rounded up
     return apart == 0 and abs(int(one.fraction[:digits]) - int(other.fraction[:digits])) <= 1

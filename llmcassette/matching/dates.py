@@ -1,14 +1,18 @@
 """Finding dates and times in text, in the spellings that programs put into prompts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+from llmcassette.matching import date_words as words
+from llmcassette.matching.plain_text import PlainText
+from llmcassette.matching.versions import is_version
+
+# A space in any pattern stands for all of these. A URL writes a space as +.
+_SPACE = r"[\x20+\xa0\u202f\u3000]"
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)(?![a-z])\.?"
@@ -18,14 +22,14 @@ _YEAR = r"(?:19|20)\d\d"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _MONTH_NUMBER = r"(?:1[0-2]|0?[1-9])"
 _NTH = r"(?:st|nd|rd|th)?"
-_GAP = r"(?: [-/.] |,?[ \xa0\u202f]{1,2}|\. |\\/|%2F|%20|[-/._,:|\\\u2010-\u2013])"
-_ZONE = r"(?: ?(?:Z|(?-i:[A-Z]{2,4}T|UTC))(?![a-z]))?(?: ?[+-]\d\d:?\d\d(?!\d))?"
+_GAP = r"(?: [-/.] |,? {1,2}|\. |\\/|[-/._,:|\\\u2010-\u2013])"
+_ZONE = r"(?: ?(?:Z|(?-i:[A-Z]{2,4}T|UTC|MES?Z))(?![a-z]))?(?: ?[+-]\d\d:?\d\d(?!\d))?"
 _SAYS_NOW = r"(?P<cue>\b(?:today|date|time|now|currently|it)(?: is(?: now)?|'s|:)? )"
 
-# Every pattern names its parts alike; `a` and `b` are a day and a month in either order.
+# The groups are named as in strftime. `a` and `b` are a day and a month in either order, `name` is a month's name,
+# `f` is a fraction of a second, and `cue` is words such as "today is", which are no part of the reading.
 _DATE_SPELLINGS = [
     rf"(?P<y>{_YEAR})(?P<gap>{_GAP})(?P<m>{_MONTH_NUMBER})(?P=gap)(?P<d>{_DAY})(?!\d)",
-    rf"(?P<y>{_YEAR}) ?[年년] ?(?P<m>{_MONTH_NUMBER}) ?[月월] ?(?P<d>{_DAY}) ?[日일]",
     rf"(?P<y>{_YEAR}),? ?(?:tm_mon|month)=(?P<m>\d\d?), ?(?:tm_mday|day)=(?P<d>\d\d?)",
     rf"(?P<y>{_YEAR}){_GAP}?(?P<name>{_MONTH}){_GAP}?(?P<d>{_DAY})(?!\d)",
     rf"(?P<a>{_DAY})(?P<gap>{_GAP})(?P<b>{_DAY})(?P=gap)(?P<y>{_YEAR})(?!\d)",
@@ -43,20 +47,54 @@ _DATE_SPELLINGS = [
     # A day with no year, or an hour and a minute, is as likely a birthday or a meeting, unless the text says otherwise.
     rf"{_SAYS_NOW}(?P<name>{_MONTH}) (?P<d>{_DAY}){_NTH}(?!\d)",
     rf"{_SAYS_NOW}(?P<d>{_DAY}){_NTH}(?: of)? (?P<name>{_MONTH})",
-    rf"{_SAYS_NOW}(?P<H>[0-2]?\d):(?P<M>[0-5]\d)(?![\d:])(?: ?(?P<half>[ap])m\b)?{_ZONE}",
+    rf"{_SAYS_NOW}(?P<H>[0-2]?\d):(?P<M>[0-5]\d)(?![\d:])(?: ?(?:(?P<am>am)|(?P<pm>pm))\b)?{_ZONE}",
     r"(?<!\d\.)(?P<epoch>[1-3]\d{9})(?:(?P<f>\d{3}|\d{6}|\d{9})|\.(?P<decimals>\d+))?(?![\da-z])",
     rf"(?<!:)(?P<H>[0-2]?\d):(?P<M>[0-5]\d):(?P<S>[0-5]\d)(?:\.(?P<f>\d+))?(?![\d:])(?: ?[ap]m\b)?{_ZONE}",
 ]
-_TIME_AFTER_DATE = (
-    r"(?:(?:T|_|,? at |,? ?-? ?)(?P<H>[0-2]?\d)(?P<gap>[:._-]|, )(?P<M>[0-5]\d|\d(?<=, \d))"
+_ANY_MONTH = rf"(?<!{words.LETTER})(?P<name>{words.MONTH})"
+_DAY_AND_MONTH = rf"(?P<d>{_DAY}){words.AFTER_DAY}{_GAP}?(?P<name>{words.MONTH})"
+_VIETNAMESE = rf"(?P<d>{_DAY}) (?:tháng|thg) ?(?P<m>{_MONTH_NUMBER})(?!\d)"
+_EAST_ASIAN = rf"(?P<m>{_MONTH_NUMBER}) ?[月월] ?(?P<d>{_DAY}) ?[日号일]"
+_ERA = r"(?P<era>令和|平成|昭和|\b(?-i:R)) ?(?P<y>\d\d?)"
+# These abbreviations of months are everyday words too, as in "3 out 10".
+_NO_EVERYDAY_WORD = r"(?!(?:set|out|ago|gen|des|sie) )"
+_WORLD_SPELLINGS = [
+    rf"{_DAY_AND_MONTH}{words.BEFORE_YEAR}{_GAP}?(?P<y>{_YEAR})(?!\d)",
+    rf"(?P<d>{_DAY})\.?{_GAP}{_NO_EVERYDAY_WORD}{_ANY_MONTH}\.?{_GAP}(?P<y>\d\d)(?![\d:])",
+    rf"{_ANY_MONTH}\.? (?P<d>{_DAY}), (?P<y>{_YEAR})(?!\d)",
+    rf"{_ANY_MONTH}\.? {{1,2}}(?P<d>{_DAY}) (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d){_ZONE} (?P<y>{_YEAR})(?!\d)",
+    rf"(?P<y>{_YEAR}){_GAP}{_NO_EVERYDAY_WORD}{_ANY_MONTH}\.?{_GAP}(?P<d>{_DAY})(?!\d)",
+    rf"{_VIETNAMESE},?(?: năm)? (?P<y>{_YEAR})(?!\d)",
+    rf"(?P<y>{_YEAR}) ?[年년] ?{_EAST_ASIAN}",
+    rf"{_ERA} ?年 ?{_EAST_ASIAN}",
+    rf"{_ERA}(?P<gap>[-/.])(?P<m>{_MONTH_NUMBER})(?P=gap)(?P<d>{_DAY})(?!\.?\d)",
+    # With no year, these count only beside a weekday or after a word for "today".
+    *(rf"(?P<yearless>{spelling})" for spelling in (_DAY_AND_MONTH, _VIETNAMESE, _EAST_ASIAN)),
+]
+
+# What may stand beside a date and belongs to the same reading.
+_HALF_OF_DAY = rf"(?:(?P<am>{words.AM})|(?P<pm>{words.PM}))"
+_CLOSING = rf"(?:{words.AFTER_YEAR}|\.(?= (?:[(오월화수목금토일]|\d\d?:)))?"  # a Korean date ends in a dot
+_UP_TO_TIME = rf"(?:T|_|{_CLOSING}[,،，]? ?(?:{words.BEFORE_TIME} |- ?)?)"
+_TIMES_AFTER = [
+    rf"{_UP_TO_TIME}{_HALF_OF_DAY}? ?(?P<H>[0-2]?\d) ?(?:[時时点시h]|giờ) ?(?P<M>[0-5]?\d)(?!\d)(?:[分분]| phút)?"
+    r"(?: ?(?P<S>[0-5]?\d)[秒초])?",
+    rf"{_UP_TO_TIME}{_HALF_OF_DAY} ?(?P<H>[01]?\d):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d))?(?!\d)",
+    rf"{_UP_TO_TIME}(?P<H>[0-2]?\d)(?P<gap>[:._-]|, )(?P<M>[0-5]\d|\d(?<=, \d))"
     r"(?:(?P=gap)(?P<S>[0-5]\d|\d(?<=, \d))(?:(?:[.,]|(?P=gap))(?P<f>\d{1,9}))?)?(?!\d)"
-    rf"(?: ?(?P<half>[ap])\.?m\b\.?)?{_ZONE}"
-    r"|, tm_hour=\d+, tm_min=\d+, tm_sec=\d+, tm_wday=\d, tm_yday=\d+)"
+    rf"(?: ?{_HALF_OF_DAY})?{_ZONE}",
+    r", tm_hour=\d+, tm_min=\d+, tm_sec=\d+, tm_wday=\d, tm_yday=\d+",
+]
+_WEEKDAY_AFTER = (
+    rf"{_CLOSING},? ?(?P<bracket>[(（])?(?P<weekday>{words.WEEKDAY})(?(bracket)[)）])"
+    rf"(?!\.?,? (?:{_MONTH} \d|\d\d?{_NTH}(?:,| {_MONTH}| {_YEAR})))"  # unless it starts another date
 )
-_WEEKDAY_BEFORE = rf"(?<![a-z]){_WEEKDAY},? (?:the )?$"
-_TIME_BEFORE = r"(?<![\d:])[0-2]?\d:[0-5]\d(?::[0-5]\d)?(?: ?[ap]m)?(?:,| on)? $"
-# Each spelling has a digit within a weekday and a month of its start, so only those neighbourhoods are searched.
-_NEIGHBOURHOOD = re.compile(r"\d(?:\D{0,16}\d)*")
+_WEEKDAY_BEFORE = rf"(?!{words.BEFORE_DAY} )(?P<weekday>{words.WEEKDAY})\.?[,،，]? ?(?:{words.BEFORE_DAY} )?$"
+_TIME_BEFORE = r"(?<![\d:])[0-2]?\d:[0-5]\d(?::[0-5]\d)?(?: ?[ap]m)?(?:,| on)? (?:ngày )?$"
+_TODAY_BEFORE = rf"{words.TODAY}(?:{words.BEFORE_DAY} )?$"
+
+# The patterns are slow, so they are tried only on each group of digits and on `_REACH` characters either side of it.
+_NEIGHBOURHOOD = re.compile(r"\d(?:\D{0,21}\d)*")
 _REACH = 24
 
 
@@ -73,15 +111,22 @@ class Reading:
     epoch: float | None = None
 
 
-def find_readings(text: str, this_year: int, near: str = "") -> Iterator[Reading]:
-    """Every reading in `text`, in order; with `near`, at least those whose digits match that pattern."""
+def find_readings(text: str, this_year: int, is_promising: Callable[[str], bool] = bool) -> Iterator[Reading]:
+    """Every reading in `text`, in order. To save time, stretches of text that fail `is_promising` are skipped."""
+    plain = PlainText(text)
+    for reading in _find_in_plain_text(plain.text, this_year, is_promising):
+        yield replace(reading, start=plain.original_position(reading.start), end=plain.original_position(reading.end))
+
+
+def _find_in_plain_text(text: str, this_year: int, is_promising: Callable[[str], bool]) -> Iterator[Reading]:
     done = 0
     for digits in _NEIGHBOURHOOD.finditer(text):
         start, end = max(done, digits.start() - _REACH), min(len(text), digits.end() + _REACH)
-        if near and not re.compile(near).search(text, start, end):
+        if not is_promising(text[start:end]):
             continue
         matches = [found for pattern in _patterns() for found in pattern.finditer(text, start, end)]
-        # Where a spelling with a year starts in or just after one without ("Friday, 3 May 2024"), it wins.
+        matches = [found for found in matches if "name" not in found.re.groupindex or words.month_number(found["name"])]
+        # "Friday, 3 May 2024" also matches as "Friday, 3 May". The match with the year is the one to keep.
         dated = [found.start() for found in matches if "y" in found.re.groupindex]
         matches = [
             found
@@ -90,60 +135,102 @@ def find_readings(text: str, this_year: int, near: str = "") -> Iterator[Reading
             or not any(found.start() <= low <= found.end() + len(" on ") for low in dated)
         ]
         for found in sorted(matches, key=lambda found: (found.start(), -found.end())):
-            # One that starts past these digits may be cut short here; it is found with its own.
+            # A match that starts after these digits may be cut off at `end`. The next group finds all of it.
             if done <= found.start() < digits.end() and (reading := _read(found, text, this_year, done)):
                 done = reading.end
                 yield reading
 
 
 @cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace(" ", _SPACE), re.IGNORECASE)
+
+
+@cache
 def _patterns() -> list[re.Pattern[str]]:
-    return [re.compile(rf"(?<!\d){spelling}", re.IGNORECASE | re.ASCII) for spelling in _DATE_SPELLINGS]
+    # ASCII rules let an English spelling follow a Chinese word with no space between them.
+    spellings = [*(f"(?a:{spelling})" for spelling in _DATE_SPELLINGS), *_WORLD_SPELLINGS]
+    return [_compiled(rf"(?<!\d){spelling}") for spelling in spellings]
+
+
+def _parts(found: re.Match[str]) -> dict[str, str]:
+    return {name: value for name, value in found.groupdict().items() if value}
 
 
 def _read(found: re.Match[str], text: str, this_year: int, not_before: int) -> Reading | None:
-    parts = {name: value for name, value in found.groupdict().items() if value}
+    parts = _parts(found)
     start, end = found.start() + len(parts.get("cue", "")), found.end()
     if "epoch" in parts:
         fraction = parts.get("f") or parts.get("decimals", "")
         return reading_of_epoch(float(f"{parts['epoch']}.{fraction}0"), start, end, fraction)
-    dates = _dates(parts, this_year)
-    if not dates and parts.keys() & {"d", "a"}:
-        return None
-    if dates:
-        if "H" not in parts and (time := re.compile(_TIME_AFTER_DATE, re.IGNORECASE).match(text, end)):
-            parts |= {name: value for name, value in time.groupdict().items() if value}
-            end = time.end()
-        for lead in (_WEEKDAY_BEFORE, _TIME_BEFORE):
-            if before := re.compile(lead, re.IGNORECASE).search(text, max(not_before, start - _REACH), start):
-                start = before.start()
+    dates: tuple[date, ...] = ()
+    if parts.keys() & {"d", "a"}:
+        start, end, beside = _widen(text, start, end, not_before, has_time="H" in parts)
+        if "yearless" in parts:
+            if "weekday" not in beside and not _before(_TODAY_BEFORE, text, start, 0):
+                return None
+        # A weekday before the numbers, or a time after them, shows that they are a date.
+        elif start == found.start() and ":" not in text[found.end() : end] and _is_other_number(found):
+            return None
+        parts |= beside
+        if not (dates := _dates(parts, this_year)):
+            return None
     if "M" not in parts:
         return Reading(start, end, dates)
-    hour = int(parts["H"]) % 12 + 12 * (parts["half"].lower() == "p") if "half" in parts else int(parts["H"])
+    hour = int(parts["H"]) % 12 + 12 * ("pm" in parts) if parts.keys() & {"am", "pm"} else int(parts["H"])
     seconds = hour * 3600 + int(parts["M"]) * 60 + int(parts.get("S", 0))
     # A datetime's repr drops the leading zeros of its microseconds.
     fraction = parts.get("f", "").zfill(6 if "f" in parts and parts.get("gap") == ", " else 0)
     return Reading(start, end, dates, seconds, "S" in parts, fraction)
 
 
+def _widen(text: str, start: int, end: int, not_before: int, *, has_time: bool) -> tuple[int, int, dict[str, str]]:
+    """The span of a date together with the weekday and the time beside it, and the parts that those add."""
+    parts: dict[str, str] = {}
+    if (weekday := _before(_WEEKDAY_BEFORE, text, start, not_before)) and words.weekday_number(weekday["weekday"]):
+        start = weekday.start()
+        # Short names such as "do" and "per" are everyday words too, so they need a dot or a comma to count as proof.
+        if not re.fullmatch(r"[a-zA-Z]{2,3}[ +]", weekday[0]):
+            parts["weekday"] = weekday["weekday"]
+    if (weekday := _compiled(_WEEKDAY_AFTER).match(text, end)) and words.weekday_number(weekday["weekday"]):
+        end = weekday.end()
+        if not re.fullmatch(r"[a-zA-Z]{2,3}", weekday["weekday"]):
+            parts.setdefault("weekday", weekday["weekday"])
+    if time := _before(_TIME_BEFORE, text, start, not_before):
+        start = time.start()
+    if not has_time and (time := next(filter(None, (_compiled(one).match(text, end) for one in _TIMES_AFTER)), None)):
+        end = time.end()
+        parts |= _parts(time)
+    return start, end, parts
+
+
+def _before(pattern: str, text: str, position: int, not_before: int) -> re.Match[str] | None:
+    return _compiled(pattern).search(text, max(not_before, position - _REACH), position)
+
+
+def _is_other_number(found: re.Match[str]) -> bool:
+    """Whether three numbers that could be a date are a version, or a sum outside a URL."""
+    text, (start, end) = found.string, found.span()
+    if re.fullmatch(r"\d+\+\d+\+\d+", found[0]):
+        return not text.endswith(("=", "+", "/"), 0, start)
+    return is_version(text, start, end)
+
+
 def _dates(parts: dict[str, str], this_year: int) -> tuple[date, ...]:
-    year = int(parts["y"].lstrip("'")) if "y" in parts else this_year
+    year = int(parts["y"].lstrip("'")) + words.ERAS.get(parts.get("era", ""), 0) if "y" in parts else this_year
     if "a" in parts:
         orders = [(int(parts["a"]), int(parts["b"])), (int(parts["b"]), int(parts["a"]))]
-    elif "d" in parts:
-        orders = [
-            (_MONTHS.index(parts["name"][:3].lower()) + 1 if "name" in parts else int(parts["m"]), int(parts["d"]))
-        ]
     else:
-        return ()
+        orders = [(words.month_number(parts.get("name", "")) or int(parts["m"]), int(parts["d"]))]
     dates = []
     for month, day in orders:
         with suppress(ValueError):
             dates.append(date(year if year > 99 else 2000 + year, month, day))
-    if "weekday" in parts:  # with no year, only the weekday tells today from an anniversary
-        named = _WEEKDAYS.index(parts["weekday"][:3].lower())
+    if "weekday" in parts and "y" not in parts:
+        # The year is this one, the last or the next: whichever has the date on that weekday. Else it is long ago.
+        named = words.weekday_number(parts["weekday"])
         nearby = [day + timedelta(days=days) for day in dates for days in (0, -366, -365, 365, 366)]
-        fitting = [day for day in nearby if day.weekday() == named and day.day == dates[0].day]
+        fitting = [day for day in nearby if day.isoweekday() == named and day.day == dates[0].day]
         return tuple(fitting or [day.replace(year=2000) for day in dates])
     if len(parts.get("y", "")) == 2 and "a" in parts:
         with suppress(ValueError):
