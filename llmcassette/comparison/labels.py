@@ -13,9 +13,26 @@ _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
 _VERDICT = re.compile(r"yes|no|true|false|[-+$€£]*\d[\d.,:/-]* ?[%$€£]?")
 
+# Each word is also known with the endings and the negative prefixes below.
+_DECISION_WORDS = """
+    approve deny pass fail accept reject allow block safe valid escalate grant refuse decline permit permission forbid
+    forbidden prohibit ban authorize authorise confirm verify verification flag succeed success correct wrong
+    eligible eligibility qualify comply compliant compliance agree proceed abort halt revoke suspend dismiss defer
+    pending uphold upheld overturn veto guilty innocent legal harmful harmless toxic benign malicious spam fraud
+    fraudulent positive negative neutral relevant lgtm
+""".split()
+_ENDINGS = """
+    s es ed ing al als ies ied ial able ance ion ions ation ate ates ated ating ity ty ure ures ful fully ly
+""".split()
+_NEGATIVE_PREFIX = "(?:un|in|im|il|ir|non|dis|mis)"
+_NEGATIONS = frozenset({"not", "no", "non", "never", "un", "dis"})
+_YES = frozenset({"yes", "true", "yeah", "yep", "sure", "ok", "okay", "certainly", "absolutely"})
+_NO = frozenset({"no", "false", "nope", "nah"})
+_BARE_VERDICTS = {"yes": _YES, "true": _YES, "no": _NO, "false": _NO}
+
 
 def are_labels(old: str, new: str) -> bool:
-    """For two strings in JSON, where a short one is there for a program to read."""
+    """Whether two strings in JSON are labels. A short string there is usually meant for a program to read."""
     lengths = [len(_WORD.findall(text)) for text in (old, new)]
     ends_a_sentence = [text.rstrip().endswith(_SENTENCE_END) for text in (old, new)]
     if any(length == 1 and not ends for length, ends in zip(lengths, ends_a_sentence, strict=True)):
@@ -24,13 +41,77 @@ def are_labels(old: str, new: str) -> bool:
 
 
 def are_other_choices(old: str, new: str, prompts: Iterable[str]) -> bool:
-    """For two whole answers. Being short is not enough, or "Hello" and "Hi" would be a change of behaviour."""
-    choices = {_MARKUP.sub("", text).strip(_DECORATION).casefold() for text in (old, new)} - {""}
+    """Whether two whole answers make different choices. Being short is not enough: "Hello" and "Hi" do not."""
+    old, new = (_MARKUP.sub("", text).strip(_DECORATION).casefold() for text in (old, new))
+    if _decision_changed(_words(old), _words(new)):
+        return True
+    choices = {old, new} - {""}
     if len(choices) < 2 or any(len(one) > _LONGEST_CHOICE or len(_WORD.findall(one)) > _MOST_WORDS for one in choices):
         return False
     if all(map(_VERDICT.fullmatch, choices)):
         return True
-    # The longer first, so that "not spam" is no mention of "spam".
+    # They are choices if one prompt names both. The longer is tried first, so "not spam" does not count as "spam".
     either = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
     mention = re.compile(rf"(?<![^\W{_UNSPACED}])(?:{either})(?![^\W{_UNSPACED}])")
     return any(set(mention.findall(prompt.casefold())) == choices for prompt in prompts)
+
+
+def _words(text: str) -> list[str]:
+    """The words without punctuation, and with "n't" written out."""
+    text = text.replace("’", "'").replace("won't", "will not")
+    return re.findall(r"[^\W_]+", re.sub(r"\bcan(?:'t|not)", "can not", text).replace("n't", " not"))
+
+
+def _decision_changed(old: list[str], new: list[str]) -> bool:
+    shorter, longer = sorted((old, new), key=_length)
+    if not shorter or _length(shorter) > _MOST_WORDS or "".join(old) == "".join(new):
+        return False
+    if _length(longer) > _MOST_WORDS:
+        # A lone decision that grows into a sentence is the same one only if the sentence repeats it, not negated.
+        is_repeated = shorter[0] in longer and _NEGATIONS.isdisjoint(longer)
+        return len(shorter) == 1 and _is_decision(shorter[0]) and not is_repeated
+    return (
+        any(map(_is_decision, old + new))
+        or _leaves_verdict(old, new)
+        or _leaves_verdict(new, old)
+        or _negates(old, new)
+    )
+
+
+def _length(words: list[str]) -> int:
+    """A "not" is free, since it may have been part of another word."""
+    return len(words) - words.count("not")
+
+
+def _is_decision(word: str) -> bool:
+    # Before an ending, the last letter may be dropped ("approv-al", "den-ied") or doubled ("flag-g-ed").
+    stems = "|".join(one + ("?" if one[-1] in "ey" else "{1,2}") for one in _DECISION_WORDS)
+    forms = f"{'|'.join(_DECISION_WORDS)}|(?:{stems})(?:{'|'.join(_ENDINGS)})"
+    return re.fullmatch(f"{_NEGATIVE_PREFIX}?(?:{forms})", word) is not None
+
+
+def _leaves_verdict(one: list[str], other: list[str]) -> bool:
+    """Whether `one` is a bare yes or no, and `other` does not start with a word that means the same."""
+    synonyms = _BARE_VERDICTS.get(" ".join(one))
+    return synonyms is not None and other[0] not in synonyms
+
+
+def _negates(old: list[str], new: list[str]) -> bool:
+    (old_claim, old_negations), (new_claim, new_negations) = _claim(old, new), _claim(new, old)
+    return old_claim == new_claim and old_negations % 2 != new_negations % 2
+
+
+def _claim(words: list[str], other_words: list[str]) -> tuple[list[str], int]:
+    """What is said apart from negation, and how many times it is negated."""
+    claim, negations = [], 0
+    for word in words:
+        stem = re.sub(rf"^{_NEGATIVE_PREFIX}(?=...)", "", word)
+        if word in _NEGATIONS:
+            negations += 1
+        elif stem in other_words and word not in other_words:
+            negations += 1
+            claim.append(stem)
+        elif word not in ("do", "does", "did", "is", "s", "a", "an"):
+            claim.append(word)
+    # "It works" is negated as "It does not work".
+    return [re.sub("(?:e?s|ed|e)$", "", word) for word in claim], negations
