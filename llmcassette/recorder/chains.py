@@ -27,11 +27,13 @@ class Chains:
         return conversation if conversation in self._live_conversations else None
 
     def follows_replayed_call(self, wire: WireRequest) -> str | None:
-        """What `wire` quotes that only a replayed call made, so the server may not have it as the test expects."""
+        """An id or credential in `wire` that came from a replayed call. The live server may not know it."""
         url = unquote(wire.url)
         for name in sorted(self._replayed):
             if f'"{name}"'.encode() in wire.content or (
                 len(name) > 5 and (name in url or name.encode() in wire.content)
             ):
                 return name
-        return "a redacted credential" if any(REDACTION_PREFIX in value for value in wire.headers.values()) else None
+        # A client sends replayed cookies back on its own, whether the server needs them or not.
+        values = (value for name, value in wire.headers.items() if name != "cookie")
+        return "a redacted credential" if any(REDACTION_PREFIX in value for value in values) else None
