@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -12,19 +13,26 @@ from llmcassette.base.exchange import KEY_VERSION, Form, Request
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.matching.headers import API_HEADERS, canonical_value
 from llmcassette.matching.schema_order import property_orders
+from llmcassette.providers import ModelCall
+from llmcassette.providers.json_lookup import object_at, value_at
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
-from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
+from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, credential_name
 
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
 # Servers that host many models may pick one by the path, whatever the body says.
 _DEPLOYMENT = re.compile(r"/(?:models?|[\w-]*endpoints)/(.+?)(?:/openai)?(?:/v\d\w*)?/(?:chat/completions|\w+)$")
+_IDEMPOTENCY_FIELD = re.compile(r"client_?(request_?)?token|idempotency_?(token|key)", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ARN_FIELD_ENDINGS = ("Arn", "Id", "Identifier", "Model", "lambda", "Lambda")
+_ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
+_BEDROCK_ARN_PLACE = re.compile(r"(?<=/)(arn:[^:/]*:bedrock):[^:/]*:[^:/]*:")
 _HUGE_TEXT = 2**18
 
 
 @dataclass(slots=True)
 class Canonical:
-    """`target` is the operation and model of a model call, or the method and URL of any other."""
+    """`target` is the operation, model and conversation of a model call, or the method and URL of any other."""
 
     target: dict[str, Any]
     body: Any
@@ -33,41 +41,78 @@ class Canonical:
 
 def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     """Matching always uses the newest rules. An older `key_version` only serves to check a stored key."""
-    model_call = providers.as_model_call(request)
+    model_call = providers.as_model_call(request, key_version)
+    if key_version == 1:
+        headers = {name: value for name, value in request.headers.items() if model_call and name in API_HEADERS}
+        target, body = _target_and_body(replace(request, headers=headers), model_call)
+        return Canonical(target, _Normalizer().walk(body, is_users=model_call is None))
+    target, body = _target_and_body(request, model_call)
+    is_for_a_model = model_call is not None or providers.picks_a_model(request)
+    body = _Normalizer(_drop_version_2_noise).walk(body, is_users=not is_for_a_model)
+    _apply_version_2_rules(target, body, request, model_call)
+    return Canonical(target, body, keeps_schema_order=is_for_a_model or providers.is_resource(request))
+
+
+def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[dict[str, Any], Any]:
+    """The rules of every key version. A change here would make the keys in old files wrong."""
     url = urlsplit(request.url)
     # Sorted by name only, since the order of a repeated parameter can matter.
     query = sorted(parse_qsl(url.query, keep_blank_values=True, errors="surrogateescape"), key=lambda pair: pair[0])
     target: dict[str, Any] = {"query": [list(pair) for pair in query]} if query else {}
     if isinstance(request.body, Form):
         target["form"] = True
-    headers = request.headers
-    if key_version == 1:
-        headers = {name: value for name, value in headers.items() if model_call and name in API_HEADERS}
-    if headers:
-        target["headers"] = {name: canonical_value(name, value) for name, value in headers.items()}
-    keeps_order = key_version > 1 and (model_call is not None or providers.is_resource(request))
+    if request.headers:
+        target["headers"] = {name: canonical_value(name, value) for name, value in request.headers.items()}
     if model_call is None:
         host, port = host_and_port(request.url)
         place = "loopback" if is_loopback(host) else f"{host}:{port}"
-        # An escaped slash is not a slash.
+        # `a%2Fb` is one segment and `a/b` is two, so slashes stay escaped.
         path = "/".join(unquote(part, errors="surrogateescape").replace("/", "%2F") for part in url.path.split("/"))
         target |= {"method": request.method, "url": f"{place}{path or '/'}"}
-        return Canonical(target, _Normalizer().walk(request.body, is_users=True), keeps_order)
+        return target, request.body
     target |= {"operation": model_call.operation, "model": model_call.key_model}
     if not model_call.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
         target["deployment"] = unquote(deployment[1])
-    body = request.body
-    if isinstance(body, dict):
-        body = {
-            name: value
-            for name, value in body.items()
-            if value is not None
-            and name not in model_call.identity_fields
-            and not (name in model_call.defaults and _is_same(value, model_call.defaults[name]))
-        }
-        if model_call.model is not None and body.get("model") == model_call.model:
-            body["model"] = model_call.key_model
-    return Canonical(target, _Normalizer().walk(body, is_users=False), keeps_order)
+    body = {
+        name: value
+        for name, value in object_at(request.body).items()
+        if value is not None
+        and name not in model_call.identity_fields
+        and not (name in model_call.defaults and _is_same(value, model_call.defaults[name]))
+    }
+    if model_call.model is not None and body.get("model") == model_call.model:
+        body["model"] = model_call.key_model
+    return target, body
+
+
+def _apply_version_2_rules(target: dict[str, Any], body: Any, request: Request, model_call: ModelCall | None) -> None:
+    # A model call is stored without its credential parameters. One that version 1 stored as plain HTTP still has them.
+    if query := [
+        [name, value]
+        for name, value in target.pop("query", ())
+        if not _is_idempotency_token(name, value) and not (model_call and credential_name(name) is not False)
+    ]:
+        target["query"] = query
+    for name in [name for name, value in object_at(body).items() if _is_idempotency_token(name, value)]:
+        del body[name]
+    if model_call is None:
+        target["url"] = _BEDROCK_ARN_PLACE.sub(r"\1:::", target["url"])
+        return
+    if model_call.conversation:
+        target["url"] = model_call.path  # under `url`, masks and the timestamp guard apply to the id
+    # Without a prompt, Ollama only loads the model, or unloads it if `keep_alive` is zero.
+    keep_alive = value_at(request.body, "keep_alive")
+    if keep_alive is not None and not any(map(body.get, ("messages", "prompt", "input", "questions"))):
+        body["keep_alive"] = keep_alive
+
+
+def _is_idempotency_token(name: str, value: Any) -> bool:
+    """Only a UUID, as SDKs make up for each call. A token that the test chose may be meant to repeat a request."""
+    return (
+        type(value) is str
+        and _IDEMPOTENCY_FIELD.fullmatch(name) is not None
+        and bool(_UUID.fullmatch(value) or REDACTION.fullmatch(value))
+    )
 
 
 def _is_same(value: Any, default: Any) -> bool:
@@ -75,9 +120,13 @@ def _is_same(value: Any, default: Any) -> bool:
 
 
 class _Normalizer:
-    """Copies a body without cache hints, with whole floats as integers and tool-call ids numbered in order."""
+    """Copies a body without cache hints, with whole floats as integers and tool-call ids numbered in order.
 
-    def __init__(self) -> None:
+    `is_users` marks the user's own data, such as a tool's arguments, where no field name has a special meaning.
+    """
+
+    def __init__(self, tidy: Callable[[dict[str, Any], str], None] | None = None) -> None:
+        self._tidy = tidy  # called with each copied object that is not the user's, and the field that holds it
         self._call_numbers: dict[str, str] = {}
 
     def walk(self, value: Any, is_users: bool, holder: str = "") -> Any:
@@ -101,6 +150,8 @@ class _Normalizer:
                 copy[name] = self.walk(
                     child, is_users or (name in MAYBE_USER_DATA and holds_user_data(value, name)), name
                 )
+        if self._tidy and not is_users:
+            self._tidy(copy, holder)
         return copy
 
     def _call_id(self, block: dict[str, Any], name: str, holder: str) -> str:
@@ -112,6 +163,22 @@ class _Normalizer:
         if is_call and spelling not in self._call_numbers:
             self._call_numbers[spelling] = f"<tool call {len(self._call_numbers) + 1}>"
         return self._call_numbers.get(spelling, spelling)
+
+
+def _drop_version_2_noise(block: dict[str, Any], holder: str) -> None:
+    """Removes further cache hints from one object of a body, and the region and account from its ARNs."""
+    block.pop("prompt_cache_breakpoint", None)
+    if holder == "tools":
+        block.pop("caching", None)  # of Anthropic's advisor tool
+    if type(block.get("prompt_cache_options")) is dict:
+        # The other options do change the response: `prewarm` asks for no output, for example.
+        options = block.pop("prompt_cache_options")
+        if options := {name: one for name, one in options.items() if one and name not in ("mode", "ttl")}:
+            block["prompt_cache_options"] = options
+    for name, child in block.items():
+        # The field's name is checked because an ARN in a prompt's text is part of the question.
+        if type(child) is str and child.startswith("arn:") and name.endswith(_ARN_FIELD_ENDINGS):
+            block[name] = _ARN_PLACE.sub(r"\1:::", child)
 
 
 def _digest_of_bytes(value: bytes) -> dict[str, str]:
@@ -126,13 +193,13 @@ def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
     if form.keeps_schema_order and '"properties":' in text:
         text += "".join(_encode(names) for _, names in property_orders(form.body))
     if REDACTION_PREFIX in text:
-        # A redaction's number depends on what else the test sent; only which redactions are the same one counts here.
+        # A redaction's number depends on what else the test sent, so they are renumbered within this request.
         numbers: dict[str, int] = {}
         text = REDACTION.sub(
             lambda redaction: f"\0{numbers.setdefault(redaction[0], len(numbers)) if number_secrets else ''}\0", text
         )
     digest = hashlib.sha256()
-    for at in range(0, len(text), _HUGE_TEXT):  # an image is not copied once more
+    for at in range(0, len(text), _HUGE_TEXT):  # in slices, so that a large image is not copied whole
         digest.update(text[at : at + _HUGE_TEXT].encode())
     return digest.hexdigest()
 

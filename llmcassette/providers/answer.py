@@ -43,6 +43,7 @@ class Answer:
     served_model: str = ""
     fingerprint: str = ""
     stop_word: str = ""  # the provider's own word for why the answer ended
+    id: str = ""  # read only for endpoints that set `keeps_answer_if`
     kept_ids: set[str] = field(default_factory=set)  # of objects that the server keeps
     _counts: dict[str, int] = field(default_factory=dict)
     _calls: list[_OpenToolCall] = field(default_factory=list)

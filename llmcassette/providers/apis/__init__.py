@@ -6,12 +6,17 @@ from llmcassette.providers.endpoint import Endpoint
 
 _MODULES = (
     "anthropic",
+    "anthropic_sessions",
+    "bedrock_agents",
     "bedrock_converse",
     "bedrock_invoke",
     "cohere",
+    "decisions",
     "gemini",
     "gemini_interactions",
+    "mistral_conversations",
     "ollama",
+    "openai_agents",
     "openai_chat",
     "openai_responses",
     "openai_tasks",

@@ -55,7 +55,12 @@ def read_payload(payload: Json, answer: Answer) -> None:
 
 def _read_message(message: Json, answer: Answer) -> None:
     answer.note(model=text_at(message, "model"), stop_word=text_at(message, "stop_reason"))
-    answer.kept_ids.add(text_at(message, "container", "id"))
+    answer.id = text_at(message, "id") or answer.id
+    answer.kept_ids |= {
+        text_at(message, "container", "id"),
+        text_at(message, "stop_details", "resumption", "token"),
+        text_at(message, "stop_details", "fallback_credit_token"),
+    }
     answer.text.append(text_at(message, "completion"))
     for block in objects_at(message, "content"):
         _add_block(block, None, answer)
@@ -91,7 +96,8 @@ _MESSAGES = Endpoint(
     read_prompt=read_prompt,
     read_payload=read_payload,
     defaults=NOT_STREAMED,
-    identity_fields=frozenset({"metadata", "cache_control"}),
+    identity_fields=frozenset({"metadata", "cache_control", "billing_policy"}),
+    keeps_answer_if="thread",
 )
 
 ENDPOINTS = [

@@ -100,6 +100,6 @@ ENDPOINTS = [
         accepts=lambda body: has_messages(body) or "promptVariables" in body,
         read_prompt=read_prompt,
         read_payload=read_payload,
-        identity_fields=frozenset({"requestMetadata"}),
+        identity_fields=frozenset({"requestMetadata", "projectIdentifier"}),
     )
 ]

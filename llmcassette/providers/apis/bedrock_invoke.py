@@ -1,4 +1,4 @@
-"""Bedrock Invoke and CountTokens, whose bodies are in each model vendor's own shape."""
+"""Bedrock Invoke, StartAsyncInvoke and CountTokens, whose bodies are in each model vendor's own shape."""
 
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.providers.answer import Answer
@@ -38,6 +38,13 @@ def _read_counted_prompt(body: Json) -> Prompt:
         return bedrock_converse.read_prompt(converse)
     content = decode_base64(text_at(body, "input", "invokeModel", "body"))
     return _read_prompt(object_at(decode_request_body("application/json", content)))
+
+
+def _read_job_prompt(body: Json) -> Prompt:
+    model_input = object_at(body, "modelInput")
+    return Prompt(
+        _read_prompt(model_input).messages + each_as_message(value_at(model_input, "textToVideoParams", "text"))
+    )
 
 
 def _read_payload(payload: Json, answer: Answer) -> None:
@@ -113,6 +120,16 @@ ENDPOINTS = [
         read_payload=_read_payload,
         identity_fields=frozenset({"metadata"}),
         usage_headers=("x-amzn-bedrock-input-token-count", "x-amzn-bedrock-output-token-count"),
+    ),
+    Endpoint(
+        operation="bedrock.async-invoke",
+        provider="aws",
+        path="/async-invoke",
+        accepts=has_any("modelInput"),
+        read_model=lambda body: text_at(body, "modelId"),
+        read_prompt=_read_job_prompt,
+        read_payload=lambda payload, answer: answer.kept_ids.add(text_at(payload, "invocationArn")),
+        identity_fields=frozenset({"tags"}),
     ),
     Endpoint(
         operation="bedrock.count-tokens",

@@ -1,4 +1,4 @@
-"""Cohere chat (v1 and v2), generate, embed and tokenize, and the rerank API that others have adopted."""
+"""Cohere chat (v1 and v2), its single-purpose endpoints, and the rerank API that others have adopted."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from llmcassette.providers.json_lookup import (
     objects_at,
     text_at,
 )
-from llmcassette.providers.prompt import Piece, Prompt, document_text, each_as_message, tool_result, turn
+from llmcassette.providers.prompt import Piece, Prompt, document_text, each_as_message, part_text, tool_result, turn
 
 _JSON_TYPES = {
     "str": "string",
@@ -38,6 +38,7 @@ def read_prompt(body: Json) -> Prompt:
     for name in ("prompt", "query", "text", "texts", "inputs"):
         messages += each_as_message(body.get(name))
     messages += [Message(role="user", content="[image]") for _ in items_at(body, "images")]
+    messages += turn("user", [part_text(body.get("document"))])
     v1_tools = {
         text_at(tool, "name"): _json_schema(object_at(tool, "parameter_definitions"))
         for tool in objects_at(body, "tools")
@@ -102,6 +103,17 @@ def _read_task_payload(payload: Json, answer: Answer) -> None:
     _read_usage(object_at(payload, "meta"), answer)
 
 
+def _read_summary(payload: Json, answer: Answer) -> None:
+    answer.text.append(text_at(payload, "summary"))
+    _read_usage(object_at(payload, "meta"), answer)
+
+
+def _read_classifications(payload: Json, answer: Answer) -> None:
+    labels = (", ".join(map(as_text, items_at(one, "predictions"))) for one in objects_at(payload, "classifications"))
+    answer.text.append("\n".join(labels))
+    _read_usage(object_at(payload, "meta"), answer)
+
+
 def _read_usage(usage: Json, answer: Answer) -> None:
     # `tokens` is what the model saw; `billed_units` leaves out Cohere's own preamble.
     for counts in (object_at(usage, "billed_units"), object_at(usage, "tokens")):
@@ -117,6 +129,7 @@ _V1_CHAT = Endpoint(
     read_prompt=read_prompt,
     read_payload=read_v1_payload,
     defaults=NOT_STREAMED,
+    identity_fields=frozenset({"priority"}),  # only the place in the server's queue
     conversation_field="conversation_id",
 )
 _TASK = replace(_V1_CHAT, read_payload=_read_task_payload, conversation_field="")
@@ -129,6 +142,18 @@ ENDPOINTS = [
         _TASK, operation="cohere.embed", path="/(?P<version>v[12])/embed", accepts=has_any("texts", "images", "inputs")
     ),
     replace(_TASK, operation="cohere.tokenize", path="/v1/tokenize", accepts=has_any("text")),
+    replace(_TASK, operation="cohere.detokenize", path="/v1/detokenize", accepts=has_any("tokens")),
+    replace(_TASK, operation="cohere.parse", path="/v2/parse", accepts=has_any("document")),
+    replace(
+        _TASK, operation="cohere.summarize", path="/v1/summarize", accepts=has_any("text"), read_payload=_read_summary
+    ),
+    replace(
+        _TASK,
+        operation="cohere.classify",
+        path="/v1/classify",
+        accepts=has_any("inputs"),
+        read_payload=_read_classifications,
+    ),
     replace(
         _TASK,
         operation="cohere.rerank",

@@ -12,7 +12,7 @@ from llmcassette.providers.prompt import Piece, Prompt, any_object, content_text
 _STEP_ROLES = {"user_input": "user", "system_input": "system", "model_output": "assistant"}
 
 
-def _read_prompt(body: Json) -> Prompt:
+def read_prompt(body: Json) -> Prompt:
     turns: list[tuple[str, list[Piece]]] = [("system", [content_text(body.get("system_instruction"))])]
     for item in items_at(body, "input"):
         kind = text_at(item, "type")
@@ -65,12 +65,15 @@ def _read_payload(payload: Json, answer: Answer) -> None:
 def _read_interaction(interaction: Json, answer: Answer) -> None:
     status = text_at(interaction, "status")
     answer.note(model=text_at(interaction, "model"), stop_word="" if status in ("queued", "in_progress") else status)
-    answer.kept_ids |= {text_at(interaction, "id"), text_at(interaction, "environment_id")}
+    answer.kept_ids |= {text_at(interaction, name) for name in ("id", "environment_id", "continuation_token")}
     if steps := objects_at(interaction, "steps") or objects_at(interaction, "outputs"):
         answer.start_over()
     for step in steps:
         _add_step(step, None, answer)
-    usage = object_at(interaction, "usage")
+    read_usage(object_at(interaction, "usage"), answer)
+
+
+def read_usage(usage: Json, answer: Answer) -> None:
     answer.count(
         input=sum_at(usage, "total_input_tokens", "total_tool_use_tokens"),
         output=sum_at(usage, "total_output_tokens", "total_thought_tokens"),
@@ -100,7 +103,7 @@ ENDPOINTS = [
         path=gemini.VERSION_AND_PROJECT + "/interactions",
         accepts=has_any("input", "previous_interaction_id", "continuation_token"),
         accepts_unnamed=lambda body: "agent_config" in body or text_at(body, "agent").startswith("deep-research"),
-        read_prompt=_read_prompt,
+        read_prompt=read_prompt,
         read_payload=_read_payload,
         defaults={"stream": False, "background": False},
         identity_fields=frozenset({"labels", "cache_control"}),

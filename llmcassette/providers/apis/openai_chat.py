@@ -10,9 +10,8 @@ from llmcassette.providers.json_lookup import Json, first_at, items_at, number_a
 from llmcassette.providers.prompt import Prompt, any_object, content_text, each_as_message, tool_result, turn
 
 AZURE_DEPLOYMENT = r"(?:/(?:openai/deployments|engines)/(?P<model>[^/]+))?"
-IDENTITY_FIELDS = frozenset(
-    {"user", "metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
-)
+VERTEX_MODEL = r"/publishers/(?P<publisher>[^/]+)/models/(?P<model>[^/]+):(?P<method>rawPredict|streamRawPredict)"
+IDENTITY_FIELDS = frozenset({"user", "metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"})
 
 
 def read_prompt(body: Json) -> Prompt:
@@ -164,10 +163,14 @@ ENDPOINTS = [
         accepts_unnamed=has_any("agent_id"),
         address_names_model=False,
     ),
+    replace(_CHAT, provider="google", path=VERTEX_MODEL),
     replace(
         _CHAT,
+        operation="vertex.completions",
         provider="google",
-        path=r"/publishers/(?P<publisher>[^/]+)/models/(?P<model>[^/]+):(?P<method>rawPredict|streamRawPredict)",
+        path=VERTEX_MODEL,
+        accepts=has_any("prompt"),
+        read_prompt=read_text_prompt,
     ),
     Endpoint(
         operation="openai.completions",

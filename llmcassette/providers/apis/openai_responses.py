@@ -16,15 +16,15 @@ _CLIENT_TOOLS = {
 }
 
 
-def _read_prompt(body: Json) -> Prompt:
+def read_prompt(body: Json) -> Prompt:
     messages = turn("system", [content_text(body.get("instructions"))])
     for item in items_at(body, "input"):
         if not isinstance(item, dict):
             messages += turn("user", [text_at(item)])
-        elif call := _read_call(item):
-            _add_call(call, messages)
+        elif call := read_call(item):
+            add_call_to(call, messages)
         elif text_at(item, "type").endswith("_call_output"):
-            messages.append(tool_result(_output_text(item), text_at(item, "call_id")))
+            messages.append(tool_result(output_text(item), text_at(item, "call_id")))
         elif "role" in item:
             messages += turn(text_at(item, "role"), [content_text(item.get("content"))])
     # Items of the input can bring further tools.
@@ -33,18 +33,18 @@ def _read_prompt(body: Json) -> Prompt:
     return Prompt(messages, tools, openai_chat.read_schema(object_at(body, "text", "format")))
 
 
-def _add_call(call: ToolCall, messages: list[Message]) -> None:
+def add_call_to(call: ToolCall, messages: list[Message]) -> None:
     # Here each call is an item of its own; other APIs hold a turn's calls in one message.
     if not messages or messages[-1]["role"] != "assistant":
         messages.append(Message(role="assistant", content=""))
     messages[-1].setdefault("tool_calls", []).append(call)
 
 
-def _output_text(item: Json) -> str:
+def output_text(item: Json) -> str:
     return join_lines(part_text(part) if text_at(part, "type") else as_text(part) for part in items_at(item, "output"))
 
 
-def _read_call(item: Json) -> ToolCall | None:
+def read_call(item: Json) -> ToolCall | None:
     kind, name, call_id = text_at(item, "type"), text_at(item, "name"), text_at(item, "call_id")
     if kind == "function_call":
         return tool_call(name, item.get("arguments"), call_id)
@@ -57,7 +57,7 @@ def _read_call(item: Json) -> ToolCall | None:
     return None
 
 
-def _add_hosted_call(item: Json, answer: Answer) -> None:
+def add_hosted_call(item: Json, answer: Answer) -> None:
     kind = text_at(item, "type")
     if kind in ("mcp_call", "mcp_approval_request"):
         answer.add_call(tool_call(text_at(item, "name"), item.get("arguments")), is_hosted=True)
@@ -75,13 +75,13 @@ def _read_payload(payload: Json, answer: Answer) -> None:
         case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
             answer.add_arguments(text_at(payload, "delta"), slot)
         case "response.output_item.added":
-            if call := _read_call(object_at(payload, "item")):
+            if call := read_call(object_at(payload, "item")):
                 answer.add_call(call, slot)
         case "response.output_item.done":
-            if call := _read_call(object_at(payload, "item")):
+            if call := read_call(object_at(payload, "item")):
                 answer.replace_call(call, slot)
             else:
-                _add_hosted_call(object_at(payload, "item"), answer)
+                add_hosted_call(object_at(payload, "item"), answer)
         case "":
             _read_response(payload, answer)
         case _ if "response" in payload:
@@ -97,7 +97,7 @@ def _read_response(response: Json, answer: Answer) -> None:
         answer.start_over()
     for item in output:
         answer.kept_ids.add(text_at(item, "container_id"))
-        if call := _read_call(item):
+        if call := read_call(item):
             answer.add_call(call)
         # A compaction gives the user's messages back as well.
         elif item.get("type") == "message" and item.get("role", "assistant") == "assistant":
@@ -105,7 +105,7 @@ def _read_response(response: Json, answer: Answer) -> None:
                 answer.text.append(text_at(part, "text"))
                 answer.refusal.append(text_at(part, "refusal"))
         else:
-            _add_hosted_call(item, answer)
+            add_hosted_call(item, answer)
 
 
 ENDPOINTS = [
@@ -116,7 +116,7 @@ ENDPOINTS = [
         accepts=has_any("input", "prompt", "instructions", "previous_response_id", "conversation"),
         # A stored prompt brings its own model.
         accepts_unnamed=lambda body: text_at(body, "prompt", "id").startswith("pmpt_"),
-        read_prompt=_read_prompt,
+        read_prompt=read_prompt,
         read_payload=_read_payload,
         defaults={"stream": False, "background": False},
         identity_fields=openai_chat.IDENTITY_FIELDS,

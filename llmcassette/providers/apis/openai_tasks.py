@@ -17,6 +17,12 @@ def _read_inputs(body: Json) -> Prompt:
     return Prompt(each_as_message(body.get("input")))
 
 
+def _read_classified(body: Json) -> Prompt:
+    chats = [chat for chat in objects_at(body, "input") if "messages" in chat]
+    messages = [message for chat in chats for message in openai_chat.read_prompt(chat).messages]
+    return Prompt(messages) if chats else _read_inputs(body)
+
+
 def _read_media_prompt(body: Json) -> Prompt:
     uploads = [tag for name, tag in _UPLOAD_TAGS.items() for _ in items_at(body, name)]
     return Prompt(turn("user", [text_at(body, "prompt"), *uploads, part_text(body.get("document"))]))
@@ -34,7 +40,10 @@ def read_payload(payload: Json, answer: Answer) -> None:
     if payload.get("type") == "transcript.text.delta":
         answer.text.append(text_at(payload, "delta"))
     elif payload.get("type") in (None, "transcript.text.done", "transcription.done"):
-        pages = join_lines(text_at(page, "markdown") for page in objects_at(payload, "pages"))
+        pages = join_lines(
+            text_at(page, "markdown") or text_at(page, "markdown", "content")  # Mistral's, or Cohere's
+            for page in objects_at(payload, "pages")
+        )
         answer.text[:] = [text_at(payload, "text") or pages]
 
 
@@ -53,19 +62,27 @@ def _task(
         read_prompt=read_prompt,
         read_payload=read_payload,
         defaults=defaults,
-        identity_fields=frozenset({"user"}),
+        identity_fields=openai_chat.IDENTITY_FIELDS,
     )
 
 
 ENDPOINTS = [
     _task("embeddings", "/embeddings", has_any("input"), _read_inputs, {"encoding_format": "float"}),
     _task("moderations", "(?:/(?P<kind>chat))?/moderations", has_any("input"), _read_inputs),
-    _task(
-        "images",
-        "/images/(?P<method>generations|edits|variations)",
-        has_any("prompt", "image"),
-        _read_media_prompt,
-        {"stream": False, "n": 1},
+    replace(
+        _task("classifications", "(?:/(?P<kind>chat))?/classifications", has_any("input"), _read_classified),
+        operation="mistral.classifications",
+        provider="mistral",
+    ),
+    replace(
+        _task(
+            "images",
+            "/images/(?P<method>generations|edits|variations)",
+            has_any("prompt", "image"),
+            _read_media_prompt,
+            {"stream": False, "n": 1},
+        ),
+        kept_id_header="x-request-id",  # a later edit quotes it as `previous_request_id`
     ),
     _task("videos", "/videos", has_any("prompt"), _read_media_prompt),
     _task("ocr", "/ocr", has_any("document"), _read_media_prompt),
