@@ -67,4 +67,6 @@ def as_json(frame: str) -> str:
     head, _, payload = frame.partition("\n\n")
     event_type = _EVENT_TYPE.search(head)
     wrapped = _UNWRAPPED.search(payload)
+    if wrapped and not wrapped[1].startswith("{"):  # an agent answers in plain text
+        return json.dumps({event_type[1] if event_type else "": wrapped[1]})
     return f"{{{json.dumps(event_type[1] if event_type else '')}:{wrapped[1] if wrapped else payload}}}"
