@@ -2,9 +2,12 @@
 UV ?= uv
 PYTHON ?= python3
 CORE := $(addprefix tests/,api base fileformat foreign guards interception matching recorder redaction storage) \
-	tests/pytest_plugin/test_projects.py
+	tests/pytest_plugin/test_projects.py tests/pytest_plugin/test_robustness.py
+# What typer, rich, jinja2 and jsonschema are needed for.
+FRONT_ENDS := tests/cli/test_diff.py tests/cli/test_upkeep.py tests/review tests/evals/test_properties.py
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
-PYTEST = cd .. && compat/$(<D)/bin/pytest -q
+# Real traffic tests our own code and no dependency, so `make test` alone runs it.
+PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q
 
 .PHONY: all sdks oldest python3.13
 
@@ -14,9 +17,9 @@ all: sdks oldest python3.13
 sdks: .venv-sdks/installed
 	$(PYTEST) compat
 
-# The last openai on httpx, with the oldest urllib3 and aiohttp that are supported.
+# The lowest declared version of each dependency, with pytest 7, openai 1.x and the oldest supported urllib3 and aiohttp.
 oldest: .venv-oldest/installed
-	$(PYTEST) -n auto $(CORE)
+	$(PYTEST) -n auto $(CORE) $(FRONT_ENDS)
 
 python3.13: .venv-3.13/installed
 	$(PYTEST) -n auto $(CORE)
@@ -28,7 +31,8 @@ python3.13: .venv-3.13/installed
 
 .venv-oldest/installed: oldest.txt ../pyproject.toml
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
-	$(INSTALL) --group test --requirements compat/oldest.txt
+	$(@D)/bin/python lowest_versions.py > $(@D)/lowest.txt
+	$(INSTALL) --group test --requirements compat/oldest.txt --constraints compat/$(@D)/lowest.txt
 	@touch $@
 
 .venv-3.13/installed: ../pyproject.toml
