@@ -3,43 +3,43 @@
 import base64
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from enum import Enum, auto
 from typing import Any
-from urllib.parse import quote, unquote_plus, urlsplit, urlunsplit
+from urllib.parse import quote, unquote, unquote_plus, urlsplit, urlunsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Form, Request, Response
 from llmcassette.base.streams import Stream
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
+from llmcassette.redaction.fields import FieldJudge, Place
+from llmcassette.redaction.free_text import named_credentials, passwords_in_links
+from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
+    COOKIE,
     REDACTION,
     REDACTION_PREFIX,
-    SHAPE_CLUES,
-    credential_name,
-    credentials_in_links,
     is_base64,
-    is_credential,
-    looks_random,
+    is_login_cookie,
     looks_secret,
-    shape_for,
+    without_scheme,
 )
-from llmcassette.redaction.stream_text import Span, rewrite_stream, splice
+from llmcassette.redaction.shapes import shapes_at_start, shapes_in
+from llmcassette.redaction.stream_text import (
+    Span,
+    container_names,
+    rewrite_fields_named,
+    rewrite_stream,
+    splice,
+    string_fields,
+)
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
+_QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
 _GRANTS = ("code", "device_code", "assertion")
 _LARGEST_DOCUMENT = 2**22
-# A name and its value in a form, JSON or XML that was not sent as one.
-_PAIR_IN_TEXT = re.compile(r'\b(\w{6,40})(?:=|": ?"|>)([\w.~+/%=-]{8,})')
-
-
-class _Place(Enum):
-    """Where a field is, which decides how much its name says."""
-
-    MODEL_CALL = auto()
-    USER_DATA = auto()
-    OTHER_CALL = auto()
 
 
 class Redactor:
@@ -51,7 +51,8 @@ class Redactor:
     def __init__(self, patterns: Iterable[re.Pattern[str]] = (), *, even_dummies: bool = False) -> None:
         self._even_dummies = even_dummies
         self._patterns = list(patterns)
-        self._spellings: dict[str, str] = {}  # of each known credential
+        self._judge = FieldJudge(even_dummies=even_dummies)
+        self._spellings: dict[str, str] = {}  # each way to write a known credential, and that credential
         self._numbers: dict[str, int] = {}
         self._taken: set[int] = set()
         self._clean: set[str] = set()
@@ -84,24 +85,26 @@ class Redactor:
     def request(self, request: Request) -> Request:
         is_model_call = providers.as_model_call(request) is not None
         url = self._url(request.url, is_model_call)
-        return replace(
-            request, url=url, headers=self.value(request.headers), body=self._body(request.body, is_model_call)
-        )
+        headers = {name: self._header(name, value) for name, value in request.headers.items()}
+        return replace(request, url=url, headers=headers, body=self._body(request.body, is_model_call))
 
     def response(self, response: Response, request: Request) -> Response:
         is_model_call = providers.as_model_call(request) is not None
+        known = self.credentials_known
         body = self._body(response.body, is_model_call)
         headers = {name: self._header(name, value) for name, value in response.headers.items()}
+        if headers and self.credentials_known != known:  # the body may repeat a credential from a header
+            body = self._body(body, is_model_call)
         return replace(response, headers=headers, body=body, error=self.text(response.error))
 
     def value(self, value: Any) -> Any:
         """Any JSON value, redacted."""
-        return self._tree(value, _Place.USER_DATA)
+        return self._tree(value, Place.USER_DATA)
 
     def text(self, text: str) -> str:
         if text in self._clean:
             return text
-        spans = self.spans(text)
+        spans = self._all_spans(text)
         if spans:
             return splice(text, spans)
         if len(text) >= 40 and (document := self._encoded_document(text)):
@@ -110,7 +113,7 @@ class Redactor:
         return text
 
     def _encoded_document(self, text: str) -> str | None:
-        """A text file sent as base64, if it held a secret. It would be stored decoded, or be as good as that."""
+        """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
         start = _BASE64_START.match(text) if len(text) < _LARGEST_DOCUMENT else None
         if not start:
             return None
@@ -118,32 +121,40 @@ class Redactor:
             plain = base64.b64decode(text[len(start[1]) :], b"-_").decode()
         except ValueError:
             return None
-        spans = self.spans(plain)
+        spans = self._all_spans(plain)
         return start[1] + base64.b64encode(splice(plain, spans).encode()).decode() if spans else None
 
     def spans(self, text: str) -> list[Span]:
-        """Where the secrets in `text` are, in order and apart, with the redaction for each."""
-        found: list[tuple[int, int]] = []
-        if "://" in text:
-            self.learn(credentials_in_links(text))
+        """Where the secrets in `text` are, in order and apart, with the redaction for each.
+
+        Names are not read, so this suits the text of a whole cassette, whose fields are judged in their own place.
+        """
+        return self._spans(text, [], is_encoded=is_base64(text))
+
+    def _all_spans(self, text: str) -> list[Span]:
+        is_encoded = is_base64(text)
+        named = [] if is_encoded or len(text) < 12 else list(named_credentials(text))
+        return self._spans(text, named, is_encoded=is_encoded)
+
+    def _spans(self, text: str, named: list[tuple[int, int]], *, is_encoded: bool) -> list[Span]:
+        found = []
+        for start, end in [*named, *passwords_in_links(text)] if "@" in text else named:
+            if not self._judge.is_handle(value := unquote(text[start:end])):
+                self.learn([value, text[start:end]])
+                found.append((start, end))
         for spelling in self._spellings:
             if spelling in text:
-                bounded = re.escape(spelling) if len(spelling) >= 16 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
-                found += [match.span() for match in re.finditer(bounded, text)]
-        if self._patterns or len(text) >= 20:
-            if is_base64(text):
-                found += [
-                    match.span() for match in [shape_for("ya29.").match(text) or shape_for("sk-").match(text)] if match
-                ]
-            else:
-                patterns = [shape_for(clue) for clue in SHAPE_CLUES if clue in text] + self._patterns
-                found += [match.span() for pattern in patterns for match in pattern.finditer(text) if match[0]]
+                found += _places_of(spelling, text)
+        if is_encoded:
+            found += shapes_at_start(text)
+        else:
+            if len(text) >= 20:
+                found += shapes_in(text)
+            for pattern in self._patterns:
+                found += [match.span() for match in pattern.finditer(text) if match[0]]
         if REDACTION_PREFIX in text:
             self.reserve_numbers(text)
-            done = [redaction.span() for redaction in REDACTION.finditer(text)]
-            found = [
-                (start, end) for start, end in found if not any(low <= start and end <= high for low, high in done)
-            ]
+            found = _outside_redactions(found, text)
         if not found:
             return []
         merged: list[list[int]] = []
@@ -165,9 +176,12 @@ class Redactor:
         return f"{REDACTION_PREFIX}{self._numbers[secret]}__"
 
     def _credential(self, value: str) -> str:
-        scheme, _, token = value.partition(" ")
-        if scheme.lower() in ("bearer", "basic", "token") and token:
-            return f"{scheme} {self._credential(token)}"
+        token = without_scheme(value)
+        if token and token != value:
+            return value.removesuffix(token) + self._whole(token)
+        return self._whole(value)
+
+    def _whole(self, value: str) -> str:
         if REDACTION.fullmatch(value):
             self.reserve_numbers(value)
             return value
@@ -180,33 +194,66 @@ class Redactor:
             query = []
             for pair in parts.query.split("&"):
                 name, _, value = map(unquote_plus, pair.partition("="))
-                if is_model_call and credential_name(name) is not False:
+                if is_model_call and self._judge.is_key_parameter(name):
                     self.learn([value])
+                elif self._judge.parameter(name, value):
+                    query.append(f"{pair.partition('=')[0]}={self._credential(value)}")
                 else:
-                    query.append(
-                        f"{pair.partition('=')[0]}={self._credential(value)}" if is_credential(name, value) else pair
-                    )
+                    query.append(pair)
             url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="&".join(query)))
         return self.text(url)
 
     def _header(self, name: str, value: str) -> str:
+        if name == "cookie":
+            return self._cookies(value)
+        if name != "set-cookie" and self._judge.header(name, value):
+            return self._credential(value)
+        if name == "link":
+            self._judge.note_page_link(value)
         if name in ("location", "link", "x-goog-upload-url"):
-            value = re.sub(r"(?<=[?&])([\w-]+)=([^&#>\s]+)", self._query_pair, value)
-        return self.text(value)
+            value = _QUERY_PAIR.sub(self._query_pair, value)
+        return self._json_text(value)
+
+    def _cookies(self, cookies: str) -> str:
+        def redacted(cookie: re.Match[str]) -> str:
+            is_secret = is_login_cookie(cookie[1], cookie[2]) or (self._even_dummies and looks_secret(cookie[2]))
+            return f"{cookie[1]}={self._whole(cookie[2])}" if is_secret else cookie[0]
+
+        return self.text(COOKIE.sub(redacted, cookies))
 
     def _query_pair(self, pair: re.Match[str]) -> str:
         value = unquote_plus(pair[2])
-        return f"{pair[1]}={self._credential(value)}" if is_credential(pair[1], value) else pair[0]
+        return f"{pair[1]}={self._credential(value)}" if self._judge.parameter(pair[1], value) else pair[0]
+
+    def _json_text(self, text: str) -> str:
+        """Text that may be JSON, in which case its fields are judged and its layout is kept."""
+        if text.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(text)
+                if self._tree(value, Place.OTHER_CALL) is not value:
+                    text = rewrite_fields_named(text, self._if_removed)
+        return self.text(text)
+
+    def _if_removed(self, name: str, value: str) -> str:
+        """Finds again, in JSON text, a credential too short to be searched for without its name."""
+        is_removed = without_scheme(value) in self._numbers and meaning_of(name)
+        return self._credential(value) if is_removed else value
+
+    def _stream(self, stream: Stream, place: Place) -> Stream:
+        fields = string_fields(stream)
+        if any(map(self._judge.is_worth_reading, [*fields, *container_names(stream)])):  # parsing every event is slow
+            payloads = list(stream.payloads())
+            if self._tree(payloads, place) is not payloads:
+                stream = Stream(stream.framing, [rewrite_fields_named(one, self._if_removed) for one in stream.events])
+                fields = string_fields(stream)
+        return rewrite_stream(stream, fields, self._all_spans)
 
     def _body(self, body: Body, is_model_call: bool) -> Any:
+        place = Place.MODEL_CALL if is_model_call else Place.OTHER_CALL
         if isinstance(body, Stream):
-            return rewrite_stream(body, self.spans)
-        if isinstance(body, str) and not is_model_call:
-            self.learn(
-                value
-                for name, value in _PAIR_IN_TEXT.findall(body)
-                if credential_name(name) and looks_random(value.replace("/", "").replace(".", ""))
-            )
+            return self._stream(body, place)
+        if isinstance(body, str):
+            return self._json_text(body)
         if isinstance(body, dict) and "grant_type" in body:
             body = type(body)(
                 {
@@ -215,12 +262,12 @@ class Redactor:
                 }
             )
         known = self.credentials_known
-        redacted = self._tree(body, _Place.MODEL_CALL if is_model_call else _Place.OTHER_CALL)
+        redacted = self._tree(body, place)
         # A credential in a late field may have shown in an earlier one.
         return redacted if self.credentials_known == known else self.value(redacted)
 
-    def _tree(self, node: Any, place: _Place) -> Any:
-        """`node` itself if it holds no secret, else a redacted copy."""
+    def _tree(self, node: Any, place: Place, parent: str = "") -> Any:
+        """`node` itself if it holds no secret, else a redacted copy. `parent` is the name that it stands under."""
         kind = type(node)
         if kind is str:
             return self.text(node)
@@ -231,15 +278,15 @@ class Redactor:
         copy: Any = None
         step: Any
         clean = self._clean
-        for step, child in enumerate(node) if kind is list else node.items():
+        is_list = kind is list
+        judges_all = meaning_of(parent) if is_list else groups_credentials(parent)
+        for step, child in enumerate(node) if is_list else node.items():
             child_kind = type(child)
             if child_kind is str:
-                if (
-                    kind is not list
-                    and credential_name(step) is not False
-                    and self._holds_credential(node, step, place)
+                if (judges_all or (not is_list and meaning_of(step))) and (
+                    named := self._named(node, step, parent, place)
                 ):
-                    redacted = self._credential(child)
+                    redacted = named
                 elif child in clean:
                     continue
                 else:
@@ -249,34 +296,50 @@ class Redactor:
             elif child_kind is float or child_kind is int or child is None:
                 continue
             else:
-                is_users = place is _Place.MODEL_CALL and step in MAYBE_USER_DATA and holds_user_data(node, step)
-                redacted = self._tree(child, _Place.USER_DATA if is_users else place)
+                is_users = place is Place.MODEL_CALL and step in MAYBE_USER_DATA and holds_user_data(node, step)
+                redacted = self._tree(child, Place.USER_DATA if is_users else place, parent if is_list else step)
             if redacted is not child:
                 copy = kind(node) if copy is None else copy
                 copy[step] = redacted
         result: Any = node if copy is None else copy
-        if kind is not list and not clean.issuperset(node) and any(self.text(name) is not name for name in node):
+        if not is_list and not clean.issuperset(node) and any(self.text(name) is not name for name in node):
             return kind({self.text(name): child for name, child in result.items()})
         return result
 
+    def _named(self, node: Any, step: Any, parent: str, place: Place) -> str | None:
+        """`node[step]` redacted, if its name makes it a credential."""
+        value = node[step]
+        if str(step).lower() == "cookie" and "=" in value:
+            redacted = self._cookies(value)
+        elif self._judge.field(node, step, parent, place):
+            redacted = self._credential(value)
+        else:
+            return None
+        return value if redacted == value else redacted
+
     def _bytes(self, content: bytes) -> bytes:
-        # Shapes would match by chance in media, unless the bytes are text in some other encoding.
+        # In media a pattern could match by chance, so only bytes that look like text get the full search.
         if b"\0" not in content[:1024] and len(content) < 2**20:
             text = content.decode("latin-1")
-            return splice(text, spans).encode("latin-1") if (spans := self.spans(text)) else content
+            return splice(text, spans).encode("latin-1") if (spans := self._all_spans(text)) else content
         for spelling in self._spellings:
             if (encoded := spelling.encode(errors="replace")) in content:
                 content = content.replace(encoded, self._redaction(spelling).encode())
         return content
 
-    def _holds_credential(self, node: dict[str, Any], name: str, place: _Place) -> bool:
-        value = node[name]
-        is_named = credential_name(name) or (name == "key" and credential_name(str(node.get("type"))))
-        if place is _Place.OTHER_CALL:
-            return bool(value) if is_named else is_credential(name, value) and (looks_random(value) or name != "key")
-        if place is _Place.USER_DATA:
-            # A model's tool call or a schema may well have a field called `password`.
-            return bool(is_named) and looks_random(value)
-        # Here `token` is a piece of text in the log probabilities, and a plain word is a dummy.
-        is_dummy = not looks_secret(value) and not any(map(str.isdigit, value)) and "pass" not in name.lower()
-        return bool(value and (is_named or name.lower() == "authorization")) and (self._even_dummies or not is_dummy)
+
+def _places_of(spelling: str, text: str) -> list[tuple[int, int]]:
+    """A short credential counts only as a whole word."""
+    places, start = [], text.find(spelling)
+    while start >= 0:
+        end = start + len(spelling)
+        is_found = len(spelling) >= 16 or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+        if is_found:
+            places.append((start, end))
+        start = text.find(spelling, end if is_found else start + 1)
+    return places
+
+
+def _outside_redactions(found: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
+    done = [(-1, -1), *(redaction.span() for redaction in REDACTION.finditer(text))]
+    return [(start, end) for start, end in found if end > done[bisect_right(done, (start, len(text))) - 1][1]]

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import TypeAlias
 
@@ -14,8 +14,9 @@ from llmcassette.base.streams import Stream
 
 Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
 _Values: TypeAlias = tuple[list[int], Column]  # some events, and what one field holds in them
+Fields: TypeAlias = dict[str, list[_Values]]
 
-_STRING_FIELD = re.compile(r'"(\w+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
+_STRING_FIELD = re.compile(r'"([\w-]+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
 _COLONS = frozenset([":", ": "])
 _LATER_INDEX = re.compile(r": ?[1-9]\d?[,}]")
@@ -31,13 +32,23 @@ def splice(text: str, spans: list[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
-    """`stream` with what `find` finds replaced; itself if that is nothing."""
+def rewrite_fields_named(json_text: str, rewrite: Callable[[str, str], str]) -> str:
+    """`json_text` with each string field's value replaced by what `rewrite` makes of its name and value."""
+    spans = []
+    for field in _STRING_FIELD.finditer(json_text):
+        value = _decoded(field[2])
+        if (rewritten := rewrite(field[1], value)) != value:
+            spans.append((*field.span(2), json.dumps(rewritten)[1:-1]))
+    return splice(json_text, spans)
+
+
+def rewrite_stream(stream: Stream, fields: Fields, find: Callable[[str], list[Span]]) -> Stream:
+    """`stream` with what `find` finds replaced, or itself if that is nothing. `fields` are its `string_fields`."""
     # Events mostly repeat each other, so each distinct piece is searched once.
     distinct = {piece for _, columns in stream.groups() for column in columns for piece in pieces_of(column, 1)}
     events = stream.events
     interleaves = any(map(_LATER_INDEX.match, distinct)) and len(set(_INDEX.findall("".join(events)))) > 1
-    if interleaves or any(map(find, joined_fields(stream))):
+    if interleaves or any(map(find, _run_together(stream, fields, frozenset()))):
         events = _rewrite_fields(events, find, by_index=True)
         events = _rewrite_fields(events, find, by_index=False) if interleaves else events
     if find('"'.join(sorted(distinct))):
@@ -47,21 +58,24 @@ def rewrite_stream(stream: Stream, find: Callable[[str], list[Span]]) -> Stream:
 
 def joined_fields(stream: Stream, skip: frozenset[str] = frozenset()) -> list[str]:
     """For each field name in a stream, all its string values run together."""
-    by_name = _fields(stream)
+    return _run_together(stream, string_fields(stream), skip)
+
+
+def _run_together(stream: Stream, by_name: Fields, skip: frozenset[str]) -> list[str]:
     if not by_name:
         return [_decoded("".join(value for _, value in _PLAIN_DATA.findall("".join(stream.events))))]
     return [_decoded(_joined(parts)) for name, parts in by_name.items() if name not in skip]
 
 
-def _fields(stream: Stream) -> dict[str, list[_Values]]:
-    by_name: dict[str, list[_Values]] = defaultdict(list)
+def string_fields(stream: Stream) -> Fields:
+    by_name: Fields = defaultdict(list)
     for members, columns in stream.groups():
         for names, colons, values in zip(columns, columns[1:], columns[2:], strict=False):
             if isinstance(colons, str) and colons not in _COLONS:
                 continue
             if isinstance(colons, str) and isinstance(names, str):
                 by_name[names].append((members, values))
-            elif not _COLONS.isdisjoint(pieces_of(colons, 1)):  # a string in only some of these events
+            elif not _COLONS.isdisjoint(pieces_of(colons, 1)):  # the field is a string in only some of these events
                 spread = (pieces_of(column, len(members)) for column in (names, colons, values))
                 for member, name, colon, value in zip(members, *spread, strict=True):
                     if colon in _COLONS:
@@ -69,9 +83,20 @@ def _fields(stream: Stream) -> dict[str, list[_Values]]:
     return by_name
 
 
+def container_names(stream: Stream) -> set[str]:
+    """The names of the fields that hold a list or an object."""
+    return {
+        name
+        for _, columns in stream.groups()
+        for names, after in pairwise(columns)
+        if pieces_of(after, 1)[0].startswith((":[", ": [", ":{", ": {"))
+        for name in pieces_of(names, 1)
+    }
+
+
 def _joined(parts: list[_Values]) -> str:
     first = parts[0][1]
-    # A field that only repeats one id would read as one long token.
+    # An id that every event repeats is searched once. Run together, its copies would look like one long key.
     if isinstance(first, str) and len(first) >= 8 and all(values == first for _, values in parts):
         return first
     placed = [pair for members, values in parts for pair in zip(members, pieces_of(values, len(members)), strict=True)]
@@ -79,7 +104,7 @@ def _joined(parts: list[_Values]) -> str:
 
 
 def _outside_base64(event: str, spans: list[Span]) -> list[Span]:
-    """Long base64 strings were judged as fields, where they are known for what they are."""
+    """Drops the spans inside long base64 strings, where a key's shape can occur by chance."""
     encoded = [found.span() for found in _BASE64_STRING.finditer(event)] if spans else []
     return [span for span in spans if not any(low + 1 < span[0] < high for low, high in encoded)]
 
@@ -94,7 +119,7 @@ def _decoded(escaped: str) -> str:
 
 
 def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_index: bool) -> list[str]:
-    # Parallel choices and tool calls interleave, so each index has lanes of its own.
+    # Parallel choices and tool calls interleave, so their pieces are joined separately, by field name and index.
     lanes: dict[tuple[str, ...], list[tuple[int, re.Match[str]]]] = {}
     for number, event in enumerate(events):
         indices = _INDEX.findall(event) if by_index else []

@@ -1,4 +1,4 @@
-"""A stored recording without the secrets that an edit, an import or a newer `redact` pattern has left in it."""
+"""Removes secrets from a stored recording. An edit, an import or a `redact` pattern added later can leave some."""
 
 import os
 from dataclasses import replace
@@ -10,7 +10,7 @@ from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in
 
 
 def fit_to_show(recordings: dict[str, Recording], options: Options) -> dict[str, Recording]:
-    """A review is posted in public, even for a file that `check` would refuse."""
+    """The recordings and their test ids without secrets, since a review may be posted in public."""
     ids = Redactor()
     return {ids.text(test): scrubbed(recording, options) for test, recording in recordings.items()}
 
