@@ -132,8 +132,10 @@ class Redactor:
         return self._spans(text, [], is_encoded=is_base64(text))
 
     def _all_spans(self, text: str) -> list[Span]:
+        if len(text) < 12:  # too short for a name with a credential, or for a link
+            return self._spans(text, [], is_encoded=False) if self._spellings or self._patterns else []
         is_encoded = is_base64(text)
-        named = [] if is_encoded or len(text) < 12 else list(named_credentials(text))
+        named = [] if is_encoded else list(named_credentials(text))
         return self._spans(text, named, is_encoded=is_encoded)
 
     def _spans(self, text: str, named: list[tuple[int, int]], *, is_encoded: bool) -> list[Span]:

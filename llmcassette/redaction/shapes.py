@@ -7,7 +7,8 @@ from functools import cache
 # Each pattern is filed under text that it must contain, since looking for that text is far quicker than the pattern.
 _SHAPES = {
     "sk-": r"sk-(?=[\w-]*(?:[A-Z]|[a-z]{20}|\d{8}|(?=[a-z]*\d)[a-z\d]{12}))[\w-]{20,}",  # not a slug of words
-    "k_": r"(?:gsk_|[sr]k_(?:live|test)_|ek_)[A-Za-z0-9]{20,}",
+    "sk_": r"(?:gsk_|sk_(?:live|test)_)[A-Za-z0-9]{20,}",
+    "ek_": r"ek_[A-Za-z0-9]{20,}",
     "whsec_": r"whsec_[A-Za-z0-9+/]{24,}={0,2}",
     "ABSK": r"ABSK[A-Za-z0-9+/]{60,}={0,2}",
     "glpat-": r"glpat-[\w-]{20,}",

@@ -89,7 +89,7 @@ def container_names(stream: Stream) -> set[str]:
         name
         for _, columns in stream.groups()
         for names, after in pairwise(columns)
-        if pieces_of(after, 1)[0].startswith((":[", ": [", ":{", ": {"))
+        if (after if isinstance(after, str) else after[0]).startswith((":[", ": [", ":{", ": {"))
         for name in pieces_of(names, 1)
     }
 
