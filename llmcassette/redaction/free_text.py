@@ -23,7 +23,7 @@ _NAME_END = re.compile(
 _NAME_START = re.compile(r"(?:\\u00[0-9a-f]{2}|\\[nrt]|%[0-9A-F]{2})?([\w-]+)\Z", re.ASCII)
 # A stream's fields are searched run together, so a value ends where the next link begins.
 _TOKEN = re.compile(
-    r"""\\{0,3}["']?(?:(?i:bearer|basic|token) )?((?:(?!https?://|%26)[\w+/=.~%-]|\\/|\\u00(?:2[bB]|3[dD])){8,}+)""",
+    r"""\\{0,3}["']?(?:(?i:bearer|basic|token) )?((?:(?!https?://|%26)[\w+/.~%-]|\\/|\\u00(?:2[bB]|3[dD])){8,}+={0,2})""",
     re.ASCII,
 )
 _PASSWORD = re.compile(r"""\{([^{}"\\\n]{1,200})\}|\\?["']([^"'\\\n]{1,200})\\?["']|([^\s;"'\\`]{1,200})""")
@@ -36,7 +36,6 @@ _USER_AND_PASSWORD = re.compile(
 )
 _USER_ALONE = re.compile(r"://([\w-]{20,200})@")
 _FUNCTION_KEY = re.compile(r"\.azurewebsites\.net/[^\s?\"]{0,200}\?(?:[^\s\"]{0,200}&)?code=([\w%=+/-]{30,})")
-_LARGEST_TOKEN = 2**13
 
 
 def passwords_in_links(text: str) -> Iterator[tuple[int, int]]:
@@ -57,23 +56,26 @@ def named_credentials(text: str) -> Iterator[tuple[int, int]]:
     if "code=" in text:
         yield from (key.span(1) for key in _FUNCTION_KEY.finditer(text))
     lowered = text.replace("İ", "I").lower()  # the one letter that grows when lowered, which would shift positions
-    done = 0
+    done = 0  # no value is read twice, which keeps the time linear
     for end in _NAME_END.finditer(lowered):
-        name = _NAME_START.search(text, max(end.start() - 48, 0), end.start("joint"))
-        if end.start() >= done and name and (meaning := meaning_of(name[1])):
-            span = _credential_after(name, end, meaning)
+        name = _NAME_START.search(text, max(end.start() - 48, 0), end.start("joint")) if end.end() >= done else None
+        if name and (meaning := meaning_of(name[1])):
+            token = _TOKEN.match(text, end.end())
+            done = token.end() if token else done
+            span = _credential_after(name, end, token, meaning)
             if span and REDACTION_PREFIX not in text[span[0] : span[1]]:
                 done = span[1]
                 yield span
 
 
-def _credential_after(name: re.Match[str], end: re.Match[str], meaning: Meaning) -> tuple[int, int] | None:
+def _credential_after(
+    name: re.Match[str], end: re.Match[str], token: re.Match[str] | None, meaning: Meaning
+) -> tuple[int, int] | None:
     text, joint = name.string, end["joint"]
     before = text[max(name.start(1) - 6, 0) : name.start(1)]
     is_parameter = joint in ("=", "%3d", "\\u003d") and before.endswith(("?", "&", "&amp;", "\\u0026", "%26", "%3F"))
     if meaning.noun == "password" and joint == "=" and (span := _password(end, text, is_parameter=is_parameter)):
         return span
-    token = _TOKEN.match(text, end.end(), end.end() + _LARGEST_TOKEN)
     if not token:
         return None
     value = token[1].rstrip(".")

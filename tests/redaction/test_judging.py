@@ -238,7 +238,21 @@ def test_generated_keys_are_seldom_missed_under_a_name_that_says_little():
 @pytest.mark.parametrize(
     "piece",
     [
-        *["/", "a", "a1", "key", "key=", "?sig=", "pwd=", "pwd={", "host=a;pwd=b7;", "://a:", "://a:b@", "Bearer "],
+        *[
+            "/",
+            "a",
+            "a1",
+            "key",
+            "key=",
+            "key%3D",
+            "?sig=",
+            "pwd=",
+            "pwd={",
+            "host=a;pwd=b7;",
+            "://a:",
+            "://a:b@",
+            "Bearer ",
+        ],
         *["-----BEGIN PRIVATE KEY-----", "sk-", "eyJ.eyJ", "ya29.", "__REDACTED_1__ pwd=", "a. ", "api_key=a1"],
     ],
 )
@@ -250,4 +264,4 @@ def test_long_input_takes_linear_time(piece):
         Redactor().request(Request("POST", "/", headers, {"key": text[2:], "secret": text[2:], "note": text}))
         return time.process_time() - started
 
-    assert seconds(64_000) < 24 * seconds(8_000) + 0.05
+    assert seconds(32_000) < 24 * seconds(2_000) + 0.1
