@@ -9,22 +9,26 @@ from typing import Any
 
 from llmcassette.api import naming, open_blocks, placeholders, running, stragglers
 from llmcassette.api.cassette import Cassette
-from llmcassette.api.running import Owner
+from llmcassette.api.running import Attempt, Owner
 from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, Mode
+from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIABLE, Mode
+from llmcassette.base.placeholder import KEY_VARIABLES, missing_key, no_key_advice
 from llmcassette.base.project import project_options
 from llmcassette.interception import installing
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.recorder import Recorder, trial
 
+RecorderKind = Callable[[RecorderConfig], Recorder]
+
 
 class Block:
-    def __init__(self, spec: Spec, owner: Owner, part: str = "") -> None:
+    def __init__(self, spec: Spec, owner: Owner, part: str = "", kind: RecorderKind = Recorder) -> None:
         """`part` keeps this block's recording apart from the owner's others in the same file."""
         self._spec = spec
         self._part = part
+        self._kind = kind
         self._run = running.run
         self._root = naming.root_of(spec.file)
         self._options = project_options(self._root).overridden_by(spec.options)
@@ -35,7 +39,7 @@ class Block:
         self._lock = threading.Lock()
         self._recorders = {owner: self._start_recorder(owner)}
         installing.install(open_blocks.find_scope)
-        variables = [*placeholders.PROVIDER_VARIABLES, *((name,) for name in self._options.placeholder_env)]
+        variables = [*KEY_VARIABLES.values(), *((name,) for name in self._options.placeholder_env)]
         self._placeholders = placeholders.fill(variables) if self.mode is Mode.REPLAY else []
         self._busy_before = stragglers.busy_threads() if self.mode is Mode.REPLAY else None
         self.is_open = True
@@ -62,10 +66,15 @@ class Block:
             run.after_receiving,
             run.started,
             renews=run.renews or os.environ.get(RENEW_VARIABLE, "") not in ("", "0"),
+            keeps=run.keeps,
+            confirms=bool(run.confirmations) and owner is run.owner and not owner.spans_tests,
+            attempt=_chosen_variant() or owner.attempt,
             is_only_user=self._spec.name is None and not self.owner.spans_tests,
         )
-        recorder = Recorder(config)
+        recorder = self._kind(config)
         owner.recorders.append(recorder)
+        if recorder.may_need_another_run and owner is run.owner and not owner.spans_tests:
+            owner.held_reports = owner.held_reports or []
         return recorder
 
     def _record_command(self, owner: Owner) -> str:
@@ -119,8 +128,12 @@ class Block:
         report, problem = recorder.finish(
             _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
         )
-        for listener in self._run.on_report:
-            listener(report)
+        if owner.held_reports is None:
+            self._run.publish([report])
+        else:
+            owner.held_reports.append(report)
+        if error is not None and self.mode.sends and (variable := missing_key(str(error), report.turned_away_by)):
+            (problem or error).add_note(no_key_advice(variable))
         if error is not None and report.wrote and not report.ended_well:
             (problem or error).add_note(
                 f"The cassette is unchanged; what was recorded is in {report.config.shown_path}.new."
@@ -137,3 +150,8 @@ class Block:
 def _failure(error: BaseException | None) -> str | None:
     ended_well = error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
     return None if ended_well else type(error).__name__
+
+
+def _chosen_variant() -> Attempt | None:
+    number = os.environ.get(VARIANT_VARIABLE, "")
+    return Attempt(int(number) - 1) if number.isdecimal() else None

@@ -6,18 +6,6 @@ from collections.abc import Iterable
 
 from llmcassette.base.placeholder import PLACEHOLDER
 
-# The first variable of a group is filled, unless one of the group is set.
-PROVIDER_VARIABLES = (
-    ("OPENAI_API_KEY",),
-    ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    ("GROQ_API_KEY",),
-    ("CO_API_KEY",),
-    ("MISTRAL_API_KEY",),
-    ("OPENROUTER_API_KEY",),
-)
-
 _lock = threading.Lock()
 _holders: dict[str, int] = {}  # blocks overlap, and the last to end puts a variable back
 _was_empty: set[str] = set()

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 SPEC_ATTRIBUTE = "__llm_cassette__"
 
 
+class Attempt:
+    """One run of a test. pytest runs a test again to try its other variants, or to confirm a difference."""
+
+    def __init__(self, variant: int = 0, *, is_last: bool = False) -> None:
+        self.variant = variant
+        self.is_last = is_last
+        self.is_in_body = False  # pytest has set the test up, and can run it again
+
+
 class Owner:
     """Whose recordings a block makes: a test, a fixture that outlives tests, or a function of a plain script."""
 
@@ -34,6 +43,9 @@ class Owner:
         self.recorders: list[Recorder] = []  # those still open
         self.at_end: list[Callable[[], None]] = []
         self.after_teardown: list[Callable[[], None]] = []
+        self.attempt = Attempt()
+        # If another attempt may follow, the reports wait here until it is known which attempt counts.
+        self.held_reports: list[Report] | None = None
 
     def unraised_problem(self) -> CassetteError | None:
         problems = [recorder.unraised_problem() for recorder in self.recorders]
@@ -47,10 +59,17 @@ class Run:
         self.forced_mode: Mode | None = None  # beats even an argument
         self.offline = False
         self.renews = False
+        self.keeps = False  # `--llm-keep`
+        self.confirmations = 0  # `--llm-confirm`
         self.started = real_time()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
         self.on_report: list[Callable[[Report], None]] = []
+
+    def publish(self, reports: list[Report]) -> None:
+        for report in reports:
+            for listener in self.on_report:
+                listener(report)
 
 
 # Replaced for the length of a pytest session, so always read it as `running.run`.

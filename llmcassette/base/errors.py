@@ -10,6 +10,8 @@ class CassetteError(Exception):
 class CassetteMiss(CassetteError):
     """A request has no recording."""
 
+    _edit: object = None  # how it differs from the nearest recording, for pytest's summary
+
 
 class TimestampLeak(CassetteError):
     """A request holds the current time, so its recording would never match again."""

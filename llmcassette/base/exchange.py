@@ -1,7 +1,7 @@
 """Requests, responses and recordings, independent of any HTTP library and of the file format."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from llmcassette.base.streams import Stream
 
@@ -92,6 +92,15 @@ class Exchange:
     stale: bool = False  # the answer was given to another request than the one that is stored
 
 
+class RecordedRate(TypedDict):
+    """The result of a `pass_rate`. Its samples are the calls from `first` to `last`, counted from 1."""
+
+    passed: int
+    n: int
+    first: int
+    last: int
+
+
 @dataclass(slots=True)
 class Recording:
     """All that one test has in a cassette."""
@@ -100,6 +109,8 @@ class Recording:
     remembered: dict[str, Any] = field(default_factory=dict)
     allowed_aliases: list[str] = field(default_factory=list)
     allowed_timestamps: list[str] = field(default_factory=list)
+    varies: dict[str, float | str] = field(default_factory=dict)
+    rates: dict[str, RecordedRate] = field(default_factory=dict)
     stopped_early: str = ""  # why, in a `.new` file
     imported_from: str = ""  # the recorder that made it, if not this one
     concurrent: bool = False  # several processes made it together, so none of them uses all of it

@@ -6,6 +6,7 @@ from llmcassette.base.errors import CassetteConfigError
 
 MODE_VARIABLE = "LLMCASSETTE_MODE"
 RENEW_VARIABLE = "LLMCASSETTE_RENEW"
+VARIANT_VARIABLE = "LLMCASSETTE_VARIANT"
 
 
 # What each mode does. Other code asks these flags, and not which mode it is.

@@ -1,6 +1,7 @@
 """The options, declared once for keywords and for `[tool.llmcassette]`."""
 
 import difflib
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,6 +59,21 @@ def _host_glob(text: str) -> str:
     return text
 
 
+def _varies(table: Any, prefix: str = "") -> dict[str, float | str]:
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{table!r} is not a table")
+    flat: dict[str, float | str] = {}
+    for name, leeway in table.items():
+        path = _json_path(f"{prefix}{name}")
+        if isinstance(leeway, Mapping):  # TOML reads an unquoted `escalate.note` as a table in a table
+            flat |= _varies(leeway, f"{path}.")
+        elif leeway == "any" or (type(leeway) in (int, float) and 0 <= leeway < math.inf):
+            flat[path] = leeway
+        else:
+            raise ValueError(f"{leeway!r} for {path!r} is not valid")
+    return flat
+
+
 _Listed = BeforeValidator(_as_list)
 _Names = Annotated[tuple[str, ...], _Listed]
 _Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host_glob)], ...], _Listed]
@@ -89,9 +105,12 @@ class Options(BaseModel):
     keep_retries: StrictBool = Field(default=False, description="True or False")
     on_unused: Literal["warn", "fail", "ignore"] = Field(default="warn", description='"warn", "fail" or "ignore"')
     placeholder_env: _Names = Field(default=(), description="a list of environment variable names")
+    varies: Annotated[Any, AfterValidator(_varies)] = Field(
+        default_factory=dict, description='a table from a path to how far a number may move, or to "any"'
+    )
 
     def overridden_by(self, nearer: "Options") -> "Options":
-        """These options with `nearer` laid over them: lists add up, and any other value is replaced."""
+        """These options with `nearer` laid over them: lists and tables add up, and any other value is replaced."""
         if not self.model_fields_set:
             return nearer
         update: dict[str, Any] = {}
@@ -99,6 +118,8 @@ class Options(BaseModel):
             mine, theirs = getattr(self, name), getattr(nearer, name)
             if isinstance(theirs, tuple) and isinstance(mine, tuple):
                 update[name] = tuple(dict.fromkeys(mine + theirs))
+            elif isinstance(theirs, dict):
+                update[name] = mine | theirs
             elif not (isinstance(theirs, tuple) and theirs):  # a list adds nothing to True
                 update[name] = theirs
         return self.model_copy(update=update) if update else self

@@ -34,10 +34,10 @@ def format_path(path: JsonPath) -> str:
     ).removeprefix(".")
 
 
-def leaves(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
-    """Every value in a JSON tree that is not a dict or a list, with its path."""
-    if isinstance(value, dict | list):
+def leaves(value: Any, path: JsonPath = (), *, with_empty: bool = False) -> Iterator[tuple[JsonPath, Any]]:
+    """Every value in a JSON tree that is not a dict or a list, with its path; `with_empty` adds empty ones."""
+    if isinstance(value, dict | list) and (value or not with_empty):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(child, (*path, step))
+            yield from leaves(child, (*path, step), with_empty=with_empty)
     else:
         yield path, value

@@ -16,6 +16,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def first_of(lines: list[str], most: int = 10) -> list[str]:
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
 def dollars(amount: SupportsFloat) -> str:
     """To the cent from a dollar up. Below that, with up to six places, since one call often costs less than a cent."""
     value = float(amount)

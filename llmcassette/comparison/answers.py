@@ -12,13 +12,13 @@ from llmcassette.base.calls import Call, ToolCall
 from llmcassette.base.exchange import Body, Response
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
-from llmcassette.comparison.changes import Change, Kind, Side
+from llmcassette.comparison.changes import Aspect, Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, differences
 from llmcassette.comparison.echoes import Echoes
 from llmcassette.comparison.labels import are_other_choices
 from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import tool_call_text
-from llmcassette.comparison.structured import parse_structured, structured_changes
+from llmcassette.comparison.structured import aspect_of, labels_in, parse_structured, structured_changes
 from llmcassette.providers.noise import NOISE_FIELDS
 
 _CALLERS_DOING = ("abandoned", "cancelled")
@@ -78,13 +78,14 @@ def _hosted_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change
     """How often a model searches, and in what words, is chance; whether it does is not."""
     was, now = (", ".join(sorted({one.name for one in side if one.arguments is None})) for side in (old, new))
     if was != now:
-        yield Change(Kind.BEHAVIOUR, "built-in tools used", was or ABSENT, now or ABSENT)
-    yield from _tool_changes(*([one for one in side if one.arguments is not None] for side in (old, new)))
+        yield Change(Kind.BEHAVIOUR, "built-in tools used", was or ABSENT, now or ABSENT, Aspect.TOOL)
+    before, after = ([one for one in side if one.arguments is not None] for side in (old, new))
+    yield from _tool_changes(before, after, {})
 
 
 def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
     calls_other_tools = bool(old.tool_calls) != bool(new.tool_calls)
-    yield from _tool_changes(old.tool_calls, new.tool_calls)
+    yield from _tool_changes(old.tool_calls, new.tool_calls, new.tools)
     # How far a caller read before it stopped is chance, and a tool call that came or went has been said already.
     is_implied = calls_other_tools and {old.finish_reason, new.finish_reason} == {"stop", "tool_calls"}
     if old.finish_reason != new.finish_reason and not is_implied and not _was_cut_short(old, new):
@@ -105,16 +106,20 @@ def _drift(old: Call, new: Call) -> Iterator[Change]:
             yield Change(Kind.DRIFT, "system fingerprint", old.fingerprint, new.fingerprint)
 
 
-def _tool_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change]:
+def _tool_changes(old: list[ToolCall], new: list[ToolCall], schemas: dict[str, Any]) -> Iterator[Change]:
     if old != new and sorted(map(_spelled, old)) == sorted(map(_spelled, new)):
-        yield Change(Kind.BEHAVIOUR, "order of tool calls", *(", ".join(map(tool_call_text, s)) for s in (old, new)))
+        before, after = (", ".join(map(tool_call_text, side)) for side in (old, new))
+        yield Change(Kind.BEHAVIOUR, "order of tool calls", before, after, Aspect.TOOL)
         return
     for was, now in align(old, new, _spelled, lambda call: call.name, lambda _: None):
         if was and now and was.name == now.name:
             for one in differences(was.arguments, now.arguments):
-                yield Change(Kind.BEHAVIOUR, f"tool call {now.name}({format_path(one.path)})", one.old, one.new)
+                subject = f"tool call {now.name}({format_path(one.path)})"
+                aspect = aspect_of(one, labels_in([schemas.get(now.name)]))
+                yield Change(Kind.BEHAVIOUR, subject, one.old, one.new, aspect, (now.name, *one.path), is_argument=True)
         else:
-            yield Change(Kind.BEHAVIOUR, "tool call", *(tool_call_text(one) if one else ABSENT for one in (was, now)))
+            texts = [tool_call_text(one) if one else ABSENT for one in (was, now)]
+            yield Change(Kind.BEHAVIOUR, "tool call", texts[0], texts[1], Aspect.TOOL)
 
 
 def _spelled(call: ToolCall) -> str:
@@ -126,9 +131,10 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
     if was and now:
         found = list(structured_changes("output", was.value, now.value, [old.response_schema, new.response_schema]))
         if was.is_fenced != now.is_fenced:
-            found.append(Change(Kind.BEHAVIOUR, "output format", was.format, now.format))
+            found.append(Change(Kind.BEHAVIOUR, "output format", was.format, now.format, Aspect.SHAPE))
         if bool(was.prose) != bool(now.prose) and not _was_cut_short(old, new):
-            found.append(Change(Kind.BEHAVIOUR, "text around the JSON", was.prose or ABSENT, now.prose or ABSENT))
+            before, after = was.prose or ABSENT, now.prose or ABSENT
+            found.append(Change(Kind.BEHAVIOUR, "text around the JSON", before, after, Aspect.SHAPE))
         elif was.prose != now.prose:
             found.append(Change(Kind.WORDING, "text around the JSON", was.prose, now.prose))
         yield from found or [Change(Kind.WORDING, "output layout", old.text, new.text)]
@@ -136,10 +142,10 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
         if not (old.text.startswith(new.text) or new.text.startswith(old.text)):
             yield Change(Kind.WORDING, "answer", old.text, new.text)
     elif (was or now) and old.text and new.text:
-        yield Change(Kind.BEHAVIOUR, f"output ({'no longer' if was else 'now'} JSON)", old.text, new.text)
+        yield Change(Kind.BEHAVIOUR, f"output ({'no longer' if was else 'now'} JSON)", old.text, new.text, Aspect.SHAPE)
     else:
         kind = Kind.WORDING if _is_rewording(old, new) else Kind.BEHAVIOUR
-        yield Change(kind, "answer", old.text or ABSENT, new.text or ABSENT)
+        yield Change(kind, "answer", old.text or ABSENT, new.text or ABSENT, Aspect.LABEL)
 
 
 def _is_rewording(old: Call, new: Call) -> bool:
@@ -160,7 +166,7 @@ def _unread_changes(old: Call, new: Call) -> Iterator[Change]:
     numbers = [path for path in paths if _is_measure(path, was.get(path), now.get(path))]
     sizes = [sum(type(leaf) in (int, float) for leaf in side.values()) for side in (was, now)]
     if numbers and sizes[0] != sizes[1] and not (old.text or old.tool_calls):
-        yield Change(Kind.BEHAVIOUR, "count of numbers in the response", *sizes)
+        yield Change(Kind.BEHAVIOUR, "count of numbers in the response", sizes[0], sizes[1])
     elif numbers:
         # Vectors and scores wobble from run to run, so this must not fail `verify`.
         more = f" and {len(numbers) - 1:,} more numbers" if numbers[1:] else ""
@@ -182,7 +188,8 @@ def _is_decision(path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, A
 def _leaf_change(
     kind: Kind, path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any], more: str = ""
 ) -> Change:
-    return Change(kind, f"response {format_path(path)}{more}", was.get(path, ABSENT), now.get(path, ABSENT))
+    subject = f"response {format_path(path)}{more}"
+    return Change(kind, subject, was.get(path, ABSENT), now.get(path, ABSENT), Aspect.LABEL)
 
 
 def _content(call: Call) -> dict[JsonPath, Any]:
@@ -226,7 +233,7 @@ def _body_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
     if len(found) > _MOST_UNREAD:  # a fetched page that changed all over must not bury the rest
         last = found[_MOST_UNREAD - 1]
         found[_MOST_UNREAD - 1 :] = [replace(last, subject=f"{last.subject} and {len(found) - _MOST_UNREAD:,} more")]
-    yield from found
+    yield from (replace(change, path=()) for change in found)  # `varies` is about a model's answer
 
 
 def _plain(body: Body) -> Any:

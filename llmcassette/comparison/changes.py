@@ -1,13 +1,14 @@
 """A change, and the two calls that it lies between."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum, auto
 from functools import cached_property
 from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.exchange import Exchange
+from llmcassette.base.paths import JsonPath
 from llmcassette.comparison.differences import ABSENT
 
 
@@ -22,12 +23,27 @@ class Kind(StrEnum):
     WORDING = "wording"
 
 
+class Aspect(IntEnum):
+    """What part of an answer changed, the worst first."""
+
+    STALE = auto()
+    STATUS = auto()  # also a refusal, an error, a finish reason and a pass rate
+    TOOL = auto()
+    LABEL = auto()  # also a boolean
+    SHAPE = auto()
+    NUMBER = auto()
+    PROSE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     kind: Kind
     subject: str  # what changed: `system prompt`, `temperature`, `get_weather(city)`
     old: Any = ABSENT
     new: Any = ABSENT
+    aspect: Aspect = Aspect.STATUS
+    path: JsonPath = ()  # as `varies` would name it
+    is_argument: bool = False  # of a tool call
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Message
-from llmcassette.comparison.changes import Side
+from llmcassette.comparison.changes import Aspect, Change, Side
 
 _SHORTEST_QUOTE = 12  # a shorter answer turns up inside other text by chance
 _QUOTES_KEPT = 20
@@ -25,6 +25,11 @@ class Echoes:
                 self._answers.add(_identity(side.call.text, side.call.tool_calls))
         if old.call and new.call and old.call.text != new.call.text:
             self._quotes = [*self._quotes[-_QUOTES_KEPT:], (old.call.text.strip(), new.call.text.strip())]
+
+    def learn_values(self, changes: list[Change]) -> None:
+        """A tool's result or the next prompt may quote one field of an answer."""
+        values = [change for change in changes if change.path and change.aspect in (Aspect.NUMBER, Aspect.PROSE)]
+        self._quotes += [(str(change.old), str(change.new)) for change in values[:_QUOTES_KEPT]]
 
     def is_answer(self, message: Message) -> bool:
         said = _identity(message["content"], message.get("tool_calls", []))

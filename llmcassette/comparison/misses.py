@@ -1,5 +1,6 @@
 """Why a request has no recording, and what to do about it."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, reordered_schemas, shorten
+from llmcassette.comparison.words import word_diff
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 
@@ -81,9 +83,24 @@ def _flat(form: Canonical) -> dict[str, Any]:
     return body | {name if name == "model" else f"({name})": value for name, value in target.items()}
 
 
-def compare(form: Canonical, candidate: Candidate) -> tuple[list[str], list[str]]:
+def differences_from(recorded: Canonical, sent: Canonical) -> list[Difference]:
+    return [*differences(_flat(recorded), _flat(sent)), *reordered_schemas(recorded, sent)]
+
+
+def edits_in(found: list[Difference]) -> dict[str, str]:
+    """A line for each difference, under a name that is the same wherever the same edit of a template shows."""
+    edits = {}
+    for one in found[:_MOST_DIFFERENCES]:
+        line = describe(one)
+        is_text = isinstance(one.old, str) and isinstance(one.new, str)
+        edit = [piece for piece in word_diff(one.old, one.new) if piece.op != "same"] if is_text else line
+        field = [step for step in one.path if isinstance(step, str)][-1:] if not is_text else ""
+        edits[hashlib.sha256(ascii([field, edit]).encode()).hexdigest()] = f"{printable(format_path(one.path))}: {line}"
+    return edits
+
+
+def describe_differences(found: list[Difference], candidate: Candidate) -> tuple[list[str], list[str]]:
     """The lines that show how a request differs from a recording, and advice on the changes that are familiar."""
-    found = [*differences(_flat(candidate.form), _flat(form)), *reordered_schemas(candidate.form, form)]
     lines = [f"Nearest recording: {candidate.label}. [-recorded-] {{+sent+}}"]
     lines += [f"  {printable(format_path(one.path))}: {describe(one)}" for one in found[:_MOST_DIFFERENCES]]
     if len(found) > _MOST_DIFFERENCES:

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmcassette.base.bodies import too_deep
 from llmcassette.base.paths import JsonPath, format_path, leaves
-from llmcassette.comparison.changes import Change, Kind
+from llmcassette.comparison.changes import Aspect, Change, Kind
 from llmcassette.comparison.differences import ABSENT, Difference, differences
 from llmcassette.comparison.labels import are_labels
 
@@ -73,10 +73,15 @@ def _holds_objects(value: Any) -> bool:
 
 
 def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:
-    labels = {leaf for path, leaf in leaves(schemas) if "enum" in path[-2:] or "const" in path[-1:]}
+    labels = labels_in(schemas)
     for one in _by_position(old, new, ()):
-        kind = Kind.WORDING if _is_wording(one, labels) else Kind.BEHAVIOUR
-        yield Change(kind, f"{name} {format_path(one.path)}".strip(), one.old, one.new)
+        aspect = aspect_of(one, labels)
+        kind = Kind.WORDING if aspect is Aspect.PROSE else Kind.BEHAVIOUR
+        yield Change(kind, f"{name} {format_path(one.path)}".strip(), one.old, one.new, aspect, one.path)
+
+
+def labels_in(schemas: list[Any]) -> set[Any]:
+    return {leaf for path, leaf in leaves(schemas) if "enum" in path[-2:] or "const" in path[-1:]}
 
 
 def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
@@ -91,7 +96,12 @@ def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
         yield from differences(old, new, path)
 
 
-def _is_wording(difference: Difference, labels: set[Any]) -> bool:
-    texts = (difference.old, difference.new)
-    are_texts = all(isinstance(text, str) and text.strip() and text not in labels for text in texts)
-    return are_texts and not are_labels(*texts)
+def aspect_of(difference: Difference, labels: set[Any]) -> Aspect:
+    values = (difference.old, difference.new)
+    kinds = set(map(type, values))
+    if kinds <= {int, float}:
+        return Aspect.NUMBER
+    if kinds == {str}:
+        is_prose = all(text.strip() and text not in labels for text in values) and not are_labels(*values)
+        return Aspect.PROSE if is_prose else Aspect.LABEL
+    return Aspect.LABEL if kinds == {bool} else Aspect.SHAPE

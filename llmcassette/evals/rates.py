@@ -6,10 +6,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import NoReturn
 
+from llmcassette.base.distributions import beta_cdf, clopper_pearson_low, fisher_exact
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.text import count
 from llmcassette.evals.arguments import confidence_level, proportion, whole_number
-from llmcassette.evals.distributions import beta_cdf, clopper_pearson_low, fisher_exact
 from llmcassette.evals.evidence import failure, first_few
 
 _MOST_SAMPLES = 10**7

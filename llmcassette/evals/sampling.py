@@ -104,4 +104,6 @@ def _rate(outcomes: list[_Outcome], confidence: float) -> Rate:
 
 def _noted(result: _Result, name: str | None, trials: Trials[Any]) -> _Result:
     measured.note(measured.Measurement(name, result, trials.mode))
+    if isinstance(result, Rate):
+        trials.store_rate(f"pass rate {name}" if name else "pass rate", result.passed)
     return result

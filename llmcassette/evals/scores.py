@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import NoReturn
 
+from llmcassette.base.distributions import student_t
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.evals.arguments import confidence_level, finite_number
-from llmcassette.evals.distributions import student_t
 from llmcassette.evals.evidence import failure, first_few
 
 

@@ -68,6 +68,11 @@ class Trials(Generic[_Sample]):
     def mode(self) -> Mode | None:
         return self._recorders[0].mode if self._recorders else None
 
+    def store_rate(self, name: str, passed: int) -> None:
+        """With the recording, so that `diff` and `verify` can compare rates and not single samples."""
+        if len(self._recorders) == 1:
+            self._recorders[0].note_rate(name, passed, self._n, self._exchanges_before)
+
     def run(self, async_twin: str) -> list[_Sample]:
         __tracebackhide__ = True
 

@@ -1,13 +1,14 @@
 """A test's recording to and from the plain data that stands for it in a file."""
 
 import struct
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
-from llmcassette.base.paths import format_path
+from llmcassette.base.paths import format_path, parse_path
 from llmcassette.base.streams import Stream
 from llmcassette.base.urls import host_and_port
 from llmcassette.fileformat.blobs import BlobCollector, ReadBlob
@@ -16,9 +17,13 @@ from llmcassette.fileformat.folding import fold, unfold
 from llmcassette.fileformat.limits import Damage
 from llmcassette.fileformat.schema import StoredTest
 from llmcassette.fileformat.sharing import History, without_echoes, without_shared
+from llmcassette.matching.stored_keys import is_edited
 
 _validate_test = TypeAdapter(StoredTest).validator.validate_python
-_LABELS = ("stopped_early", "imported_from", "concurrent", "allowed_aliases", "allowed_timestamps")
+_LABELS = ("stopped_early", "imported_from", "concurrent", "allowed_aliases", "allowed_timestamps", "varies", "rates")
+_BAD_DATA = (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError)
+_PARENT_DIGITS = 8
+_MOST_PARENTS_TRIED = 20
 _BODY_FIELDS: dict[type, str] = {Form: "form", str: "text", bytes: "binary"}
 
 
@@ -67,6 +72,7 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         elapsed=exchange.elapsed,
         key=exchange.key,
         key_version=exchange.key_version > 1 and exchange.key_version,
+        parent=earlier and earlier.key[:_PARENT_DIGITS],
         noise=packer.pack(noise.values),
     )
     return _present(stale=exchange.stale, request=stored_request, response=stored_response, meta=meta)
@@ -82,25 +88,30 @@ def _pack_body(body: Body, packer: Packer, noise: NoiseLine | None) -> dict[str,
     return {_BODY_FIELDS.get(type(body), "json"): packer.pack(body, noise)}
 
 
-def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
-    """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
+def validate_test(stored: Any) -> None:
     try:
         _validate_test(stored)
     except ValidationError as invalid:
         raise shape_damage(invalid) from None
+
+
+def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
+    """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
+    validate_test(stored)
     unpacker = Unpacker(read_blob)
     recording = Recording(**{name: stored[name] for name in _LABELS if name in stored})
     at: tuple[str | int, ...] = ("remembered",)
     try:
+        for path in recording.varies:
+            parse_path(path)
+        if any(rate["passed"] > rate["n"] for rate in recording.rates.values()):
+            raise ValueError("a rate has more passes than samples")
         if "remembered" in stored:
             recording.remembered = _expect(dict, unpacker.unpack(stored["remembered"]))
         for index, call in enumerate(stored["calls"]):
             at = ("calls", index)
-            extends = call.get("extends")
-            if extends and -extends > index:
-                raise ValueError(f"`extends: {extends}` points before the test's first call")
-            recording.exchanges.append(_unpack_call(call, recording.exchanges[extends] if extends else None, unpacker))
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError) as error:
+            recording.exchanges.append(_unpack_after(recording.exchanges, call, unpacker))
+    except _BAD_DATA as error:
         raise Damage(
             str(error) if type(error) is ValueError else f"a directive is not valid ({error})", at=at
         ) from None
@@ -117,6 +128,24 @@ def shape_damage(invalid: ValidationError) -> Damage:
     }
     said = problem.get(error["type"]) or f"is not valid: {error['msg'][0].lower()}{error['msg'][1:]}"
     return Damage(f"it has the wrong shape: {field} {said}", at=error["loc"])
+
+
+def _unpack_after(before: list[Exchange], call: dict[str, Any], unpacker: Unpacker) -> Exchange:
+    """A merge by lines can put another branch's call between this one and its parent. The stored key tells."""
+    extends, meta = call.get("extends"), call.get("meta", {})
+    if not extends:
+        return _unpack_call(call, None, unpacker)
+    named = before[extends] if -extends <= len(before) else None
+    mark = meta.get("parent")
+    if meta.get("key") and not (named and mark and named.key.startswith(mark)):
+        marked = [one for one in before if mark and one.key.startswith(mark)]
+        for parent in dict.fromkeys([*filter(None, [named]), *marked[::-1], *before[: -_MOST_PARENTS_TRIED - 1 : -1]]):
+            with suppress(*_BAD_DATA):
+                if not is_edited(exchange := _unpack_call(call, parent, unpacker)):
+                    return exchange
+    if named is None:
+        raise ValueError(f"`extends: {extends}` points before the test's first call")
+    return _unpack_call(call, named, unpacker)
 
 
 def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpacker) -> Exchange:

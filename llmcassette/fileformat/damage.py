@@ -16,10 +16,10 @@ _VERSION = re.compile(rb'^[\s{\xef\xbb\xbf]*"?llmcassette"?: *(\d{1,9})\b', re.M
 _END = re.compile(rb'^end: *true\b|"end": *true\s*\}\s*\Z', re.MULTILINE)
 
 
-def merge_conflict(content: bytes) -> Damage | None:
+def merge_conflict(content: bytes, advice: str = "Run `llmcassette merge`.") -> Damage | None:
     if conflict := _CONFLICT.search(content):
         line = content.count(b"\n", 0, conflict.start()) + 1
-        return Damage("it has an unresolved merge conflict", line=line, advice="Keep one side of it.")
+        return Damage("it has an unresolved merge conflict", line=line, advice=advice)
     return None
 
 

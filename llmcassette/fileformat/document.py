@@ -2,16 +2,20 @@
 
 import gc
 import json
+import re
 from functools import cached_property, partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from llmcassette.base.bodies import too_deep
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.text import printable
 from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, BlobCollector, ReadBlob
-from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording
+from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording, validate_test
 from llmcassette.fileformat.damage import format_error, likelier_cause, newer_format
 from llmcassette.fileformat.limits import MAX_DEPTH, Damage, check_size
 from llmcassette.fileformat.own_layout import read_own_layout
@@ -22,6 +26,16 @@ from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
 IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
 SUFFIXES = (".yaml", ".yml", ".json")
+_VARIANT = re.compile(r" \(variant \d+\)$")
+
+
+def variant_id(test: str, number: int) -> str:
+    """A merge can leave a test with several recordings, its variants. The first keeps the test's own id."""
+    return test if number == 1 else f"{test} (variant {number})"
+
+
+def without_variant(recording_id: str) -> str:
+    return _VARIANT.sub("", recording_id)
 
 
 class Document:
@@ -51,14 +65,35 @@ class Document:
     def tests(self) -> list[str]:
         return list(self._tests)
 
+    def stored(self, test: str) -> Any:
+        """A test's part of the file as plain data, not yet validated."""
+        return self._tests[test]
+
+    def validate_shapes(self) -> None:
+        """Quicker than reading every recording, and it needs no payload file."""
+        for test, stored in self._tests.items():
+            if test not in self.variants(without_variant(test)):
+                raise CassetteError(f"{self.path} has {printable(test)}, but not the variant before it.")
+            try:
+                validate_test(stored)
+            except Damage as damage:
+                raise self._error_in(test, damage) from None
+
+    def _error_in(self, test: str, damage: Damage) -> CassetteError:
+        damage.at = ("tests", test, *damage.at)
+        return format_error(self.path, self.content, damage)
+
+    def variants(self, test: str) -> list[str]:
+        """The ids of the test's recordings."""
+        return list(takewhile(self._tests.__contains__, (variant_id(test, number) for number in count(1))))
+
     def recording(self, test: str) -> Recording | None:
         if test not in self._tests:
             return None
         try:
             return unpack_recording(self._tests[test], self._read_blob)
         except Damage as damage:
-            damage.at = ("tests", test, *damage.at)
-            raise format_error(self.path, self.content, damage) from None
+            raise self._error_in(test, damage) from None
 
     @cached_property
     def recordings(self) -> dict[str, Recording]:
@@ -70,16 +105,23 @@ class Document:
         return {found[0] for found in BLOB_NAME.finditer(self.content.decode("latin-1"))}
 
     def replacing(self, changes: dict[str, Recording | None]) -> "Document":
-        """This document with some tests' recordings replaced, or removed where None. The others are not touched."""
+        """This document with some tests' recordings replaced, or removed where None. The others are not touched.
+
+        A test's new recording also replaces those of its variants that `changes` does not name.
+        """
+        changes = {variant: None for test in changes for variant in self.variants(test)[1:]} | changes
         blobs = BlobCollector()
-        tests = dict(self._tests)
-        rendered = dict(self._rendered)
-        for test, recording in changes.items():
+        changed = self.with_stored({test: one and pack_recording(one, blobs) for test, one in changes.items()})
+        changed.new_blobs = blobs.files
+        return changed
+
+    def with_stored(self, changes: dict[str, Any]) -> "Document":
+        """The same for tests that are given as plain data."""
+        tests, rendered = self._tests | changes, dict(self._rendered)
+        for test, stored in changes.items():
             rendered.pop(test, None)
-            if recording is None:
-                tests.pop(test, None)
-            else:
-                tests[test] = pack_recording(recording, blobs)
+            if stored is None:
+                del tests[test]
         # Sorted, so that the file does not depend on which test or worker finished first.
         if (order := sorted(tests)) != list(tests):
             tests = dict(zip(order, map(tests.__getitem__, order), strict=True))
@@ -91,7 +133,7 @@ class Document:
             head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
             content = b"".join([head, *map(rendered.__getitem__, tests), b"end: true\n"])
         changed = Document(self.path, tests, content)
-        changed.new_blobs, changed._rendered = blobs.files, rendered
+        changed._rendered = rendered
         return changed
 
 

@@ -96,6 +96,7 @@ class Meta(_Model):
         default="", description="SHA-256 of the request's canonical form. An index; the request is the truth."
     )
     key_version: Literal[1, 2] = Field(default=1, description="The rules that made the key. 1 kept fewer headers.")
+    parent: str = Field(default="", description="How the key of the call that this one extends begins.")
     recorded: str = Field(default="", description="When, in UTC.")
     elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
     noise: dict[str, Any] = Field(
@@ -112,6 +113,15 @@ class StoredCall(_Model):
     meta: Meta = Field(default_factory=Meta)
 
 
+class StoredRate(_Model):
+    """The result of a pass_rate. Its samples are the calls from `first` to `last`, counted from 1."""
+
+    passed: int = Field(ge=0)
+    n: int = Field(ge=1, le=10**6)
+    first: int = Field(ge=1)
+    last: int = Field(ge=0)
+
+
 class StoredTest(_Model):
     """One test's recording. It never refers to another's."""
 
@@ -120,6 +130,10 @@ class StoredTest(_Model):
     concurrent: bool = Field(default=False, description="Several processes made it, so none uses all of it.")
     allowed_aliases: list[str] = Field(default_factory=list)
     allowed_timestamps: list[str] = Field(default_factory=list)
+    varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]] = Field(
+        default_factory=dict, description="How far a value in an answer may move from sample to sample."
+    )
+    rates: dict[str, StoredRate] = Field(default_factory=dict)
     remembered: dict[str, Any] = Field(default_factory=dict)
     calls: list[StoredCall]
 

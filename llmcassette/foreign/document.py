@@ -20,7 +20,7 @@ class ForeignDocument(Document):
             check_size(content)
             imported = self.imported = read_foreign(content)
         except Damage as damage:
-            raise format_error(path, content, merge_conflict(content) or damage) from None
+            raise format_error(path, content, merge_conflict(content, "Keep one side of it.") or damage) from None
         self.imported_from = imported.recording.imported_from
         self.foreign_secrets = imported.has_secrets
 

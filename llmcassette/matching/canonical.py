@@ -16,7 +16,7 @@ from llmcassette.matching.schema_order import property_orders
 from llmcassette.providers import ModelCall
 from llmcassette.providers.json_lookup import object_at, value_at
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
-from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, credential_name
+from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
 
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
@@ -90,7 +90,7 @@ def _apply_version_2_rules(target: dict[str, Any], body: Any, request: Request, 
     if query := [
         [name, value]
         for name, value in target.pop("query", ())
-        if not _is_idempotency_token(name, value) and not (model_call and credential_name(name) is not False)
+        if not _is_idempotency_token(name, value) and not (model_call and REDACTION.fullmatch(value))
     ]:
         target["query"] = query
     for name in [name for name, value in object_at(body).items() if _is_idempotency_token(name, value)]:

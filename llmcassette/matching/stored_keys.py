@@ -15,3 +15,8 @@ def is_edited(exchange: Exchange) -> bool:
     if not exchange.key or exchange.key == request_key(exchange.request, exchange.key_version):
         return False
     return exchange.key_version == 1 or exchange.key != request_key(exchange.request, 1)
+
+
+def is_stale(exchange: Exchange) -> bool:
+    """Whether the answer was given to another request than the one that is stored."""
+    return exchange.stale or is_edited(exchange)

@@ -15,6 +15,7 @@ _PARTS = (
     "flags",
     "session",
     "lifecycle",
+    "notes",
     "summary",
     "tiers.selection",
     "tiers.properties",

@@ -16,6 +16,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--llm-mode", metavar="MODE", help=f"{', '.join(Mode)}; beats {MODE_VARIABLE} (default: replay)")
     add("--llm-offline", action="store_true", help="forbid every mode that sends, and every live model call")
     add("--llm-renew", action="store_true", help="when recording, set the date even if the answers are the same")
+    add("--llm-confirm", metavar="N", type=_runs, default=0, help="in verify, run a test that differs N more times")
+    add("--llm-keep", action="store_true", help="in verify, save the live answers to .new files")
     add(
         "--llm-tier",
         type=str.lower,
@@ -28,6 +30,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--llm-usage-folder", type=Path, help=argparse.SUPPRESS)
     add("--llm-replay-only", type=Path, help=argparse.SUPPRESS)
     add("--llm-diagnose", metavar="FILE", help=argparse.SUPPRESS)
+
+
+def _runs(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a number of runs, such as 3, not {text!r}")
+    return int(text)
 
 
 def _dollars(text: str) -> float:

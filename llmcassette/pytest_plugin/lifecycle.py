@@ -1,25 +1,25 @@
-"""Tells the library which test is running, opens a marked test's cassette, and shows its errors plainly."""
+"""The hooks around each test: they tell the library which test is running, and show its errors plainly."""
 
 from __future__ import annotations
 
 import inspect
-import os
 import re
-import shlex
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from llmcassette.api import running
-from llmcassette.api.running import SPEC_ATTRIBUTE, Owner
+from llmcassette.api.running import Owner
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.text import printable
+from llmcassette.pytest_plugin.owners import OWNER, command_for, node_names, outcome_of_body, run_all, start_test
 
-OWNER = pytest.StashKey[Owner]()
+if TYPE_CHECKING:
+    pass
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,7 +29,7 @@ def pytest_fixture_setup(
     __tracebackhide__ = True
     if request.scope == "function":
         try:
-            owner = _start_test(request.node)
+            owner = start_test(request.node)
         except Exception as error:
             return (yield from _fail_in_place_of(fixturedef, error))
         outer_fixture, owner.fixture = owner.fixture, re.sub(r"\W", "_", fixturedef.argname)
@@ -70,52 +70,29 @@ def _fixture_owner(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRe
         file, names = Path(code.co_filename if code else node.path / "conftest.py"), []
     case = f"[{getattr(request, 'param_index', 0)}]" if hasattr(request, "param") else ""
     return Owner(
-        file, "::".join([*names, f"fixture {fixturedef.argname}{case}"]), partial(_command, node), spans_tests=True
+        file, "::".join([*names, f"fixture {fixturedef.argname}{case}"]), partial(command_for, node), spans_tests=True
     )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
-    owner = _start_test(item)
+    owner = start_test(item)
+    owner.attempt.is_in_body = True
     try:
         yield
-    except KeyboardInterrupt:
+        error = None
+    except (KeyboardInterrupt, pytest.exit.Exception):
         raise
-    except BaseException:
-        _raise_problem(owner)
-        raise
-    _raise_problem(owner)
+    except BaseException as raised:
+        error = raised
+    error = outcome_of_body(owner, error)
+    if owner.held_reports is not None:
+        from llmcassette.pytest_plugin import second_runs
 
-
-def _raise_problem(owner: Owner) -> None:
-    """A cassette that a marker or a fixture opened is still open, but its misses belong to this phase."""
-    __tracebackhide__ = True
-    if problem := owner.unraised_problem():
-        raise problem from None
-
-
-def _start_test(item: pytest.Item) -> Owner:
-    """Runs before the first function-scoped fixture, so its finalizer runs after the last."""
-    __tracebackhide__ = True
-    run = running.run
-    if run.owner is not None and run.owner is item.stash.get(OWNER, None):
-        return run.owner
-    owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(_command, item))
-    # A unittest case runs its clean-ups before pytest reports on it.
-    owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
-    item.addfinalizer(partial(_end_test, owner))
-    if item.get_closest_marker("llm_cassette") or hasattr(getattr(item, "cls", None), SPEC_ATTRIBUTE):
-        _open_cassette(item, owner)
-    return owner
-
-
-def _end_test(owner: Owner) -> None:
-    __tracebackhide__ = True
-    running.run.owner = None
-    if owner.failure:  # after Ctrl-C no teardown hook follows
-        owner.at_end[:0] = [partial(_run_all, owner.after_teardown)]
-    _run_all(owner.at_end)
+        error = second_runs.conclude(item, error)
+    if error:
+        raise error
 
 
 @pytest.hookimpl(wrapper=True)
@@ -130,55 +107,12 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
             owner.failure = owner.failure or type(error).__name__
         raise
     finally:
-        _run_all(owner.after_teardown if owner else [])
+        run_all(owner.after_teardown if owner else [])
 
 
 def pytest_keyboard_interrupt() -> None:
     if owner := running.run.owner:
         owner.failure = "KeyboardInterrupt"
-
-
-def _run_all(steps: list[Any]) -> None:
-    __tracebackhide__ = True
-    if steps:
-        try:
-            steps.pop()()
-        finally:
-            _run_all(steps)
-
-
-def _open_cassette(item: pytest.Item, owner: Owner) -> None:
-    __tracebackhide__ = True
-    from llmcassette.api.block import Block
-    from llmcassette.api.spec import Spec
-
-    def from_marker(name: object = None, *extra: object, mode: object = None, **options: Any) -> Spec:
-        return Spec.parse(item.path, (name, *extra) if extra else name, mode, options)
-
-    function = getattr(item, "function", None)
-    merged = from_marker()
-    for node in item.listchain():  # farthest first
-        for marker in reversed(node.own_markers):
-            if marker.name == "llm_cassette":
-                merged = merged.overridden_by(from_marker(*marker.args, **marker.kwargs))
-        decorated = function if node is item else node.obj if isinstance(node, pytest.Class) else None
-        if spec := getattr(decorated, SPEC_ATTRIBUTE, None):
-            merged = merged.overridden_by(spec)
-    block = Block(merged, owner)
-    owner.covered = inspect.unwrap(function) if function else None
-    owner.at_end.append(block.leave)
-    owner.after_teardown.append(partial(block.close, None))
-
-
-def node_names(node: Any) -> list[str]:
-    """The part of the node's id after its file. The id itself depends on the root folder and on xdist's groups."""
-    return [part.name for part in node.listchain() if isinstance(part, pytest.Class | pytest.Item)]
-
-
-def _command(node: Any) -> str:
-    start = node.config.invocation_params.dir
-    file = os.path.relpath(node.path, start) if node.path.drive == start.drive else str(node.path)
-    return f"pytest {printable(shlex.quote('::'.join([file, *node_names(node)])))}"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -196,6 +130,10 @@ def pytest_runtest_makereport(
         owner.failure = owner.failure or type(error).__name__
     if report.failed and isinstance(error, CassetteError) and not item.config.getoption("fulltrace", False):
         report.longrepr = _plain_failure(item, error)
+        if edit := getattr(error, "_edit", None):
+            from llmcassette.pytest_plugin import edits
+
+            edits.attach(report, edit)
     return report
 
 

@@ -36,6 +36,8 @@ def _start_run(config: pytest.Config, flags: object) -> None:
     config.add_cleanup(lambda: setattr(running, "run", outer))
     run.offline = bool(getattr(flags, "llm_offline", False))
     run.renews = bool(getattr(flags, "llm_renew", False))
+    run.keeps = bool(getattr(flags, "llm_keep", False))
+    run.confirmations = getattr(flags, "llm_confirm", 0)
     try:
         run.mode = parse_mode(getattr(flags, "llm_mode", None), "--llm-mode")
         mode = run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY

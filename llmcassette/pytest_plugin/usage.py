@@ -13,21 +13,11 @@ import pytest
 
 from llmcassette.api import running
 from llmcassette.base.modes import Mode
-from llmcassette.pytest_plugin.lifecycle import node_names
+from llmcassette.pytest_plugin.owners import node_names
+from llmcassette.pytest_plugin.selection import filters_of, paths_given
 
 if TYPE_CHECKING:
     from llmcassette.recorder.config import Report
-
-_FILTERS = {
-    "keyword": "-k",
-    "markexpr": "-m",
-    "deselect": "--deselect",
-    "lf": "--last-failed",
-    "stepwise": "--stepwise",
-    "collectonly": "--collect-only",
-    "setuponly": "--setup-only",
-    "setupplan": "--setup-plan",
-}
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -50,8 +40,10 @@ class _Usage:
         self._tests: dict[str, dict[str, Any]] = {}
         self._blocks: list[dict[str, Any]] = []
         self._running: str | None = None
-        self._filters = [flag for name, flag in _FILTERS.items() if config.getoption(name, None)]
-        if config.args_source is pytest.Config.ArgsSource.ARGS and not hasattr(config, "workerinput"):
+        self._filters = filters_of(config)
+        # pytest 7.0 does not say where its arguments came from.
+        source = getattr(config, "args_source", None)
+        if (source.name == "ARGS" if source else paths_given(config)) and not hasattr(config, "workerinput"):
             self._filters.append("a path")
 
     def add(self, report: "Report") -> None:
@@ -64,6 +56,7 @@ class _Usage:
                 "node": self._running,
                 "mode": config.mode,
                 "borrowed_from": sorted(report.borrowed_from),
+                "variant": report.fitting_variant,
                 "keys": [exchange.key for exchange in report.replayed] if is_exact else None,
             }
         )

@@ -3,11 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
+from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
+
+if TYPE_CHECKING:
+    from llmcassette.comparison.changes import Pair
+
+
+class Attempt(Protocol):
+    """One run of a test. pytest runs a test again to try its other variants, or to confirm a difference."""
+
+    variant: int  # the one to try first, counted from 0
+    is_last: bool
+    is_in_body: bool  # pytest has set the test up, and can run it again
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +35,9 @@ class RecorderConfig:
     after_receiving: list[Callable[[Exchange], None]]  # each sees every live exchange, before the next is sent
     run_started: float
     renews: bool  # a re-record that gets the same answers still sets the date
+    keeps: bool  # `verify` saves its calls to the `.new` file
+    confirms: bool  # `verify` reports differences and does not raise, since more samples will decide
+    attempt: Attempt
     is_only_user: bool = False  # the file is named after this test
 
     @property
@@ -45,3 +61,15 @@ class Report:
     unused: int = 0
     wrote: Path | None = None  # the cassette or its `.new` file, if one changed
     warnings: list[str] = field(default_factory=list)
+    refused_requests: list[Request] = field(default_factory=list)
+    not_remembered: list[str] = field(default_factory=list)  # the names whose function was called during replay
+    previous: list[Exchange] = field(default_factory=list)  # what the test had recorded before, if this replaced it
+    variants: int = 0  # how many recordings the test has, if a merge left it several
+    fitting_variant: str = ""  # the id of the one whose calls it used, all of them and no others
+    verified: "list[Pair] | None" = None  # each recorded call beside the live one
+
+    @property
+    def turned_away_by(self) -> str:
+        """The provider that answered a model call with "unauthorised", if one did."""
+        calls = (providers.as_model_call(one.request) for one in self.sent if one.response.status in (401, 403))
+        return next((call.provider for call in calls if call), "")

@@ -1,19 +1,28 @@
 """What a recorder says when it cannot answer: the cause, the nearest recording, and the command that mends it."""
 
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.modes import VARIANT_VARIABLE
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
-from llmcassette.comparison.misses import Candidate, compare, describe_request, nearest, side_call_advice
-from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
+from llmcassette.comparison.misses import (
+    Candidate,
+    describe_differences,
+    describe_request,
+    differences_from,
+    edits_in,
+    nearest,
+    side_call_advice,
+)
+from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES, without_variant
 from llmcassette.guards.guards import Guards, timestamp_fixes
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.masks import Masker
@@ -23,14 +32,22 @@ from llmcassette.storage.files import pending_path, read_document
 
 _MOST_FILES_SEARCHED = 5000
 
+HOW_TO_RECORD = "To record this test:"
 FORKED = (
     "This request comes from a forked process, whose calls the parent's cassette would never see, so it was not sent. "
     "Use threads, or open a cassette with its own name in the child."
 )
 
 
+class Edit(NamedTuple):
+    """What made a request miss."""
+
+    lines: dict[str, str]  # each difference from the nearest recording, by a name that other tests can share
+    unanswered: list[Exchange]  # the recorded calls that the test did not get to replay
+
+
 def miss(config: RecorderConfig, *paragraphs: str) -> CassetteMiss:
-    return CassetteMiss("\n\n".join([*paragraphs, f"To record this test:\n  {config.record_command()}"]))
+    return CassetteMiss("\n\n".join([*paragraphs, f"{HOW_TO_RECORD}\n  {config.record_command()}"]))
 
 
 def explain_miss(request: Request, config: RecorderConfig, player: Player, guards: Guards) -> CassetteMiss:
@@ -46,6 +63,7 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
             "Record again to get a new sample for each call, or add repeat=True to reuse the recorded ones.",
         )
     advice: list[str] = []
+    edit = None
     if player.document is None:
         paragraphs = [f"The cassette {where} does not exist, so this request has no recording.\n{asked}"]
     else:
@@ -57,7 +75,11 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
         ]
         if candidate := nearest(masked, candidates):
             fair = Masker(DEFAULT_OPTIONS).fair_to([pool.exchanges[candidates.index(candidate)]])
-            lines, advice = compare(fair.apply(masked), replace(candidate, form=fair.apply(candidate.form)))
+            differing = differences_from(fair.apply(candidate.form), fair.apply(masked))
+            lines, advice = describe_differences(differing, candidate)
+            owner = player.owners[candidates.index(candidate)]
+            left = (at for at, maker in enumerate(player.owners) if maker == owner and at not in pool.used)
+            edit = Edit(edits_in(differing), [pool.exchanges[at] for at in left])
             paragraphs.append("\n".join(lines))
     if leak := guards.timestamp_leak(masked, real_time()):
         advice = [line for line in advice if 'mask=["timestamp"]' not in line]
@@ -71,12 +93,19 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
             f"This recording was made by {printable(imported)}, which by default does not compare request bodies, "
             "so it may have been stale for a while without any test failing."
         )
-    return miss(config, *paragraphs, *advice)
+    if player.variants_remember_differently and not config.attempt.is_in_body:
+        advice.append(
+            "A merge left this test several recordings, with other remembered values. pytest tries each. "
+            f"Elsewhere, choose one with {VARIANT_VARIABLE}=2."
+        )
+    error = miss(config, *paragraphs, *advice)
+    error._edit = edit
+    return error
 
 
 def _label(number: int, config: RecorderConfig, player: Player) -> str:
     owner = player.owners[number]
-    if owner == config.test:
+    if player.own:
         return f"call {number + 1} of {len(player.owners)}"
     return "an imported call" if owner == IMPORTED_TEST else f"a call of {printable(owner)}"
 
@@ -108,7 +137,7 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> list
             ]
     if player.document and _holds(player.document.content, keys):
         for test, recording in player.document.recordings.items():
-            if test != config.test and any(exchange.key in keys for exchange in recording.exchanges):
+            if without_variant(test) != config.test and any(exchange.key in keys for exchange in recording.exchanges):
                 return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
     if player.document is None and (holder := _file_holding(keys, config)):
         shown = printable(config.shown(holder))

@@ -1,6 +1,8 @@
 """The replaying half of a recorder: chooses which recordings of a file a test may replay."""
 
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from os.path import commonprefix
 from typing import Any
 
@@ -9,6 +11,7 @@ from llmcassette.fileformat.document import Document
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
@@ -17,17 +20,27 @@ from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 class Player:
     def __init__(self, config: RecorderConfig, document: Document | None, scrubber: Scrubber) -> None:
         self.document = document
-        self.own = document.recording(config.test) if document else None
         self.borrowed_from: set[str] = set()
         self._config = config
         self._scrubber = scrubber
+        ids = document.variants(config.test) if document else []
+        # The test's own recordings: one, unless a merge has left it several.
+        self.variants = {one: recording for one in ids if document and (recording := document.recording(one))}
+        self._current = ids[config.attempt.variant % len(ids)] if ids else ""
+        self._finders: dict[str, Finder] = {}
 
-    @cached_property
+    @property
+    def own(self) -> Recording | None:
+        return self.variants.get(self._current)
+
+    @property
     def sources(self) -> dict[str, Recording]:
         """This test's recording. Only a test that has none, such as a renamed one, gets the others'."""
-        if self.own or not self.document:
-            return {self._config.test: self.own} if self.own else {}
-        others = self.document.recordings
+        return {self._current: self.own} if self.own else self._others
+
+    @cached_property
+    def _others(self) -> dict[str, Recording]:
+        others = self.document.recordings if self.document else {}
         return {test: others[test] for test in sorted(others, key=self._likeness, reverse=True)}
 
     def _likeness(self, other: str) -> tuple[bool, int]:
@@ -35,37 +48,69 @@ class Player:
         mine = self._config.test
         return mine.partition("[")[2] == other.partition("[")[2], len(commonprefix([mine, other]))
 
-    def baseline_for(self, live: list[Exchange]) -> list[Exchange]:
-        """What `live` is to be compared with: of several tests' recordings, those that this one would replay from."""
-        recordings = list(self.sources.values())
+    def baseline_for(self, live: list[Exchange]) -> Recording:
+        """What `live` is to be compared with: of several recordings, those that this test would replay from."""
+        recordings = list((self.variants or self._others).values())
         if len(recordings) > 1:
             key = self.masker.fair_to([old for one in recordings for old in one.exchanges]).request_key
             asked = {key(exchange.request) for exchange in live}
-            recordings = [one for one in recordings if any(key(old.request) in asked for old in one.exchanges)]
-        return [exchange for recording in recordings for exchange in recording.exchanges]
+            shared = [len(asked & {key(old.request) for old in one.exchanges}) for one in recordings]
+            if self.variants:
+                return recordings[shared.index(max(shared))]
+            recordings = list(compress(recordings, shared))
+        if len(recordings) == 1:
+            return recordings[0]
+        return Recording([exchange for recording in recordings for exchange in recording.exchanges])
 
-    @cached_property
+    @property
     def finder(self) -> Finder:
-        has_redactions = self.document is not None and REDACTION_PREFIX.encode() in self.document.content
-        return Finder(list(self.sources.values()), self._config.options, self._scrubber, has_redactions=has_redactions)
+        if self._current not in self._finders:
+            has_redactions = self.document is not None and REDACTION_PREFIX.encode() in self.document.content
+            recordings = list(map(self._replayable, self.sources.values()))
+            finder = Finder(recordings, self._config.options, self._scrubber, has_redactions=has_redactions)
+            self._finders[self._current] = finder
+        return self._finders[self._current]
 
-    @cached_property
+    def _replayable(self, recording: Recording) -> Recording:
+        """A mode that can send asks the model again in place of replaying a stale call."""
+        if not self._config.mode.sends:
+            return recording
+        return replace(recording, exchanges=[exchange for exchange in recording.exchanges if not is_stale(exchange)])
+
+    @property
     def owners(self) -> list[str]:
         """The test that made each exchange in the pool."""
-        return [test for test, recording in self.sources.items() for _ in recording.exchanges]
+        return [self._current] * len(self.finder.pool.exchanges) if self.own else self._lenders
+
+    @cached_property
+    def _lenders(self) -> list[str]:
+        return [test for test, recording in self._others.items() for _ in self._replayable(recording).exchanges]
 
     @cached_property
     def masker(self) -> Masker:
         return Masker(self._config.options)
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
-        """Take the recording for `request`, which is not redacted yet."""
-        number = self.finder.take(request, wire)
-        if number is None:
-            return None
-        if not self.own:
-            self.borrowed_from.add(self.owners[number])
-        return self.finder.pool.exchanges[number]
+        """Take the recording for `request`, which is not redacted yet. Its variant is tried first from now on."""
+        first = self._current
+        for variant in dict.fromkeys([first, *self.variants]):
+            self._current = variant
+            if (number := self.finder.take(request, wire)) is not None:
+                if not self.own:
+                    self.borrowed_from.add(self._lenders[number])
+                return self.finder.pool.exchanges[number]
+        self._current = first
+        return None
+
+    @property
+    def fitting_variant(self) -> str:
+        """The id of the recording whose calls were used, all of them and no others; empty if there is none."""
+        used = [one for one, finder in self._finders.items() if finder.pool.used]
+        return self._current if used in ([], [self._current]) and not self.unused() else ""
+
+    @property
+    def variants_remember_differently(self) -> bool:
+        return len({repr(recording.remembered) for recording in self.variants.values()}) > 1
 
     def imported_may_hold(self, wire: WireRequest) -> bool:
         """Until the body has been read, any imported recording may."""
@@ -80,11 +125,11 @@ class Player:
 
     def used_sources(self) -> list[Recording]:
         if self.own:
-            return [self.own] if self._config.mode.replays and self.finder.pool.used else []
+            return [self.own] if self._config.mode.compares or self.finder.pool.used else []
         return [self.sources[test] for test in sorted(self.borrowed_from)]
 
     def unused(self) -> list[Exchange]:
-        exchanges = self.own.exchanges if self.own else []
+        exchanges = self.finder.pool.exchanges if self.own else []
         if not exchanges or (self.own and self.own.concurrent) or len(self.finder.pool.used) == len(exchanges):
             return []
         # A token is cached by whichever test needs it first.

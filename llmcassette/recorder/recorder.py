@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 from llmcassette.base.clock import frozen_time
-from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.errors import CassetteDrift, CassetteError
+from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, WireRequest
 from llmcassette.guards.guards import content_of
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.recorder import explanation
@@ -23,7 +24,6 @@ from llmcassette.recorder.remembered import storable
 from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.sender import Sender
-from llmcassette.recorder.verify import verify
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 from llmcassette.storage.files import read_document
@@ -44,13 +44,27 @@ class Recorder(Scope):
         # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
         document = read_document(config.path) if self.mode.reads else None
         self._player = Player(config, document, self._scrubber)
-        self._saver = Saver(config, self._player, self._scrubber) if self.mode.writes else None
+        self._keeps = config.keeps and self.mode.compares
+        self._saver = Saver(config, self._player, self._scrubber) if self.mode.writes or self._keeps else None
         self._calls: list[Exchange | LiveCall] = []
         self._trials: list[object] = []  # the trial that made each call
         self._remembered: dict[str, Any] = {}
+        self._not_remembered: list[str] = []
+        self._refused_requests: list[Request] = []
+        self._rates: dict[str, RecordedRate] = {}
         self._chains = Chains()
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
+
+    @property
+    def may_need_another_run(self) -> bool:
+        return (self.mode.compares and self.config.confirms) or (self.mode.replays and len(self._player.variants) > 1)
+
+    @property
+    def _is_trying_a_variant(self) -> bool:
+        """Mode `missing` pays for nothing and saves nothing until it knows that no other variant fits better."""
+        attempt = self.config.attempt
+        return self.mode.replays and len(self._player.variants) > 1 and attempt.is_in_body and not attempt.is_last
 
     @cached_property
     def _sender(self) -> Sender:
@@ -90,6 +104,8 @@ class Recorder(Scope):
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if self.mode.replays and not is_token_exchange(request):
+            if self._is_trying_a_variant:
+                return self.refuse(explanation.brief_miss(self._scrubber.redactor.request(request), self.config))
             if link := self._chains.follows_replayed_call(wire):
                 return self._refuse_broken_chain(request, link)
             self._chains.note_sent(request)
@@ -105,6 +121,7 @@ class Recorder(Scope):
         request = self._scrubber.redactor.request(request)
         if len(self.problems) >= _MOST_EXPLAINED:
             return explanation.brief_miss(request, self.config)
+        self._refused_requests.append(request)
         return explanation.explain_miss(request, self.config, self._player, self._sender.guards)
 
     def _note(self, call: Exchange | LiveCall) -> None:
@@ -127,8 +144,17 @@ class Recorder(Scope):
         with self._lock:
             if name not in self._remembered:
                 stored = self._player.remembered(name) if self.mode.replays or self.mode.compares else []
+                if not stored and not self.mode.sends:
+                    self._not_remembered.append(name)
                 self._remembered[name] = stored[0] if stored else storable(name, make())
             return copy.deepcopy(self._remembered[name])
+
+    def note_rate(self, name: str, passed: int, n: int, calls_before: int) -> None:
+        """The calls that were made since there were `calls_before` are the samples of this rate."""
+        with self._lock:
+            names = (name if number == 1 else f"{name} {number}" for number in count(1))
+            free = next(one for one in names if one not in self._rates)
+            self._rates[free] = RecordedRate(passed=passed, n=n, first=calls_before + 1, last=len(self._kept()))
 
     def exchanges(self, of_trial: object = None) -> list[Exchange]:
         """The exchanges so far, in the order of their requests, as replay would give them."""
@@ -166,7 +192,10 @@ class Recorder(Scope):
             replayed = [call for call in self._calls if isinstance(call, Exchange)]
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
-            report.refused = len(self.problems)
+            report.refused, report.refused_requests = len(self.problems), self._refused_requests
+            report.not_remembered = self._not_remembered
+            if len(self._player.variants) > 1 and self.mode.replays:
+                report.variants, report.fitting_variant = len(self._player.variants), self._player.fitting_variant
             try:
                 # A forked child holds only an old copy of the calls. Saving is left to its parent.
                 if os.getpid() == self._process:
@@ -176,33 +205,51 @@ class Recorder(Scope):
                 if problem:
                     problem.add_note(f"Also: {error}")
                 problem = problem or error
-            if self.mode.writes:  # or each of the tests that share a file would keep its own version in memory
+            if self._saver:  # or each of the tests that share a file would keep its own version in memory
                 self._player, self._saver = Player(self.config, None, self._scrubber), None
             return report, problem
 
+    def raise_drift_so_far(self) -> None:
+        """For a block that outlasts its test's body, so that the drift is the test's failure."""
+        __tracebackhide__ = True
+        if self.mode.compares and not self.config.confirms:
+            from llmcassette.recorder import verify
+
+            verify.raise_drift(verify.compared(self._player, self._live_so_far(), self.config), self.config)
+
+    def _live_so_far(self) -> Recording:
+        return Recording(self.exchanges(), rates=self._rates)
+
     def _conclude(self, report: Report, failure: str | None) -> None:
-        mode = self.mode
         if self._saver:
-            report.warnings += self._sender.warnings.values()
-            if failure is None and (self._calls or self._remembered):
-                self._saver.save(self._recording(), report)
-            elif any(
-                isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()
-            ):
-                self._saver.save_for_review(self._recording(stopped_by=failure), report)
-        elif failure is None and mode.compares:
-            verify(self._player, self.exchanges(), report)
-        elif failure is None and mode.replays and (unused := self._player.unused()):
-            on_unused = self.options.on_unused
-            report.unused = 0 if on_unused == "ignore" else len(unused)
-            if on_unused == "fail":
+            self._save(self._saver, report, failure)
+        if self.mode.compares and (failure is None or self.config.confirms):
+            from llmcassette.recorder import verify  # replay does without the code that compares
+
+            verify.conclude(self._player, self._live_so_far(), report)
+        elif failure is None and not self.mode.sends and not report.variants:
+            self._judge_unused(report)
+
+    def _save(self, saver: Saver, report: Report, failure: str | None) -> None:
+        if self._is_trying_a_variant and not (failure is None and report.fitting_variant):
+            return
+        report.warnings += self._sender.warnings.values() if self.mode.writes else ()
+        if self.mode.writes and failure is None and (self._calls or self._remembered):
+            saver.save(self._recording(), report)
+        elif any(isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()):
+            has_finished = failure in (None, CassetteDrift.__name__)
+            saver.save_for_review(self._recording(stopped_by=None if has_finished else failure), report)
+
+    def _judge_unused(self, report: Report) -> None:
+        if self.options.on_unused != "ignore" and (unused := self._player.unused()):
+            report.unused = len(unused)
+            if self.options.on_unused == "fail":
                 raise CassetteError(explanation.unused(unused, self.config))
-            if on_unused == "warn":
-                report.warnings.append(explanation.unused(unused, self.config))
+            report.warnings.append(explanation.unused(unused, self.config))
 
     def _recording(self, stopped_by: str | None = None) -> Recording:
         redactor, guards = self._scrubber.redactor, self._sender.guards
-        recording = Recording(remembered=redactor.value(self._remembered))
+        recording = Recording(remembered=redactor.value(self._remembered), rates=self._rates)
         for call in dict.fromkeys(self._kept()):  # with `repeat`, one recording may have served many times
             exchange = call if isinstance(call, Exchange) else call.exchange
             assert exchange is not None
@@ -215,6 +262,10 @@ class Recorder(Scope):
             timestamps.update(source.allowed_timestamps)
             recording.imported_from = recording.imported_from or source.imported_from
         recording.allowed_aliases, recording.allowed_timestamps = sorted(aliases), sorted(timestamps)
+        if self.options.varies:
+            from llmcassette.comparison.varies import that_apply
+
+            recording.varies = that_apply(self.options.varies, recording.exchanges)
         if stopped_by:
             recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
         return recording

@@ -13,6 +13,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
 from llmcassette.comparison.sameness import differs_only_in_noise
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.player import Player
@@ -30,7 +31,7 @@ class Saver:
         self._config = config
         self._scrubber = scrubber
         self._key = player.masker.request_key
-        self._when_opened = player.own
+        self._when_opened = player.variants.get(config.test)
         self._pending = pending_path(config.path)
         self._attempt_when_opened = None
         with suppress(CassetteError):  # a damaged `.new` file is reported when there is something to write to it
@@ -49,6 +50,7 @@ class Saver:
             if old and old.concurrent and config.mode.replays:  # what this process did not ask for, another one will
                 return {config.test: other_processes.joined(old, recording)} if report.sent else {}
             replaced.update(exchange.key for exchange in (old.exchanges if old else ()))
+            report.previous = old.exchanges if old else []
             return self._replacing(old, recording, current, report)
 
         if _update(config.path, changes, recording, config):
@@ -64,7 +66,8 @@ class Saver:
         self, old: Recording | None, new: Recording, current: Document, report: Report
     ) -> dict[str, Recording | None]:
         config = self._config
-        if old and (not new.exchanges or self._would_serve(old, new)):
+        has_variants = len(current.variants(config.test)) > 1
+        if old and (not new.exchanges or (not has_variants and self._would_serve(old, new))):
             new = _keeping_old_calls(_renewed(old, new) if config.renews else old, new)
         if new is old or (current.imported_from and not new.exchanges):
             return {}
@@ -80,7 +83,7 @@ class Saver:
     def _would_serve(self, old: Recording, new: Recording) -> bool:
         """Whether the old calls give the same answers as the new ones, and hold nothing that must go."""
         return differs_only_in_noise(old.exchanges, new.exchanges, self._key) and all(
-            map(self._scrubber.is_clean, old.exchanges)
+            self._scrubber.is_clean(exchange) and not is_stale(exchange) for exchange in old.exchanges
         )
 
     def _is_from_another_process(self, attempt: Recording) -> bool:
@@ -122,13 +125,9 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
         return new
     # A literal that was allowed belongs to the request that held it, which is the old one.
     timestamps = old.allowed_timestamps or new.allowed_timestamps
-    if (old.allowed_aliases, old.allowed_timestamps, old.imported_from) == (
-        new.allowed_aliases,
-        timestamps,
-        new.imported_from,
-    ):
-        return old
-    return replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps)
+    # A recording from before rates were stored is not rewritten just to add them.
+    kept = replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps, rates=new.rates if old.rates else {})
+    return old if kept == old else kept
 
 
 def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:

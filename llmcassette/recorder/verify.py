@@ -2,49 +2,76 @@
 
 from llmcassette import providers
 from llmcassette.base.errors import CassetteDrift
-from llmcassette.base.exchange import Exchange
+from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.text import count, printable
+from llmcassette.comparison.changes import Change, Kind, Pair
+from llmcassette.comparison.comparing import compare
+from llmcassette.comparison.showing import one_line
 from llmcassette.recorder import explanation
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.player import Player
 
 _MOST_LISTED = 10
 
 
-def verify(player: Player, live: list[Exchange], report: Report) -> None:
-    """Raise CassetteDrift if behaviour changed."""
-    from llmcassette.comparison.changes import Kind
-    from llmcassette.comparison.comparing import compare
-    from llmcassette.comparison.showing import one_line
+def _is_model_call(exchange: Exchange) -> bool:
+    """What a tool fetched is not the provider's doing."""
+    return providers.as_model_call(exchange.request) is not None
 
-    config, where = report.config, printable(report.config.shown_path)
-    # What a tool fetched is not the provider's doing.
-    live = [exchange for exchange in live if providers.as_model_call(exchange.request)]
-    baseline = [exchange for exchange in player.baseline_for(live) if providers.as_model_call(exchange.request)]
-    if live and not baseline:
+
+def compared(player: Player, live: Recording, config: RecorderConfig) -> list[Pair]:
+    baseline = player.baseline_for(list(filter(_is_model_call, live.exchanges)))
+    pairs = compare(baseline, live, player.masker, baseline.varies | config.options.varies, _is_model_call)
+    return pairs if player.own else [pair for pair in pairs if pair.new]  # what is borrowed has other tests' calls too
+
+
+def conclude(player: Player, live: Recording, report: Report) -> None:
+    config = report.config
+    pairs = report.verified = compared(player, live, config)
+    if not report.ended_well:
+        return
+    if pairs and not any(pair.old for pair in pairs):
+        where = printable(config.shown_path)
         raise explanation.miss(config, f"There is nothing to verify against: {where} has no recording of this test.")
-    is_own = player.own is not None  # what is borrowed has other tests' calls too
-    # By kind, each distinct line with the first call that it is true of.
-    lines: dict[Kind, dict[str, int]] = {kind: {} for kind in Kind}
-    for pair in compare(baseline, live, player.masker):
-        for change in pair.changes:
-            if change.kind is not Kind.WORDING and (is_own or change.kind is not Kind.REMOVED):
-                lines[change.kind].setdefault(one_line(change), pair.latest.number)
-    drift = _listed(lines[Kind.DRIFT])
-    edits = _listed(lines[Kind.REQUEST] | lines[Kind.ADDED] | lines[Kind.REMOVED])
-    findings = [
-        *([f"The provider changed since {where} was recorded:{drift}"] if drift else []),
+    if not config.confirms:
+        raise_drift(pairs, config)
+    # A model that answers otherwise also makes the test ask otherwise, which then is no news.
+    report.warnings += _other_findings(pairs, config, with_edits=not _of_kind(pairs, Kind.BEHAVIOUR))
+
+
+def raise_drift(pairs: list[Pair], config: RecorderConfig) -> None:
+    __tracebackhide__ = True
+    if changes := _of_kind(pairs, Kind.BEHAVIOUR):
+        raise drift(changes, config, *_other_findings(pairs, config, with_edits=True))
+
+
+def drift(changes: list[tuple[int, Change]], config: RecorderConfig, *paragraphs: str) -> CassetteDrift:
+    """`changes` come with the number of their call."""
+    headline = f"The model no longer behaves as recorded in {printable(config.shown_path)}. [-recorded-] {{+now+}}"
+    advice = f"If the new behaviour is right, record it:\n  {config.record_command()}"
+    worst_first = sorted(changes, key=lambda numbered: numbered[1].aspect)
+    return CassetteDrift("\n\n".join([headline + _listed(worst_first), *paragraphs, advice]))
+
+
+def _other_findings(pairs: list[Pair], config: RecorderConfig, *, with_edits: bool) -> list[str]:
+    where = printable(config.shown_path)
+    changed = _listed(_of_kind(pairs, Kind.DRIFT))
+    edits = _listed(_of_kind(pairs, Kind.REQUEST, Kind.ADDED, Kind.REMOVED)) if with_edits else ""
+    return [
+        *([f"The provider changed since {where} was recorded:{changed}"] if changed else []),
         *([f"The test does not ask what it asked when {where} was recorded:{edits}"] if edits else []),
     ]
-    if not lines[Kind.BEHAVIOUR]:
-        report.warnings += findings
-        return
-    headline = f"The model no longer behaves as recorded in {where}. [-recorded-] {{+now+}}"
-    advice = f"If the new behaviour is right, record it:\n  {config.record_command()}"
-    raise CassetteDrift("\n\n".join([headline + _listed(lines[Kind.BEHAVIOUR]), *findings, advice]))
 
 
-def _listed(lines: dict[str, int]) -> str:
+def _of_kind(pairs: list[Pair], *kinds: Kind) -> list[tuple[int, Change]]:
+    return [(pair.latest.number, change) for pair in pairs for change in pair.changes if change.kind in kinds]
+
+
+def _listed(changes: list[tuple[int, Change]]) -> str:
+    """Each distinct line once, with the first call that it is true of."""
+    lines: dict[str, int] = {}
+    for number, change in changes:
+        lines.setdefault(one_line(change), number)
     shown = [f"\n  call {number}, {line}" for line, number in list(lines.items())[:_MOST_LISTED]]
     left_out = len(lines) - len(shown)
     return "".join(shown) + (f"\n  and {count(left_out, 'more change')}" if left_out else "")

@@ -1,7 +1,7 @@
 """The gate for CI and pre-commit. A finding never quotes a secret."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
@@ -17,7 +17,7 @@ from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.matching.stored_keys import is_edited, with_key
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review import finding, payloads
-from llmcassette.review.scrubbing import scrubbed
+from llmcassette.review.scrubbing import marked_and_scrubbed, scrubbed
 from llmcassette.storage.files import update
 
 _ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{200,}")  # any key shape can occur in these by chance
@@ -27,10 +27,11 @@ _REVOKE = "If it was ever committed, revoke it"
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    rule: str  # invalid, key, alias, secret, pending or age
+    rule: str  # invalid, key, alias, secret, pending, age, stale or variants
     message: str
     line: int | None = None
     is_fixable: bool = False
+    is_advice: bool = False  # it is listed, but fails only `--strict`
 
 
 @dataclass(slots=True)
@@ -55,6 +56,11 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
     for test, recording in recordings.items():
         name = _named(test)
         result.findings += _keys(name, recording)
+        result.findings += _stale(name, recording)
+        if variants := document.variants(test)[1:]:
+            kept = f"{name} has {len(variants) + 1} recordings from a merge"
+            advice = "Mode missing or `llmcassette prune` keeps the one that fits."
+            result.findings.append(Finding("variants", f"{kept}. {advice}", is_advice=True))
         result.findings += _aliases(name, recording, options)
         if max_age is not None and recording.exchanges:
             dates = [date for exchange in recording.exchanges if (date := _recorded_at(exchange))]
@@ -69,19 +75,20 @@ def _named(test: str) -> str:
 
 
 def fix(path: Path) -> None:
-    """Re-redact and re-key. The file is written anew, so its comments go too."""
+    """Remove secrets, and mark edited calls as stale. The file is written anew, so its comments go too."""
     options = finding.options_at(path)
 
     def changes(current: Document) -> dict[str, Recording | None]:
-        return {test: _rekeyed(scrubbed(recording, options)) for test, recording in current.recordings.items()}
+        return {test: _fixed(recording, options) for test, recording in current.recordings.items()}
 
     before = path.read_bytes()
     update(path, changes)
     payloads.drop_if_orphaned(path, before)  # a payload that held a secret has been written under a new name
 
 
-def _rekeyed(recording: Recording) -> Recording:
-    return replace(recording, exchanges=[with_key(one) if one.key else one for one in recording.exchanges])
+def _fixed(recording: Recording, options: Options) -> Recording:
+    clean = marked_and_scrubbed(recording, options)
+    return replace(clean, exchanges=[with_key(one) if one.key else one for one in clean.exchanges])
 
 
 def _secrets(document: Document, options: Options) -> Iterator[Finding]:
@@ -105,32 +112,48 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
         yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)
 
 
+def _calls(recording: Recording, is_meant: Callable[[Exchange], bool]) -> str:
+    """Such as `calls 1, 3`; empty if none is meant."""
+    numbers = [str(number) for number, one in enumerate(recording.exchanges, 1) if is_meant(one)]
+    more = " and more" * (len(numbers) > 5)
+    return f"call{'s' * (len(numbers) > 1)} {', '.join(numbers[:5])}{more}" if numbers else ""
+
+
 def _keys(test: str, recording: Recording) -> Iterator[Finding]:
-    wrong = [str(number) for number, one in enumerate(recording.exchanges, 1) if is_edited(one)]
-    if wrong:
-        calls = f"call{'s' * (len(wrong) > 1)} {', '.join(wrong[:5])}{' and more' * (len(wrong) > 5)}"
-        advice = f"If the request was edited, its answer may not fit it: record again. To keep both: {_FIX.lower()}."
-        yield Finding("key", f"{test}, {calls}: the key does not match the request. {advice}", is_fixable=True)
+    if calls := _calls(recording, is_edited):
+        advice = f"Record it with mode missing. Or {_FIX.lower()}, which marks it as stale."
+        yield Finding("key", f"{test}, {calls}: the key does not match the edited request. {advice}", is_fixable=True)
+
+
+def _stale(test: str, recording: Recording) -> Iterator[Finding]:
+    if calls := _calls(recording, lambda exchange: exchange.stale):
+        message = f"{test}, {calls}: the answer was given to another request. Mode missing records it anew."
+        yield Finding("stale", message, is_advice=True)
 
 
 def _aliases(test: str, recording: Recording, options: Options) -> Iterator[Finding]:
     if options.allow_aliases is True:
         return
     snapshots: dict[str, str | None] = {}
+    known_then: set[str] = set()
     for exchange in recording.exchanges:
-        for _, name in providers.named_models(exchange.request):
-            if (verdict := providers.judge(exchange.request, name)).kind == "alias":
-                snapshots.setdefault(name, verdict.snapshot)
-        model_call = providers.as_model_call(exchange.request)
+        request = exchange.request
+        verdicts = {name: providers.judge(request, name) for _, name in providers.named_models(request)}
+        found = {name: verdict.snapshot for name, verdict in verdicts.items() if verdict.kind == "alias"}
+        model_call = providers.as_model_call(request)
         if model_call and model_call.model and (served := providers.revealed_alias(exchange)):
-            snapshots[model_call.model] = served
+            found[model_call.model] = served
+        snapshots |= found
+        known_then.update(name for name in found if providers.was_alias_in(exchange.key_version, exchange, name))
     for name, snapshot in snapshots.items():
         if name not in recording.allowed_aliases and not any(
             name == glob or fnmatchcase(name, glob) for glob in options.allow_aliases
         ):
             pin = f'"{snapshot}"' if snapshot else "a snapshot"
             advice = f'Record with {pin}, or add allow_aliases = ["{name}"] to [tool.llmcassette].'
-            yield Finding("alias", f'{test} uses the alias "{name}", which nobody allowed. {advice}')
+            why = "which nobody allowed" if name in known_then else "which was not known as one when it was recorded"
+            message = f'{test} uses the alias "{name}", {why}. {advice}'
+            yield Finding("alias", message, is_advice=name not in known_then)
 
 
 def _recorded_at(exchange: Exchange) -> datetime | None:

@@ -1,16 +1,18 @@
 """A review: every change between two versions of some cassettes, each said once."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.options import Options
-from llmcassette.comparison.changes import Change, Kind, Pair
+from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
 from llmcassette.comparison.differences import ABSENT
-from llmcassette.comparison.showing import pieces_of
+from llmcassette.comparison.showing import pieces_of, value_text
+from llmcassette.comparison.varies import Varies, distance
 from llmcassette.comparison.words import Piece, centred
 from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.matching.masks import Masker
@@ -32,6 +34,10 @@ class ChangedTest:
     def changes(self) -> Iterator[tuple[Change, Pair | None]]:
         yield from ((change, None) for change in self.other_changes)
         yield from ((change, pair) for pair in self.pairs for change in pair.changes)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.is_pending and bool(self.stopped_early)
 
     @cached_property
     def kinds(self) -> list[Kind]:
@@ -66,18 +72,62 @@ class Review:
     def counts(self) -> Counter[Kind]:
         return Counter(entry.change.kind for entry in self.entries)
 
-    def of_kind(self, kind: Kind) -> list[Entry]:
-        return [entry for entry in self.entries if entry.change.kind is kind]
+    @cached_property
+    def for_people(self) -> dict[Kind, list[Entry]]:
+        """Each kind that has entries, with the worst first, and the numbers at one path as one entry."""
+        by_kind: dict[Kind, list[Entry]] = {}
+        for entry in _with_numbers_joined(self.entries):
+            by_kind.setdefault(entry.change.kind, []).append(entry)
+        return {kind: sorted(by_kind[kind], key=_rank) for kind in Kind if kind in by_kind}
+
+
+def _rank(entry: Entry) -> tuple[bool, Aspect, int]:
+    change = entry.change
+    # What a tool is told to do matters more than what an answer says, unless it is only prose.
+    aspect = Aspect.TOOL if change.is_argument and change.aspect is not Aspect.PROSE else change.aspect
+    is_urgent = aspect is Aspect.STALE or any(test.has_failed for test in entry.calls)
+    return not is_urgent, aspect if change.kind is Kind.BEHAVIOUR else Aspect.PROSE, -len(entry.calls)
+
+
+def _with_numbers_joined(entries: list[Entry]) -> Iterator[Entry]:
+    by_path: dict[Hashable, list[Entry]] = {}
+    for entry in entries:
+        change = entry.change
+        if change.aspect is Aspect.NUMBER and change.path:
+            by_path.setdefault((change.kind, re.sub(r"\[\d+\]", "[*]", change.subject)), []).append(entry)
+        else:
+            yield entry
+    yield from (alike[0] if len(alike) == 1 else _joined(alike) for alike in by_path.values())
+
+
+def _joined(entries: list[Entry]) -> Entry:
+    entries = sorted(entries, key=lambda entry: -distance(entry.change))  # the test that moved most is named first
+    changes, largest = [entry.change for entry in entries], entries[0].change
+    was, now = (
+        " to ".join(dict.fromkeys(map(value_text, (min(values), max(values)))))
+        for values in ([change.old for change in changes], [change.new for change in changes])
+    )
+    most = f", the most from {value_text(largest.old)} to {value_text(largest.new)}"
+    subject = re.sub(r"\[\d+\]", "[*]", largest.subject)
+    joined = Entry(replace(largest, subject=subject), [Piece("removed", was), Piece("added", now), Piece("same", most)])
+    for entry in entries:
+        for test, numbers in entry.calls.items():
+            joined.calls[test] = sorted({*joined.calls.get(test, ()), *numbers})
+    return joined
 
 
 def review(versions: Versions, options: Options, track: Track = untracked) -> Review:
     result = Review(versions.old_label, versions.new_label)
     masker = Masker(options)
     formers = predecessors(versions)
-    result.renames = [(former, place) for place, former in sorted(formers.items()) if former != place]
-    removed = versions.old.keys() - formers.values()
+    result.renames = [
+        (former, place) for place, former in sorted(formers.items()) if former.test_place != place.test_place
+    ]
+    # A variant that is dropped was one side of a merge, and no loss to its test.
+    still_there = {place.test_place for place in formers.values()}
+    removed = {place for place in versions.old if place.test_place not in still_there}
     for place in track(sorted(versions.new.keys() | removed), "Comparing"):
-        test = _compare_test(versions, formers.get(place) or place, place, masker)
+        test = _compare_test(versions, formers.get(place) or place, place, masker, options.varies)
         if test.kinds:
             result.tests.append(test)
             for pair in test.pairs:
@@ -85,15 +135,19 @@ def review(versions: Versions, options: Options, track: Track = untracked) -> Re
                     if side and side.call:
                         totals.add(Totals.of(side.call))
     result.entries = _entries(result.tests)
-    result.tests.sort(key=lambda test: list(Kind).index(test.kinds[0]))
+    result.tests.sort(key=lambda test: (not test.has_failed, min(map(_badness, test.changes()))))
     return result
 
 
-def _compare_test(versions: Versions, former: Place, place: Place, masker: Masker) -> ChangedTest:
+def _badness(found: tuple[Change, Pair | None]) -> tuple[int, Aspect]:
+    return list(Kind).index(found[0].kind), found[0].aspect
+
+
+def _compare_test(versions: Versions, former: Place, place: Place, masker: Masker, varies: Varies) -> ChangedTest:
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
-    pairs = compare(old.exchanges, new.exchanges, masker)
+    pairs = compare(old, new, masker, {**varies, **new.varies})
     if imported:
         pairs = [pair for pair in pairs if pair.new]
     while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far

@@ -1,4 +1,4 @@
-"""The little that a review needs from git. Nothing here changes a repository."""
+"""The little that the commands need from git."""
 
 import errno
 import os

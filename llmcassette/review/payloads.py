@@ -1,4 +1,4 @@
-"""Payload files that no cassette beside them refers to any more."""
+"""Payload files: finding one, and finding those that no cassette beside them refers to any more."""
 
 import os
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
 from llmcassette.review.finding import has_cassette_name
+from llmcassette.review.git import Repository
 
 
 def names_in(content: bytes) -> set[str]:
@@ -31,3 +32,10 @@ def drop_if_orphaned(cassette: Path, former_content: bytes) -> None:
     for path in orphans(cassette.parent) if names else ():
         if path.name in names:
             path.unlink()
+
+
+def beside_or_in_git(cassette: Path, name: str) -> bytes:
+    """Git gives its diff and merge drivers a temporary copy of a cassette, with no payloads beside it."""
+    beside = cassette.parent / BLOB_FOLDER / name
+    repository = None if beside.exists() else Repository.around(Path.cwd())
+    return repository.any_payload(name) if repository else beside.read_bytes()

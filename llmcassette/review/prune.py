@@ -14,7 +14,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.base.project import project_root
 from llmcassette.base.text import count
 from llmcassette.fileformat.blobs import BLOB_FOLDER
-from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.fileformat.document import IMPORTED_TEST, Document, without_variant
 from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.review import finding, payloads
 from llmcassette.review.runs import Collected, Opened, PytestRun
@@ -117,18 +117,24 @@ class _Judge:
         may_be_borrowed = any(self._names(Path(test.file), path, _function_of(test.id)) for test in owns_nothing)
         result: dict[str, Recording | None] = {}
         for test, recording in document.recordings.items():
-            own = [block for block in blocks if block.test == test]
-            maker = re.sub(r"#\w+$", "", test)  # a test's second block in one file has a suffix
+            own = [block for block in blocks if block.test == without_variant(test)]
+            maker = re.sub(r"#\w+$", "", without_variant(test))  # a test's second block in one file has a suffix
             collected = self._by_file.get(root / test.partition("::")[0], {}).get(maker)
             if test in borrowed or (collected and collected.outcome != "passed"):
                 continue
             if test == IMPORTED_TEST:
                 if not self._may_import_from(path):
                     result[test] = None
+            elif own and len(document.variants(without_variant(test))) > 1:
+                if {block.variant for block in own} == {test}:  # it takes the test's own id, and the others go
+                    result |= dict.fromkeys(document.variants(own[0].test)) | {own[0].test: recording}
             elif own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
                 result[test] = trimmed if trimmed.exchanges or trimmed.remembered else None
             elif not own and not may_be_borrowed and (collected or self._is_gone(maker, root)):
                 result[test] = None
+        # Variants are numbered without gaps, so a test whose variants are not all judged keeps them all.
+        for test in [test for test in result if not result.keys() >= set(document.variants(without_variant(test)))]:
+            del result[test]
         return result
 
     def _may_import_from(self, cassette: Path) -> bool:

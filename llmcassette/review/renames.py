@@ -28,8 +28,16 @@ _TRAITS: list[_Trait] = [
 
 
 def predecessors(versions: Versions) -> dict[Place, Place]:
-    found = {place: place for place in versions.new if place in versions.old}
-    gone = {place: recording for place, recording in versions.old.items() if place not in found}
+    variants = defaultdict(list)
+    for place in versions.old:
+        variants[place.test_place].append(place)
+    found = {
+        place: _nearest(recording, variants[place.test_place], versions)
+        for place, recording in versions.new.items()
+        if place.test_place in variants
+    }
+    kept = {place.test_place for place in found}
+    gone = {place: recording for place, recording in versions.old.items() if place.test_place not in kept}
     fresh = {place: recording for place, recording in versions.new.items() if place not in found}
     for trait in _TRAITS:
         if not gone or not fresh:
@@ -41,6 +49,13 @@ def predecessors(versions: Versions) -> dict[Place, Place]:
                 found[place] = former
                 del gone[former], fresh[place]
     return found
+
+
+def _nearest(new: Recording, variants: list[Place], versions: Versions) -> Place:
+    if len(variants) == 1:
+        return variants[0]
+    asked = set(_requests(new))
+    return min(variants, key=lambda place: len(asked.symmetric_difference(_requests(versions.old[place]))))
 
 
 def _are_alike(old: Recording, new: Recording) -> bool:

@@ -30,6 +30,7 @@ class Opened:
     node: str | None  # the test that was running, which differs for a fixture
     mode: str
     borrowed_from: list[str]
+    variant: str  # the id of the recording that fitted, if a merge left the test several
     keys: list[str] | None  # of the calls replayed; None if that says nothing about the others
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.options import Options
+from llmcassette.matching.stored_keys import is_edited
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
 
@@ -12,7 +13,17 @@ from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in
 def fit_to_show(recordings: dict[str, Recording], options: Options) -> dict[str, Recording]:
     """The recordings and their test ids without secrets, since a review may be posted in public."""
     ids = Redactor()
-    return {ids.text(test): scrubbed(recording, options) for test, recording in recordings.items()}
+    return {ids.text(test): marked_and_scrubbed(recording, options) for test, recording in recordings.items()}
+
+
+def marked_and_scrubbed(recording: Recording, options: Options) -> Recording:
+    """Without secrets, and with edited calls marked as stale. Putting a secret in or taking one out is no edit."""
+    clean = scrubbed(recording, options)
+    exchanges = [
+        replace(now, stale=True) if is_edited(was) and is_edited(now) else now
+        for was, now in zip(recording.exchanges, clean.exchanges, strict=True)
+    ]
+    return replace(clean, exchanges=exchanges)
 
 
 def scrubbed(recording: Recording, options: Options) -> Recording:

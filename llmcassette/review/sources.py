@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
 from llmcassette.fileformat.blobs import ReadBlob
-from llmcassette.fileformat.document import PENDING_SUFFIX
+from llmcassette.fileformat.document import PENDING_SUFFIX, without_variant
 from llmcassette.review import finding
 from llmcassette.review.git import Repository
 from llmcassette.review.scrubbing import fit_to_show
@@ -27,6 +27,11 @@ def untracked(items: list[Any], _doing: str) -> Iterable[Any]:
 class Place(NamedTuple):
     file: str
     test: str
+
+    @property
+    def test_place(self) -> "Place":
+        """The same for all of a test's variants."""
+        return Place(self.file, without_variant(self.test))
 
 
 @dataclass(slots=True)

@@ -73,6 +73,7 @@ class Transcript:
 def _outcome(side: Side) -> str:
     call, response = side.call, side.exchange.response
     parts = [f"status {response.status}" if response.status and not (call and response.ok) else "", response.ending]
+    parts.append("stale: this answer was given to another request" if side.exchange.stale else "")
     if call:
         parts += [
             call.finish_reason,
@@ -95,6 +96,8 @@ def preamble(recording: Recording) -> list[str]:
         recording.imported_from and f"imported from {recording.imported_from}",
         *(f"allowed alias: {name}" for name in recording.allowed_aliases),
         *(f"allowed timestamp: {value}" for value in recording.allowed_timestamps),
+        *(f"varies: {path} by {leeway}" for path, leeway in recording.varies.items()),
+        *(f"{name}: {rate['passed']} of {rate['n']}" for name, rate in recording.rates.items()),
         *(f"remembered {name} = {value_text(value)}" for name, value in recording.remembered.items()),
     ]
     return list(filter(None, lines))

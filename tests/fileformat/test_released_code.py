@@ -85,7 +85,8 @@ def test_what_it_recorded_replays_and_verifies(run, released, server):
     assert len(server.requests) == len(REQUESTS)
     findings = run(REPOSITORY, "-m", "llmcassette.cli", "check").stdout
     assert ": key:" not in findings
-    assert ": alias:" not in findings
+    assert "which nobody allowed" not in findings
+    assert "not known as one when it was recorded" in findings
     server.requests.clear()
     assert run(REPOSITORY, mode="verify", requests=REQUESTS).stderr == ""
     assert path.read_bytes() == content

@@ -21,7 +21,7 @@ def test_a_cassette_that_cannot_open_fails_its_own_case_alone(broken, project):
         async def test_it(n): ...
         """
     )
-    result = project.run_tests("-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto")
+    result = project.run_tests("-p", "pytest_asyncio.plugin", "-W", "ignore", "-o", "asyncio_mode=auto")
     result.assert_outcomes(passed=2, errors=1)
     result.stdout.re_match_lines([r"Cassette(Format|Config)Error: "])
 

@@ -11,13 +11,13 @@ def command(paths: Paths = None, test: TestFilter = "") -> None:
     files = pending.find_pending(paths or [])
     for file in files:  # a damaged one stops this before anything has moved
         finding.must_read(file).recordings  # noqa: B018
-    accepted = 0
+    accepted = []
     for file in files:
         for name, recording in pending.accept(file, test).items():
-            accepted += 1
+            accepted.append(recording)
             calls = count(len(recording.exchanges), "call")
             say(f"accepted {name} into {finding.shown(finding.settled_path(file))} ({calls})")
-    if accepted:
+    if any(recording.stopped_early for recording in accepted):
         say("These tests failed while recording, so later calls may be missing. LLMCASSETTE_MODE=missing adds them.")
-    else:
+    if not accepted:
         say_nothing_pending(test)

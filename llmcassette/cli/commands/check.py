@@ -18,7 +18,8 @@ def command(
     max_age: Annotated[
         str | None, typer.Option(metavar="AGE", help="Also fail recordings older than this: 90 or 90d, 12w, 1y.")
     ] = None,
-    fix: Annotated[bool, typer.Option("--fix", help="Remove secrets and compute keys anew.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Remove secrets, and mark edited calls as stale.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail on notes, such as stale calls.")] = False,
 ) -> None:
     """Find damaged files, secrets, aliases and pending recordings.
 
@@ -28,7 +29,7 @@ def command(
 
     oldest = None if max_age is None else _age(max_age)
     files = finding.find_cassettes(paths or [])
-    lines, left, undated = [], 0, 0
+    lines, left, listed, undated = [], 0, 0, 0
     for path in track(files, "Checking"):
         result, name = check.check(path, oldest), finding.shown(path)
         if fix and (fixable := dict.fromkeys(found.rule for found in result.findings if found.is_fixable)):
@@ -37,12 +38,14 @@ def command(
             lines.append(f"{name}: fixed: {', '.join(fixable)}{revoke}")
             result = check.check(path, oldest)
         lines += [f"{name}{f':{one.line}' if one.line else ''}: {one.rule}: {one.message}" for one in result.findings]
-        left += len(result.findings)
+        advice = 0 if strict else sum(one.is_advice for one in result.findings)
+        left, listed = left + len(result.findings) - advice, listed + advice
         undated += result.undated
     for line in lines:
         say(line)
+    noted = f" {count(listed, 'note')}, which --strict would fail on." if listed else ""
     unknown = f" The age of {count(undated, 'recording')} is unknown." if undated else ""
-    say(f"Checked {count(len(files), 'file')}: {count(left, 'finding') if left else 'no findings'}.{unknown}")
+    say(f"Checked {count(len(files), 'file')}: {count(left, 'finding') if left else 'no findings'}.{noted}{unknown}")
     if left:
         raise typer.Exit(1)
 

@@ -22,6 +22,7 @@ def command(
     It replays the whole suite offline to find out, and judges only if that run is complete and green.
     """
     from llmcassette.base.project import project_root
+    from llmcassette.fileformat.document import without_variant
     from llmcassette.review import prune
     from llmcassette.review.finding import shown
     from llmcassette.review.runs import run_pytest
@@ -37,6 +38,9 @@ def command(
             lines.append(f"file       {name}")
             continue
         for test, left in cut.tests.items():
+            if len(variants := cut.document.variants(without_variant(test))) > 1 and any(map(cut.tests.get, variants)):
+                lines += [f"variant    {name}: the recording of {test} that does not fit it"] if left else []
+                continue
             calls = len(cut.document.recordings[test].exchanges)
             part = (
                 f"calls      {name}: {calls - len(left.exchanges)} of the {calls} of" if left else f"recording  {name}:"

@@ -24,10 +24,11 @@ def command(
 ) -> None:
     """Show a cassette as a conversation."""
     from llmcassette.review import finding
+    from llmcassette.review.payloads import beside_or_in_git
     from llmcassette.review.scrubbing import fit_to_show
     from llmcassette.storage.files import parse_document
 
-    document = parse_document(path, path.read_bytes(), partial(_payload, path))
+    document = parse_document(path, path.read_bytes(), partial(beside_or_in_git, path))
     chosen = {name: recording for name, recording in document.recordings.items() if test in name}
     recordings = fit_to_show(chosen, finding.options_at(path))
     if test and not recordings:
@@ -40,13 +41,3 @@ def command(
         from llmcassette.review.render import text
 
         emit(text.render_cassette(recordings), output, has_colours=True)
-
-
-def _payload(cassette: Path, name: str) -> bytes:
-    """As git's textconv this is given a temporary copy of the cassette, with no payloads beside it."""
-    from llmcassette.fileformat.blobs import BLOB_FOLDER
-    from llmcassette.review.git import Repository
-
-    beside = cassette.parent / BLOB_FOLDER / name
-    repository = None if beside.exists() else Repository.around(Path.cwd())
-    return repository.any_payload(name) if repository else beside.read_bytes()

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from llmcassette.base.text import count, printable
+from llmcassette.base.text import count, first_of, printable
 from llmcassette.comparison.changes import Kind
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.words import Piece
@@ -25,30 +25,33 @@ _TAGS = {"same": "{}", "omitted": "{}", "removed": "<del>{}</del>", "added": "<i
 
 def render_review(review: Review) -> str:
     parts = [COMMENT_SIGNATURE, f"## {'Cassettes: ' if review.tests else ''}{summary.verdict(review)}"]
+    entries = review.for_people
     if review.tests:
-        counts = " · ".join(f"**{review.counts[kind]:,}** {kind}" for kind in Kind if review.counts[kind])
+        counts = " · ".join(f"**{len(entries[kind]):,}** {kind}" for kind in entries)
         parts += [counts, f"Against {_code(review.old_label)}: {_plain(summary.totals(review))}"]
+    if failed := summary.failed_tests(review):
+        places = [f"{_code(summary.name_of(test.place))} in {_code(summary.file_of(test))}" for test in failed]
+        parts += [f"### Failed while recording ({len(failed):,})", "\n".join(f"- {one}" for one in first_of(places))]
     if note := summary.pending_note(review):
         parts.append(f"> {note}")
     renames = _renames(review)
-    shown = _fitting(review, _BUDGET - len(renames.encode()))
-    for kind in Kind:
-        if review.counts[kind]:
-            parts += _section(kind, shown[kind], review.counts[kind])
+    shown = _fitting(entries, _BUDGET - len("".join([*parts, renames]).encode()))
+    for kind in entries:
+        parts += _section(kind, shown[kind], len(entries[kind]))
     parts += [renames] if renames else []
-    if left_out := [f"{left:,} {kind}" for kind in Kind if (left := review.counts[kind] - len(shown[kind]))]:
+    if left_out := [f"{left:,} {kind}" for kind in entries if (left := len(entries[kind]) - len(shown[kind]))]:
         parts.append(
             f"**Left out to fit a comment:** {', '.join(left_out)}. To see all, run `llmcassette diff --format html`."
         )
     return "\n\n".join(parts) + "\n"
 
 
-def _fitting(review: Review, room: int) -> dict[Kind, list[str]]:
+def _fitting(entries: dict[Kind, list[Entry]], room: int) -> dict[Kind, list[str]]:
     """Each kind's first entries, then the rest in order, so that a flood of one kind cannot hide another."""
-    shown: dict[Kind, list[str]] = {kind: [] for kind in Kind}
-    for most in (1, _MOST_UNFOLDED, len(review.entries)):
-        for kind in Kind:
-            for entry in review.of_kind(kind)[len(shown[kind]) : most]:
+    shown: dict[Kind, list[str]] = {kind: [] for kind in entries}
+    for most in (1, _MOST_UNFOLDED, None):
+        for kind in entries:
+            for entry in entries[kind][len(shown[kind]) : most]:
                 text = _entry(entry)
                 if (size := len(text.encode()) + 2) > room:
                     break

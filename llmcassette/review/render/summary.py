@@ -1,7 +1,7 @@
 """The sentences that every format shares."""
 
 from llmcassette.base.text import count, dollars
-from llmcassette.comparison.changes import Kind
+from llmcassette.comparison.changes import Aspect, Kind
 from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.review.diff import ChangedTest, Review
 from llmcassette.review.sources import Place
@@ -19,10 +19,16 @@ MEANINGS = {
 def verdict(review: Review) -> str:
     if not review.tests:
         return "No cassette changes."
-    behaving = sum(Kind.BEHAVIOUR in test.kinds for test in review.tests)
     changed = count(len(review.tests), "changed test")
-    if behaving:
-        return f"Behaviour differs in {behaving:,} of {changed}."
+    aspects = [{one.aspect for one, _ in test.changes() if one.kind is Kind.BEHAVIOUR} for test in review.tests]
+    stale = sum(Aspect.STALE in found for found in aspects)
+    behaving = sum(bool(found - {Aspect.STALE}) for found in aspects)
+    sentences = [
+        f"Stale answers in {stale:,} of {changed}: no model has seen the edited requests." * bool(stale),
+        f"Behaviour differs in {behaving:,} of {changed}." * bool(behaving),
+    ]
+    if stale or behaving:
+        return " ".join(filter(None, sentences))
     if all(pair.old is None or pair.new is None for test in review.tests for pair in test.pairs):
         return f"Calls were only added or removed, in {count(len(review.tests), 'test')}."
     return f"No behaviour change in {changed}."
@@ -64,14 +70,20 @@ def calls_in(test: ChangedTest, numbers: list[int]) -> str:
     return f" (call{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))})"
 
 
+def failed_tests(review: Review) -> list[ChangedTest]:
+    return [test for test in review.tests if test.has_failed]
+
+
 def pending_note(review: Review) -> str:
-    waiting = sum(test.is_pending for test in review.tests)
+    waiting, failed = sum(test.is_pending for test in review.tests), len(failed_tests(review))
     if not waiting:
         return ""
-    return (
-        f"{count(waiting, 'test')} failed while recording and may have stopped early. "
-        "Keep the .new files with `llmcassette accept`, or drop them with `llmcassette reject`."
+    cause = (
+        f"{count(failed, 'test')} failed while recording and may have stopped early."
+        if failed
+        else f"The new answers of {count(waiting, 'test')} are not in the cassettes yet."
     )
+    return f"{cause} Keep the .new files with `llmcassette accept`, or drop them with `llmcassette reject`."
 
 
 def renames(review: Review) -> list[tuple[str, str]]:

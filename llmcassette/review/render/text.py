@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from llmcassette.base.exchange import Recording
-from llmcassette.base.text import count, printable
+from llmcassette.base.text import count, first_of, printable
 from llmcassette.comparison.changes import Kind
 from llmcassette.review.diff import Entry, Review
 from llmcassette.review.render import summary
@@ -32,11 +32,14 @@ def render_review(review: Review) -> str:
     lines = [_paint(summary.verdict(review), _BOLD)]
     if review.tests:
         lines.append(_paint(f"[-{review.old_label}-] {{+{review.new_label}+}}: {summary.totals(review)}", _DIM))
-    for kind in Kind:
-        if entries := review.of_kind(kind):
-            heading = _paint(f"{kind} ({len(entries):,})", _BOLD, _COLOURS[kind])
-            lines += ["", heading + _paint(f": {summary.MEANINGS[kind]}", _DIM)]
-            lines += [line for entry in entries for line in _entry(entry)]
+    if failed := summary.failed_tests(review):
+        lines += ["", _paint(f"failed while recording ({len(failed):,})", _BOLD, _RED)]
+        places = [f"{summary.file_of(test)}  {summary.name_of(test.place)}" for test in failed]
+        lines += [_paint(f"  {place}") for place in first_of(places)]
+    for kind, entries in review.for_people.items():
+        heading = _paint(f"{kind} ({len(entries):,})", _BOLD, _COLOURS[kind])
+        lines += ["", heading + _paint(f": {summary.MEANINGS[kind]}", _DIM)]
+        lines += [line for entry in entries for line in _entry(entry)]
     if renames := summary.renames(review):
         lines += ["", _paint(f"renamed ({len(renames):,})", _BOLD)]
         lines += [_paint(f"  {old} -> {new}") for old, new in renames]

@@ -1,0 +1,110 @@
+"""The owner of a running test: starting it, opening a marked test's cassette, and ending both."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import shlex
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from llmcassette.api import running
+from llmcassette.api.running import SPEC_ATTRIBUTE, Attempt, Owner
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.text import printable
+
+if TYPE_CHECKING:
+    pass
+
+
+OWNER = pytest.StashKey[Owner]()
+NEXT_ATTEMPT = pytest.StashKey[Attempt]()
+
+
+def outcome_of_body(owner: Owner, error: BaseException | None) -> BaseException | None:
+    """A cassette that a marker or a fixture opened is still open, but its misses and its drift belong to this phase."""
+    __tracebackhide__ = True
+    try:
+        if problem := owner.unraised_problem():
+            raise problem from None
+        for recorder in owner.recorders if error is None and not owner.has_failed() else ():
+            recorder.raise_drift_so_far()
+    except CassetteError as problem:
+        return problem
+    return error
+
+
+def start_test(item: pytest.Item) -> Owner:
+    """Runs before the first function-scoped fixture, so its finalizer runs after the last."""
+    __tracebackhide__ = True
+    run = running.run
+    if run.owner is not None and run.owner is item.stash.get(OWNER, None):
+        return run.owner
+    owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(command_for, item))
+    owner.attempt = item.stash.get(NEXT_ATTEMPT, owner.attempt)
+    owner.after_teardown.append(partial(_publish_held_reports, owner))
+    # A unittest case runs its clean-ups before pytest reports on it.
+    owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
+    item.addfinalizer(partial(_end_test, owner))
+    if item.get_closest_marker("llm_cassette") or hasattr(getattr(item, "cls", None), SPEC_ATTRIBUTE):
+        _open_cassette(item, owner)
+    return owner
+
+
+def _publish_held_reports(owner: Owner) -> None:
+    """Those of a test whose set-up failed, so that its body never ran."""
+    if not owner.attempt.is_in_body:
+        running.run.publish(owner.held_reports or [])
+
+
+def _end_test(owner: Owner) -> None:
+    __tracebackhide__ = True
+    running.run.owner = None
+    if owner.failure:  # after Ctrl-C no teardown hook follows
+        owner.at_end[:0] = [partial(run_all, owner.after_teardown)]
+    run_all(owner.at_end)
+
+
+def run_all(steps: list[Any]) -> None:
+    __tracebackhide__ = True
+    if steps:
+        try:
+            steps.pop()()
+        finally:
+            run_all(steps)
+
+
+def _open_cassette(item: pytest.Item, owner: Owner) -> None:
+    __tracebackhide__ = True
+    from llmcassette.api.block import Block
+    from llmcassette.api.spec import Spec
+
+    def from_marker(name: object = None, *extra: object, mode: object = None, **options: Any) -> Spec:
+        return Spec.parse(item.path, (name, *extra) if extra else name, mode, options)
+
+    function = getattr(item, "function", None)
+    merged = from_marker()
+    for node in item.listchain():  # farthest first
+        for marker in reversed(node.own_markers):
+            if marker.name == "llm_cassette":
+                merged = merged.overridden_by(from_marker(*marker.args, **marker.kwargs))
+        decorated = function if node is item else node.obj if isinstance(node, pytest.Class) else None
+        if spec := getattr(decorated, SPEC_ATTRIBUTE, None):
+            merged = merged.overridden_by(spec)
+    block = Block(merged, owner)
+    owner.covered = inspect.unwrap(function) if function else None
+    owner.at_end.append(block.leave)
+    owner.after_teardown.append(partial(block.close, None))
+
+
+def node_names(node: Any) -> list[str]:
+    """The part of the node's id after its file. The id itself depends on the root folder and on xdist's groups."""
+    return [part.name for part in node.listchain() if isinstance(part, pytest.Class | pytest.Item)]
+
+
+def command_for(node: Any) -> str:
+    start = node.config.invocation_params.dir
+    file = os.path.relpath(node.path, start) if node.path.drive == start.drive else str(node.path)
+    return f"pytest {printable(shlex.quote('::'.join([file, *node_names(node)])))}"

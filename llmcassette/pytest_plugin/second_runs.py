@@ -1,0 +1,83 @@
+"""When a test runs again: to try the variants that a merge left it, or to confirm what `verify` saw."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from llmcassette.api import running
+from llmcassette.api.running import Attempt
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.text import count
+from llmcassette.comparison.changes import Change
+from llmcassette.comparison.confirming import Sample, is_confirmed, varies_for
+from llmcassette.comparison.showing import one_line
+from llmcassette.pytest_plugin import rerunning
+from llmcassette.pytest_plugin.notes import note
+from llmcassette.recorder import verify
+from llmcassette.recorder.config import Report
+
+
+class _Run(NamedTuple):
+    error: BaseException | None
+    reports: list[Report]
+
+    @property
+    def samples(self) -> dict[tuple[Path, str], Sample]:
+        verified = ((report.config, report.verified) for report in self.reports)
+        return {(config.path, config.test): Sample.of(pairs) for config, pairs in verified if pairs is not None}
+
+
+def conclude(item: pytest.Item, error: BaseException | None) -> BaseException | None:
+    """What the test fails with, after as many more runs as it takes to know. `error` is that of its first run."""
+    __tracebackhide__ = True
+    first = _Run(*rerunning.tear_down(item, error))
+    if any(report.variants for report in first.reports):
+        best = _best_variant(item, first)
+        running.run.publish(best.reports)
+        return best.error
+    running.run.publish(first.reports)
+    differs = any(sample.differences for sample in first.samples.values())
+    return _confirm(item, first) if differs and not isinstance(first.error, CassetteError) else first.error
+
+
+def _again(item: pytest.Item, attempt: Attempt) -> _Run:
+    __tracebackhide__ = True
+    return _Run(*rerunning.tear_down(item, rerunning.run_again(item, attempt)))
+
+
+def _best_variant(item: pytest.Item, first: _Run) -> _Run:
+    """`remember` has to answer before any request shows which variant fits, so each is tried in turn."""
+    __tracebackhide__ = True
+    runs = [first]
+    variants = max(report.variants for report in first.reports)
+    while runs[-1].error or not all(report.fitting_variant for report in runs[-1].reports if report.variants):
+        if len(runs) == variants:
+            nearest = max(runs, key=lambda run: (not run.error, sum(len(report.replayed) for report in run.reports)))
+            may_send = any(report.config.mode.sends for report in first.reports)
+            return _again(item, Attempt(runs.index(nearest), is_last=True)) if may_send else nearest
+        runs.append(_again(item, Attempt(len(runs))))
+    return runs[-1]
+
+
+def _confirm(item: pytest.Item, first: _Run) -> BaseException | None:
+    __tracebackhide__ = True
+    further: list[_Run] = []
+    for _ in range(running.run.confirmations):
+        further.append(run := _again(item, Attempt()))
+        running.run.publish(run.reports)
+        if isinstance(run.error, CassetteError):  # such as a spent budget, which leaves no verdict
+            return run.error
+    configs = {(report.config.path, report.config.test): report.config for report in first.reports}
+    later = [run.samples for run in further]
+    unstable: list[Change] = []
+    for name, sample in first.samples.items():
+        others = [samples.get(name, Sample({}, set())) for samples in later]
+        if confirmed := [place for place in sample.differences if is_confirmed(place, sample, others)]:
+            changes = [(place.call, sample.differences[place]) for place in confirmed]
+            return verify.drift(changes, configs[name], f"It held in {count(len(further), 'more run')}.")
+        unstable += (change for one in (sample, *others) for change in one.differences.values())
+    note("unstable", [item.nodeid, [[change.subject, one_line(change)] for change in unstable]])
+    note("varies", *map(list, varies_for(unstable)))
+    # A run that failed on a chance answer does not fail the test, unless no run passed.
+    return first.error if all(run.error for run in (first, *further)) else None

@@ -1,0 +1,92 @@
+"""Merging cassettes for git: one file as its merge driver, or all that it has left in conflict."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME
+from llmcassette.fileformat.damage import merge_conflict
+from llmcassette.review import finding, payloads
+from llmcassette.review.git import Repository, git
+from llmcassette.review.merging import merge
+from llmcassette.review.sources import Track, untracked
+from llmcassette.storage.disk import locked, write_atomically
+
+
+class Outcome(NamedTuple):
+    path: Path
+    undecided: list[str]  # the tests that keep both sides' recordings
+    obstacle: str = ""  # why it is still in conflict
+
+
+def as_driver(base: Path, ours: Path, theirs: Path, name: Path | None) -> Outcome:
+    """The result replaces `ours`. `name` is the file that git has made these three copies of."""
+    contents = [file.read_bytes() for file in (base, ours, theirs)]
+    is_json = contents[1].lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+    path = finding.absolute(name or ours.with_suffix(".json" if is_json else ".yaml"))
+    try:
+        merged = merge(path, contents[0] or None, contents[1], contents[2])  # a file that both added has an empty base
+    except CassetteError as error:
+        # Git's own merge leaves its usual marks, and is all that a file which is not ours needs.
+        labels = ("-L", "ours", "-L", "base", "-L", "theirs")
+        has_conflict = git(Path.cwd(), "merge-file", *labels, "--", *map(str, (ours, base, theirs))).returncode
+        is_ours = any(finding.is_cassette(content, is_expected=False) for content in contents)
+        return Outcome(name or ours, [], str(error) if has_conflict or is_ours else "")
+    write_atomically(finding.absolute(ours), merged.content, ours)
+    return Outcome(name or ours, merged.undecided)
+
+
+def resolve_all(repository: Repository, track: Track = untracked) -> list[Outcome]:
+    """Git keeps all three versions until the last step, so after an interruption this can simply run again."""
+    listed = repository.run("diff", "--name-only", "--diff-filter=U", "-z").split(b"\0")
+    names = list(dict.fromkeys(os.fsdecode(name) for name in listed if name))
+    cassettes = list(filter(finding.has_cassette_name, names))
+    stages = [repository.read(f":{stage}", cassettes) for stage in (1, 2, 3)]
+    outcomes = [
+        _resolve(repository.top / name, [stage.get(name) for stage in stages])
+        for name in track(cassettes, "Merging")
+        if any(finding.is_cassette(stage.get(name, b""), is_expected=False) for stage in stages)
+    ]
+    done = [outcome.path for outcome in outcomes if not outcome.obstacle]
+    # A payload is named after its content, so either side's copy will do.
+    done += [repository.top / name for name in names if _is_payload(Path(name))]
+    done += [payload for path in done for payload in _restored_payloads(path)]
+    repository.run("update-index", "--add", "--remove", "-z", "--stdin", given=b"".join(_listed(done, repository.top)))
+    return outcomes
+
+
+def _resolve(path: Path, versions: list[bytes | None]) -> Outcome:
+    try:
+        merged = merge(path, *versions)
+    except CassetteError as error:
+        return Outcome(path, [], str(error))
+    now = path.read_bytes().replace(b"\r\n", b"\n") if path.exists() else None
+    known = [version and version.replace(b"\r\n", b"\n") for version in (*versions, merged.content)]
+    if now is not None and now not in known and not merge_conflict(now):
+        return Outcome(path, [], "It was changed after git left it in conflict. To keep it so, `git add` it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.parent):
+        if merged.is_empty and None in versions[1:]:  # one side deleted the file, and the other has added nothing
+            path.unlink(missing_ok=True)
+        else:
+            write_atomically(path, merged.content, path)
+    return Outcome(path, merged.undecided)
+
+
+def _is_payload(path: Path) -> bool:
+    return path.parent.name == BLOB_FOLDER and BLOB_NAME.fullmatch(path.name) is not None
+
+
+def _restored_payloads(cassette: Path) -> Iterator[Path]:
+    """One side may have pruned a payload that the other side's recording still needs."""
+    is_cassette = finding.has_cassette_name(cassette.name) and cassette.exists()
+    for name in sorted(payloads.names_in(cassette.read_bytes())) if is_cassette else ():
+        if not (payload := cassette.parent / BLOB_FOLDER / name).exists():
+            write_atomically(payload, payloads.beside_or_in_git(cassette, name), cassette)
+            yield payload
+
+
+def _listed(paths: list[Path], top: Path) -> Iterator[bytes]:
+    return (os.fsencode(path.relative_to(top).as_posix()) + b"\0" for path in paths)
