@@ -1,11 +1,14 @@
 """`verify` mode: compares what the model does now with what it did when it was recorded."""
 
+import json
+
 from llmcassette import providers
 from llmcassette.base.errors import CassetteDrift
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.text import count, printable
-from llmcassette.comparison.changes import Change, Kind, Pair
+from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
+from llmcassette.comparison.confirming import varies_for
 from llmcassette.comparison.showing import one_line
 from llmcassette.recorder import explanation
 from llmcassette.recorder.config import RecorderConfig, Report
@@ -42,7 +45,10 @@ def conclude(player: Player, live: Recording, report: Report) -> None:
 def raise_drift(pairs: list[Pair], config: RecorderConfig) -> None:
     __tracebackhide__ = True
     if changes := _of_kind(pairs, Kind.BEHAVIOUR):
-        raise drift(changes, config, *_other_findings(pairs, config, with_edits=True))
+        wobbles = [change for _, change in changes if change.aspect >= Aspect.NUMBER]
+        varies = dict(varies_for(wobbles)) if len(wobbles) == len(changes) else {}
+        chance = [f"If this is chance, add varies={json.dumps(varies)}, or run with --llm-confirm 3."] if varies else []
+        raise drift(changes, config, *_other_findings(pairs, config, with_edits=True), *chance)
 
 
 def drift(changes: list[tuple[int, Change]], config: RecorderConfig, *paragraphs: str) -> CassetteDrift:

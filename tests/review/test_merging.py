@@ -1,0 +1,205 @@
+"""Merging cassettes, as git's driver and as a command."""
+
+import random
+import re
+import shutil
+import subprocess
+import warnings
+from pathlib import Path
+
+import pytest
+
+from llmcassette import CassetteFormatError, CassetteMiss, llm_cassette, load
+from llmcassette.api import running
+from llmcassette.review import conflicts
+from llmcassette.storage.files import read_document, update
+from tests.support.apps import GPT
+from tests.support.server import Reply
+
+FILE = Path("cassettes/a.yaml")
+
+
+@pytest.fixture
+def play(home, http):
+    """Runs the test `name`, which asks each prompt in turn, and gives the answers."""
+
+    def play(name, prompts, mode="replay", file=FILE, history=None):
+        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+            warnings.simplefilter("error" if mode == "replay" else "ignore")
+            patch.setattr(running, "run", running.Run())
+            running.run.owner = running.Owner(home / "test_app.py", name, str)
+            with llm_cassette(home / file, mode=mode):
+                asked = [[*(history or []), {"role": "user", "content": prompt}] for prompt in prompts]
+                replies = [http.post("/v1/chat/completions", json={"model": GPT, "messages": one}) for one in asked]
+        return [reply.json()["choices"][0]["message"]["content"] for reply in replies]
+
+    return play
+
+
+@pytest.fixture
+def diverge(git):
+    """Commits what `base` does, then `theirs` on a branch, then `ours` on main."""
+
+    def diverge(base, ours, theirs):
+        for branch, change in ((None, base), ("-qb other", theirs), ("-q main", ours)):
+            if branch:
+                git("checkout", *branch.split())
+            change()
+            git("add", "-A")
+            git("commit", "--allow-empty", "-qm", branch or "base")
+
+    return diverge
+
+
+def git_merge():
+    return subprocess.run(["git", "merge", "--no-commit", "other"], capture_output=True).returncode
+
+
+def drop(name, file=FILE):
+    update(file.absolute(), lambda _: {f"test_app.py::{name}": None})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_after_random_edits_each_sides_tests_replay_with_its_code(seed, play, diverge, cli, git, server, home):
+    chance = random.Random(seed)
+    file = Path("cassettes/a.json" if seed % 4 == 3 else FILE)
+    code = {"base": {f"test_{n}": [f"{n}.{turn}" for turn in range(chance.randint(1, 3))] for n in range(6)}}
+    changed = {"ours": set(), "theirs": set()}
+
+    def record_base():
+        for name, prompts in code["base"].items():
+            play(name, prompts, "record", file)
+
+    def edit(side):
+        tests = code[side] = dict(code["base"])
+        for name in chance.sample([f"test_{n}" for n in range(1, 9)], 5):
+            if name in tests and chance.random() < 0.25:
+                del tests[name]
+                drop(name, file)
+            else:
+                tests[name] = [*tests.get(name, [])[: chance.randint(0, 2)], chance.choice(["same", side])]
+                play(name, tests[name], chance.choice(["record", "missing"]), file)
+                changed[side].add(name)
+
+    diverge(record_base, lambda: edit("ours"), lambda: edit("theirs"))
+    copies = [home.parent / name for name in ("base", "ours", "theirs")]
+    for copy, revision in zip(copies, ("main~", "main", "other"), strict=True):
+        copy.write_text(git("show", f"{revision}:{file}"))
+    cli("merge", *copies)
+    git_merge()
+    cli("merge")
+    assert git("diff", "--name-only", "--diff-filter=U") == ""
+    assert file.read_bytes() == copies[1].read_bytes()
+    assert "no findings" in cli("check")
+
+    server.stop()
+    for side, other in (("ours", "theirs"), ("theirs", "ours")):
+        for name, prompts in code[side].items():
+            # A test that only the other side changed has that side's code after the merge.
+            if name in changed[side] or code[other].get(name) == prompts:
+                assert len(play(name, prompts, file=file)) == len(prompts)
+    kept = {test.split("::")[1].split()[0] for test in read_document(file.absolute()).tests}
+    assert kept == (code["ours"].keys() & code["theirs"].keys()) | changed["ours"] | changed["theirs"]
+
+
+@pytest.mark.parametrize(("is_ours_stale", "winner"), [(False, "Ours."), (True, "Theirs.")])
+def test_of_the_same_requests_one_side_is_kept_whole(is_ours_stale, winner, play, diverge, cli, server):
+    def record(answer, first="new"):
+        server.say(answer, answer)
+        play("test_a", [first, "b"], "record")
+        FILE.write_text(FILE.read_text().replace("content: edited", "content: new"))
+
+    ours = "edited" if is_ours_stale else "new"
+    diverge(lambda: record("Base.", "old"), lambda: record("Ours.", ours), lambda: record("Theirs."))
+    assert git_merge()
+    with pytest.raises(CassetteFormatError, match="llmcassette merge"):
+        load(FILE.absolute())
+    assert cli("merge") == "Merged 1 cassette.\n"
+    assert [call.text for call in load(FILE.absolute()).calls] == [winner, winner]
+
+
+def test_an_edit_beats_the_deletion_of_its_file_and_gets_its_payload_back(play, diverge, cli, git, server, http):
+    def record(text):
+        server.script(Reply(random.Random(1).randbytes(5000)))
+        with llm_cassette(FILE.absolute(), mode="record"):
+            http.get(f"/{text}")
+
+    diverge(lambda: record("old"), lambda: shutil.rmtree("cassettes"), lambda: record("new"))
+    assert git_merge()
+    cli("merge")
+    git("commit", "-qm", "merged")
+    assert git("status", "--porcelain") == ""
+    with llm_cassette(FILE.absolute()):
+        assert len(http.get("/new").content) == 5000
+
+
+@pytest.fixture
+def conflicted(play, diverge):
+    files = [Path(f"cassettes/{n}.yaml") for n in range(3)]
+
+    def record(prompt):
+        return lambda: [play("test_a", [prompt], "record", file) for file in files]
+
+    diverge(record("base"), record("ours"), record("theirs"))
+    assert git_merge()
+    return files
+
+
+def test_a_merge_that_is_interrupted_loses_nothing_and_runs_again(conflicted, cli, play, monkeypatch):
+    write = conflicts.write_atomically
+
+    def write_once(*arguments):
+        monkeypatch.setattr(conflicts, "write_atomically", lambda *_: 1 / 0)
+        write(*arguments)
+
+    monkeypatch.setattr(conflicts, "write_atomically", write_once)
+    with pytest.raises(ZeroDivisionError):
+        cli("merge")
+    monkeypatch.setattr(conflicts, "write_atomically", write)
+    assert "Merged 3 cassettes" in cli("merge")
+    assert all(play("test_a", [side], file=file) for side in ("ours", "theirs") for file in conflicted)
+
+
+def test_a_file_that_was_resolved_by_hand_is_not_overwritten(conflicted, cli, play):
+    conflicted[0].unlink()
+    play("test_a", ["third"], "record", conflicted[0])
+    assert "`git add` it" in cli("merge", code=1)
+    assert play("test_a", ["third"], file=conflicted[0])
+
+
+def test_what_cannot_be_read_stays_a_conflict_with_both_sides(play, cli, home):
+    play("test_a", ["base"], "record")
+    text = FILE.read_text()
+    Path("base").write_text(text)
+    Path("ours").write_text(text.replace("Answer 1.", "Ours."))
+    Path("theirs").write_text(text.replace("Answer 1.", "Theirs.").replace("llmcassette: 2", "llmcassette: 9"))
+    assert "Upgrade llmcassette" in cli("merge", "base", "ours", "theirs", code=1)
+    assert all(part in Path("ours").read_text() for part in ("<<<<<<<", "Ours.", "Theirs."))
+
+
+def test_other_yaml_gets_gits_own_merge(cli, home):
+    for name, text in (("base", "a: 1\n\nb: 1\n"), ("ours", "a: 2\n\nb: 1\n"), ("theirs", "a: 1\n\nb: 2\n")):
+        Path(name).write_text(text)
+    cli("merge", "base", "ours", "theirs")
+    assert Path("ours").read_text() == "a: 2\n\nb: 2\n"
+
+
+@pytest.mark.parametrize("keeps_mark", [True, False], ids=["format 2", "format 1"])
+def test_a_call_that_a_line_merge_moved_finds_its_parent(keeps_mark, play, cli):
+    histories = [[{"role": "system", "content": f"{word} " * 40}] for word in ("first", "second")]
+    play("test_a", ["one", "two"], "record", history=histories[0])
+    head, parent, child = FILE.read_text().replace("      - extends", "      - request:\0").split("      - request:")
+    play("test_a", ["other"], "record", history=histories[1])
+    stranger = FILE.read_text().split("      - request:")[1].removesuffix("end: true\n")
+    child = child.replace("\0", "      - extends")
+    child = child if keeps_mark else re.sub(r', "parent": "\w+"', "", child)
+    FILE.write_text(f"{head}      - request:{parent}      - request:{stranger}{child}")
+
+    assert [call.messages[0]["content"][:5] for call in load(FILE.absolute()).calls] == ["first", "secon", "first"]
+    assert "no findings" in cli("check")
+    with pytest.raises(CassetteMiss):
+        play("test_a", ["two"], history=histories[1])
+
+    FILE.write_text(f"{head}      - request:{stranger}{child}")
+    assert load(FILE.absolute()).calls[1].messages[0]["content"][:6] == "second"
+    assert "call 2: the key does not match" in cli("check", code=1)
