@@ -1,25 +1,19 @@
-"""Sets a repository up for reviewing cassettes. It adds lines and files, and overwrites nothing."""
+"""Sets a repository up for reviewing and merging cassettes. It adds lines and files, and overwrites nothing."""
 
+import codecs
 import os
 import re
 import shlex
 import sys
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-
-import jinja2
 
 from llmcassette.base.project import project_options
 from llmcassette.fileformat.blobs import BLOB_FOLDER
 from llmcassette.fileformat.document import PENDING_SUFFIX, SUFFIXES
 from llmcassette.review import finding
 from llmcassette.review.git import Repository
-from llmcassette.review.render.markdown import COMMENT_SIGNATURE
-
-_TEXTCONV = "diff.llmcassette.textconv"
-_TEST_GROUPS = ("test", "tests", "testing", "dev")
-_REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+from llmcassette.review.workflows import WORKFLOWS, render_workflow
 
 
 def set_up(root: Path, repository: Repository) -> Iterator[str]:
@@ -27,78 +21,86 @@ def set_up(root: Path, repository: Repository) -> Iterator[str]:
     folder = finding.absolute(root / project_options(root).dir)
     # Git's patterns cannot look upwards.
     home = root if folder.is_relative_to(root) or not folder.is_relative_to(repository.top) else repository.top
-    prefix = f"{_pattern(folder.relative_to(home))}/" if home in folder.parents else ""
-    attributes = [f"{prefix}**/*{suffix} diff=llmcassette" for suffix in SUFFIXES]
-    yield _add_lines(home / ".gitattributes", [*attributes, f"{prefix}**/{BLOB_FOLDER}/* binary"])
-    yield _add_lines(home / ".gitignore", [f"*{suffix}{PENDING_SUFFIX}" for suffix in SUFFIXES])
-    if repository.ask("config", "--get", _TEXTCONV):
-        yield f"kept     git config {_TEXTCONV}"
-    else:
-        # With `cat` to fall back on, `git diff` still works on a damaged file, or once this environment is gone.
-        show = f'{shlex.quote(Path(sys.executable).as_posix())} -m llmcassette.cli show "$1"'
-        repository.run("config", "--local", _TEXTCONV, f'f() {{ {show} 2>/dev/null || cat "$1"; }}; f')
-        yield f"set      git config {_TEXTCONV} (in this clone only)"
-    workflow = repository.top / ".github" / "workflows" / "llmcassette.yml"
-    if os.path.lexists(workflow):
-        yield f"kept     {finding.shown(workflow)}"
-    else:
-        text = _workflow(root, repository.top)
-        workflow.parent.mkdir(parents=True, exist_ok=True)
-        with workflow.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-        yield f"created  {finding.shown(workflow)}"
+    yield _add_attributes(home, folder if home in folder.parents else home, repository)
+    ignore = home / ".gitignore"
+    yield _save(ignore, _with_patterns(_lines(ignore), [f"*{suffix}{PENDING_SUFFIX}" for suffix in SUFFIXES]))
+    for key, command in _drivers().items():
+        if repository.ask("config", "--get", key):
+            yield f"kept     git config {key}"
+        else:
+            repository.run("config", "--local", key, command)
+            yield f"set      git config {key} (in this clone only)"
+    for name in WORKFLOWS:
+        path = repository.top / ".github" / "workflows" / name
+        if os.path.lexists(path):
+            yield f"kept     {finding.shown(path)}"
+        else:
+            text = render_workflow(name, root, repository.top)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+            yield f"created  {finding.shown(path)}"
+
+
+def _drivers() -> dict[str, str]:
+    """The shell commands that git runs. Both still work once this Python environment is gone."""
+    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -m llmcassette.cli"
+    merge = f"{cli.replace('%', '%%')} merge"  # git expands % in a merge driver
+    # A merge that failed and left no markers gets git's line merge, so that the other side's changes show.
+    # A clean line merge settles it only if the command is gone. If it is there, its failure stands.
+    by_lines = '! grep -q "^<<<<<<<" "$2" && git merge-file -L ours -L base -L theirs "$2" "$1" "$3"'
+    fallback = f"{by_lines} && ! {merge} --help >/dev/null 2>&1"
+    return {
+        "diff.llmcassette.textconv": f'f() {{ {cli} show "$1" 2>/dev/null || cat "$1"; }}; f',
+        "merge.llmcassette.driver": f'f() {{ {merge} "$@" || {{ {fallback}; }} || return 1; }}; f %O %A %B %P',
+    }
+
+
+def _add_attributes(home: Path, folder: Path, repository: Repository) -> str:
+    path = home / ".gitattributes"
+    prefix = f"{_pattern(folder.relative_to(home))}/" if folder != home else ""
+    diffs = [f"{prefix}**/*{suffix} diff=llmcassette" for suffix in SUFFIXES]
+    lines = _with_patterns(_lines(path), [*diffs, f"{prefix}**/{BLOB_FOLDER}/* binary"])
+    merges = [
+        f"{prefix}**/*{suffix} merge=llmcassette"
+        for suffix in SUFFIXES
+        if repository.ask("check-attr", "merge", "--", str(folder / f"any{suffix}")).endswith(": unspecified")
+    ]
+    # The last line that matches a file wins, so ours go above the user's rules for some of the cassettes.
+    at = next((index for index, line in enumerate(lines) if _may_set_merge(line)), len(lines))
+    lines[at:at] = [line for line in merges if line not in lines]
+    return _save(path, lines)
+
+
+def _may_set_merge(line: str) -> bool:
+    pattern, *attributes = line.split() or ["#"]
+    names = {attribute.lstrip("-!").partition("=")[0] for attribute in attributes}
+    is_binary = "binary" in names and pattern.endswith((*SUFFIXES, "*"))  # `binary` includes `-merge`
+    return not pattern.startswith("#") and ("merge" in names or is_binary)
 
 
 def _pattern(folder: Path) -> str:
     return re.sub(r"[*?\[\\#!]", r"\\\g<0>", folder.as_posix()).replace(" ", "[[:space:]]")
 
 
-def _add_lines(path: Path, lines: list[str]) -> str:
-    exists = path.exists()
-    content = path.read_bytes() if exists else b""
+def _with_patterns(lines: list[str], wanted: list[str]) -> list[str]:
     # A pattern that is there already, with whatever attributes, is the user's decision.
-    present = {words[0] for line in content.decode("utf-8-sig", "replace").splitlines() if (words := line.split())}
-    missing = [line for line in lines if line.split()[0] not in present]
-    if not missing:
+    present = {words[0] for line in lines if (words := line.split())}
+    return lines + [line for line in wanted if line.split()[0] not in present]
+
+
+def _lines(path: Path) -> list[str]:
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.exists() else b""
+    return [line.decode("utf-8", "surrogateescape") for line in content.splitlines()]
+
+
+def _save(path: Path, lines: list[str]) -> str:
+    """Writes the file with its own line ending and byte order mark, if `lines` adds anything to it."""
+    if lines == _lines(path):
         return f"kept     {finding.shown(path)}"
-    newline = "\r\n" if b"\r\n" in content else "\n"
-    with path.open("a", encoding="utf-8", newline=newline) as file:
-        file.write("\n" * bool(content and not content.endswith(b"\n")) + "\n".join(missing) + "\n")
+    exists = path.exists()
+    old = path.read_bytes() if exists else b""
+    newline = "\r\n" if b"\r\n" in old else "\n"
+    start = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    path.write_bytes(start + "".join(line + newline for line in lines).encode("utf-8", "surrogateescape"))
     return f"{'extended' if exists else 'created '} {finding.shown(path)}"
-
-
-def _workflow(root: Path, top: Path) -> str:
-    environment = jinja2.Environment(  # GitHub's own expressions use braces
-        loader=jinja2.PackageLoader(__package__),
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return environment.get_template("workflow.yml.jinja").render(
-        folder=root.relative_to(top).as_posix(),
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
-        install=_install_commands(root),
-        signature=COMMENT_SIGNATURE,
-    )
-
-
-def _install_commands(root: Path) -> list[str]:
-    """The way that this project installs itself. llmcassette comes as one of its dependencies, never by name."""
-    activate = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
-    if (root / "uv.lock").exists():
-        return ["pipx install uv", "uv sync --locked --all-extras --all-groups", activate]
-    if (root / "poetry.lock").exists():
-        return ["pipx install poetry", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --all-extras", activate]
-    pyproject = root / "pyproject.toml"
-    settings = tomllib.loads(pyproject.read_text(encoding="utf-8-sig")) if pyproject.exists() else {}
-    arguments = [f"-r {name}" for name in _REQUIREMENTS if (root / name).exists()]
-    if "project" in settings or (root / "setup.py").exists():
-        extras = [name for name in _TEST_GROUPS if name in settings.get("project", {}).get("optional-dependencies", ())]
-        arguments.append(f'-e ".[{",".join(extras)}]"' if extras else "-e .")
-    arguments += [f"--group {name}" for name in _TEST_GROUPS if name in settings.get("dependency-groups", ())]
-    return [
-        "python -m pip install --upgrade pip",
-        f"python -m pip install {' '.join(arguments or ['-r requirements.txt'])}",
-    ]

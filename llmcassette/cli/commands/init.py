@@ -7,9 +7,9 @@ from llmcassette.cli.output import say
 
 
 def command() -> None:
-    """Add git attributes and a GitHub Actions workflow.
+    """Add git's diff and merge drivers, and three GitHub Actions workflows.
 
-    Nothing is overwritten. Run it in each clone, since git does not share the setting that makes `git diff` readable.
+    Nothing is overwritten. Run it in each clone, since git does not share the settings that name the drivers.
     """
     from llmcassette.base.project import project_root
     from llmcassette.review.git import Repository
@@ -21,4 +21,6 @@ def command() -> None:
     root = project_root(Path.cwd())
     for line in set_up(root if root.is_relative_to(repository.top) else repository.top, repository):
         say(line)
-    say("The workflow expects pytest and llmcassette among the project's dependencies. Look over its install step.")
+    say("The workflows expect pytest and llmcassette among the project's dependencies. Look over their install step.")
+    say("To record in CI, add your API keys as repository secrets, and label a pull request `llm-record`.")
+    say("To turn on the nightly run, set the repository variable LLMCASSETTE_NIGHTLY to `true`.")
