@@ -1,10 +1,8 @@
-"""check, accept, reject, stats and init."""
+"""check, accept, reject and stats."""
 
 import json
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -177,64 +175,6 @@ def test_stats(cli, tape):
     text = cli("stats", "--top", "1")
     assert "re-record would cost about $0.00015 at list prices, without 1 call of unknown price" in text
     assert "and 2 more files" in text
-
-
-def test_init_overwrites_nothing(cli, git, home):
-    (home / ".gitattributes").write_bytes(b"*.png binary\r\ncassettes/**/*.json -diff")
-    git("config", "diff.llmcassette.textconv", "mine")
-    cli("init")
-    attributes = (home / ".gitattributes").read_bytes()
-    assert attributes.startswith(
-        b"*.png binary\r\ncassettes/**/*.json -diff\r\ncassettes/**/*.yaml diff=llmcassette\r\n"
-    )
-    assert git("config", "diff.llmcassette.textconv") == "mine\n"
-    workflow = home / ".github/workflows/llmcassette.yml"
-    assert not re.search(r"(pip|pipx) install.*llmcassette", workflow.read_text())
-    workflow.write_text("mine")
-    assert cli("init").count("kept") == 4
-    assert (workflow.read_text(), (home / ".gitattributes").read_bytes()) == ("mine", attributes)
-
-
-def test_init_follows_the_projects_folder(cli, git, home):
-    (home / "pyproject.toml").write_text('[tool.llmcassette]\ndir = "tests/my tapes"\n')
-    cli("init")
-    assert git("check-attr", "diff", "tests/my tapes/x/a.yaml").endswith(": llmcassette\n")
-    assert git("check-attr", "diff", "a.yaml").endswith(": unspecified\n")
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-@pytest.mark.parametrize("file", ["uv.lock", "poetry.lock", "requirements.txt", "my app/pyproject.toml"])
-def test_the_workflow_passes_actionlint(cli, git, home, monkeypatch, file):
-    (home / file).parent.mkdir(exist_ok=True)
-    (home / file).touch()
-    monkeypatch.chdir((home / file).parent)
-    cli("init")
-    result = subprocess.run(["actionlint"], cwd=home, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout) == (0, "")
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs bash")
-@pytest.mark.parametrize(
-    ("existing", "has_changes", "sent"),
-    [
-        ("", True, "POST repos/o/r/issues/7/comments"),
-        ("41\n42", False, "PATCH repos/o/r/issues/comments/41 "),
-        ("", False, ""),
-    ],
-)
-def test_the_workflow_keeps_one_comment(cli, git, tape, home, existing, has_changes, sent):
-    cli("init")
-    if has_changes:
-        tape()
-    cli("diff", "--fail-on", "none", "--format", "markdown", "-o", "review.md")
-    steps = yaml.safe_load((home / ".github/workflows/llmcassette.yml").read_text())["jobs"]["cassettes"]["steps"]
-    stand_in = 'gh() { if [ "$2" = --silent ]; then echo "${*:4}"; else printf %s "$EXISTING"; fi; }\n'
-    variables = {"EXISTING": existing, "GITHUB_REPOSITORY": "o/r", "NUMBER": "7", "RUNNER_TEMP": str(home)}
-    output = subprocess.check_output(
-        ["bash", "-ec", stand_in + steps[-1]["run"]], env=os.environ | variables, text=True
-    )
-    assert output.startswith(sent)
-    assert output.count("\n") == bool(sent)
 
 
 def test_the_pre_commit_hook_runs_check(cli, home):
