@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from llmcassette.review.workflows import WORKFLOWS
+from llmcassette.storage.files import read_document
 
 needs_sh = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 
@@ -149,3 +150,16 @@ def test_keys_and_the_branchs_code_never_meet_a_token_that_writes(cli, git, home
     assert jobs["record"]["permissions"] == {"contents": "read"}
     assert [step["name"] for step in jobs["record"]["steps"] if "secrets." in str(step)] == ["Record"]
     assert not re.search(r"secrets\.|python", str(jobs["publish"]))
+
+
+@needs_sh
+def test_git_merges_two_branches_new_tests_with_the_real_driver(cli, git, home):
+    cli("init")
+    path = home / "cassettes/a.yaml"
+    path.parent.mkdir()
+    shutil.copy(Path(__file__).parents[2] / "cassettes/answer.yaml", path)
+    document = read_document(path)
+    (test,) = document.tests
+    added = [document.replacing({f"test_app.py::test_{name}": document.recording(test)}) for name in "bc"]
+    assert merge(git, path, *(version.content.decode() for version in (document, *added)))
+    assert set(read_document(path).tests) == {test, "test_app.py::test_b", "test_app.py::test_c"}

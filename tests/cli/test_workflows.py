@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -99,7 +98,7 @@ def test_a_label_records_and_pushes_and_then_nothing_is_missing(hub, git, server
     hub.propose({"my app/test_app.py": APP})
     approved = hub.head()
     hub.context["vars.LLMCASSETTE_RECORD_BUDGET"] = "0.25"
-    assert set(hub.run(RECORD).values()) == {"success"}
+    assert set(hub.run(RECORD, skip=["Review"]).values()) == {"success"}
     assert "a budget of $0.25" in hub.logs["Record"]
     assert [request.headers["authorization"] for request in server.requests] == [f"Bearer {KEY}"]
     git("pull", "-q", "origin", BRANCH)
@@ -110,7 +109,7 @@ def test_a_label_records_and_pushes_and_then_nothing_is_missing(hub, git, server
     comment = hub.read("comment")
     assert comment.startswith(f"{COMMENT_SIGNATURE}\n[This run]")
     assert f"Replay: **success**. Check: **success**.\nPushed the new recordings as {hub.head()}" in comment
-    assert "Calls were only added" in comment
+    assert "The review could not be written" in comment
     assert "gh run download" not in comment
     assert "DELETE repos/o/r/issues/7/labels/llm-record" in hub.read("calls")
 
@@ -133,7 +132,8 @@ def test_what_was_paid_for_survives_a_failing_test_and_a_moved_branch(hub, git, 
     git("push", "-q", "origin", BRANCH)
     moved = hub.head()
     server.say("Fine.", "</pre>@team $(false)")
-    assert hub.run(RECORD, "record", "publish") == {"approve": "success", "record": "failure", "publish": "failure"}
+    hub.run(RECORD, "record", "publish", skip=["Check"])
+    assert hub.results == {"approve": "success", "record": "failure", "publish": "failure"}
     assert (hub.head(), len(server.requests)) == (moved, 2)
     comment = hub.read("comment")
     assert comment.startswith(
@@ -141,6 +141,7 @@ def test_what_was_paid_for_survives_a_failing_test_and_a_moved_branch(hub, git, 
         "    FAILED test_app.py::test_bad[``` <b>@team]"
     )
     assert "the branch has moved" in comment
+    assert "## Cassettes: " in comment
     assert "</pre>@team" not in comment
 
     # The comment's own commands bring it all back.
@@ -232,21 +233,32 @@ def test_the_review_keeps_one_comment(hub, cli, existing, review, sent):
     assert writes == [sent] * bool(sent)
 
 
-@pytest.mark.parametrize(("verify", "evals", "result"), [(0, 5, "success"), (1, 0, "failure"), (0, 1, "failure")])
-def test_the_nightly_runs_share_the_budget_and_either_can_fail(hub, verify, evals, result):
+@pytest.mark.parametrize(("evals", "result"), [(5, "success"), (1, "failure")])
+def test_the_nightly_runs_share_the_budget_and_need_no_eval_tests(hub, evals, result):
     hub.start()
     (hub.folder / "python").write_text(
         f"""#!/bin/bash
         [ "$1" = -m ] || exec '{sys.executable}' "$@"
         echo "$*"
-        [ "$3" = --llm-mode=verify ] || exit {evals}
-        mkdir cassettes && echo 'llmcassette: 1' > cassettes/a.yaml.new
-        exit {verify}"""
+        [ "$3" = --llm-mode=verify ] || exit {evals}"""
     )
     (hub.folder / "python").chmod(0o755)
     hub.context |= {"vars.LLMCASSETTE_NIGHTLY": "true", "vars.LLMCASSETTE_NIGHTLY_BUDGET": "3"}
     assert hub.run(NIGHTLY) == {"nightly": result}
     assert "--llm-confirm 3 --llm-keep --llm-budget 1.5 " in hub.logs["Verify"]
     assert "--llm-tier eval --llm-budget 1.5 " in hub.logs["Evals"]
-    with tarfile.open(hub.artifacts / "recordings/new-files.tar") as kept:
-        assert kept.getnames() == ["cassettes/a.yaml.new"]
+
+
+def test_the_nightly_run_keeps_a_changed_answer_and_its_junit_files(hub, cli, server, home):
+    write({"test_app.py": APP})
+    server.say("Yes.", *["No."] * 4)
+    subprocess.run([sys.executable, "-Bm", "pytest", "--llm-mode=record"], env=os.environ | {"OPENAI_API_KEY": KEY})
+    hub.start()
+    hub.context["vars.LLMCASSETTE_NIGHTLY"] = "true"
+    assert hub.run(NIGHTLY) == {"nightly": "failure"}
+    assert len(server.requests) == 5
+    assert "CassetteDrift" in (hub.artifacts / "junit/verify.xml").read_text()
+    assert 'tests="0"' in (hub.artifacts / "junit/evals.xml").read_text()
+    subprocess.run(["tar", "-xf", hub.artifacts / "recordings/new-files.tar"], check=True)
+    cli("accept")
+    assert load(home / "cassettes/good.yaml").calls[0].text == "No."
