@@ -37,7 +37,7 @@ def missing_key(error_text: str, provider: str = "") -> str:
 def no_key_advice(variable: str) -> str:
     return (
         f"{variable} is not set, and live calls need it. If you have no key, CI can record instead: open a pull "
-        "request, and ask a maintainer to run the record workflow that `llmcassette init` adds."
+        "request, and ask a maintainer to label it llm-record (`llmcassette init` adds that workflow)."
     )
 
 

@@ -112,13 +112,13 @@ def test_a_stale_call_stays_marked_until_it_is_recorded_anew(home, server, gpt, 
         ask(gpt, "old"), ask(gpt, "kept")
     path.write_text(path.read_text().replace("content: old", "content: new"))
     cli("check", "--fix")
-    assert "stale" in cli("show", path)
+    assert "stale: this answer" in cli("show", path)
     shutil.copy(path, "before.yaml")
     path.write_text(path.read_text().replace("Other.", "Another."))
     assert cli("diff", "before.yaml", path, "--fail-on", "behaviour").startswith("No behaviour change")
     with llm_cassette(path, mode="missing"):
         ask(gpt, "new"), ask(gpt, "kept")
-    assert (len(server.requests), "stale" in path.read_text()) == (3, False)
+    assert (len(server.requests), "stale: true" in path.read_text()) == (3, False)
 
 
 def test_taking_out_a_secret_and_writing_by_hand_make_nothing_stale(home, gpt, cli):

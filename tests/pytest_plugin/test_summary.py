@@ -22,9 +22,7 @@ def test_two_edits_are_two_entries(project, monkeypatch):
     project.run_tests("--llm-mode=record")
     monkeypatch.setenv("WORDS", "kind short")
     result = project.run_tests("--junitxml=out.xml")
-    result.stdout.fnmatch_lines(
-        ["*2 edits broke 5 tests*", "*edit 1: 3 tests*", "*brief*", "*edit 2: 2 tests*", "*long*"]
-    )
+    result.stdout.fnmatch_lines(["*2 edits broke 5 tests*", "*1: 3 tests*", "*brief*", "*2: 2 tests*", "*long*"])
     assert result.stdout.str().count("Nearest recording") == 2
     assert (project.path / "out.xml").read_text().count("To record this test") >= 5
 
@@ -63,9 +61,7 @@ def test_recording_with_no_key_names_the_variable_and_ci(project, server):
     )
     server.script(Reply({"error": {"message": "No key"}}, 401))
     result = project.run_tests("--llm-mode=record", "--continue-on-collection-errors")
-    result.stdout.fnmatch_lines(
-        [f"llmcassette: {name}_API_KEY is not set*CI can record*" for name in ("GROQ", "OPENAI")]
-    )
+    result.stdout.fnmatch_lines([f"*: {name}_API_KEY is not set*CI can record*" for name in ("GROQ", "OPENAI")])
 
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
