@@ -90,6 +90,15 @@ class Exchange:
     retried: bool = False  # the SDK itself sent the request again after this response
     key_version: int = KEY_VERSION
     stale: bool = False  # the answer was given to another request than the one that is stored
+    answered: Request | None = None  # that other request, if it is known
+
+
+class StoredMask(TypedDict):
+    """Leaves out of the key what `mask` matches at `path`, where it follows the text `after`."""
+
+    path: str
+    mask: str  # as in the option, or `value` for all that is there
+    after: str  # empty at the start of the text
 
 
 class RecordedRate(TypedDict):
@@ -110,6 +119,7 @@ class Recording:
     allowed_aliases: list[str] = field(default_factory=list)
     allowed_timestamps: list[str] = field(default_factory=list)
     varies: dict[str, float | str] = field(default_factory=dict)
+    masks: list[StoredMask] = field(default_factory=list)
     rates: dict[str, RecordedRate] = field(default_factory=dict)
     stopped_early: str = ""  # why, in a `.new` file
     imported_from: str = ""  # the recorder that made it, if not this one

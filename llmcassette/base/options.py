@@ -105,6 +105,10 @@ class Options(BaseModel):
     keep_retries: StrictBool = Field(default=False, description="True or False")
     on_unused: Literal["warn", "fail", "ignore"] = Field(default="warn", description='"warn", "fail" or "ignore"')
     placeholder_env: _Names = Field(default=(), description="a list of environment variable names")
+    vcr: StrictBool = Field(default=False, description="true or false")
+    vcr_plugin: Literal["pytest-recording", "pytest-vcr"] = Field(
+        default="pytest-recording", description='"pytest-recording" or "pytest-vcr"'
+    )
     varies: Annotated[Any, AfterValidator(_varies)] = Field(
         default_factory=dict, description='a table from a path to how far a number may move, or to "any"'
     )

@@ -8,11 +8,17 @@ from pathlib import Path
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.options import DEFAULT_OPTIONS, Options, parse_options
 
+# Folders that are about to get a `pyproject.toml`. Test ids start from the root, so `migrate` must know it early.
+planned_roots: set[Path] = set()
+
 
 @lru_cache(maxsize=1024)
 def project_root(folder: Path) -> Path:
     """The nearest folder at or above `folder` that has a `pyproject.toml`, or else `folder` itself."""
-    return next((above for above in (folder, *folder.parents) if (above / "pyproject.toml").is_file()), folder)
+    roots = (
+        above for above in (folder, *folder.parents) if above in planned_roots or (above / "pyproject.toml").is_file()
+    )
+    return next(roots, folder)
 
 
 def project_options(root: Path) -> Options:

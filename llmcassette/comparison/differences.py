@@ -86,6 +86,8 @@ def describe(difference: Difference) -> str:
         are_names = difference.path[-1:] == ("properties",)
         return "the same items in another order" + (f", [-{show(old)}-]{{+{show(new)}+}}" if are_names else "")
     if isinstance(old, str) and isinstance(new, str):
+        if difference.path[-1:] == ("model",):  # a name is read whole
+            return f"[-{printable(shorten(old))}-]{{+{printable(shorten(new))}+}}"
         return marked_line(word_diff(old, new))
     if isinstance(old, bytes) and isinstance(new, bytes):
         return f"other bytes ({len(old):,} recorded, {len(new):,} sent)"

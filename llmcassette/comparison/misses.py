@@ -92,7 +92,7 @@ def edits_in(found: list[Difference]) -> dict[str, str]:
     edits = {}
     for one in found[:_MOST_DIFFERENCES]:
         line = describe(one)
-        is_text = isinstance(one.old, str) and isinstance(one.new, str)
+        is_text = isinstance(one.old, str) and isinstance(one.new, str) and one.path != ("model",)
         edit = [piece for piece in word_diff(one.old, one.new) if piece.op != "same"] if is_text else line
         field = [step for step in one.path if isinstance(step, str)][-1:] if not is_text else ""
         edits[hashlib.sha256(ascii([field, edit]).encode()).hexdigest()] = f"{printable(format_path(one.path))}: {line}"

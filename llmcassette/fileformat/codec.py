@@ -18,9 +18,19 @@ from llmcassette.fileformat.limits import Damage
 from llmcassette.fileformat.schema import StoredTest
 from llmcassette.fileformat.sharing import History, without_echoes, without_shared
 from llmcassette.matching.stored_keys import is_edited
+from llmcassette.matching.stored_masks import validate_masks
 
 _validate_test = TypeAdapter(StoredTest).validator.validate_python
-_LABELS = ("stopped_early", "imported_from", "concurrent", "allowed_aliases", "allowed_timestamps", "varies", "rates")
+_LABELS = (
+    "stopped_early",
+    "imported_from",
+    "concurrent",
+    "allowed_aliases",
+    "allowed_timestamps",
+    "varies",
+    "masks",
+    "rates",
+)
 _BAD_DATA = (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError)
 _PARENT_DIGITS = 8
 _MOST_PARENTS_TRIED = 20
@@ -52,15 +62,11 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
     else:
         said_once = without_echoes(response.body, request.body, earlier and earlier.response.body)
         response_body = _pack_body(said_once, packer, body_noise)
-    request_body = request.body
-    if earlier and type(request_body) is dict and type(base := earlier.request.body) is dict:
-        request_body = {name: without_shared(value, base.get(name)) for name, value in request_body.items()}
-    stored_request = {
-        "method": request.method,
-        "url": packer.pack(request.url),
-        **_present(headers=packer.pack(request.headers), content_type=packer.pack(request.content_type)),
-        **_pack_body(request_body, packer, body_noise),
-    }
+    request_body = _beyond(request.body, earlier.request.body if earlier else None)
+    stored_request = _pack_request(request, request_body, packer, body_noise)
+    answered = None
+    if old := exchange.answered:  # it mostly repeats the stored request, so `$same` here refers to that
+        answered = _pack_request(old, _beyond(old.body, request.body), packer, body_noise)
     stored_response = {
         **_present(status=response.status, headers=packer.pack(response.headers, noise)),
         **_present(echoes=response.echoes, compressed=response.compressed),
@@ -75,7 +81,25 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         parent=earlier and earlier.key[:_PARENT_DIGITS],
         noise=packer.pack(noise.values),
     )
-    return _present(stale=exchange.stale, request=stored_request, response=stored_response, meta=meta)
+    return _present(
+        stale=exchange.stale, request=stored_request, answered=answered, response=stored_response, meta=meta
+    )
+
+
+def _beyond(body: Body, base: Body) -> Body:
+    """`body` without what `base` says already."""
+    if type(body) is not dict or type(base) is not dict:
+        return body
+    return {name: without_shared(value, base.get(name)) for name, value in body.items()}
+
+
+def _pack_request(request: Request, body: Body, packer: Packer, noise: NoiseLine | None) -> dict[str, Any]:
+    return {
+        "method": request.method,
+        "url": packer.pack(request.url),
+        **_present(headers=packer.pack(request.headers), content_type=packer.pack(request.content_type)),
+        **_pack_body(body, packer, noise),
+    }
 
 
 def _present(**fields: Any) -> dict[str, Any]:
@@ -104,6 +128,7 @@ def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
     try:
         for path in recording.varies:
             parse_path(path)
+        validate_masks(recording.masks)
         if any(rate["passed"] > rate["n"] for rate in recording.rates.values()):
             raise ValueError("a rate has more passes than samples")
         if "remembered" in stored:
@@ -152,14 +177,7 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
     asked, answered, meta = call["request"], call["response"], call.get("meta", {})
     unpacker.noise, unpacker.request = {}, None
     unpacker.noise = _expect(dict, unpacker.unpack(meta.get("noise", {})))
-    request = Request(
-        asked["method"],
-        _expect(str, unpacker.unpack(asked["url"])),
-        _headers(asked, unpacker),
-        _unpack_body(asked, earlier and earlier.request.body, unpacker),
-        _expect(str, unpacker.unpack(asked.get("content_type", ""))),
-    )
-    host_and_port(request.url)  # raises for a URL that no client could have sent
+    request = _unpack_request(asked, earlier and earlier.request.body, unpacker)
     unpacker.request = request.body
     response = Response(
         answered.get("status"),
@@ -181,7 +199,20 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         recorded=meta.get("recorded", ""),
         retried=answered.get("retried", False),
         stale=call.get("stale", False),
+        answered=_unpack_request(call["answered"], request.body, unpacker) if call.get("answered") else None,
     )
+
+
+def _unpack_request(asked: dict[str, Any], base: Any, unpacker: Unpacker) -> Request:
+    request = Request(
+        asked["method"],
+        _expect(str, unpacker.unpack(asked["url"])),
+        _headers(asked, unpacker),
+        _unpack_body(asked, base, unpacker),
+        _expect(str, unpacker.unpack(asked.get("content_type", ""))),
+    )
+    host_and_port(request.url)  # raises for a URL that no client could have sent
+    return request
 
 
 def _headers(message: dict[str, Any], unpacker: Unpacker) -> dict[str, str]:

@@ -42,7 +42,6 @@ class Document:
     """Immutable: `replacing` makes a new one."""
 
     imported_from = ""  # the recorder whose format the file is in, if not ours
-    foreign_secrets = False  # whether such a file holds credentials
 
     def __init__(self, path: Path, tests: dict[str, Any], content: bytes = b"", read_blob: ReadBlob | None = None):
         self.path = path

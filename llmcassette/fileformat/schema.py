@@ -109,6 +109,7 @@ class StoredCall(_Model):
     stale: bool = Field(default=False, description="The answer was given to another request than this one.")
     extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
     request: StoredRequest
+    answered: StoredRequest | None = Field(default=None, description="The request that a stale answer was given to.")
     response: StoredResponse
     meta: Meta = Field(default_factory=Meta)
 
@@ -122,6 +123,14 @@ class StoredRate(_Model):
     last: int = Field(ge=0)
 
 
+class StoredMask(_Model):
+    """A part of this recording's requests that differs from run to run, and so is left out of their keys."""
+
+    path: str
+    mask: str = Field(pattern=r"^(timestamp|uuid|tmp_path|value|re:.+)$")
+    after: str = Field(description="The text just before it; empty at the start.")
+
+
 class StoredTest(_Model):
     """One test's recording. It never refers to another's."""
 
@@ -133,6 +142,7 @@ class StoredTest(_Model):
     varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]] = Field(
         default_factory=dict, description="How far a value in an answer may move from sample to sample."
     )
+    masks: list[StoredMask] = Field(default_factory=list)
     rates: dict[str, StoredRate] = Field(default_factory=dict)
     remembered: dict[str, Any] = Field(default_factory=dict)
     calls: list[StoredCall]

@@ -3,14 +3,15 @@
 import json
 from dataclasses import dataclass, replace
 
-from llmcassette import providers
 from llmcassette.base.bodies import encode_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording, Response
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.foreign.document import ForeignDocument
+from llmcassette.foreign.found_secrets import needs_revoking
 from llmcassette.foreign.reader import Original
+from llmcassette.guards.aliases import aliases_in
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.stored_keys import with_key
@@ -35,14 +36,8 @@ def convert(old: ForeignDocument, options: Options) -> Converted:
     new = old.replacing({IMPORTED_TEST: recording})
     _check_replay(old, recording, Document.parse(old.path, new.content, new.new_blobs.__getitem__), options)
     new_size = len(new.content) + sum(map(len, new.new_blobs.values()))
-    requests = [exchange.request for exchange in recording.exchanges]
-    aliases = {
-        name
-        for request in requests
-        for _, name in providers.named_models(request)
-        if providers.judge(request, name).kind == "alias"
-    }
-    had_secrets = old.foreign_secrets or recording is not old.imported.recording
+    aliases = aliases_in(recording.exchanges)
+    had_secrets = needs_revoking(old.secret_kinds) or recording is not old.imported.recording
     return Converted(recording, len(old.content), new_size, aliases, had_secrets)
 
 

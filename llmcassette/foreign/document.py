@@ -1,6 +1,7 @@
 """Another recorder's file, behind the same interface as one of ours."""
 
 import copy
+from functools import cached_property
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
@@ -8,6 +9,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.fileformat.damage import format_error, merge_conflict
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.fileformat.limits import Damage, check_size
+from llmcassette.foreign.found_secrets import kinds_in
 from llmcassette.foreign.reader import read_foreign
 
 
@@ -22,7 +24,10 @@ class ForeignDocument(Document):
         except Damage as damage:
             raise format_error(path, content, merge_conflict(content, "Keep one side of it.") or damage) from None
         self.imported_from = imported.recording.imported_from
-        self.foreign_secrets = imported.has_secrets
+
+    @cached_property
+    def secret_kinds(self) -> set[str]:
+        return kinds_in(self.imported.originals)
 
     def recording(self, test: str) -> Recording | None:
         return copy.deepcopy(self.imported.recording) if test == IMPORTED_TEST else None

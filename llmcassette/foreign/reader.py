@@ -19,7 +19,6 @@ from llmcassette.foreign.tagged_yaml import read_foreign_yaml
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url, looks_secret
 
 _INTERACTIONS = re.compile(
     rb'^(?:\xef\xbb\xbf)?interactions:|^\s*(?:\{\s*)?(?:"version": ?\d+,\s*)?"interactions":', re.MULTILINE
@@ -28,8 +27,6 @@ _OURS = re.compile(rb'^(?:\xef\xbb\xbf)?llmcassette:|\A\W*llmcassette":', re.MUL
 _CASSETTER = re.compile(
     rb"^ {2,4}recorded_at: |^ {6,8}type: (?:json|binary|none)\r?\n {2,8}(?:content|response|recorded_at)", re.MULTILINE
 )
-# What people have these tools write in place of a secret.
-_SCRUBBED = re.compile(r"filter|redact|scrub|dummy|fake|placeholder|xxxx|\*\*\*", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -46,41 +43,50 @@ class Original:
 class Imported:
     recording: Recording  # redacted, and keyed
     originals: list[Original]
-    has_secrets: bool
     left_out: list[str]  # the kinds of traffic in the file that are not HTTP
 
 
+def is_ours(content: bytes) -> bool:
+    return _OURS.search(content) is not None
+
+
 def is_foreign(content: bytes) -> bool:
-    return not _OURS.search(content) and _INTERACTIONS.search(content) is not None
+    return not is_ours(content) and _INTERACTIONS.search(content) is not None
+
+
+def plugin_file_name(test: str) -> str:
+    """The file that pytest-recording gives a test such as `TestShop::test_refund[a/b]`."""
+    function, bracket, case = test.partition("[")
+    return re.sub(r"""[<>?%*:|"'/\\]""", "-", ".".join(function.split("::")[-2:]) + bracket + case) + ".yaml"
 
 
 def read_foreign(content: bytes) -> Imported:
     tool = "cassetter" if _CASSETTER.search(content) else "vcrpy"
+    data = parse_foreign(content)
+    originals = originals_in(data, tool)
+    recording = Recording(exchanges_of(originals, Scrubber(DEFAULT_OPTIONS)), imported_from=tool)
+    left_out = [name for name in data if name.endswith("_interactions") and data[name]]
+    return Imported(recording, originals, left_out)
+
+
+def parse_foreign(content: bytes) -> Any:
     try:
         is_json = content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
-        data = json.loads(content) if is_json else read_foreign_yaml(content, is_yaml_1_2=tool == "cassetter")
+        return (
+            json.loads(content) if is_json else read_foreign_yaml(content, is_yaml_1_2=bool(_CASSETTER.search(content)))
+        )
     except (ValueError, RecursionError) as error:
         raise Damage(f"it is not valid JSON ({error})", line=getattr(error, "lineno", 1)) from None
+
+
+def originals_in(data: Any, tool: str = "vcrpy") -> list[Original]:
     interactions = data.get("interactions") if isinstance(data, dict) else None
     if not isinstance(interactions, list):
         raise Damage(f"it looks like a {tool} cassette, but is truncated or has no list of interactions", line=1)
-    originals = [_original(interaction, index, tool) for index, interaction in enumerate(interactions)]
-    scrubber = Scrubber(DEFAULT_OPTIONS)
-    recording = Recording(_exchanges(originals, scrubber), imported_from=tool)
-    has_secrets = scrubber.redactor.has_removed(_is_real_secret) or any(
-        _is_real_secret(value)
-        for original in originals
-        for value in (*credentials_in_headers(original.wire.headers), *credentials_in_url(original.wire.url))
-    )
-    left_out = [name for name in data if name.endswith("_interactions") and data[name]]
-    return Imported(recording, originals, has_secrets, left_out)
+    return [_original(interaction, index, tool) for index, interaction in enumerate(interactions)]
 
 
-def _is_real_secret(value: str) -> bool:
-    return looks_secret(value) and not _SCRUBBED.search(value)
-
-
-def _exchanges(originals: list[Original], scrubber: Scrubber) -> list[Exchange]:
+def exchanges_of(originals: list[Original], scrubber: Scrubber) -> list[Exchange]:
     for original in originals:
         scrubber.note(original.wire)
     exchanges = []

@@ -26,8 +26,7 @@ class Finder:
         self, recordings: list[Recording], options: Options, scrubber: Scrubber, *, has_redactions: bool
     ) -> None:
         self.pool = ReplayPool([one for recording in recordings for one in recording.exchanges], repeat=options.repeat)
-        self.masker = Masker(options)
-        self._options = options
+        self.masker = Masker(options, [mask for recording in recordings for mask in recording.masks])
         self._scrubber = scrubber
         self.is_imported = any(recording.imported_from for recording in recordings)
         self.has_redactions = has_redactions or self.is_imported
@@ -65,15 +64,15 @@ class Finder:
         ways = [EXACTLY, _masked(self.masker)] if self.masker else [EXACTLY]
         if self._has_older_calls:
             ways += [
-                _masked(Masker(self._options, drops_headers=True), older_calls.lacks_headers),
-                _masked(Masker(self._options, drops_headers=True, drops_order=True), older_calls.lacks_order),
+                _masked(self.masker.for_older_calls(), older_calls.lacks_headers),
+                _masked(self.masker.for_older_calls(any_order=True), older_calls.lacks_order),
             ]
         return ways
 
     @cached_property
     def _redacted_again(self) -> Way:
         """For a recording that holds a value which only counts as a secret since it was made."""
-        way = _masked(Masker(self._options, drops_headers=True), older_calls.lacks_headers)
+        way = _masked(self.masker.for_older_calls(), older_calls.lacks_headers)
         return way._replace(stored_as=self._scrubber.redactor.request)
 
     def _stored_forms(self, request: Request) -> Iterator[Canonical]:

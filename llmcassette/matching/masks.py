@@ -1,89 +1,51 @@
 """`ignore` and `mask`: leaving declared parts of a request out of its key."""
 
-import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from typing import Any
 
-from llmcassette.base.clock import real_time
-from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
 from llmcassette.matching import older_calls
 from llmcassette.matching.canonical import Canonical, canonical, key_of
-from llmcassette.matching.dates import epoch_seconds, find_readings
+from llmcassette.matching.dates import epoch_seconds
 from llmcassette.matching.headers import API_HEADERS
+from llmcassette.matching.stored_masks import apply_masks
+from llmcassette.matching.volatile import NAMED, is_recent, matches_of
 from llmcassette.redaction.secrets import is_base64
-from llmcassette.redaction.stream_text import Span, splice
-
-UUID = re.compile(
-    r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15})(?![0-9a-f])",
-    re.IGNORECASE,
-)
-
-_EARLIEST_EPOCH = 1_420_070_400  # 2015
-_SLASH = r"(?:/|\\+)"
-_TEMP_ROOTS = [
-    r"(?:/private)?/var/folders/[^/\s]+/[^/\s]+/T",
-    r"(?:/private)?(?:/var)?/tmp",
-    r"/home/runner/work/_temp",
-    rf"[A-Za-z]:{_SLASH}(?:Users{_SLASH}[^\\/\n]+{_SLASH}AppData{_SLASH}Local{_SLASH}Temp|Windows{_SLASH}Temp|a{_SLASH}_temp|Temp)",
-]
-# pytest's numbered folders, and the random ones of `tempfile`.
-_PYTEST_FOLDERS = rf"{_SLASH}pytest-of-[^\\/\n]+{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?(?:{_SLASH}\w*\d(?![\w.]\w))?"
-_RANDOM_FOLDER = rf"{_SLASH}tmp[a-z0-9_]{{8}}(?![a-z0-9_])"
-
-Spans = Callable[[str], Iterator[Span]]
-
-
-def _temp_paths(text: str) -> Iterator[Span]:
-    roots = "|".join([re.escape(tempfile.gettempdir()), *_TEMP_ROOTS])
-    pattern = (
-        rf"(?:(?<![\w.])(?:{roots})(?![\w-])(?:(?:{_SLASH}[\w.-]+)*?{_PYTEST_FOLDERS})?|(?<![\w.])(?:[A-Za-z]:)?(?:{_SLASH}[\w.-]+){{0,12}}?{_PYTEST_FOLDERS})"
-        rf"(?:{_RANDOM_FOLDER})*(?P<rest>(?:{_SLASH}[\w.-]+)*)"
-    )
-    if "/" in text or "\\" in text:
-        for found in re.finditer(pattern, text):
-            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
-
-
-def _timestamps(text: str) -> Iterator[Span]:
-    readings = find_readings(text, 2000)
-    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or _is_recent(one.epoch))
-
-
-def _is_recent(epoch: float | None) -> bool:
-    """Most ten-digit numbers are not times but phone numbers, seeds or ids."""
-    return epoch is not None and _EARLIEST_EPOCH <= epoch <= real_time() + 366 * 86400
-
-
-def _matches_of(pattern: re.Pattern[str], label: str) -> Spans:
-    return lambda text: ((*found.span(), label) for found in pattern.finditer(text) if found[0])
-
-
-_NAMED: dict[str, Spans] = {"tmp_path": _temp_paths, "uuid": _matches_of(UUID, "<uuid>"), "timestamp": _timestamps}
+from llmcassette.redaction.stream_text import splice
 
 
 class Masker:
-    def __init__(self, options: Options, *, drops_headers: bool = False, drops_order: bool = False) -> None:
+    def __init__(
+        self,
+        options: Options,
+        stored: Sequence[StoredMask] = (),
+        *,
+        drops_headers: bool = False,
+        drops_order: bool = False,
+    ) -> None:
         self._options = options
+        self._stored = stored
         self._drops_headers, self._drops_order = drops_headers, drops_order
         self._ignored = [parse_path(path) for path in options.ignore]
-        self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
-        # In this order, because a path or a UUID can hold digits that read as a date.
-        self._masks += [spans for name, spans in _NAMED.items() if name in options.mask]
+        self._masks = [matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
+        self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
         self._masks_numbers = "timestamp" in options.mask
         self._done: dict[str, tuple[str, list[str]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._ignored or self._masks or self._drops_headers or self._drops_order)
+        return bool(self._ignored or self._masks or self._stored or self._drops_headers or self._drops_order)
 
     def fair_to(self, exchanges: list[Exchange]) -> "Masker":
         """A masker that also leaves out what some of these calls did not keep."""
         older = list(filter(older_calls.lacks_headers, exchanges))
         if not older:
             return self
-        return Masker(self._options, drops_headers=True, drops_order=any(map(older_calls.lacks_order, older)))
+        return self.for_older_calls(any_order=any(map(older_calls.lacks_order, older)))
+
+    def for_older_calls(self, *, any_order: bool = False) -> "Masker":
+        return Masker(self._options, self._stored, drops_headers=True, drops_order=any_order)
 
     def request_key(self, request: Request) -> str:
         """The key under `ignore` and `mask`."""
@@ -96,6 +58,7 @@ class Masker:
         hidden = [] if hidden is None else hidden
         form = older_calls.without_newer_headers(form) if self._drops_headers else form
         form = older_calls.without_order(form) if self._drops_order else form
+        form = apply_masks(form, self._stored) if self._stored else form
         body, target = form.body, dict(form.target)
         for path in self._ignored:
             body = _without(body, path)
@@ -131,7 +94,7 @@ class Masker:
             text, parts = self._done[value]
             hidden += parts
             return text
-        return "<timestamp>" if self._masks_numbers and _is_recent(epoch_seconds(value)) else value
+        return "<timestamp>" if self._masks_numbers and is_recent(epoch_seconds(value)) else value
 
     def _mask_text(self, text: str) -> tuple[str, list[str]]:
         hidden = []

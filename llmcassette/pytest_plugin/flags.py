@@ -26,9 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="pr leaves out the llm_eval tests (default); eval runs only them, live; all runs both",
     )
     add("--llm-budget", metavar="USD", type=_dollars, help="refuse live model calls once this much is spent")
-    # These are how `llmcassette prune`, `record` and `diagnose` drive a run.
+    # These are how `llmcassette prune`, `record`, `diagnose` and `migrate` drive a run.
     add("--llm-usage-folder", type=Path, help=argparse.SUPPRESS)
     add("--llm-replay-only", type=Path, help=argparse.SUPPRESS)
+    add("--llm-migration-step", type=Path, help=argparse.SUPPRESS)
     add("--llm-diagnose", metavar="FILE", help=argparse.SUPPRESS)
 
 

@@ -1,6 +1,7 @@
 """Flags, the marker, and what holds for a whole run."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -38,18 +39,37 @@ def _start_run(config: pytest.Config, flags: object) -> None:
     run.renews = bool(getattr(flags, "llm_renew", False))
     run.keeps = bool(getattr(flags, "llm_keep", False))
     run.confirmations = getattr(flags, "llm_confirm", 0)
+    files = (folder / "pyproject.toml" for folder in (config.rootpath, *config.rootpath.parents))
+    pyproject = next(filter(os.path.isfile, files), None)
     try:
         run.mode = parse_mode(getattr(flags, "llm_mode", None), "--llm-mode")
         mode = run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
         if mode == Mode.REPLAY:
-            _fill_placeholders(config)
+            _fill_placeholders(config, pyproject)
+        _serve_vcr_suite(config, flags, pyproject)
     except CassetteConfigError as error:
         raise pytest.UsageError(str(error)) from None
 
 
-def _fill_placeholders(config: pytest.Config) -> None:
-    files = (folder / "pyproject.toml" for folder in (config.rootpath, *config.rootpath.parents))
-    pyproject: Path | None = next(filter(os.path.isfile, files), None)
+def _serve_vcr_suite(config: pytest.Config, flags: object, pyproject: Path | None) -> None:
+    plugin: str | None = None
+    # Parsing the options takes longer than all the rest of the start-up, so first look whether it may be needed.
+    if pyproject and re.search(rb"\bvcr.?\s*=\s*true", pyproject.read_bytes()):
+        from llmcassette.base.project import project_options
+
+        options = project_options(pyproject.parent)
+        plugin = options.vcr_plugin if options.vcr else None
+    if step := getattr(flags, "llm_migration_step", None):
+        from llmcassette.pytest_plugin.vcr import migrating
+
+        plugin = migrating.start(config, step, plugin)
+    if plugin:
+        from llmcassette.pytest_plugin import vcr
+
+        vcr.take_over(config, plugin)
+
+
+def _fill_placeholders(config: pytest.Config, pyproject: Path | None) -> None:
     if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
         return
     from llmcassette.api import open_blocks, placeholders

@@ -1,5 +1,6 @@
 """What a recorder says when it cannot answer: the cause, the nearest recording, and the command that mends it."""
 
+import os
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,7 @@ from llmcassette.comparison.misses import (
     side_call_advice,
 )
 from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES, without_variant
+from llmcassette.foreign.reader import is_foreign, plugin_file_name
 from llmcassette.guards.guards import Guards, timestamp_fixes
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.masks import Masker
@@ -139,10 +141,28 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> list
         for test, recording in player.document.recordings.items():
             if without_variant(test) != config.test and any(exchange.key in keys for exchange in recording.exchanges):
                 return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
+    if player.document is None and (namesake := _foreign_namesake(config)):
+        return [
+            f"{printable(config.shown(namesake))} is a vcrpy cassette of the same name. Give that path, "
+            "or move the whole suite with `llmcassette migrate`."
+        ]
     if player.document is None and (holder := _file_holding(keys, config)):
         shown = printable(config.shown(holder))
         return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."]
     return []
+
+
+def _foreign_namesake(config: RecorderConfig) -> Path | None:
+    """Looks for the cassette's name, and for the name that pytest-recording would give the test's."""
+    names = {config.path.name, plugin_file_name(config.test.partition("::")[2])}
+    for number, (folder, folders, files) in enumerate(os.walk(config.root)):
+        is_searched = number < _MOST_FILES_SEARCHED and "pyvenv.cfg" not in files
+        folders[:] = [name for name in folders if is_searched and name[0] != "." and name != "node_modules"]
+        for path in (Path(folder, name) for name in sorted(names.intersection(files))):
+            with suppress(OSError):
+                if is_foreign(path.read_bytes()):
+                    return path
+    return None
 
 
 def _holds(content: bytes, keys: set[str]) -> bool:

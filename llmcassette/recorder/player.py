@@ -88,7 +88,7 @@ class Player:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self._config.options)
+        return Masker(self._config.options, self.own.masks if self.own else ())
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
         """Take the recording for `request`, which is not redacted yet. Its variant is tried first from now on."""

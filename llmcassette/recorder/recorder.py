@@ -40,10 +40,8 @@ class Recorder(Scope):
         self.config = config
         self._raised = 0
         self._process = os.getpid()
-        self._scrubber = Scrubber(config.options)
-        # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
-        document = read_document(config.path) if self.mode.reads else None
-        self._player = Player(config, document, self._scrubber)
+        self._scrubber = self._new_scrubber()
+        self._player = self._new_player()
         self._keeps = config.keeps and self.mode.compares
         self._saver = Saver(config, self._player, self._scrubber) if self.mode.writes or self._keeps else None
         self._calls: list[Exchange | LiveCall] = []
@@ -55,6 +53,13 @@ class Recorder(Scope):
         self._chains = Chains()
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
+
+    def _new_scrubber(self) -> Scrubber:
+        return Scrubber(self.options)
+
+    def _new_player(self) -> Player:
+        # Read even to record: a damaged file is never overwritten, so it must fail before anything is paid for.
+        return Player(self.config, read_document(self.config.path) if self.mode.reads else None, self._scrubber)
 
     @property
     def may_need_another_run(self) -> bool:
@@ -262,6 +267,7 @@ class Recorder(Scope):
             timestamps.update(source.allowed_timestamps)
             recording.imported_from = recording.imported_from or source.imported_from
         recording.allowed_aliases, recording.allowed_timestamps = sorted(aliases), sorted(timestamps)
+        recording.masks = self._player.own.masks if self._player.own else []
         if self.options.varies:
             from llmcassette.comparison.varies import that_apply
 

@@ -16,8 +16,10 @@ from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in
 class Scrubber:
     """Does no work until something needs redacting, which a plain replay never does."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, redactor: Redactor | None = None) -> None:
+        self.options = options
+        if redactor:
+            self._redactor = redactor
         self._unread: list[tuple[str, dict[str, str]]] = []
         self._carried: dict[str, None] = {}
 
@@ -36,7 +38,7 @@ class Scrubber:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        redactor = Redactor(self._options.redact)
+        redactor = Redactor(self.options.redact)
         redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
         return redactor
 
@@ -53,7 +55,7 @@ class Scrubber:
         return strict.request(redacted)
 
     def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
-        wanted = self._options.keep_headers
+        wanted = self.options.keep_headers
         headers = response_headers.worth_keeping(response.headers, request, wanted)
         if cookies := response.headers.get("set-cookie"):
             self.redactor.learn(credentials_in_headers({"set-cookie": re.sub(";.*", "", cookies)}))
@@ -69,4 +71,6 @@ class Scrubber:
     def again(self, exchange: Exchange) -> Exchange:
         """`exchange` without the secrets that became known after it was made."""
         request = self.redactor.request(exchange.request)
-        return replace(exchange, request=request, response=self.redactor.response(exchange.response, request))
+        response = self.redactor.response(exchange.response, request)
+        answered = exchange.answered and self.redactor.request(exchange.answered)
+        return replace(exchange, request=request, response=response, answered=answered)

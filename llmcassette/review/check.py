@@ -14,6 +14,9 @@ from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.options import Options
 from llmcassette.base.text import count
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.foreign.document import ForeignDocument
+from llmcassette.foreign.found_secrets import needs_revoking
+from llmcassette.guards.aliases import aliases_of
 from llmcassette.matching.stored_keys import is_edited, with_key
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review import finding, payloads
@@ -27,7 +30,7 @@ _REVOKE = "If it was ever committed, revoke it"
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    rule: str  # invalid, key, alias, secret, pending, age, stale or variants
+    rule: str  # invalid, key, alias, secret, pending, age, stale, variants or vcrpy
     message: str
     line: int | None = None
     is_fixable: bool = False
@@ -53,6 +56,10 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
         return result
     options = finding.options_at(path)
     result.findings += _secrets(document, options)
+    if options.vcr and document.imported_from:  # its aliases are allowed when it is migrated
+        advice = "It is matched as loosely as before. Run `llmcassette migrate` once its tests pass."
+        result.findings.append(Finding("vcrpy", f"It is still in vcrpy's format. {advice}", is_advice=True))
+        return result
     for test, recording in recordings.items():
         name = _named(test)
         result.findings += _keys(name, recording)
@@ -92,11 +99,14 @@ def _fixed(recording: Recording, options: Options) -> Recording:
 
 
 def _secrets(document: Document, options: Options) -> Iterator[Finding]:
-    if document.imported_from:
+    if isinstance(document, ForeignDocument):
+        command = "migrate" if options.vcr else f"convert {finding.shown(document.path)}"
         matches_pattern = any(scrubbed(one, options) is not one for one in document.recordings.values())
-        if document.foreign_secrets or matches_pattern:
-            advice = f"`llmcassette convert {finding.shown(document.path)}` removes it. {_REVOKE}."
+        if needs_revoking(document.secret_kinds) or matches_pattern:
+            advice = f"`llmcassette {command}` removes it. {_REVOKE}."
             yield Finding("secret", f"This {document.imported_from} cassette holds a credential. {advice}")
+        elif document.secret_kinds:
+            yield Finding("secret", f"It holds a cookie. `llmcassette {command}` removes it.", is_advice=True)
         return
     holders = [test for test, recording in document.recordings.items() if scrubbed(recording, options) is not recording]
     # The text as it stands also has comments and test ids.
@@ -137,12 +147,7 @@ def _aliases(test: str, recording: Recording, options: Options) -> Iterator[Find
     snapshots: dict[str, str | None] = {}
     known_then: set[str] = set()
     for exchange in recording.exchanges:
-        request = exchange.request
-        verdicts = {name: providers.judge(request, name) for _, name in providers.named_models(request)}
-        found = {name: verdict.snapshot for name, verdict in verdicts.items() if verdict.kind == "alias"}
-        model_call = providers.as_model_call(request)
-        if model_call and model_call.model and (served := providers.revealed_alias(exchange)):
-            found[model_call.model] = served
+        found = aliases_of(exchange)
         snapshots |= found
         known_then.update(name for name in found if providers.was_alias_in(exchange.key_version, exchange, name))
     for name, snapshot in snapshots.items():

@@ -12,7 +12,7 @@ from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
 from llmcassette.comparison.differences import ABSENT
 from llmcassette.comparison.showing import pieces_of, value_text
-from llmcassette.comparison.varies import Varies, distance
+from llmcassette.comparison.varies import distance
 from llmcassette.comparison.words import Piece, centred
 from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.matching.masks import Masker
@@ -118,7 +118,6 @@ def _joined(entries: list[Entry]) -> Entry:
 
 def review(versions: Versions, options: Options, track: Track = untracked) -> Review:
     result = Review(versions.old_label, versions.new_label)
-    masker = Masker(options)
     formers = predecessors(versions)
     result.renames = [
         (former, place) for place, former in sorted(formers.items()) if former.test_place != place.test_place
@@ -127,7 +126,7 @@ def review(versions: Versions, options: Options, track: Track = untracked) -> Re
     still_there = {place.test_place for place in formers.values()}
     removed = {place for place in versions.old if place.test_place not in still_there}
     for place in track(sorted(versions.new.keys() | removed), "Comparing"):
-        test = _compare_test(versions, formers.get(place) or place, place, masker, options.varies)
+        test = _compare_test(versions, formers.get(place) or place, place, options)
         if test.kinds:
             result.tests.append(test)
             for pair in test.pairs:
@@ -143,11 +142,11 @@ def _badness(found: tuple[Change, Pair | None]) -> tuple[int, Aspect]:
     return list(Kind).index(found[0].kind), found[0].aspect
 
 
-def _compare_test(versions: Versions, former: Place, place: Place, masker: Masker, varies: Varies) -> ChangedTest:
+def _compare_test(versions: Versions, former: Place, place: Place, options: Options) -> ChangedTest:
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
-    pairs = compare(old, new, masker, {**varies, **new.varies})
+    pairs = compare(old, new, Masker(options, new.masks), options.varies | new.varies)
     if imported:
         pairs = [pair for pair in pairs if pair.new]
     while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far

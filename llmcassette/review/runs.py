@@ -51,6 +51,7 @@ def run_pytest(
     folder: Path | None = None,
     variables: Mapping[str, str] | None = None,
     replay_only: list[str] | None = None,
+    prints_to: int | None = None,
 ) -> PytestRun:
     if find_spec("pytest") is None:
         raise CassetteError(f"pytest is not installed for {sys.executable}. Install llmcassette beside your tests.")
@@ -62,7 +63,9 @@ def run_pytest(
             flags.append(f"--llm-replay-only={listed}")
         command = [sys.executable, "-m", "pytest", *flags, *arguments]
         sys.stdout.flush()
-        with subprocess.Popen(command, cwd=folder, env={**os.environ, **(variables or {})}) as process:
+        with subprocess.Popen(
+            command, cwd=folder, stdout=prints_to, env={**os.environ, **(variables or {})}
+        ) as process:
             try:
                 process.wait()
             except KeyboardInterrupt:

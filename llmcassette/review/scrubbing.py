@@ -46,7 +46,10 @@ def _redacted(recording: Recording, redactor: Redactor) -> Recording:
     for exchange in recording.exchanges:
         request = redactor.request(exchange.request)
         response = redactor.response(exchange.response, request)
-        is_clean = (request, response) == (exchange.request, exchange.response)
-        exchanges.append(exchange if is_clean else replace(exchange, request=request, response=response))
+        answered = exchange.answered and redactor.request(exchange.answered)
+        is_clean = (request, response, answered) == (exchange.request, exchange.response, exchange.answered)
+        exchanges.append(
+            exchange if is_clean else replace(exchange, request=request, response=response, answered=answered)
+        )
     result = replace(recording, exchanges=exchanges, remembered=redactor.value(recording.remembered))
     return recording if result == recording else result

@@ -96,6 +96,7 @@ def preamble(recording: Recording) -> list[str]:
         recording.imported_from and f"imported from {recording.imported_from}",
         *(f"allowed alias: {name}" for name in recording.allowed_aliases),
         *(f"allowed timestamp: {value}" for value in recording.allowed_timestamps),
+        *(f"masked: {mask['mask']} in {mask['path']}" for mask in recording.masks),
         *(f"varies: {path} by {leeway}" for path, leeway in recording.varies.items()),
         *(f"{name}: {rate['passed']} of {rate['n']}" for name, rate in recording.rates.items()),
         *(f"remembered {name} = {value_text(value)}" for name, value in recording.remembered.items()),

@@ -87,20 +87,7 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
         if not wanted:
             return False
         changed = current.replacing(wanted)
-        if not changed.tests:
-            path.unlink(missing_ok=True)
-            return True
-        try:
-            check_size(changed.content)
-        except Damage as damage:
-            raise CassetteError(f"{path} was not written: {damage.cause}. {damage.advice}") from None
-        while changed.new_blobs:
-            name, content = changed.new_blobs.popitem()
-            blob = path.parent / BLOB_FOLDER / name
-            if not blob.exists() or blob.read_bytes() != content:
-                write_atomically(blob, content, target)
-        write_atomically(target, changed.content, target)
-        _keep(changed, None)
+        _write(changed, target)
         return True
 
 
@@ -109,7 +96,39 @@ def update_if_unchanged(seen: Document, changes: dict[str, Recording | None]) ->
 
     def checked(current: Document) -> dict[str, Recording | None]:
         if current.content != seen.content:
-            raise CassetteError(f"{seen.path} changed meanwhile, so it was left as it is. Run this again.")
+            raise _changed_meanwhile(seen.path)
         return changes
 
     update(seen.path, checked)
+
+
+def overwrite(path: Path, seen: bytes | None, recordings: dict[str, Recording | None]) -> None:
+    """Replace a file in any format, or none, which still holds `seen`."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with locked(target.parent):
+        if (target.read_bytes() if target.exists() else None) != seen:
+            raise _changed_meanwhile(path)
+        _write(Document(path, {}).replacing(recordings), target)
+
+
+def _changed_meanwhile(path: Path) -> CassetteError:
+    return CassetteError(f"{path} changed meanwhile, so it was left as it is. Run this again.")
+
+
+def _write(changed: Document, target: Path) -> None:
+    path = changed.path
+    if not changed.tests:
+        path.unlink(missing_ok=True)
+        return
+    try:
+        check_size(changed.content)
+    except Damage as damage:
+        raise CassetteError(f"{path} was not written: {damage.cause}. {damage.advice}") from None
+    while changed.new_blobs:
+        name, content = changed.new_blobs.popitem()
+        blob = path.parent / BLOB_FOLDER / name
+        if not blob.exists() or blob.read_bytes() != content:
+            write_atomically(blob, content, target)
+    write_atomically(target, changed.content, target)
+    _keep(changed, None)

@@ -1,0 +1,41 @@
+"""Which kinds of secret another recorder's file holds. Only some are worth revoking."""
+
+import re
+
+from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.foreign.reader import Original, exchanges_of
+from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url, looks_random, looks_secret
+
+KEY = "a key or token that a request carried"
+IN_BODY = "a secret in a body"
+COOKIE = "a cookie"
+# What people have these tools write in place of a secret.
+_SCRUBBED = re.compile(r"filter|redact|scrub|dummy|fake|placeholder|xxxx|\*\*\*", re.IGNORECASE)
+_MADE_UP = re.compile(r"(?<![a-z])(?:test|mock|example|your)(?![a-z])", re.IGNORECASE)
+
+
+def kinds_in(originals: list[Original]) -> set[str]:
+    keys: set[str] = set()
+    cookies: set[str] = set()
+    for original in originals:
+        headers = dict(original.wire.headers)
+        jar = {"cookie": headers.pop("cookie", ""), "set-cookie": original.response.headers.get("set-cookie", "")}
+        cookies.update(credentials_in_headers(jar))
+        keys.update(credentials_in_headers(headers), credentials_in_url(original.wire.url))
+    scrubber = Scrubber(DEFAULT_OPTIONS)
+    exchanges_of(originals, scrubber)
+    holds = {
+        KEY: any(map(_is_real, keys)),
+        COOKIE: any(map(_is_real, cookies)),
+        IN_BODY: scrubber.redactor.has_removed(lambda value: _is_real(value) and value not in keys | cookies),
+    }
+    return {kind for kind in holds if holds[kind]}
+
+
+def needs_revoking(kinds: set[str]) -> bool:
+    return bool(kinds - {COOKIE})
+
+
+def _is_real(value: str) -> bool:
+    return looks_secret(value) and not _SCRUBBED.search(value) and (looks_random(value) or not _MADE_UP.search(value))

@@ -1,0 +1,97 @@
+"""The recorders of `migrate`'s runs: one pairs today's requests with the old answers, the other proves the result."""
+
+from pathlib import Path
+
+from llmcassette.base.exchange import Exchange, Request, StoredMask, WireRequest
+from llmcassette.foreign.found_secrets import kinds_in
+from llmcassette.matching.canonical import canonical
+from llmcassette.matching.stored_keys import with_key
+from llmcassette.matching.stored_masks import apply_masks
+from llmcassette.migration.narrowest_mask import clock_masks, masks_between
+from llmcassette.migration.steps import Findings, Step, Use
+from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.plans import Playback, playback_of
+from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.pairing import stored_form
+from llmcassette.vcr_suites.recorder import VcrRecorder, VcrTest
+
+# Tests read rate limits and the like, but these say whose account it was.
+_IDENTIFYING = ("organization", "project", "workspace", "account", "cookie", "auth", "key", "token-id")
+
+
+class PairingRecorder(VcrRecorder):
+    def __init__(self, step: Step, findings: Findings, test: VcrTest, config: RecorderConfig) -> None:
+        self._findings = findings
+        super().__init__(test, config)
+
+    def _old_files(self) -> list[OldFile]:
+        """A test with no file may still expect its request to fail, as it did under vcrpy."""
+        files, own = super()._old_files(), self.test.paths[0]
+        return files if files or own.exists() else [OldFile(own, None, [], self.test.settings)]
+
+    def _conclude(self, report: Report, failure: str | None) -> None:
+        self._findings.uses += map(self._use_of, self.old_files)
+        super()._conclude(report, failure)
+
+    def _use_of(self, file: OldFile) -> Use:
+        redactor = self._scrubber.redactor
+        everything = self.options.model_copy(update={"keep_headers": ("*",)})
+        complete = [stored_form(one, everything, redactor).response.headers for one in file.interactions]
+        interactions = [stored_form(one, self.options, redactor) for one in file.interactions]
+        played = [(one.place, self._clean(one.exchange)) for one in self.played if one.file is file]
+        masks: list[StoredMask] = []
+        for place, exchange in played:
+            old = canonical(Request("GET", "http://-") if place is None else interactions[place].request)
+            masks += clock_masks(self._player.masker.apply(apply_masks(canonical(exchange.request), masks)), old)
+        return Use(
+            self.config.test,
+            file.path,
+            file.content,
+            self.test.has_own_name and file.path == self.test.paths[0],
+            played,
+            list(map(self._clean, interactions)),
+            [{name: one[name] for name in one if not any(word in name for word in _IDENTIFYING)} for one in complete],
+            masks,
+            kinds_in(file.originals),
+            self.test.settings.may_store,
+        )
+
+    def _clean(self, exchange: Exchange) -> Exchange:
+        """A credential that a later call carried may have shown in this one."""
+        return with_key(self._scrubber.again(exchange))
+
+
+class ProvingRecorder(VcrRecorder):
+    """Replays from the staged files. In the step `prove`, a request that misses is given the masks that it needs."""
+
+    def __init__(self, step: Step, findings: Findings, test: VcrTest, config: RecorderConfig) -> None:
+        self._step = step
+        self._findings = findings
+        super().__init__(test, config)
+
+    def _old_files(self) -> list[OldFile]:
+        unstaged = [path for path in self.test.paths if not self._step.staged(path).exists()]
+        return [file for path in unstaged if (file := OldFile.at(path, self.test.settings))]
+
+    def _readable(self, path: Path) -> Path | None:
+        return staged if (staged := self._step.staged(path)).exists() else super()._readable(path)
+
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        playback = super().replay(request, wire)
+        if playback or self._step.name != "prove":
+            return playback
+        sent = canonical(self._scrubber.redactor.request(self._as_stored(wire)))
+        for player in (self._player, *self._player.others):
+            pool, masker = player.finder.pool, player.masker
+            for place in (place for place in range(len(pool.exchanges)) if place not in pool.used):
+                exchange = pool.exchanges[place]
+                if exchange.key_version > 1 and (
+                    masks := masks_between(masker.apply(pool.forms[place]), masker.apply(sent))
+                ):
+                    needed = self._findings.masks.setdefault(self.config.test, [])
+                    needed += [mask for mask in masks if mask not in needed]
+                    pool.used.add(place)
+                    self._note(exchange)
+                    self.asked_with[exchange] = self._in_vcr_shape(wire)
+                    return playback_of(exchange, wire, lambda: None)
+        return None

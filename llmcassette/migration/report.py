@@ -1,0 +1,142 @@
+"""What `migrate` says: a summary that fits a screen, and then the details."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from llmcassette.base.exchange import Exchange
+from llmcassette.base.project import project_options
+from llmcassette.base.text import count, first_of
+from llmcassette.comparison.differences import shorten
+from llmcassette.comparison.misses import differences_from, edits_in
+from llmcassette.foreign.found_secrets import COOKIE, needs_revoking
+from llmcassette.matching.canonical import canonical
+from llmcassette.matching.masks import Masker
+from llmcassette.migration.migrating import Migration
+from llmcassette.redaction.redactor import Redactor
+from llmcassette.review.finding import shown
+from llmcassette.vcr_suites.pairing import comparable
+
+
+class Report:
+    def __init__(self, migration: Migration, *, was_written: bool) -> None:
+        self._migration = migration
+        self._was_written = was_written
+        self._recordings = [
+            (file, test, recording) for file in migration.files for test, recording in file.recordings().items()
+        ]
+        self._stale = self._stale_by_cause()
+
+    def lines(self) -> Iterator[str]:
+        yield from self._summary()
+        for title, lines in self._details().items():
+            if lines:
+                yield from ("", title, *(f"  {line}" for line in lines))
+
+    def _summary(self) -> Iterator[str]:
+        migration = self._migration
+        moved = {test for file in migration.files for test in file.tests} - migration.left.keys()
+        old, new = migration.sizes
+        size = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
+        verb = "Moved" if self._was_written else "Would move"
+        cassettes = count(len(migration.files), "cassette")
+        yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        passed = sum(outcome == "passed" for outcome in migration.before.values())
+        if migration.broken:
+            yield f"Of the {count(passed, 'test')} that passed before, {len(migration.broken):,} fail now."
+        else:
+            yield f"Every test that passed before passes now ({passed:,})."
+        if stale := {test for tests in self._stale.values() for test in tests}:
+            yield ""
+            yield f"{count(len(stale), 'test')} passed on a stale answer, given to another request. [-then-] {{+now+}}"
+            causes = [f"{count(len(tests), 'test')}: {shorten(cause, 200)}" for cause, tests in self._stale.items()]
+            yield from (f"  {line}" for line in first_of(causes, 4))
+            yield "They still replay. `LLMCASSETTE_MODE=missing pytest` records them anew."
+        yield ""
+        secrets = Counter(kind for file in migration.files for kind in file.uses[0].secrets)
+        kinds = [f"{kind} in {count(files, 'file')}" for kind, files in sorted(secrets.items())]
+        yield f"Secrets removed: {'; '.join(kinds) or 'none found'}."
+        if needs_revoking(set(secrets)):
+            yield "  Revoke the keys and secrets listed below if they were ever committed: git still has them."
+        if aliases := sorted({name for _, _, recording in self._recordings for name in recording.allowed_aliases}):
+            yield f"Aliases found, which stay allowed for these recordings: {', '.join(first_of(aliases, 6))}."
+        findings = migration.findings
+        masked = {test for _, test, recording in self._recordings if recording.masks}
+        for number, noun, text in (
+            (len(masked), "test", "Masked, since their requests differ from run to run"),
+            (len(migration.left), "test", "Left in vcrpy's format, and matched as before"),
+            (len(findings.uncollected), "module", "Not loaded by pytest"),
+            (len(findings.direct_calls), "call", "Left to vcrpy, as direct uses of use_cassette"),
+            (len(findings.not_honoured), "setting", "Not honoured"),
+        ):
+            yield from [f"{text}: {count(number, noun)}."] if number else []
+        where = shown(migration.root / "pyproject.toml")
+        yield (
+            f"Set vcr = true in {where}. Commit it with the cassettes." if self._was_written else "Nothing was written."
+        )
+
+    def _details(self) -> dict[str, list[str]]:
+        migration, findings = self._migration, self._migration.findings
+        errors = {name: _first_line(findings.errors.get(migration.ids.get(name, ""), "")) for name in migration.broken}
+        return {
+            "Passed before, and fail now:": [f"{name}: {error or 'it did not run'}" for name, error in errors.items()],
+            "Stale recordings, by cause:": [
+                line for cause, tests in self._stale.items() for line in (cause, *(f"    {test}" for test in tests))
+            ],
+            "Secrets to revoke:": [
+                f"{shown(file.path)}: {'; '.join(sorted(file.uses[0].secrets - {COOKIE}))}"
+                for file in migration.files
+                if needs_revoking(file.uses[0].secrets)
+            ],
+            "Masks, stored with the recording:": [
+                f"{test}: {mask['mask']} in {mask['path'].removeprefix('body.')}"
+                + (f", after {json.dumps(mask['after'], ensure_ascii=False)}" if mask["after"] else "")
+                for _, test, recording in self._recordings
+                for mask in recording.masks
+            ],
+            "Requests that had no recording, and still fail as a refused connection:": [
+                f"{test}: {exchange.request.method} {shorten(exchange.request.url)}"
+                for _, test, recording in self._recordings
+                for exchange in {one.key: one for one in recording.exchanges if one.response.status is None}.values()
+            ],
+            "Left in vcrpy's format:": [f"{test}: {_first_line(why)}" for test, why in sorted(migration.left.items())],
+            "Not loaded by pytest:": [f"{name}: {_first_line(why)}" for name, why in findings.uncollected.items()],
+            "Direct uses of vcr.use_cassette, and what to write instead:": [
+                f"{shown(source)}:{line}: llm_cassette({self._argument(sorted(files))})"
+                for (source, line), files in sorted(findings.direct_calls.items())
+            ],
+            "Settings that are not honoured:": sorted(findings.not_honoured),
+        }
+
+    def _argument(self, files: list[Path]) -> str:
+        """A cassette's name starts from the cassette folder."""
+        folder = self._migration.root / project_options(self._migration.root).dir
+        return json.dumps(Path(os.path.relpath(files[0], folder)).as_posix()) if files else ""
+
+    def _stale_by_cause(self) -> dict[str, list[str]]:
+        """The tests that each difference made stale, under one example of it; the commonest first."""
+        examples: dict[str, str] = {}
+        tests: dict[str, dict[str, None]] = defaultdict(dict)
+        for file, test, recording in self._recordings:
+            for exchange in recording.exchanges:
+                for name, line in _edits(exchange, Masker(file.options, recording.masks)).items():
+                    examples.setdefault(name, line)
+                    tests[name][test] = None
+        return {examples[name]: sorted(tests[name]) for name in sorted(tests, key=lambda name: -len(tests[name]))}
+
+
+def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
+    if exchange.answered is None:
+        return {}
+    old = replace(exchange, request=exchange.answered, key_version=1)
+    then, now = (
+        masker.fair_to([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))
+    )
+    return edits_in(differences_from(then, now)) or {"": "the request is another"}
+
+
+def _first_line(error: str) -> str:
+    return shorten(Redactor().text(error.strip().partition("\n")[0]), 200)

@@ -1,0 +1,75 @@
+"""The inside of one run of `llmcassette migrate`. It sends nothing, and writes only to its own folder."""
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from llmcassette.api import naming, running
+from llmcassette.base import project
+from llmcassette.base.modes import Mode
+from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.migration import direct_calls
+from llmcassette.migration.recorders import PairingRecorder, ProvingRecorder
+from llmcassette.migration.steps import Findings, Step
+from llmcassette.pytest_plugin.notes import noted
+from llmcassette.pytest_plugin.owners import node_names
+from llmcassette.vcr_suites import opening
+
+
+def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
+    """Gives the old plugin whose place to take, or None to leave the suite to it."""
+    step, findings = Step.load(file), Findings(pytest_root=config.rootpath)
+    manager = config.pluginmanager
+    installed = (
+        "pytest-vcr" if manager.has_plugin("vcr") else "pytest-recording" if manager.has_plugin("recording") else ""
+    )
+    findings.plugin = plugin or installed or step.plugin
+    if step.root:
+        project.planned_roots.add(step.root)
+    running.run.forced_mode = Mode.REPLAY
+    undo = ExitStack()
+    config.add_cleanup(undo.close)
+    undo.enter_context(opening.network_blocked(project.project_options(step.root) if step.root else DEFAULT_OPTIONS))
+    direct_calls.watch_and_keep_read_only(findings.direct_calls)
+    manager.register(_Observer(step, findings), "llmcassette-migration")
+    if step.name == "before":
+        return plugin if plugin or installed else findings.plugin
+    opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
+    return findings.plugin
+
+
+class _Observer:
+    def __init__(self, step: Step, findings: Findings) -> None:
+        self._step = step
+        self._findings = findings
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        marks = [*item.iter_markers("vcr"), *item.iter_markers("default_cassette")]
+        if marks:
+            self._findings.named_files[_id_of(item)] = {Path(str(name)).stem for mark in marks for name in mark.args}
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if report.failed and call.excinfo:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            self._findings.errors.setdefault(_id_of(item), crash.message if crash else call.excinfo.exconly())
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._findings.uncollected[report.nodeid] = report.longreprtext.strip().rpartition("\n")[2]
+
+    def pytest_sessionfinish(self) -> None:
+        self._findings.not_honoured = set(noted("not honoured"))
+
+    def pytest_unconfigure(self) -> None:
+        self._step.save(self._findings)
+
+
+def _id_of(item: pytest.Item) -> str:
+    return naming.test_id(running.Owner(item.path, "::".join(node_names(item)), str))

@@ -1,0 +1,115 @@
+"""The fixtures of pytest-recording."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from llmcassette.api.naming import root_of
+from llmcassette.base.options import Options
+from llmcassette.base.project import project_options
+from llmcassette.foreign.reader import plugin_file_name
+from llmcassette.pytest_plugin.vcr import shared
+from llmcassette.vcr_suites.opening import network_blocked
+from llmcassette.vcr_suites.settings import Settings, Vcr, host_globs, with_suffix
+
+_LONGEST_NAME = 255
+_PRIVATE_HOSTS = ["10.*", "192.168.*", "172.1[6-9].*", "172.2[0-9].*", "172.3[01].*"]
+
+
+@pytest.fixture(scope="session")
+def record_mode(request: pytest.FixtureRequest) -> str:
+    return str(shared.flag(request.config, "--record-mode") or "none")
+
+
+@pytest.fixture(scope="session")
+def disable_recording(request: pytest.FixtureRequest) -> bool:
+    return bool(shared.flag(request.config, "--disable-recording"))
+
+
+@pytest.fixture
+def vcr_config() -> dict[str, Any]:
+    return {}
+
+
+@pytest.fixture
+def vcr_markers(request: pytest.FixtureRequest) -> list[pytest.Mark]:
+    return list(request.node.iter_markers("vcr"))
+
+
+@pytest.fixture(scope="module")
+def vcr_cassette_dir(request: pytest.FixtureRequest) -> str:
+    return str(request.node.path.parent / "cassettes" / request.node.path.stem)
+
+
+@pytest.fixture
+def default_cassette_name(request: pytest.FixtureRequest) -> str:
+    mark = request.node.get_closest_marker("default_cassette")
+    return str(mark.args[0]) if mark else _name_after_test(request)
+
+
+def _name_after_test(request: pytest.FixtureRequest) -> str:
+    name = f"{request.cls.__name__}::{request.node.name}" if request.cls else request.node.name
+    return plugin_file_name(name).removesuffix(".yaml")
+
+
+def _network_setting(request: pytest.FixtureRequest, name: str) -> Any:
+    mark = request.node.get_closest_marker("block_network")
+    from_flag = shared.flag(request.config, f"--{name.replace('_', '-')}")
+    return (mark and mark.kwargs.get(name)) or from_flag or request.getfixturevalue("vcr_config").get(name)
+
+
+@pytest.fixture
+def allowed_hosts(request: pytest.FixtureRequest) -> Any:
+    hosts = _network_setting(request, "allowed_hosts")
+    return hosts.split(",") if isinstance(hosts, str) else hosts
+
+
+@pytest.fixture
+def allow_private_ips(request: pytest.FixtureRequest) -> bool:
+    return bool(_network_setting(request, "allow_private_ips"))
+
+
+@pytest.fixture(autouse=True)
+def block_network(request: pytest.FixtureRequest) -> Iterator[None]:
+    """A test with a cassette needs none of this: it is offline unless it records."""
+    if not (request.node.get_closest_marker("block_network") or shared.flag(request.config, "--block-network")):
+        yield
+        return
+    hosts = host_globs(request.getfixturevalue("allowed_hosts") or [])
+    hosts += _PRIVATE_HOSTS if request.getfixturevalue("allow_private_ips") else []
+    with network_blocked(project_options(root_of(request.node.path)).overridden_by(Options(passthrough=tuple(hosts)))):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def vcr(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark], disable_recording: bool) -> Iterator[Any]:
+    __tracebackhide__ = True
+    if disable_recording or not vcr_markers:
+        yield None
+        return
+    config = dict(request.getfixturevalue("vcr_config"))
+    for mark in reversed(vcr_markers):
+        config.update(mark.kwargs)
+    folder, name = request.getfixturevalue("vcr_cassette_dir"), request.getfixturevalue("default_cassette_name")
+    suffix = f".{config.get('serializer', 'yaml')}"
+    defaults = Vcr(
+        path_transformer=with_suffix(suffix),
+        cassette_library_dir=folder,
+        record_mode=request.getfixturevalue("record_mode"),
+    )
+    request.config.hook.pytest_recording_configure(config=request.config, vcr=defaults)
+    settings = Settings(defaults, config)
+    more = [os.path.abspath(os.path.join(folder, path)) for mark in vcr_markers for path in mark.args]
+    paths = [settings.path_for(_short_enough(str(name), config.get("serializer", ".yaml"))), *more]
+    yield from shared.cassette(request, settings, paths, has_own_name=name == _name_after_test(request))
+
+
+def _short_enough(name: str, suffix: str) -> str:
+    """Shortened just as pytest-recording does it, or the file would not be found."""
+    if len(name) + len(suffix) <= _LONGEST_NAME:
+        return name
+    digest = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()
+    return f"{name[: _LONGEST_NAME - len(suffix) - len(digest) - 3]}...{digest}"

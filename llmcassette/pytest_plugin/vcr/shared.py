@@ -1,0 +1,40 @@
+"""What the fixtures of both old plugins have in common."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from llmcassette.base.text import count, first_of, printable
+from llmcassette.pytest_plugin.notes import note, noted
+from llmcassette.vcr_suites.opening import opened
+from llmcassette.vcr_suites.recorder import VcrTest
+from llmcassette.vcr_suites.settings import Settings
+
+
+def flag(config: pytest.Config, *names: str) -> Any:
+    """The value of the first of these flags that was given."""
+    return next(filter(None, (config.getoption(name) for name in names)), None)
+
+
+def cassette(
+    request: pytest.FixtureRequest, settings: Settings, paths: list[str], *, has_own_name: bool
+) -> Iterator[Any]:
+    __tracebackhide__ = True
+    test = VcrTest(settings, list(dict.fromkeys(map(Path, paths))), has_own_name)
+    note("not honoured", *(line for line in settings.not_honoured() if line not in noted("not honoured")))
+    with opened(test, request.node.path) as view:
+        note("old files", *view.old_paths)
+        yield view
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    lines = []
+    if files := sorted(set(noted("old files"))):
+        lines += [f"llmcassette: {count(len(files), 'cassette')} still in vcrpy's format. `llmcassette migrate` moves:"]
+        lines += [f"  {file}" for file in first_of(files, 5)]
+    if settings := sorted(set(noted("not honoured"))):
+        lines += ["llmcassette: these vcrpy settings are not honoured:", *(f"  {line}" for line in settings)]
+    for line in lines:
+        terminalreporter.write_line(printable(line))

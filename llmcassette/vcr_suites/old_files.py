@@ -1,0 +1,107 @@
+"""A file that is still in vcrpy's format, read and matched as the suite's own config says."""
+
+from collections import Counter
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.exchange import Response
+from llmcassette.fileformat.damage import format_error
+from llmcassette.fileformat.limits import Damage, check_size
+from llmcassette.foreign.reader import Original, is_ours, originals_in, parse_foreign
+from llmcassette.matching.decoding import decode_request
+from llmcassette.vcr_suites.filters import Filters
+from llmcassette.vcr_suites.messages import wire_of
+from llmcassette.vcr_suites.settings import Settings
+
+# What each of vcrpy's own matchers compares.
+_TRAITS: dict[str, Callable[[Any], Any]] = {
+    "method": lambda request: request.method.upper(),
+    "scheme": lambda request: request.scheme,
+    "host": lambda request: request.host,
+    "port": lambda request: request.port,
+    "path": lambda request: request.path or "/",
+    "query": lambda request: request.query,
+    "uri": lambda request: (request.scheme, request.host, request.port, request.path or "/", request.query),
+    "body": lambda request: decode_request(wire_of(request)).body,
+    # Transports see a request before its library has added the last few headers.
+    "headers": lambda request: {
+        name: value for name, value in wire_of(request).headers.items() if name not in ("host", "content-length")
+    },
+}
+_TRAITS |= {"url": _TRAITS["uri"], "raw_body": _TRAITS["body"]}
+
+
+class Interaction(NamedTuple):
+    """Both halves have been through the suite's filters, which vcrpy also applies to what it loads."""
+
+    request: Any
+    response: Response
+    recorded: str
+
+
+class OldFile:
+    def __init__(self, path: Path, content: bytes | None, originals: list[Original], settings: Settings) -> None:
+        self.path = path
+        self.content = content  # None if a persister keeps the recording elsewhere, or there is none
+        self.originals = originals
+        self.play_counts: Counter[int] = Counter()
+        self._settings = settings
+        filters = Filters(settings)
+        loaded = (
+            Interaction(request, response, one.recorded)
+            for one in originals
+            if (request := filters.request(one.wire)) is not None
+            if (response := filters.response(one.response, one.content)) is not None
+        )
+        self.interactions = list(loaded)
+
+    @classmethod
+    def at(cls, path: Path, settings: Settings) -> "OldFile | None":
+        """None if the file is ours, or if there is no recording."""
+        content = path.read_bytes() if path.is_file() else None
+        if content is not None and is_ours(content):
+            return None
+        try:
+            check_size(content or b"")
+            data = _load(path, content, settings)
+            return None if data is None else cls(path, content, originals_in(data), settings)
+        except Damage as damage:
+            raise format_error(path, content or b"", damage) from None
+
+    def take(self, request: Any) -> int | None:
+        """The place of the first interaction that matches, and that has not been played."""
+        for place, stored in enumerate(self.interactions):
+            if self.play_counts[place] and not self._settings.get("allow_playback_repeats"):
+                continue
+            if all(self._matches(name, request, stored.request) for name in self._settings.match_on):
+                self.play_counts[place] += 1
+                return place
+        return None
+
+    def _matches(self, name: str, request: Any, stored: Any) -> bool:
+        if custom := self._settings.vcr.matchers.get(name):
+            try:
+                return (result := custom(request, stored)) is None or bool(result)
+            except AssertionError:
+                return False
+        if name not in _TRAITS:
+            raise CassetteConfigError(f"match_on names the matcher {name!r}, which is not registered.")
+        return bool(_TRAITS[name](request) == _TRAITS[name](stored))
+
+
+def _load(path: Path, content: bytes | None, settings: Settings) -> Any:
+    serializer = settings.custom_serializer
+    if persister := settings.get("persister"):
+        serializer = serializer or import_module(f"vcr.serializers.{settings.get('serializer') or 'yaml'}serializer")
+        try:
+            requests, responses, *_ = persister.load_cassette(str(path), serializer=serializer)
+        except (FileNotFoundError, ValueError):  # how persisters say that there is none
+            return None
+        pairs = zip(requests, responses, strict=False)
+        return {"interactions": [{"request": asked._to_dict(), "response": answered} for asked, answered in pairs]}
+    if content is None:
+        return None
+    return serializer.deserialize(content.decode("utf-8-sig")) if serializer else parse_foreign(content)

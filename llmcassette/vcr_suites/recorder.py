@@ -1,0 +1,209 @@
+"""The recorder of a test that is marked `vcr`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
+from llmcassette.base.modes import Mode
+from llmcassette.base.options import Options
+from llmcassette.base.text import printable
+from llmcassette.base.urls import host_and_port
+from llmcassette.comparison.misses import describe_request
+from llmcassette.guards.aliases import aliases_in
+from llmcassette.matching.decoding import decode_request
+from llmcassette.matching.stored_keys import with_key
+from llmcassette.recorder import explanation
+from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.live import LiveCall
+from llmcassette.recorder.plans import Capture, Playback, playback_of
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.storage.files import read_document
+from llmcassette.vcr_suites.filters import Filters
+from llmcassette.vcr_suites.messages import wire_of
+from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.pairing import is_another_request, stored_form
+from llmcassette.vcr_suites.settings import Settings
+
+NO_ANSWER = Response(None, ending="connect_error", error="The vcrpy cassette has no recording of this request.")
+
+
+@dataclass(slots=True)
+class VcrTest:
+    settings: Settings
+    paths: list[Path]  # its own cassette, and then those that its marks add
+    has_own_name: bool  # no other test uses its own cassette
+    only_adds: bool = False  # `new_episodes`: it records what misses, and renews or drops nothing
+    publish: Callable[[list[Report]], None] = field(default=lambda reports: None)
+
+
+class Played(NamedTuple):
+    file: OldFile
+    place: int | None  # None for a request that the file could not answer
+    exchange: Exchange
+
+
+class _FilteringScrubber(Scrubber):
+    def __init__(self, options: Options, filters: Filters) -> None:
+        super().__init__(options)
+        self.unwanted: set[int] = set()  # the ids of the requests whose response a hook dropped
+        self._filters = filters
+
+    def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
+        filtered = self._filters.response(response)
+        if filtered is None:
+            self.unwanted.add(id(request))
+        return super().response(filtered or replace(response, body=None), request, sent_headers)
+
+
+class _VcrPlayer(Player):
+    """It asks the cassettes that the marks add after the test's own."""
+
+    def __init__(self, config: RecorderConfig, path: Path | None, scrubber: Scrubber, *, only_adds: bool) -> None:
+        config = replace(config, mode=Mode.REPLAY) if only_adds else config  # so that stale calls replay
+        super().__init__(config, read_document(path) if path else None, scrubber)
+        self.config = config
+        self.others: list[_VcrPlayer] = []
+
+    def find(self, request: Request, wire: WireRequest) -> Exchange | None:
+        found = super().find(request, wire)
+        return found or next(filter(None, (other.find(request, wire) for other in self.others)), None)
+
+
+class VcrRecorder(Recorder):
+    _player: _VcrPlayer
+    _scrubber: _FilteringScrubber
+
+    def __init__(self, test: VcrTest, config: RecorderConfig) -> None:
+        self.test = test
+        self.filters = Filters(test.settings)
+        self.old_files = self._old_files() if config.mode.replays else []
+        self.played: list[Played] = []
+        self.asked_with: dict[Exchange, Any] = {}  # the request, in vcrpy's shape, that each recording answered
+        self._filtered: tuple[WireRequest, Any] | None = None
+        super().__init__(replace(config, is_only_user=test.has_own_name))
+        if own := self._player.own:  # what the old cassette used and kept stays so when the test is recorded again
+            headers = {name for one in own.exchanges for name in one.response.headers} - {"set-cookie"}
+            more = Options(allow_aliases=tuple(own.allowed_aliases), keep_headers=tuple(sorted(headers)))
+            self.options = self._scrubber.options = self.options.overridden_by(more)
+            self.config = replace(self.config, options=self.options)
+
+    def _old_files(self) -> list[OldFile]:
+        return [file for path in self.test.paths if (file := OldFile.at(path, self.test.settings))]
+
+    def _readable(self, path: Path) -> Path | None:
+        """Where the recordings of `path` are, if a player is to read them."""
+        return None if any(file.path == path for file in self.old_files) else path
+
+    def _new_scrubber(self) -> Scrubber:
+        return _FilteringScrubber(self.options, self.filters)
+
+    def _new_player(self) -> Player:
+        own, *others = (
+            _VcrPlayer(
+                replace(self.config, path=path),
+                self._readable(path) if self.mode.reads else None,
+                self._scrubber,
+                only_adds=self.test.only_adds,
+            )
+            for path in self.test.paths
+        )
+        own.others = others
+        return own
+
+    def stored_exchanges(self) -> list[Exchange]:
+        """Those in our format that this test can replay, whether it has yet or not."""
+        players = [self._player, *self._player.others] if self.mode.replays else []
+        return [exchange for player in players for exchange in player.finder.pool.exchanges]
+
+    def passes(self, url: str) -> bool:
+        return super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
+
+    def spares_loopback(self, wire: WireRequest) -> bool:
+        return False
+
+    def ignores(self, wire: WireRequest) -> bool:
+        with self._lock:
+            return self._in_vcr_shape(wire) is None
+
+    def _in_vcr_shape(self, wire: WireRequest) -> Any:
+        """Kept for the next step of the route, since a hook may count its calls."""
+        if self._filtered is None or self._filtered[0] is not wire:
+            self._filtered = (wire, self.filters.request(wire))
+        return self._filtered[1]
+
+    def _as_stored(self, wire: WireRequest) -> Request:
+        return decode_request(wire_of(self._in_vcr_shape(wire)), self.options.match_headers)
+
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        request, asked = self._as_stored(wire), self._in_vcr_shape(wire)
+        calls_before = len(self._calls)
+        playback = self._replay_old(request, wire) or super().replay(request, wire)
+        if playback is None and self.old_files and not self.mode.sends:
+            # Under vcrpy this was an exception that the test might expect or swallow, so it alone fails nothing.
+            exchange = with_key(Exchange(self._scrubber.redactor.request(request), NO_ANSWER))
+            self.played.append(Played(self.old_files[0], None, exchange))
+            return playback_of(exchange, wire, lambda: None)
+        if playback:
+            self.asked_with.update({call: asked for call in self._calls[calls_before:] if isinstance(call, Exchange)})
+            playback.chunks = [self.filters.restored(chunk, asked) for chunk in playback.chunks]
+        return playback
+
+    def _replay_old(self, request: Request, wire: WireRequest) -> Playback | None:
+        for file in self.old_files:
+            if (place := file.take(self._in_vcr_shape(wire))) is not None:
+                interaction = file.interactions[place]
+                old = stored_form(interaction, self.options, self._scrubber.redactor)
+                today = self._scrubber.redactor.request(request)
+                exchange = with_key(Exchange(today, old.response, recorded=old.recorded))
+                if is_another_request(old, today, self._player.masker):
+                    exchange.stale, exchange.answered = True, old.request
+                if exchange.stale and self.mode.sends and not self.test.only_adds:
+                    return None
+                self.played.append(Played(file, place, exchange))
+                self._note(exchange)
+                # The test gets all that vcrpy would have given it, and not only what we would store.
+                whole = replace(exchange, response=interaction.response)
+                return playback_of(whole, wire, partial(self._read_too_far, exchange))
+        return None
+
+    def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        if not self.test.settings.may_store and self.mode.writes:
+            return self.refuse(CassetteError(f"Nothing was sent. {', '.join(self.test.settings.not_honoured())}."))
+        return super().send(self._as_stored(wire), wire)
+
+    def explain_miss(self, request: Request) -> CassetteError:
+        return super().explain_miss(self._as_stored(self._filtered[0]) if self._filtered else request)
+
+    def _kept(self, of_trial: object = None) -> list[Exchange | LiveCall]:
+        return [call for call in super()._kept(of_trial) if id(call.request) not in self._scrubber.unwanted]
+
+    def _conclude(self, report: Report, failure: str | None) -> None:
+        # `prune` must hear of the cassettes that the marks add, or it would take their recordings for unused.
+        self.test.publish(
+            [Report(one.config, [], [], one.borrowed_from, ended_well=True) for one in self._player.others]
+        )
+        if failure and (missed := [one for one in self.played if one.place is None]):
+            raise self._miss_in_old_file(missed[0])
+        if report.sent or not self.test.only_adds:
+            super()._conclude(report, failure)
+
+    def _miss_in_old_file(self, missed: Played) -> CassetteMiss:
+        where, rules = printable(self.config.shown(missed.file.path)), ", ".join(self.test.settings.match_on)
+        asked = describe_request(missed.exchange.request)
+        return explanation.miss(
+            self.config, f"This request has no recording in {where}, matched on {rules}.\n  {asked}"
+        )
+
+    def _recording(self, stopped_by: str | None = None) -> Recording:
+        recording = super()._recording(stopped_by)
+        if self.test.only_adds:
+            recording.exchanges += self._player.unused()
+        replayed = [one.exchange for one in self.played]
+        recording.allowed_aliases = sorted({*recording.allowed_aliases, *aliases_in(replayed)})
+        return recording
