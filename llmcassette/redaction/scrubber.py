@@ -59,8 +59,8 @@ class Scrubber:
         headers = response_headers.worth_keeping(response.headers, request, wanted)
         if cookies := response.headers.get("set-cookie"):
             self.redactor.learn(credentials_in_headers({"set-cookie": re.sub(";.*", "", cookies)}))
-            if "set-cookie" not in headers:  # `keep_headers` keeps the values that are no secrets
-                headers["set-cookie"] = response_headers.without_values(cookies, response.headers, self.redactor)
+            if kept := response_headers.without_values(cookies, response.headers, self.redactor):
+                headers.setdefault("set-cookie", kept)  # `keep_headers` keeps the values that are no secrets
         echoes = response_headers.echoes(response.headers, sent_headers)
         return self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
 
