@@ -28,10 +28,10 @@ class Block:
         """`part` keeps this block's recording apart from the owner's others in the same file."""
         self._spec = spec
         self._part = part
-        self._kind = kind
         self._run = running.run
         self._root = naming.root_of(spec.file)
         self._options = project_options(self._root).overridden_by(spec.options)
+        self._kind = _scripted(kind) if self._options.script else kind
         self.mode = spec.resolve_mode()
         path = naming.cassette_path(spec.name, self._root / self._options.dir, owner)
         self.cassette = Cassette(path, self.mode, self._exchanges, self._remember)
@@ -145,6 +145,12 @@ class Block:
                 raise problem from None
         for warning in report.warnings:
             warnings.warn_explicit(warning, CassetteWarning, str(owner.file), 0)
+
+
+def _scripted(kind: RecorderKind) -> RecorderKind:
+    from llmcassette.script.recorder import ScriptedRecorder
+
+    return ScriptedRecorder if kind is Recorder else kind
 
 
 def _failure(error: BaseException | None) -> str | None:

@@ -101,6 +101,8 @@ class Options(BaseModel):
     keep_headers: _Names = Field(default=(), description="a list of response header names")
     passthrough: _Hosts = Field(default=(), description="a list of host or host:port globs")
     mute: _Hosts = Field(default=(), description="a list of host or host:port globs")
+    script: Annotated[tuple[Any, ...], _Listed] = Field(default=(), description="a list of llmcassette.script's steps")
+    pace: float = Field(default=0, ge=0, allow_inf_nan=False, strict=True, description="a number such as 1.0 or 0.1")
     repeat: StrictBool = Field(default=False, description="True or False")
     keep_retries: StrictBool = Field(default=False, description="True or False")
     on_unused: Literal["warn", "fail", "ignore"] = Field(default="warn", description='"warn", "fail" or "ignore"')
@@ -121,7 +123,7 @@ class Options(BaseModel):
         for name in nearer.model_fields_set:
             mine, theirs = getattr(self, name), getattr(nearer, name)
             if isinstance(theirs, tuple) and isinstance(mine, tuple):
-                update[name] = tuple(dict.fromkeys(mine + theirs))
+                update[name] = theirs + mine if name == "script" else tuple(dict.fromkeys(mine + theirs))
             elif isinstance(theirs, dict):
                 update[name] = mine | theirs
             elif not (isinstance(theirs, tuple) and theirs):  # a list adds nothing to True

@@ -21,6 +21,10 @@ def note_report(report: "Report") -> None:
     note("not remembered", *([report.config.test, name] for name in report.not_remembered))
     if report.config.mode.sends:
         note("sent", report.turned_away_by)
+    if report.previous:
+        from llmcassette.script.lost_faults import lines_for
+
+        note("lost faults", *lines_for(report))
     options = report.config.options
     if options.ignore or options.mask or options.varies:
         from llmcassette.pytest_plugin.idle_options import note_entries
@@ -36,6 +40,9 @@ def lines(terminalreporter: Any, failures: list[Any]) -> Iterator[str]:
     if made_up := sorted({f"remember({name!r}) in {test}" for test, name in noted("not remembered")}):
         yield "llmcassette: these had no stored value, so their function was called. Mode missing stores it:"
         yield from (f"  {printable(line)}" for line in first_of(made_up))
+    if noted("lost faults"):
+        yield "llmcassette: recording again wiped out failures that these tests had replayed. To keep testing them:"
+        yield from (f"  {printable(line)}" for line in first_of(sorted(noted("lost faults"))))
     yield from _unstable()
     mode = running.run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
     if failures and (noted("sent") or mode != Mode.REPLAY):  # a client that is built at import fails before any block

@@ -105,7 +105,7 @@ class Recorder(Scope):
             self._chains.note_replayed(exchange)
             if link := self._chains.follows_live_call(request):
                 return self._refuse_broken_chain(request, link)
-        return playback_of(exchange, wire, partial(self._read_too_far, exchange))
+        return playback_of(exchange, wire, partial(self._read_too_far, exchange), self.options.pace)
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if self.mode.replays and not is_token_exchange(request):
