@@ -55,5 +55,6 @@ class Call:
     finish_reason: str | None = None  # stop, length, tool_calls, content_filter, or the provider's own word
     usage: Usage | None = None
     elapsed: float = 0.0
+    scripted: bool = False  # a step of the block's script gave the answer
     request: Request = field(repr=False)
     response: Response = field(repr=False)

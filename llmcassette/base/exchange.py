@@ -44,6 +44,7 @@ class WireRequest:
     content: bytes = b""
     is_body_read: bool = True  # a transport reads the body only once the route asks for it
     is_from_stdlib: bool = False  # sent with `urllib.request` or `http.client`
+    read_timeout: float | None = None  # seconds that a client in this process waits for the next bytes
 
     def with_body(self, content: bytes) -> "WireRequest":
         self.content, self.is_body_read = content, True
@@ -91,6 +92,7 @@ class Exchange:
     key_version: int = KEY_VERSION
     stale: bool = False  # the answer was given to another request than the one that is stored
     answered: Request | None = None  # that other request, if it is known
+    scripted: bool = False  # made by a step of the block's script, and never stored
 
 
 class StoredMask(TypedDict):

@@ -1,7 +1,6 @@
 """Structured output and tool arguments, against the schemas that the request itself sent."""
 
 import json
-import re
 from typing import Any, NoReturn, TypeVar, overload
 
 from llmcassette import providers
@@ -12,6 +11,7 @@ from llmcassette.base.text import count, printable
 from llmcassette.comparison.differences import shorten
 from llmcassette.evals.arguments import whole_number
 from llmcassette.evals.evidence import Found, describe_answer, failure, first_few, require_answer
+from llmcassette.providers.schemas import schema_faults
 
 _Model = TypeVar("_Model")
 
@@ -109,23 +109,4 @@ def _offered(call: Call) -> str:
 
 
 def _faults(value: Any, schema: Any, whose: str) -> list[str]:
-    import jsonschema
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    dialect: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    try:
-        dialect.check_schema(schema, format_checker=None)
-        # With no registry of its own, jsonschema would download a remote $ref.
-        errors = list(dialect(schema, registry=Registry()).iter_errors(value))
-    except Unresolvable as error:
-        raise CassetteConfigError(
-            f"{whose} refers to {error.ref!r}, which it does not contain. Nothing is fetched: put that part in $defs."
-        ) from None
-    except (jsonschema.SchemaError, re.error) as error:
-        cause = error.message if isinstance(error, jsonschema.SchemaError) else f"{error.pattern!r}: {error}"
-        raise CassetteConfigError(f"{whose} cannot be checked: {printable(shorten(cause))}") from None
-    causes = [jsonschema.exceptions.best_match([error]) for error in errors]
-    return first_few(
-        [f"{format_path(tuple(one.absolute_path)) or 'the value'}: {shorten(one.message)}" for one in causes]
-    )
+    return first_few([f"{place}: {shorten(fault)}" for place, fault in schema_faults(value, schema, whose)])

@@ -1,5 +1,7 @@
 """What llmcassette knows about model APIs: which requests are model calls, how to read them, and their prices.
 
+`writers` makes the answers of a script, and is imported only by a test that has one.
+
 Reading never raises: a part that is missing or of the wrong type reads as empty. Stored keys contain each endpoint's
 `operation`, so that name never changes.
 """

@@ -51,7 +51,7 @@ def _with_only(index: int, payload: Json) -> Json:
 
 def _error_in(payload: Json) -> Any:
     is_error = payload.get("type") == "error" or any(name.endswith("Exception") for name in payload)  # AWS
-    error = payload.get("error") or value_at(payload, "response", "error")
+    error = payload.get("error") or value_at(payload, "response", "error") or value_at(payload, "delta", "error")
     # Some servers fill in every field of the schema, the unused ones with empty values.
     if any(error.values()) if isinstance(error, dict) else error:
         return error

@@ -39,6 +39,8 @@ _FORMATS = [
 
 def cost(call: Call) -> Decimal | None:
     """In US dollars at today's list price, or None if the call's usage or its model's price is unknown."""
+    if call.scripted:
+        return Decimal(0)
     if call.usage is None:
         return None
     import genai_prices

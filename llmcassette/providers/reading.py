@@ -39,6 +39,7 @@ def read_call(exchange: Exchange) -> Call | None:
         finish_reason=answer.finish_reason(),
         usage=answer.usage(),
         elapsed=exchange.elapsed,
+        scripted=exchange.scripted,
         request=request,
         response=response,
     )

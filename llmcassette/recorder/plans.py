@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import chain, repeat
 from typing import TypeAlias
 
 from llmcassette.base import compression
@@ -40,6 +41,22 @@ class Playback:
     stall: float = 0.0
     past_the_end: Callable[[], None] | None = None
     is_stream: bool = False
+    delay: float = 0.0
+    gap: float = 0.0
+
+    def waits(self) -> Iterator[float]:
+        """The seconds to wait before the status, or the failure in its place, and then before each chunk."""
+        return chain([self.delay], repeat(self.gap, len(self.chunks)))
+
+
+def within_timeout(playback: Playback, wire: WireRequest) -> Playback:
+    """A client in this process has no socket to time out on, so a wait that is too long for it becomes its time-out."""
+    limit = wire.read_timeout
+    if limit is not None and playback.delay > limit:
+        return Playback(None, {}, [], "read_timeout", "timed out", delay=limit)
+    if limit is not None and playback.gap > limit:
+        return replace(playback, chunks=[], failure="read_timeout", message="timed out", stall=limit, past_the_end=None)
+    return playback
 
 
 def refusal(error: CassetteError) -> Playback:
@@ -63,7 +80,21 @@ def is_transient(status: int | None) -> bool:
     return status is not None and (status in (408, 429) or status >= 500)
 
 
-def playback_of(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[], None]) -> Playback:
+def playback_of(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[], None], pace: float) -> Playback:
+    """`pace` is the share of the recorded time that the answer takes again."""
+    playback = _instant_playback(exchange, wire, past_the_end)
+    if not pace:
+        return playback
+    # Only the total time is recorded. The status, each event and a failure that follows them get equal parts of it.
+    events = len(playback.chunks) if playback.is_stream else 0
+    fails_midway = bool(playback.status and playback.failure)
+    playback.delay = part = exchange.elapsed * pace / (1 + events + fails_midway)
+    playback.gap = part if events else 0.0
+    playback.stall = playback.stall or (part if fails_midway else 0.0)
+    return within_timeout(playback, wire)
+
+
+def _instant_playback(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[], None]) -> Playback:
     response = exchange.response
     ending = response.ending
     # These SDKs count their own retries in a header, and obey the retry headers of a response.
@@ -112,6 +143,8 @@ class Capture:
         self.is_waiting = True  # the transport sets this while its caller is blocked on the network
         self.is_decoded = False  # the library undoes the body's compression, so the headers that describe it are false
         self.unreadable = ""  # why the body cannot be searched for secrets
+        # If this is set, the transport reads the whole response itself, and then gives its caller this playback.
+        self.instead: Callable[[], Playback] | None = None
         self._compressed = ""
         self._status: int | None = None
         self._chunks: list[bytes] = []

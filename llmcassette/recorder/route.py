@@ -1,11 +1,11 @@
 """What happens to a request. Every transport asks `route`, and carries out the plan that it returns."""
 
 from llmcassette import providers
-from llmcassette.base.exchange import WireRequest
+from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.matching.decoding import decode_request
-from llmcassette.recorder.plans import Plan, Step, refusal, silence
+from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal, silence
 from llmcassette.recorder.scope import Scope
 
 
@@ -21,11 +21,16 @@ def route(scope: Scope | None, wire: WireRequest) -> Plan:
         return Step.READ_BODY
     request = decode_request(wire, scope.options.match_headers)
     with scope.deciding(wire):
-        if scope.mode.replays and (playback := scope.replay(request, wire)):
-            return playback
-        if scope.mode.sends:
-            return scope.send(request, wire)
-        return scope.refuse(scope.explain_miss(request))
+        return scope.script(request, wire) or from_cassette(scope, request, wire)
+
+
+def from_cassette(scope: Scope, request: Request, wire: WireRequest) -> Playback | Capture:
+    """The last steps of the route, which the mode decides: replay, send, refuse."""
+    if scope.mode.replays and (playback := scope.replay(request, wire)):
+        return playback
+    if scope.mode.sends:
+        return scope.send(request, wire)
+    return scope.refuse(scope.explain_miss(request))
 
 
 def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:

@@ -37,6 +37,10 @@ class Scope:
         """Held while the route decides, since threads share a scope."""
         return self._lock
 
+    def script(self, request: Request, wire: WireRequest) -> Playback | Capture | None:
+        """What the next step of the block's script makes of the request, if one fits it."""
+        return None
+
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
         return None
 

@@ -7,7 +7,7 @@ stay aiohttp's own.
 import asyncio
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -41,6 +41,7 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
         if request.headers.get("upgrade", "").lower() == "websocket":  # not recorded, so left to the backstop
             return await send()
         wire = WireRequest(request.method, str(request.url), merged(request.headers.items()), is_body_read=False)
+        wire.read_timeout = getattr(kwargs.get("timeout"), "sock_read", None) or None  # 0 means no limit
         plan = dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             plan = dispatch.plan_for(wire.with_body(await _content(aiohttp, request)))
@@ -49,12 +50,31 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
                 return await send()
         if isinstance(plan, Capture):
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(aiohttp, plan, "connect_timeout"):
-                return _capturing(aiohttp, plan, request, await send())
+                connection = _capturing(aiohttp, plan, request, await send())
+                if not plan.instead:
+                    return connection
+                await _read_whole(request, connection, wire)
+            plan = plan.instead()
         if plan.status is None and plan.failure in CONNECT_FAILURES:  # raised any later, it might be retried
+            await _pause(next(plan.waits()))
             raise _failure(aiohttp, request, plan)
         return _replaying(aiohttp, plan, request, connector)
 
     return connect
+
+
+async def _read_whole(request: Any, connection: Any, wire: WireRequest) -> None:
+    """What a session would do with the connection."""
+    with closing(connection):
+        connection.protocol.set_response_params(read_until_eof=True, read_timeout=wire.read_timeout)
+        async with await request.send(connection) as response:
+            await response.start(connection)
+            await response.read()
+
+
+async def _pause(seconds: float) -> None:
+    if seconds:
+        await asyncio.sleep(seconds)
 
 
 class _Collector(list[bytes]):
@@ -216,6 +236,8 @@ def _replaying(aiohttp: Any, playback: Playback, request: Any, connector: Any) -
 
     async def start(plain: Any) -> Any:
         protocol.read_timeout = None  # nothing comes until the caller asks, however slow the caller is
+        protocol.waits = playback.waits()
+        await _pause(next(protocol.waits))
         if playback.status is None:
             await asyncio.sleep(playback.stall)
             raise _failure(aiohttp, request, playback)
@@ -258,6 +280,9 @@ def _replay_classes(aiohttp: Any) -> tuple[Any, Any]:
         async def _wait(self, caller: str) -> None:
             if self.exception():
                 raise self.exception()
+            if seconds := next(self._protocol.waits, 0):
+                with self._timer:
+                    await asyncio.sleep(seconds)
             if not self._advance():
                 with self._timer:
                     await asyncio.sleep(self._protocol.playback.stall)

@@ -1,6 +1,5 @@
 """The stock transports of `httpx` and `httpx2`. In-process ones (ASGI, WSGI, mocks) are left alone."""
 
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -13,6 +12,7 @@ from llmcassette.interception import dispatch
 from llmcassette.interception.patching import is_ours, wrap
 from llmcassette.interception.sdk_patches.respx_support import respx_answers
 from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.waiting import pause
 from llmcassette.recorder.plans import Capture, Playback, Step
 
 _EXCEPTIONS: dict[Ending, str] = {
@@ -40,7 +40,7 @@ def patch(httpx: Any) -> None:
 
 def _intercept(httpx: ModuleType, original: Any) -> Any:
     def handle_request(transport: Any, request: Any) -> Any:
-        wire = WireRequest(request.method, str(request.url), _headers(request), is_body_read=False)
+        wire = _wire(request)
         plan = Step.LET_THROUGH if respx_answers(request) else dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             plan = dispatch.plan_for(wire.with_body(request.read()))
@@ -50,18 +50,24 @@ def _intercept(httpx: ModuleType, original: Any) -> Any:
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
                 response = original(transport, request)
-            return _captured(httpx, plan, response)
+            response = _captured(httpx, plan, response)
+            if not plan.instead:
+                return response
+            response.read()
+            plan = plan.instead()
+        waits = plan.waits()
+        pause(next(waits))
         if plan.status is None:
-            time.sleep(plan.stall)
+            pause(plan.stall)
             raise _failure(httpx, plan)
-        return _replayed(httpx, plan)
+        return _replayed(httpx, plan, waits)
 
     return handle_request
 
 
 def _intercept_async(httpx: ModuleType, original: Any) -> Any:
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        wire = WireRequest(request.method, str(request.url), _headers(request), is_body_read=False)
+        wire = _wire(request)
         plan = Step.LET_THROUGH if respx_answers(request) else dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             plan = dispatch.plan_for(wire.with_body(await request.aread()))
@@ -71,13 +77,24 @@ def _intercept_async(httpx: ModuleType, original: Any) -> Any:
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
                 response = await original(transport, request)
-            return _captured(httpx, plan, response)
+            response = _captured(httpx, plan, response)
+            if not plan.instead:
+                return response
+            await response.aread()
+            plan = plan.instead()
+        waits = plan.waits()
+        await _pause_async(next(waits))
         if plan.status is None:
-            await _stall(plan)
+            await _pause_async(plan.stall)
             raise _failure(httpx, plan)
-        return _replayed(httpx, plan)
+        return _replayed(httpx, plan, waits)
 
     return handle_async_request
+
+
+def _wire(request: Any) -> WireRequest:
+    timeout = request.extensions.get("timeout", {}).get("read")
+    return WireRequest(request.method, str(request.url), _headers(request), is_body_read=False, read_timeout=timeout)
 
 
 def _headers(message: Any) -> dict[str, str]:
@@ -86,11 +103,11 @@ def _headers(message: Any) -> dict[str, str]:
     )
 
 
-async def _stall(playback: Playback) -> None:
-    if playback.stall:
+async def _pause_async(seconds: float) -> None:
+    if seconds:
         import anyio  # httpx's own dependency, and right for trio too
 
-        await anyio.sleep(playback.stall)
+        await anyio.sleep(seconds)
 
 
 def _failure(httpx: ModuleType, playback: Playback) -> Exception:
@@ -126,12 +143,12 @@ def _captured(httpx: ModuleType, capture: Capture, response: Any) -> Any:
     return httpx.Response(response.status_code, headers=kept, stream=stream, extensions=response.extensions)
 
 
-def _replayed(httpx: ModuleType, playback: Playback) -> Any:
+def _replayed(httpx: ModuleType, playback: Playback, waits: Iterator[float]) -> Any:
     headers = [
         (name.encode("latin-1", "replace"), value.encode("utf-8", "surrogateescape"))
         for name, value in http1.replayed_headers(playback)
     ]
-    return httpx.Response(playback.status, headers=headers, stream=_stream_classes(httpx)[1](playback))
+    return httpx.Response(playback.status, headers=headers, stream=_stream_classes(httpx)[1](playback, waits))
 
 
 @cache
@@ -190,19 +207,22 @@ class _CapturedStream:
 class _ReplayedStream:
     httpx: ModuleType
 
-    def __init__(self, playback: Playback) -> None:
+    def __init__(self, playback: Playback, waits: Iterator[float]) -> None:
         self._playback = playback
+        self._waits = waits
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._playback.chunks
-        if self._playback.stall:
-            time.sleep(self._playback.stall)
+        for chunk in self._playback.chunks:
+            pause(next(self._waits, 0))
+            yield chunk
+        pause(self._playback.stall)
         self._end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self._playback.chunks:
+            await _pause_async(next(self._waits, 0))
             yield chunk
-        await _stall(self._playback)
+        await _pause_async(self._playback.stall)
         self._end()
 
     def _end(self) -> None:

@@ -2,7 +2,6 @@
 
 import http.client
 import io
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Any
 
 from llmcassette.base.headers import merged
 from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.waiting import pause
 from llmcassette.recorder.plans import Capture, Playback
 
 READ_SIZE = 2**16
@@ -58,19 +58,31 @@ class Source(io.RawIOBase):
 
 def replayed(playback: Playback, failure: Callable[[Playback], Exception]) -> Source:
     def pieces() -> Iterator[bytes]:
+        waits = playback.waits()
+        pause(next(waits))
         if playback.status is not None:
             yield http1.replayed_head(playback)
-            yield from playback.chunks if http1.is_whole(playback) else http1.chunked(playback.chunks)
+            for chunk in playback.chunks if http1.is_whole(playback) else http1.chunked(playback.chunks):
+                pause(next(waits))
+                yield chunk
         if playback.past_the_end:
             playback.past_the_end()
         if playback.failure or playback.status is None:
-            if playback.stall:
-                time.sleep(playback.stall)
+            pause(playback.stall)
             raise failure(playback)
         if not http1.is_whole(playback):
             yield http1.LAST_CHUNK
 
     return Source(pieces())
+
+
+def or_instead(capture: Capture, live: Source, failure: Callable[[Playback], Exception]) -> Source:
+    """`live`, unless the capture has a playback to give in its place."""
+    if not capture.instead:
+        return live
+    with live:
+        live.readall()
+    return replayed(capture.instead(), failure)
 
 
 def begin(

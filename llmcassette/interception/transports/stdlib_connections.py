@@ -7,6 +7,7 @@ a socket opened.
 import errno
 import http.client
 import io
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,7 @@ from llmcassette.base.urls import is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports import piped_responses
+from llmcassette.interception.transports.waiting import pause
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step
 
 _HELD = "_llmcassette_request"
@@ -70,6 +72,9 @@ class _HeldRequest:
         self.raw = RawRequest(lambda headers: _origin(connection))
         self.pieces: list[bytes] = []
         self.plan: Plan | None = None
+        self._timeout = (
+            connection.timeout if isinstance(connection.timeout, int | float) else socket.getdefaulttimeout()
+        )
 
     def add(self, piece: bytes) -> None:
         """Asks the route once the head is complete, and again once the body is. Raises ValueError if it cannot."""
@@ -79,7 +84,7 @@ class _HeldRequest:
         if wire and (wire.method == "CONNECT" or "upgrade" in wire.headers):
             raise ValueError("a tunnel is no request with a response")
         if wire and (self.plan is None or wire.is_body_read):
-            wire.is_from_stdlib = True
+            wire.is_from_stdlib, wire.read_timeout = True, self._timeout
             self.plan = dispatch.plan_for(wire)
 
     @property
@@ -117,6 +122,7 @@ def _intercept_send(original: Any) -> Any:
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(held.plan, is_connecting=True):
                 _release(original, connection, held)
         elif isinstance(held.plan, Playback) and held.plan.failure in CONNECT_FAILURES:
+            pause(next(held.plan.waits()))
             raise _failure(held.plan)  # here, where `urlopen` turns it into a URLError
         return None
 
@@ -162,6 +168,7 @@ def _captured(capture: Capture, live: Any, method: str) -> Any:
 
     headers = piped_responses.begin(capture, live.status, live.getheaders(), undone=[])
     source = piped_responses.captured(capture, live, headers, chunks(), lambda: live.length, _noting_failure(capture))
+    source = piped_responses.or_instead(capture, source, _failure)
     response = piped_responses.Response(source, method=method)  # type: ignore[arg-type]
     response.begin()
     return response

@@ -57,6 +57,7 @@ def _intercept(urllib3: Any, original: Any) -> Any:
             return send()
         headers = merged((_text(name), _text(value)) for name, value in (options.get("headers") or {}).items())
         wire = WireRequest(method, _url(pool, target), headers, is_body_read=False)
+        wire.read_timeout = _read_timeout(pool, options)
         plan = dispatch.plan_for(wire)
         if plan is Step.READ_BODY:
             if options.get("body") is not None:
@@ -67,15 +68,16 @@ def _intercept(urllib3: Any, original: Any) -> Any:
         if isinstance(plan, Step):
             with dispatch.FlagOn(dispatch.is_let_through):
                 return send()
+        failure = partial(_failure, urllib3, pool, connection, target)
         if isinstance(plan, Capture):
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(urllib3, plan):
                 if is_version_1:
                     live = urllib3.HTTPResponse.from_httplib(send(), preload_content=False, request_method=method)
                 else:
                     live = send(preload_content=False, response_conn=None)
-            source = _captured(urllib3, plan, live)
+            source = piped_responses.or_instead(plan, _captured(urllib3, plan, live), failure)
         else:
-            source = piped_responses.replayed(plan, partial(_failure, urllib3, pool, connection, target))
+            source = piped_responses.replayed(plan, failure)
         response = piped_responses.Response(source, method=method)  # type: ignore[arg-type]
         response.begin()
         return response if is_version_1 else _wrapped(urllib3, response, pool, method, target, options)
@@ -89,6 +91,13 @@ def _url(pool: Any, target: str) -> str:
     host = f"[{pool.host}]" if ":" in pool.host and "[" not in pool.host else pool.host
     port = "" if pool.port in (None, 443 if pool.scheme == "https" else 80) else f":{pool.port}"
     return f"{pool.scheme}://{host}{port}{target}"
+
+
+def _read_timeout(pool: Any, options: dict[str, Any]) -> float | None:
+    timeout = pool._get_timeout(options.get("timeout", pool.timeout))  # a copy
+    timeout.start_connect()  # a total time-out is counted from here
+    seconds = timeout.read_timeout
+    return seconds if isinstance(seconds, int | float) else None
 
 
 def _text(value: Any) -> str:

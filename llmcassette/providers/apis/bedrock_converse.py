@@ -68,6 +68,8 @@ def _read_response(response: Json, answer: Answer) -> None:
     answer.note(model=routed_to, stop_word=text_at(response, "stopReason"))
     for block in objects_at(response, "output", "message", "content"):
         _add_block(block, None, answer)
+    if response.get("stopReason") == "content_filtered":  # a guardrail, in contrast, may only have masked a name
+        answer.refusal.append("".join(answer.text))
     read_usage(object_at(response, "usage"), answer)
 
 

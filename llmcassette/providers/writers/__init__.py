@@ -1,0 +1,81 @@
+"""Writes answers and errors as each API would send them. There is one module for each reader in `apis`.
+
+What is written must parse in the provider's own SDK, and read back as what was asked for. Nothing here reads the clock
+or a random source, so an answer is the same on each run. What an API has no way to say raises `Inexpressible`.
+"""
+
+import re
+from dataclasses import replace
+
+from llmcassette.base.exchange import Response
+from llmcassette.base.streams import Stream
+from llmcassette.providers.model_calls import ModelCall
+from llmcassette.providers.writers import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    cohere,
+    gemini,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
+from llmcassette.providers.writers.errors import write_error
+from llmcassette.providers.writers.turn import Inexpressible, Turn, Writer
+
+__all__ = ["Inexpressible", "Turn", "asks_for_text", "write_answer", "write_error", "write_error_midway"]
+
+# By a pattern for the call's whole `operation`.
+_WRITERS = {
+    r"openai\.chat.*|mistral\.agent": openai_chat.WRITER,
+    r"openai\.responses": openai_responses.WRITER,
+    r"anthropic\.(messages|vertex\.(rawPredict|streamRawPredict))": anthropic.WRITER,
+    r"gemini\..*(generateContent|streamGenerateContent)": gemini.WRITER,
+    r"bedrock\.converse(-stream)?": bedrock_converse.WRITER,
+    r"cohere\.chat\.v1": cohere.V1_WRITER,
+    r"cohere\.chat\.v2": cohere.V2_WRITER,
+    r"ollama\.(chat|generate)": ollama.WRITER,
+}
+_OTHER_TASKS = r"embed|token|rerank|moderation|classif|image|video|speech|audio|ocr|parse|compact|\.predict"
+_CONTENT_TYPES = {
+    "sse": "text/event-stream",
+    "lines": "application/x-ndjson",
+    "aws": "application/vnd.amazon.eventstream",
+}
+
+
+def asks_for_text(call: ModelCall) -> bool:
+    """False for embeddings, token counts and the like."""
+    # Bedrock's Invoke serves every task, so there the model's name tells.
+    task = str(call.model) if call.operation == "bedrock.invoke" else call.operation
+    return not re.search(_OTHER_TASKS, task, re.IGNORECASE)
+
+
+def _writer_for(turn: Turn) -> Writer:
+    operation = turn.call.operation
+    if operation.startswith("bedrock.invoke") and "anthropic_version" in turn.body:
+        return bedrock_invoke.CLAUDE_WRITER
+    for pattern, writer in _WRITERS.items():
+        if re.fullmatch(pattern, operation):
+            return writer
+    raise Inexpressible(
+        f"llmcassette cannot write the answers of this API ({operation}). It writes those of OpenAI chat and "
+        "Responses, Anthropic Messages, Gemini generateContent, Bedrock Converse, Cohere chat and Ollama"
+    )
+
+
+def write_answer(turn: Turn) -> Response:
+    """Streamed if the request asked for that."""
+    writer = _writer_for(turn)
+    if not writer.is_streamed(turn):
+        return Response(200, {"content-type": "application/json"}, writer.whole(turn))
+    stream = Stream(writer.framing, list(writer.events(turn)))
+    return Response(200, {"content-type": _CONTENT_TYPES[writer.framing]}, stream)
+
+
+def write_error_midway(kind: str, turn: Turn, after: int) -> Response:
+    """The first `after` events of `turn`, which must be streamed, and then the API's event for an error."""
+    response = write_answer(turn)
+    assert isinstance(response.body, Stream)
+    last = _writer_for(turn).error_event(write_error(kind, turn.call), after)
+    return replace(response, body=Stream(response.body.framing, [*response.body.events[:after], last]))
