@@ -1,4 +1,4 @@
-"""`make demo`: record, replay, a miss, each guard and a review, in a scratch project."""
+"""`make demo`: record, replay, a miss, each guard, a review and a script, in a scratch project."""
 
 import os
 import shutil
@@ -28,6 +28,9 @@ def test_summary():
     assert "refund" in reply.choices[0].message.content
 """
 EDITED = TEST.replace("short", "full")
+SCRIPTED = TEST.replace('"summary.yaml")', 'script=[fail("rate_limit", times=2), say("They want a refund.")])').replace(
+    "from openai", "from llmcassette.script import fail, say\nfrom openai"
+)
 PYTEST = ["pytest", "-q", "--no-header", "-rN", "-p", "no:cacheprovider"]
 
 
@@ -86,6 +89,11 @@ def main(project: Path) -> None:
     with serve() as url:
         run(project, PYTEST, 0, OPENAI_BASE_URL=url, **recording)
     run(project, ["llmcassette", "diff", "before.yaml", "cassettes/summary.yaml"], 1)
+
+    say("7. Script what cannot be recorded: two rate limits, which the SDK retries, and then an answer. No file.")
+    test.write_text(SCRIPTED)
+    print(SCRIPTED)
+    run(project, PYTEST, 0, OPENAI_BASE_URL=url)
 
 
 if __name__ == "__main__":
