@@ -164,8 +164,8 @@ def _sizes(files: list[NewFile], step: Step) -> tuple[int, int]:
 
 def _switch_on(pyproject: Path, plugin: str) -> None:
     text = pyproject.read_bytes().decode() if pyproject.exists() else ""
-    mark, newline = text[: text.startswith("\ufeff")], "\r\n" if "\r\n" in text else "\n"
-    document = tomlkit.parse(text.removeprefix(mark).replace(newline, "\n"))
+    newline = "\r\n" if "\r\n" in text else "\n"
+    document = tomlkit.parse(text.replace(newline, "\n"))
     wanted = {"vcr": True} | ({"vcr_plugin": plugin} if plugin == "pytest-vcr" else {})
     tools = document.get("tool", {})
     if "llmcassette" in tools:
@@ -175,4 +175,4 @@ def _switch_on(pyproject: Path, plugin: str) -> None:
         before = document.as_string()
         gap = "" if not before else "\n" if before.endswith("\n") else "\n\n"
         changed = f"{before}{gap}[tool.llmcassette]\n{tomlkit.dumps(wanted)}"
-    write_atomically(pyproject.resolve(), (mark + changed.replace("\n", newline)).encode(), pyproject)
+    write_atomically(pyproject.resolve(), changed.replace("\n", newline).encode(), pyproject)

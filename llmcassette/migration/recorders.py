@@ -93,5 +93,5 @@ class ProvingRecorder(VcrRecorder):
                     pool.used.add(place)
                     self._note(exchange)
                     self.asked_with[exchange] = self._in_vcr_shape(wire)
-                    return playback_of(exchange, wire, lambda: None)
+                    return playback_of(exchange, wire, lambda: None, self.options.pace)
         return None

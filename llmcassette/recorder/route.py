@@ -19,6 +19,8 @@ def route(scope: Scope | None, wire: WireRequest) -> Plan:
         return _let_through(scope, wire)
     if not wire.is_body_read:  # only now, so that an upload which is let through still streams
         return Step.READ_BODY
+    if scope.ignores(wire):
+        return _let_through(scope, wire)
     request = decode_request(wire, scope.options.match_headers)
     with scope.deciding(wire):
         return scope.script(request, wire) or from_cassette(scope, request, wire)

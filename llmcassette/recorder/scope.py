@@ -26,6 +26,10 @@ class Scope:
     def passes(self, url: str) -> bool:
         return url_matches(url, self.options.passthrough)
 
+    def ignores(self, wire: WireRequest) -> bool:
+        """Like `passes`, for a rule that needs the body."""
+        return False
+
     def spares_loopback(self, wire: WireRequest) -> bool:
         """Whether this request goes through unrecorded if it is for this machine and is no model call."""
         return False

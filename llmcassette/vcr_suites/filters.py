@@ -74,7 +74,8 @@ class Filters:
             return list(map(filtered, node)) if isinstance(node, list) else node
 
         body = decode_request_body(request.headers.get("content-type", ""), request.body)
-        if (result := filtered(body, is_top=True)) == body:
+        # vcrpy writes JSON anew even if nothing was filtered, and a suite's matcher may compare the bytes.
+        if (result := filtered(body, is_top=True)) == body and type(body) is not dict:
             return
         if isinstance(result, Form):  # an upload's files become text in it, which still tells one from another
             request.body = urlencode(result, doseq=True).encode()

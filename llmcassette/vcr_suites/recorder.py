@@ -1,12 +1,13 @@
 """The recorder of a test that is marked `vcr`."""
 
+import http.client
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
@@ -16,7 +17,6 @@ from llmcassette.comparison.misses import describe_request
 from llmcassette.guards.aliases import aliases_in
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.stored_keys import with_key
-from llmcassette.recorder import explanation
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback, playback_of
@@ -122,7 +122,8 @@ class VcrRecorder(Recorder):
         return [exchange for player in players for exchange in player.finder.pool.exchanges]
 
     def passes(self, url: str) -> bool:
-        return super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
+        is_inside_vcrpy = hasattr(http.client.HTTPConnection, "cassette")  # the test called `vcr.use_cassette` too
+        return is_inside_vcrpy or super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
 
     def spares_loopback(self, wire: WireRequest) -> bool:
         return False
@@ -148,7 +149,8 @@ class VcrRecorder(Recorder):
             # Under vcrpy this was an exception that the test might expect or swallow, so it alone fails nothing.
             exchange = with_key(Exchange(self._scrubber.redactor.request(request), NO_ANSWER))
             self.played.append(Played(self.old_files[0], None, exchange))
-            return playback_of(exchange, wire, lambda: None)
+            told = replace(NO_ANSWER, error=self._miss_in_old_file(exchange.request))
+            return playback_of(replace(exchange, response=told), wire, lambda: None, self.options.pace)
         if playback:
             self.asked_with.update({call: asked for call in self._calls[calls_before:] if isinstance(call, Exchange)})
             playback.chunks = [self.filters.restored(chunk, asked) for chunk in playback.chunks]
@@ -169,7 +171,7 @@ class VcrRecorder(Recorder):
                 self._note(exchange)
                 # The test gets all that vcrpy would have given it, and not only what we would store.
                 whole = replace(exchange, response=interaction.response)
-                return playback_of(whole, wire, partial(self._read_too_far, exchange))
+                return playback_of(whole, wire, partial(self._read_too_far, exchange), self.options.pace)
         return None
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
@@ -188,17 +190,12 @@ class VcrRecorder(Recorder):
         self.test.publish(
             [Report(one.config, [], [], one.borrowed_from, ended_well=True) for one in self._player.others]
         )
-        if failure and (missed := [one for one in self.played if one.place is None]):
-            raise self._miss_in_old_file(missed[0])
         if report.sent or not self.test.only_adds:
             super()._conclude(report, failure)
 
-    def _miss_in_old_file(self, missed: Played) -> CassetteMiss:
-        where, rules = printable(self.config.shown(missed.file.path)), ", ".join(self.test.settings.match_on)
-        asked = describe_request(missed.exchange.request)
-        return explanation.miss(
-            self.config, f"This request has no recording in {where}, matched on {rules}.\n  {asked}"
-        )
+    def _miss_in_old_file(self, request: Request) -> str:
+        where, rules = self.config.shown(self.old_files[0].path), ", ".join(self.test.settings.match_on)
+        return printable(f"{where} has no recording of {describe_request(request)}, matched on {rules}.")
 
     def _recording(self, stopped_by: str | None = None) -> Recording:
         recording = super()._recording(stopped_by)

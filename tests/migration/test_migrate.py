@@ -39,7 +39,7 @@ def pytest_recording_configure(config, vcr):
 """
 
 TESTS = """
-import datetime, json, os, random, urllib.request, uuid
+import datetime, json, os, random, tempfile, urllib.request, uuid
 import app, httpx2, pytest, requests
 
 URL = os.environ["APP_URL"]
@@ -74,10 +74,11 @@ def test_secrets_and_filters(vcr):
     assert vcr.requests[0].headers["X-Team"] == "DUMMY" and len(vcr) == 1 == len(vcr.responses)
     assert (vcr.play_count, vcr.all_played) == ((0, False) if vcr.dirty else (1, True))
 
-def test_volatile(tmp_path):
+def test_volatile():
     fixed = os.environ["FIXED"]
     today, number = datetime.date.today(), random.getrandbits(60)
-    app.ask(f"Order {uuid.uuid4()} of {fixed} in {tmp_path}/a.txt on {today}, try {number}.")
+    folder = f"{tempfile.gettempdir()}/tmp{uuid.uuid4().hex[:8]}"
+    app.ask(f"Order {uuid.uuid4()} of {fixed} in {folder}/a.txt on {today}, try {number}.")
 
 @pytest.mark.vcr(match_on=["method", "same_size"])
 @pytest.mark.default_cassette("shared.yaml")
@@ -200,7 +201,7 @@ def test_a_dry_run_writes_nothing_even_in_a_mode_that_rewrites(suite, small, ser
 
 
 def test_the_old_record_modes_and_the_projects_own_file(suite, small, monkeypatch):
-    text = '\ufeff# ours\r\n[tool.llmcassette]  # why\r\nmute = [ "a" ]\r\n\r\n[tool.other]\r\nx = 1\r\n'
+    text = '# ours\r\n[tool.llmcassette]  # why\r\nmute = [ "a" ]\r\n\r\n[tool.other]\r\nx = 1\r\n'
     Path("pyproject.toml").write_bytes(text.encode())
     suite.migrate()
     assert Path("pyproject.toml").read_bytes() == text.replace('" ]\r\n', '" ]\r\nvcr = true\r\n').encode()
@@ -301,6 +302,26 @@ def test_hooks_and_filters_apply_to_what_is_recorded_and_can_ignore_a_request(su
     stored = Path("cassettes/test_app/test_it.yaml").read_text()
     assert not [word for word in ("ping", "visitor", "Oslo", "a@b.c", "Ann Lee", "ann@") if word in stored]
     assert [seen.path for seen in server.requests] == ["/ping", "/me?visitor=1&city=Oslo", "/ping"]
+
+
+def test_a_direct_call_inside_a_marked_test_stays_with_vcrpy(suite, server):
+    suite.makepyfile(
+        test_app="""
+        import os, app, pytest, requests, vcr
+
+        @pytest.mark.vcr
+        def test_it():
+            app.ask("outer")
+            with vcr.use_cassette("inner.yaml"):
+                assert app.ask("inner") == "Answer 2."
+                assert requests.get(os.environ["APP_URL"] + "/zipped").text == "plain text"
+        """
+    )
+    suite.run_tests("--record-mode=once").assert_outcomes(passed=1)
+    server.stop()
+    assert "Every test that passed before passes now (1)" in suite.migrate()
+    assert asked("cassettes/test_app/test_it.yaml") == [("outer", "Answer 1.")]
+    suite.run_tests().assert_outcomes(passed=1)
 
 
 def test_a_miss_names_a_vcrpy_file_of_the_same_name(suite, small):
