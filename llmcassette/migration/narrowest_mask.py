@@ -62,10 +62,10 @@ def _first_difference(one: str, other: str) -> tuple[str, int]:
     same = len(commonprefix(tokens))
     start, words = len("".join(tokens[0][:same])), [rest[same] for rest in tokens if rest[same:]]
     if len(tokens[0]) == len(tokens[1]):
-        if len(words[0]) == len(words[1]) >= 6 and re.fullmatch("[0-9a-f]+", "".join(words)):
-            return rf"re:[0-9a-f]{{{len(words[0])}}}", start
         if "".join(words).isdigit():
             return r"re:\d+", start
+        if len(words[0]) == len(words[1]) >= 6 and re.fullmatch("[0-9a-f]+", "".join(words)):
+            return rf"re:[0-9a-f]{{{len(words[0])}}}", start
         if all(word.isalnum() for word in words) and tokens[0][same + 1 : same + 3] == tokens[1][same + 1 : same + 3]:
             return rf"re:[^\W_]+(?={_ending(tokens[0][same + 1 : same + 3])})", start
     ending = commonprefix([rest[same:][::-1] for rest in tokens])[::-1]
