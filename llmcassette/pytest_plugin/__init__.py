@@ -17,6 +17,7 @@ _PARTS = (
     "lifecycle",
     "notes",
     "summary",
+    "children",
     "tiers.selection",
     "tiers.properties",
     "tiers.summary",

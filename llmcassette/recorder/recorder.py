@@ -80,6 +80,8 @@ class Recorder(Scope):
         yield from map(content_of, self.exchanges())
 
     def spares_loopback(self, wire: WireRequest) -> bool:
+        if self.options.subprocesses:  # the test must reach its own server, and that server its database
+            return True
         # Tests use the standard library to talk to their own servers, as in a health check.
         return wire.is_from_stdlib and not (self.mode.replays and self._player.imported_may_hold(wire))
 
