@@ -19,6 +19,7 @@ from llmcassette.base.errors import (
 
 if TYPE_CHECKING:
     from llmcassette.api.cassette import Cassette, load
+    from llmcassette.api.children import child_env
     from llmcassette.api.open_blocks import current_cassette
     from llmcassette.api.opener import llm_cassette
     from llmcassette.base.calls import Call, ToolCall, Usage
@@ -39,6 +40,7 @@ __all__ = [
     "ToolCall",
     "UnpinnedModel",
     "Usage",
+    "child_env",
     "current_cassette",
     "llm_cassette",
     "load",
@@ -53,6 +55,7 @@ _HOMES = {
     "Response": "base.exchange",
     "Cassette": "api.cassette",
     "load": "api.cassette",
+    "child_env": "api.children",
     "current_cassette": "api.open_blocks",
     "llm_cassette": "api.opener",
 }

@@ -3,11 +3,11 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from llmcassette.api import naming, open_blocks, placeholders, running, stragglers
+from llmcassette.api import children, naming, open_blocks, placeholders, running, stragglers
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.running import Attempt, Owner
 from llmcassette.api.spec import Spec
@@ -16,7 +16,8 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIABLE, Mode
 from llmcassette.base.placeholder import KEY_VARIABLES, missing_key, no_key_advice
 from llmcassette.base.project import project_options
-from llmcassette.interception import installing
+from llmcassette.children import launching
+from llmcassette.children.cover import Cover, require_trustme
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.recorder import Recorder, trial
 
@@ -34,11 +35,18 @@ class Block:
         self._kind = _scripted(kind) if self._options.script else kind
         self.mode = spec.resolve_mode()
         path = naming.cassette_path(spec.name, self._root / self._options.dir, owner)
-        self.cassette = Cassette(path, self.mode, self._exchanges, self._remember)
+        self.cassette = Cassette(path, self.mode, self._exchanges, self._remember, self._env)
+        self.covers_children = self._options.subprocesses
+        if self.covers_children:
+            require_trustme()
+        self._cover = Cover(self.recorder)
+        self.is_disowned = False
         self.owner = owner
         self._lock = threading.Lock()
         self._recorders = {owner: self._start_recorder(owner)}
-        installing.install(open_blocks.find_scope)
+        children.watch()
+        if self.covers_children:
+            launching.patch_imported_names()
         variables = [*KEY_VARIABLES.values(), *((name,) for name in self._options.placeholder_env)]
         self._placeholders = placeholders.fill(variables) if self.mode is Mode.REPLAY else []
         self._busy_before = stragglers.busy_threads() if self.mode is Mode.REPLAY else None
@@ -100,9 +108,16 @@ class Block:
     def _remember(self, name: str, make: Callable[[], Any]) -> Any:
         return self.recorder().remember(name, make)
 
+    def _env(self) -> dict[str, str]:
+        return self.child_variables(os.environ)
+
+    def child_variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        return self._cover.variables(env, self._options.placeholder_env if self.mode is Mode.REPLAY else None)
+
     def leave(self) -> None:
         """Stop intercepting. `close` may follow later, once it is known how the test ended."""
         if self.is_open:
+            self._cover.close()  # first, so that a child's last request still finds its test
             self.is_open = False
             open_blocks.pop(self)
             placeholders.release(self._placeholders)
@@ -112,6 +127,8 @@ class Block:
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""
         __tracebackhide__ = True
+        if self.is_disowned:
+            return
         self.leave()
         try:
             for test in self._recorders.keys() - {self.owner}:

@@ -28,11 +28,13 @@ class Cassette:
         mode: Mode,
         exchanges: Callable[[], list[Exchange]],
         remember: Callable[[str, Callable[[], object]], object],
+        env: Callable[[], dict[str, str]] | None = None,
     ) -> None:
         self.path = path
         self.mode = mode
         self._exchanges = exchanges
         self._remember = remember
+        self._env = env
         self._read: dict[Exchange, Call | None] = {}
 
     @property
@@ -44,6 +46,13 @@ class Cassette:
             one: self._read[one] if one in self._read else providers.read_call(copy.deepcopy(one)) for one in exchanges
         }
         return [call for exchange in exchanges if (call := self._read[exchange])]
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables to add to a child process's environment, so that its calls go to this block."""
+        if self._env is None:
+            raise CassetteError("A cassette from load() answers no calls. Use the one that llm_cassette(...) yields.")
+        return self._env()
 
     def remember(self, name: str, make: Callable[[], _Value]) -> _Value:
         """Call `make` while recording and store its result; on replay, return the stored one.

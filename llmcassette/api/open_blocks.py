@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -19,10 +20,14 @@ class OpenBlock(Protocol):
     """What this module needs to know of a block."""
 
     cassette: Cassette
+    covers_children: bool
+    is_disowned: bool  # this process is a fork, and the block is its parent's
     is_open: bool
     parent: OpenBlock | None
 
     def recorder(self) -> Recorder: ...
+
+    def child_variables(self, env: Mapping[str, str]) -> dict[str, str]: ...
 
 
 stragglers: Stragglers[OpenBlock] = Stragglers()
@@ -48,6 +53,16 @@ def pop(block: OpenBlock) -> None:
         _current.set(_first_open(block))
 
 
+def disown() -> None:
+    """In a fork whose requests go to its parent's server, and so must pass by its own copies of the blocks."""
+    global _lock
+    _lock = threading.Lock()  # a thread that the fork lacks may have held it
+    for block in _open:
+        block.is_open, block.is_disowned = False, True
+    _open.clear()
+    _current.set(None)
+
+
 def _first_open(block: OpenBlock | None) -> OpenBlock | None:
     while block and not block.is_open:
         block = block.parent
@@ -65,6 +80,20 @@ def current_blocks() -> list[OpenBlock]:
     """The block that the calling code is in; several if that is ambiguous."""
     own = _first_open(_current.get())
     return [own] if own else _innermost()
+
+
+def covering_block() -> OpenBlock | None:
+    """The nearest block around the calling code that covers child processes."""
+    blocks = current_blocks()
+    for start in blocks:
+        block: OpenBlock | None = start
+        while block and not block.covers_children:
+            block = _first_open(block.parent)
+        if block and len(blocks) > 1:
+            raise _ambiguous(blocks)
+        if block:
+            return block
+    return None
 
 
 def current_cassette() -> Cassette:

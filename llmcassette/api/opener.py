@@ -66,8 +66,8 @@ def llm_cassette(name: Any = None, *, mode: str | None = None, **options: Any) -
     `LLMCASSETTE_MODE` environment variable.
 
     Options: `dir`, `ignore`, `mask`, `allow_aliases`, `allow_timestamps`, `redact`, `match_headers`,
-    `keep_headers`, `passthrough`, `mute`, `script`, `pace`,
-    `repeat`, `keep_retries`, `on_unused`, `placeholder_env` and `varies`.
+    `keep_headers`, `passthrough`, `mute`, `repeat`, `keep_retries`, `on_unused`, `placeholder_env`, `varies`,
+    `script`, `pace` and `subprocesses`.
     """
     __tracebackhide__ = True
     file = naming.source_file(sys._getframe(1))

@@ -38,6 +38,13 @@ _PATCHES = {
 # vcrpy patches the same functions, and on its way out may put the originals back.
 _CONTESTED = ("httpx", "httpx2")
 _pending = set(_PATCHES)
+_added: dict[str, Callable[[ModuleType], None]] = {}
+
+
+def add(name: str, patch: Callable[[ModuleType], None]) -> None:
+    """One more module for `install` to patch, on behalf of a package above this one."""
+    _added[name], _PATCHES[name] = patch, ""
+    _pending.add(name)
 
 
 def install(find_scope: dispatch.FindScope) -> None:
@@ -60,7 +67,7 @@ def renew_backstop() -> None:
 
 def _patch(name: str, module: ModuleType) -> None:
     try:
-        _function(_PATCHES[name])(module)
+        (_added.get(name) or _function(_PATCHES[name]))(module)
     except Exception as error:  # a stub, or a version that we do not know
         if _PATCHES[name].startswith("transports."):
             unpatched.note(name, module, error)

@@ -21,6 +21,7 @@ from llmcassette.interception.backstop import unpatched
 from llmcassette.interception.backstop.proxy_requests import proxied_address
 from llmcassette.interception.backstop.raw_model_calls import model_call_in
 from llmcassette.interception.patching import is_ours, wrap
+from llmcassette.recorder.scope import Scope
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
@@ -175,8 +176,13 @@ def _check_look_up(host: Any) -> None:
 
 
 def _check(action: str, host: str, port: int | None) -> None:
-    scope = dispatch.offline_scope()
-    if scope is None or is_this_machine(host):
+    if scope := dispatch.offline_scope():
+        check(scope, action, host, port)
+
+
+def check(scope: Scope, action: str, host: str, port: int | None) -> None:
+    """Raises an OSError, and fails the block, unless `scope` lets an unknown client reach `host` during replay."""
+    if is_this_machine(host):
         return
     options = scope.options
     names = [*sorted(_names.get(host, set()) - {host}), host]

@@ -1,0 +1,159 @@
+"""Carries out the route's plans on a child's connection."""
+
+import asyncio
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.client import responses
+from typing import Any
+from urllib.parse import urlsplit
+
+import h11
+
+from llmcassette.base.clock import stopwatch
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.base.text import printable
+from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.children.peer import Peer, encoded, headers_of
+from llmcassette.children.upstream import Upstream, login_of
+from llmcassette.interception.transports import http1
+from llmcassette.recorder.plans import Capture, Playback
+
+# A socket does not show whether its client is reading. One that hangs up this many seconds after the last event was
+# waiting for more, and one that hangs up sooner had seen enough.
+_WAS_WAITING = 1.0
+# So on replay, one that is still there after this long wants more than was recorded.
+_WANTS_MORE = 3.0
+_FOR_THIS_HOP = (b"proxy-connection", b"proxy-authorization", b"expect", b"keep-alive")
+_FOR_AN_UPGRADE = (b"connection", b"upgrade", b"http2-settings")
+
+
+@dataclass(slots=True)
+class Asked:
+    """One request of a child."""
+
+    child: Peer
+    head: h11.Request
+    wire: WireRequest
+    cors: dict[str, str] = field(default_factory=dict)  # response headers for a web page
+
+    @property
+    def is_upgrade(self) -> bool:
+        """An offer of HTTP/2 is declined, and leaves an ordinary request."""
+        return self.wire.headers.get("upgrade", "h2c") != "h2c"
+
+
+async def play(asked: Asked, playback: Playback) -> None:
+    """A failure leaves the response unfinished, and so the connection is dropped."""
+    child = asked.child
+    if playback.status is not None:
+        headers = encoded([*http1.replayed_headers(playback), *asked.cors.items()])
+        await child.send(
+            h11.Response(status_code=playback.status, headers=headers, reason=responses.get(playback.status, ""))
+        )
+        if asked.wire.method != "HEAD":
+            await send_chunks(child, playback)
+    if playback.past_the_end:
+        if not await child.hangs_up(_WANTS_MORE):
+            with suppress(CassetteError):  # the block has noted it
+                playback.past_the_end()
+    elif playback.failure or playback.status is None:
+        await child.hangs_up(playback.stall)
+    else:
+        await child.send(h11.EndOfMessage())
+
+
+async def send_chunks(child: Peer, playback: Playback) -> None:
+    for chunk in playback.chunks:
+        await child.send(h11.Data(data=chunk))
+
+
+async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
+    """Send the request live, and give the child each piece of the answer as it comes."""
+    relay = _Relay(asked, upstream, capture)
+    try:
+        await _first_of(relay.run(), asked.child.hangs_up())
+    finally:
+        if capture:
+            capture.end(
+                "cancelled" if capture.is_waiting or stopwatch() - relay.heard_at > _WAS_WAITING else "abandoned"
+            )
+
+
+async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()
+
+
+class _Relay:
+    def __init__(self, asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
+        self.heard_at = stopwatch()
+        self._asked = asked
+        self._upstream = upstream
+        self._capture = capture
+        wire = asked.wire
+        is_own_server = capture is None and is_this_machine(host_and_port(wire.url)[0])
+        self._proxy = None if is_own_server else upstream.proxy_for(wire.url)
+
+    async def run(self) -> None:
+        ending: Ending = "connect_error"
+        try:
+            async with self._upstream.connect(self._asked.wire.url, self._proxy) as server:
+                ending = "read_error"
+                await self._send_request(server)
+                await self._pass_response(server)
+        except (OSError, h11.RemoteProtocolError) as error:
+            if self._capture and not await self._asked.child.hangs_up(0):
+                self._capture.end(ending if isinstance(error, OSError) else "protocol_error", str(error))
+                # The child sees only a dropped connection, which does not tell a wrong port from a bad certificate.
+                host = urlsplit(self._asked.wire.url).netloc
+                print(printable(f"llmcassette: a child's request to {host} failed: {error}"), file=sys.stderr)
+
+    async def _send_request(self, server: Peer) -> None:
+        wire, url = self._asked.wire, urlsplit(self._asked.wire.url)
+        replaced = {b"host": wire.headers.get("host", url.netloc).encode()}
+        if self._capture:  # so that the recording is plain, and replays to any client
+            replaced[b"accept-encoding"] = b"identity"
+        headers = [(name, replaced.get(name.lower(), value)) for name, value in self._passed(self._asked.head)]
+        headers += [] if "host" in headers_of(self._asked.head) else [(b"Host", replaced[b"host"])]
+        target = wire.url.removeprefix(f"{url.scheme}://{url.netloc}") or "/"
+        if self._proxy and url.scheme == "http":
+            target, headers = wire.url, headers + encoded(login_of(self._proxy))
+        await server.send(h11.Request(method=wire.method, target=target, headers=headers), h11.Data(data=wire.content))
+        async for chunk in self._asked.child.body():
+            await server.send(h11.Data(data=chunk))
+        await server.send(h11.EndOfMessage())
+
+    async def _pass_response(self, server: Peer) -> None:
+        child, capture = self._asked.child, self._capture
+        while isinstance(head := await server.receive(), h11.InformationalResponse):
+            if head.status_code == 101:
+                await child.send(head)
+                return await child.splice(server)
+        headers = self._passed(head)
+        if cors := self._asked.cors:
+            headers = [pair for pair in headers if pair[0].lower().decode() not in cors] + encoded(cors.items())
+        if capture:
+            capture.begin(head.status_code, headers_of(head), undone=())
+        self.heard_at = stopwatch()
+        await child.send(h11.Response(status_code=head.status_code, headers=headers, reason=head.reason))
+        async for chunk in server.body():
+            if capture:
+                capture.feed(chunk)
+            self.heard_at = stopwatch()
+            await child.send(h11.Data(data=chunk))
+        if capture:
+            capture.end()
+        return await child.send(h11.EndOfMessage())
+
+    def _passed(self, message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+        dropped = _FOR_THIS_HOP + (() if self._asked.is_upgrade else _FOR_AN_UPGRADE)
+        return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]

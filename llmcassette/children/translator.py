@@ -1,0 +1,144 @@
+"""Turns what a child sends into requests for the route, and turns away those that no child of ours would send."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+import h11
+
+from llmcassette.base.compression import MAX_BODY_BYTES
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.text import printable
+from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.children.answering import Asked, pass_on, play
+from llmcassette.children.base_urls import BaseUrls, http_url
+from llmcassette.children.peer import Peer, headers_of
+from llmcassette.children.upstream import Upstream
+from llmcassette.interception.backstop import sockets
+from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
+from llmcassette.recorder.route import route
+from llmcassette.recorder.scope import Scope
+
+_MAY_CONNECT = "MAY-CONNECT"  # the method with which the Python preload asks about a socket that carries no HTTP
+_NO_RELAY = "This server listens beyond loopback, so it only replays, and passes nothing on."
+_NO_UPSTREAM = (
+    "Nothing was sent, because this request does not say which provider it is for. Use the base URL in the variables "
+    "that llmcassette gives, or start `llmcassette serve` with --upstream URL."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Translator:
+    find_scope: Callable[[], Scope]
+    base_urls: BaseUrls
+    upstream: Upstream
+    own_ports: tuple[int, ...]
+    is_public: bool  # other machines can reach the server
+
+    async def converse(self, child: Peer, scheme: str, address: str | None) -> None:
+        """`address` is where the child meant to connect: empty if only its requests tell, and None for this server."""
+        try:
+            while isinstance(head := await child.receive(), h11.Request):
+                asked = _read(child, head, scheme, address)
+                is_direct = address is None and head.target.startswith(b"/")
+                await self._answer(asked, is_for_us=is_direct or self._is_own(asked.wire.url))
+                if child.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                    break
+                child.http.start_next_cycle()
+        except h11.RemoteProtocolError as error:
+            await _reject(child, error)
+
+    def _is_own(self, url: str) -> bool:
+        """A child may reach its base URL through the proxy. A web page may give any name to this machine."""
+        parts = urlsplit(url)
+        return parts.scheme == "http" and parts.port in self.own_ports
+
+    async def _answer(self, asked: Asked, *, is_for_us: bool) -> None:
+        plan = await self._plan(asked, is_for_us=is_for_us)
+        if self.is_public and not isinstance(plan, Playback):
+            plan = _turned_away(_NO_RELAY)
+        if not isinstance(plan, Playback):
+            return await pass_on(asked, self.upstream, plan if isinstance(plan, Capture) else None)
+        async for _ in asked.child.body():  # some clients read no answer until they have sent it all
+            pass
+        return await play(asked, plan)
+
+    async def _plan(self, asked: Asked, *, is_for_us: bool) -> Plan:
+        wire, is_guess = asked.wire, False
+        if is_for_us:
+            if answer := self._answer_to_web_page(asked):
+                return answer
+            target = "/" + wire.url.split("/", 3)[3]
+            wire.url, is_guess = self.base_urls.real_url(target, wire.headers)
+            wire.headers["host"] = urlsplit(wire.url).netloc
+        scope = self.find_scope()
+        if is_guess and scope.mode.sends:
+            return _turned_away(_NO_UPSTREAM, 400)
+        if asked.is_upgrade or wire.method == _MAY_CONNECT:
+            if cause := why_no_tunnel(scope, wire.url):
+                return _turned_away(cause)
+            return Step.LET_THROUGH if asked.is_upgrade else Playback(200, {}, [])
+        if (plan := route(scope, wire)) is not Step.READ_BODY:
+            return plan
+        content = bytearray()
+        async for chunk in asked.child.body():
+            content += chunk
+            if len(content) > MAX_BODY_BYTES:
+                size, host = MAX_BODY_BYTES // 2**20, printable(host_and_port(wire.url)[0])
+                problem = CassetteError(
+                    f"A child's request to {host} is over the limit of {size} MiB. It was not sent."
+                )
+                return replace(scope.refuse(problem), status=413)
+        return route(self.find_scope(), wire.with_body(bytes(content)))  # the block may have ended meanwhile
+
+    def _answer_to_web_page(self, asked: Asked) -> Playback | None:
+        """Any page that is open in a browser on this machine can send requests to loopback."""
+        wire = asked.wire
+        host, origin = host_and_port(wire.url)[0], wire.headers.get("origin")
+        if not (self.is_public or is_this_machine(host) or host.endswith(".internal")):  # as in host.docker.internal
+            return _turned_away(f"This server answers only to a loopback name, not to {printable(host)}.")
+        if origin is None:
+            is_foreign = wire.headers.get("sec-fetch-site") == "cross-site"  # an image or a link has no origin
+            return _turned_away("This server answers no web page of another site.") if is_foreign else None
+        if not (http_url(origin) and is_this_machine(host_and_port(origin)[0])):
+            return _turned_away(f"This server answers only web pages on loopback, not {printable(origin)}.")
+        asked.cors = {"access-control-allow-origin": origin, "access-control-expose-headers": "*"}
+        if wire.method == "OPTIONS" and (method := wire.headers.get("access-control-request-method")):
+            names = wire.headers.get("access-control-request-headers", "")
+            return Playback(200, {"access-control-allow-methods": method, "access-control-allow-headers": names}, [])
+        return None
+
+
+def why_no_tunnel(scope: Scope, url: str) -> str:
+    """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
+    if scope.mode.sends or scope.passes(url):
+        return ""
+    try:
+        sockets.check(scope, "connect to", *host_and_port(url))
+    except OSError as error:
+        return str(error.strerror)
+    return ""
+
+
+def _read(child: Peer, head: h11.Request, scheme: str, address: str | None) -> Asked:
+    headers, url = headers_of(head), head.target.decode()
+    if url.startswith("/"):  # a proxy is given the whole URL
+        host = address or headers.get("host", "localhost")
+        url = f"{scheme}://{host.removesuffix(':443' if scheme == 'https' else ':80')}{url}"
+    if not (parts := http_url(url)):
+        raise h11.RemoteProtocolError(f"{url!r} is not an HTTP URL")
+    url = url if parts.path else parts._replace(path="/").geturl()
+    return Asked(child, head, WireRequest(head.method.decode(), url, headers, is_body_read=False))
+
+
+def _turned_away(cause: str, status: int = 403) -> Playback:
+    """Unlike a refusal, this fails no test: a stranger must not be able to."""
+    return replace(refusal(CassetteError(cause)), status=status)
+
+
+async def _reject(child: Peer, error: Exception) -> None:
+    if child.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+        text = printable(f"llmcassette cannot read this as an HTTP/1.1 request: {error}").encode()
+        headers = [("content-length", str(len(text))), ("connection", "close")]
+        await child.send(h11.Response(status_code=400, headers=headers), h11.Data(data=text), h11.EndOfMessage())

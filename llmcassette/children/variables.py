@@ -1,0 +1,50 @@
+"""The environment variables that send a child's calls to the server."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from llmcassette.base.placeholder import KEY_VARIABLES, PLACEHOLDER
+from llmcassette.children import base_urls
+
+PRELOAD = Path(__file__).with_name("preload")
+PRELOAD_SETTINGS = "LLMCASSETTE_CHILD"  # the preloads read this as JSON
+
+CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+)
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+_EXCEPTIONS = ("NO_PROXY", "no_proxy")
+# What a user may have set to say where requests go, and whom to trust there.
+NETWORK_VARIABLES = (*base_urls.DEFAULTS, *_PROXIES, *_EXCEPTIONS, *CA_VARIABLES, "SSL_CERT_DIR")
+
+_AWS_KEYS = [(name, "AWS_PROFILE") for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
+_PREFIXES = {
+    "PYTHONPATH": (str(PRELOAD), os.pathsep),
+    "NODE_OPTIONS": (f"--require {json.dumps(str(PRELOAD / 'node.cjs'), ensure_ascii=False)}", " "),
+}
+
+
+def proxy_variables(address: str) -> dict[str, str]:
+    """With no exception even for loopback, where a model may run."""
+    return dict.fromkeys(_PROXIES, f"http://{address}") | dict.fromkeys(_EXCEPTIONS, "")
+
+
+def placeholder_keys(env: Mapping[str, str], more: tuple[str, ...]) -> dict[str, str]:
+    groups = [*KEY_VARIABLES.values(), *_AWS_KEYS, *((name,) for name in more)]
+    return {group[0]: PLACEHOLDER for group in groups if all(env.get(name, "") in ("", PLACEHOLDER) for name in group)}
+
+
+def preload_variables(env: Mapping[str, str], settings: Mapping[str, object]) -> dict[str, str]:
+    """These make Python and Node run a preload, for the clients that ignore the proxy variables."""
+    variables = {PRELOAD_SETTINGS: json.dumps({**settings, "prefixes": _PREFIXES})}
+    for name, (prefix, separator) in _PREFIXES.items():
+        theirs = env.get(name, "")
+        variables[name] = theirs if prefix in theirs else separator.join(filter(None, [prefix, theirs]))
+    return variables

@@ -1,0 +1,60 @@
+"""`llmcassette run`."""
+
+import os
+import signal
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+CassetteName = Annotated[
+    str, typer.Argument(metavar="CASSETTE", help="A path, or a bare name for a file in the cassettes folder.")
+]
+ModeName = Annotated[
+    str | None,
+    typer.Option("--mode", metavar="MODE", help="replay, record, missing, verify or live. Beats LLMCASSETTE_MODE."),
+]
+
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+
+
+def command(
+    cassette: CassetteName,
+    arguments: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Any program, in any language.")],
+    mode: ModeName = None,
+) -> None:
+    """Run a command, and record or replay its calls.
+
+    Exits with the command's code, or with 1 after a miss or a guard. What a failed command recorded goes to a .new
+    file.
+    """
+    from llmcassette.api.command import command_block
+
+    with command_block(cassette, mode) as block:
+        if code := _run(arguments):
+            block.owner.failure = f"exit code {code}"
+    raise typer.Exit(1 if block.recorder().problems else code)
+
+
+def _run(arguments: list[str]) -> int:
+    import subprocess
+
+    process = subprocess.Popen(arguments, close_fds=False)
+
+    def pass_on(number: int, _frame: object) -> None:
+        # The terminal has sent Ctrl-C to the command too, and many programs take a second one for "quit at once".
+        if not (signal.Signals(number).name in _FROM_KEYBOARD and _has_terminal()):
+            process.send_signal(number)
+
+    for name in _PASSED_ON:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), pass_on)
+    code = process.wait()
+    return 128 - code if code < 0 else code  # as a shell reports a signal
+
+
+def _has_terminal() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

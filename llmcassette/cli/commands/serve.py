@@ -1,0 +1,57 @@
+"""`llmcassette serve`."""
+
+import os
+import shlex
+import signal
+from contextlib import closing
+from queue import SimpleQueue
+from typing import Annotated
+
+import typer
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.cli.commands.run import CassetteName, ModeName
+from llmcassette.cli.output import say
+
+
+def command(
+    cassette: CassetteName,
+    port: Annotated[int, typer.Option("--port", metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8787,
+    host: Annotated[
+        str, typer.Option("--host", metavar="ADDRESS", help="Beyond loopback, the server only replays.")
+    ] = "127.0.0.1",
+    upstream: Annotated[
+        str, typer.Option("--upstream", metavar="URL", help="Where requests to /v1/... go while recording.")
+    ] = "",
+    mode: ModeName = None,
+    repeat: Annotated[bool, typer.Option("--repeat", help="Give a recorded answer any number of times.")] = False,
+) -> None:
+    """Record or replay as a server, for a container, a demo or a front end.
+
+    It is a base URL and a proxy, and prints the variables to export. Ctrl-C or SIGTERM saves and stops it. Exits 1
+    after a miss or a guard.
+    """
+    from llmcassette.api.command import command_block
+    from llmcassette.base.urls import is_loopback
+    from llmcassette.children import variables
+
+    signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _frame: signals.put(number))
+    with command_block(cassette, mode, **({"repeat": True} if repeat else {})) as block:
+        from llmcassette.children.server import Server  # the block has made sure that what it needs is installed
+
+        if block.mode.sends and not is_loopback(host):
+            raise CassetteError(f"With --host {host} the server only replays. Use mode {block.mode} on loopback.")
+        with closing(Server(block.recorder, os.environ, host, port, upstream)) as server:
+            exported = server.base_url_variables | server.proxy_variables
+            if not block.mode.sends:
+                exported |= variables.placeholder_keys(os.environ, block.recorder().options.placeholder_env)
+            if not server.is_public:
+                exported |= variables.preload_variables(os.environ, server.preload_settings)
+            for name, value in exported.items():
+                say(f"export {name}={shlex.quote(value)}")
+            shown = block.recorder().config.shown_path
+            say(f"# Serving {shown} in mode {block.mode} at http://{server.address}/v1 until Ctrl-C.")
+            signals.get()
+    raise typer.Exit(1 if block.recorder().problems else 0)

@@ -1,0 +1,70 @@
+"""Small children. Each asks one question, at the URL that it is given, and prints the answer."""
+
+import json
+import socket
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+from tests.support.apps import GPT, user
+
+CHAT = "/v1/chat/completions"
+
+PYTHON = """
+import json, sys, urllib.request
+request = urllib.request.Request(sys.argv[1], sys.argv[2].encode(), {"content-type": "application/json"})
+print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
+NODE_FETCH = """
+fetch(process.argv[1], { method: "POST", body: process.argv[2], headers: { "content-type": "application/json" } })
+  .then((response) => response.json()).then((body) => console.log(body.choices[0].message.content));
+"""
+NODE_HTTP = """
+const [, url, body] = process.argv;
+const options = { method: "POST", headers: { "content-type": "application/json" } };
+require(url.split(":")[0]).request(url, options, (response) =>
+  require("stream/consumers").json(response).then((body) => console.log(body.choices[0].message.content))).end(body);
+"""
+
+
+def question(text="Hello", **extra):
+    return json.dumps({"model": GPT, "messages": user(text), **extra})
+
+
+def python(url, text="Hello"):
+    return [sys.executable, "-c", PYTHON, url + CHAT, question(text)]
+
+
+def node(url, text="Hello", script=NODE_FETCH):
+    return ["node", "-e", script, url + CHAT, question(text)]
+
+
+def curl(url, text="Hello", *flags, **extra):
+    return ["curl", "-sSN", "-m", "20", *flags, "--json", question(text, **extra), url + CHAT]
+
+
+def output(command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60, **options).stdout.strip()
+
+
+def address_in(env):
+    url = urlsplit(env["HTTPS_PROXY"])
+    return url.hostname, url.port
+
+
+def connect(env):
+    """A child at its plainest: a socket to the server."""
+    return socket.create_connection(address_in(env), timeout=20)
+
+
+def post(target, body, *headers):
+    lines = [f"POST {target} HTTP/1.1", f"Host: {urlsplit(target).netloc or 'localhost'}", *headers]
+    return "\r\n".join([*lines, "Content-Type: application/json", f"Content-Length: {len(body)}", "", body]).encode()
+
+
+def read_until(sock, marker=None):
+    """Up to the marker, or to the end."""
+    data = b""
+    while (marker is None or marker not in data) and (more := sock.recv(65536)):
+        data += more
+    return data

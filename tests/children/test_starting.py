@@ -1,0 +1,227 @@
+"""Every way to start a child, and what the child finds in its environment."""
+
+import asyncio
+import json
+import os
+import shlex
+import subprocess
+import sys
+import threading
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from os import system
+from pathlib import Path
+
+import pytest
+
+import llmcassette
+from llmcassette import CassetteConfigError, CassetteError, llm_cassette
+from llmcassette.base.placeholder import PLACEHOLDER
+from tests.children.programs import connect, curl, node, output, python
+from tests.support.apps import ask
+
+BARE = {"PATH": os.environ["PATH"]}
+
+
+def with_asyncio(command):
+    async def start():
+        process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE, env=BARE)
+        return (await process.communicate())[0].decode()
+
+    with ThreadPoolExecutor() as thread:
+        return thread.submit(asyncio.run, start()).result()
+
+
+def under_python(command):
+    return output([sys.executable, "-c", f"import subprocess; subprocess.run({command!r}, env={BARE!r})"])
+
+
+def under_node(function):
+    script = "const [, file, ...rest] = process.argv; require('child_process').%s(file, rest, %s)"
+    return lambda command: output(["node", "-e", script % (function, {"stdio": "inherit", "env": BARE}), *command])
+
+
+WAYS = {
+    "inherited env": output,
+    "own env": lambda command: output(command, env=BARE),
+    "env of bytes": lambda command: output(command, env={b"PATH": os.environb[b"PATH"]}),
+    "shell": lambda command: output(shlex.join(command), shell=True),
+    "preexec_fn": lambda command: output(command, preexec_fn=os.setsid),
+    "asyncio in a thread": with_asyncio,
+    "grandchild of Python": under_python,
+    "grandchild of Node": under_node("spawn"),
+    "grandchild of Node, sync": under_node("execFileSync"),
+}
+
+
+@pytest.mark.parametrize("start", WAYS.values(), ids=WAYS)
+def test_what_was_recorded_in_process_replays_in_a_child(start, server, gpt, record, replay):
+    with record():
+        ask(gpt)
+    server.stop()
+    with replay() as cassette:
+        assert "Answer 1." in start(curl(server.url))
+        assert [call.text for call in cassette.calls] == ["Answer 1."]
+
+
+def test_what_a_child_recorded_replays_in_process_and_holds_no_key(server, gpt, record, replay, path):
+    key = "made-up-secret-0123456789"
+    server.say(f"Your key is {key}.")
+    with record():
+        output(curl(server.url, "Hello", "--oauth2-bearer", key))
+    server.stop()
+    assert server.requests[0].headers["authorization"] == f"Bearer {key}"
+    assert key not in path.read_text()
+    with replay():
+        assert ask(gpt).startswith("Your key is ")
+
+
+def test_os_system_is_covered_under_any_name_and_gives_its_usual_status(server, record, capfd):
+    with record() as cassette:
+        assert os.system(shlex.join(curl(server.url)) + "; exit 3") == 3 << 8
+        assert system(shlex.join(curl(server.url)) + "; kill -9 $$") == 9
+    assert len(cassette.calls) == 2
+    assert "Answer 2." in capfd.readouterr().out
+
+
+POOL = """
+import multiprocessing, os, sys
+from app import ask
+
+def proxy(_):
+    return os.environ.get("HTTPS_PROXY")
+
+if __name__ == "__main__":
+    from llmcassette import llm_cassette
+
+    for method in ("fork", "spawn", "forkserver"):
+        context = multiprocessing.get_context(method)
+        for mode in ("record", "replay"):
+            with llm_cassette(method, mode=mode, subprocesses=True) as cassette:
+                ask("The parent leaves a connection in the client's pool.")
+                with context.Pool(1) as pool:
+                    print(method, *pool.map(ask, ["a", "b"]), len(cassette.calls))
+    with context.Pool(1) as pool:
+        print(pool.map(proxy, [0]))
+"""
+
+
+def test_a_pool_is_covered_under_each_start_method(project, server):
+    project.makepyfile(main=POOL)
+    lines = output([sys.executable, "main.py"]).splitlines()
+    assert lines == [
+        *["fork Answer 2. Answer 3. 3"] * 2,
+        *["spawn Answer 5. Answer 6. 3"] * 2,
+        *["forkserver Answer 8. Answer 9. 3"] * 2,
+        "[None]",
+    ]
+    assert len(server.requests) == 9
+
+
+def test_a_fork_that_leaves_through_the_block_changes_nothing(project, server):
+    script = """
+        import os, sys, app, llmcassette
+        with llmcassette.llm_cassette("fork", mode="record", subprocesses=True):
+            if os.fork() == 0:
+                app.ask("child")
+                sys.exit()
+            os.wait()
+            app.ask("parent")
+        print(len(llmcassette.load("fork.yaml").calls))
+    """
+    result = project.runpython(project.makepyfile(script))
+    assert (result.outlines, result.errlines) == (["2"], [])
+
+
+def test_a_child_needs_no_llmcassette_and_keeps_its_own_start_up(server, record, tmp_path):
+    venv.create(tmp_path / "empty", symlinks=True)
+    (tmp_path / "sitecustomize.py").write_text("print('theirs')")
+    (tmp_path / "theirs.cjs").write_text("console.log('theirs')")
+    env = BARE | {"PYTHONPATH": str(tmp_path), "NODE_OPTIONS": f"--require {tmp_path / 'theirs.cjs'}"}
+    with record() as cassette:
+        command = [tmp_path / "empty/bin/python", *python(server.url)[1:]]
+        assert output(command, env=env, cwd=tmp_path) == "theirs\nAnswer 1."
+        assert output(node(server.url), env=env) == "theirs\nAnswer 2."
+    assert len(cassette.calls) == 2
+
+
+def test_a_child_gets_placeholder_keys_only_during_replay(record, replay):
+    show = ["sh", "-c", 'echo "$OPENAI_API_KEY,$ANTHROPIC_API_KEY,$AWS_ACCESS_KEY_ID,$MINE"']
+    with replay(placeholder_env="MINE"):
+        assert output(show, env=BARE | {"ANTHROPIC_API_KEY": "own"}).split(",") == [
+            PLACEHOLDER,
+            "own",
+            *[PLACEHOLDER] * 2,
+        ]
+    with record(placeholder_env="MINE"):
+        assert output(show, env=BARE) == ",,,"
+
+
+def test_python_and_node_see_no_base_url_that_the_user_did_not_set(replay):
+    with replay():
+        assert output(["node", "-p", "process.env.OPENAI_BASE_URL"]) == "undefined"
+        script = "import os; print(os.getenv('OPENAI_BASE_URL'), flush=True); os.system('echo $OPENAI_BASE_URL')"
+        own, inherited = output([sys.executable, "-c", script]).splitlines()
+    assert (own, inherited[:17]) == ("None", "http://127.0.0.1:")
+
+
+def test_env_covers_a_child_that_is_started_in_some_other_way(server, record, path):
+    with record() as cassette:
+        os.waitpid(os.posix_spawnp("curl", curl(server.url), BARE | cassette.env), 0)
+    assert len(cassette.calls) == 1
+    with pytest.raises(CassetteError, match="block has ended"):
+        _ = cassette.env
+    with pytest.raises(CassetteError, match=r"from load\(\)"):
+        _ = llmcassette.load(path).env
+
+
+def test_a_child_belongs_to_the_nearest_block_with_the_option(server, record, tmp_path):
+    with record() as outer, llm_cassette(tmp_path / "inner.yaml", mode="record") as inner:
+        output(curl(server.url))
+    assert (len(outer.calls), len(inner.calls)) == (1, 0)
+
+
+async def test_blocks_that_are_open_side_by_side_keep_their_children_apart(server, tmp_path):
+    both_open = asyncio.Barrier(2)
+
+    async def job(text):
+        async with llm_cassette(tmp_path / f"{text}.yaml", mode="record", subprocesses=True) as cassette:
+            await both_open.wait()
+            await asyncio.to_thread(output, curl(server.url, text))
+            with pytest.raises(CassetteError, match="side by side"):
+                await asyncio.get_running_loop().run_in_executor(None, output, ["true"])
+            await both_open.wait()
+        return [call.request.body["messages"][0]["content"] for call in cassette.calls]
+
+    assert await asyncio.gather(job("a"), job("b")) == [["a"], ["b"]]
+
+
+def test_without_the_option_a_child_is_left_alone(server, path):
+    with llm_cassette(path) as cassette:
+        assert "Answer 1." in output(curl(server.url))
+        assert output(["env"], env=BARE) == f"PATH={BARE['PATH']}"
+    assert cassette.calls == []
+
+
+def test_nothing_runs_before_the_first_child_and_nothing_is_left_behind(secure, record, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(folder := tmp_path / "temp"))
+    folder.mkdir()
+    environment, threads = dict(os.environ), set(threading.enumerate())
+    with record() as cassette:
+        assert (set(threading.enumerate()) - threads, list(folder.iterdir())) == (set(), [])
+        assert "Answer 1." in output(curl(secure.url))
+        ours, env = [thread for thread in threading.enumerate() if thread.name == "llmcassette"], cassette.env
+        assert dict(os.environ) == environment
+        assert not any(b"PRIVATE KEY" in file.read_bytes() for file in folder.rglob("*.*"))
+        assert Path(environment["SSL_CERT_FILE"]).read_text() in Path(env["SSL_CERT_FILE"]).read_text()
+    assert set(ours) - threads and not any(thread.is_alive() for thread in set(ours) - threads)
+    assert list(folder.iterdir()) == []
+    for proxy in (env["HTTPS_PROXY"], f"http://127.0.0.1:{json.loads(env['LLMCASSETTE_CHILD'])['port']}"):
+        with pytest.raises(ConnectionRefusedError):
+            connect({"HTTPS_PROXY": proxy})
+
+
+def test_the_error_names_the_extra_if_it_is_missing(replay, monkeypatch):
+    monkeypatch.setitem(sys.modules, "trustme", None)
+    with pytest.raises(CassetteConfigError, match=r"extra `subprocesses`.*pip install trustme"), replay():
+        pass
