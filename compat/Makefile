@@ -14,7 +14,7 @@ PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q
 all: sdks oldest python3.13
 
 # The real SDKs and frameworks, at their newest.
-sdks: .venv-sdks/installed
+sdks: .venv-sdks/installed children/node/node_modules/installed
 	$(PYTEST) compat
 
 # The lowest declared version of each dependency, with pytest 7, openai 1.x and the oldest supported urllib3 and aiohttp.
@@ -27,6 +27,10 @@ python3.13: .venv-3.13/installed
 .venv-sdks/installed: sdks.txt ../pyproject.toml
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
 	$(INSTALL) --requirements compat/sdks.txt
+	@touch $@
+
+children/node/node_modules/installed: children/node/package.json
+	cd $(<D) && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	@touch $@
 
 .venv-oldest/installed: oldest.txt ../pyproject.toml

@@ -3,7 +3,7 @@
 import os
 import ssl
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import trustme
@@ -16,7 +16,7 @@ def _authority() -> trustme.CA:
     return trustme.CA(organization_name="llmcassette")
 
 
-@cache
+@lru_cache(maxsize=256)
 def context_for(host: str) -> ssl.SSLContext:
     """With a certificate for the name that the client asks for, or for `host` if it asks for none."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -63,4 +63,5 @@ class Cover:
 
 
 def is_covered_from_here(env: Mapping[str, str]) -> bool:
+    """Whether `env` has variables from this process already, such as those of `child_env()`."""
     return f'"parent": {os.getpid()},' in env.get(PRELOAD_SETTINGS, "")

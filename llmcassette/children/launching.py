@@ -34,7 +34,7 @@ _forking = threading.local()
 def install(variables_for: VariablesFor, after_covered_fork: Callable[[], None]) -> None:
     launch = _Launch(variables_for)
     installing.add("subprocess", lambda module: wrap(module.Popen, "__init__", launch.popen))
-    installing.add("os", lambda module: wrap(module, "system", launch.system))
+    installing.add("os", launch.patch_os)
     installing.add("multiprocessing.spawn", lambda module: wrap(module, "get_preparation_data", launch.spawn))
 
     def before_fork() -> None:
@@ -56,7 +56,7 @@ def install(variables_for: VariablesFor, after_covered_fork: Callable[[], None])
 def patch_imported_names() -> None:
     """`from os import system` may have run before the patch."""
     for module in list(sys.modules.values()):
-        if type(module) is type(os) and vars(module).get("system") is _real_system:
+        if type(module) is type(os) and module.__name__ != os.name and vars(module).get("system") is _real_system:
             vars(module)["system"] = os.system
 
 
@@ -79,7 +79,11 @@ class _Launch:
 
         return start
 
-    def system(self, original: Any) -> Any:
+    def patch_os(self, module: Any) -> None:
+        wrap(module, "system", self._system)
+        module.system.__module__ = "os"  # where pickle looks for it, as in `pool.map(os.system, commands)`
+
+    def _system(self, original: Any) -> Any:
         def run(command: Any) -> Any:
             if not (added := self._variables_for(os.environ)):
                 return original(command)

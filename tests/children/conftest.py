@@ -1,11 +1,10 @@
-import ssl
 from functools import partial
 
 import pytest
 import trustme
 
 from llmcassette.children.variables import NETWORK_VARIABLES
-from tests.support.server import Server
+from tests.children.programs import secure_server
 
 
 @pytest.fixture(autouse=True)
@@ -30,10 +29,7 @@ def replay(replay):
 @pytest.fixture
 def secure(tmp_path, monkeypatch):
     """A server on TLS, with roots that the user has set."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1", "localhost", "models.invalid").configure_cert(context)
-    authority.cert_pem.write_to_path(roots := str(tmp_path / "roots.pem"))
+    running = secure_server(roots := str(tmp_path / "roots.pem"))
     monkeypatch.setenv("SSL_CERT_FILE", roots)
-    running = Server(context)
     yield running
     running.stop()

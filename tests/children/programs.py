@@ -1,12 +1,16 @@
-"""Small children. Each asks one question, at the URL that it is given, and prints the answer."""
+"""Small children, which ask one question at the URL that they are given, and what the tests need around them."""
 
 import json
 import socket
+import ssl
 import subprocess
 import sys
 from urllib.parse import urlsplit
 
+import trustme
+
 from tests.support.apps import GPT, user
+from tests.support.server import Server
 
 CHAT = "/v1/chat/completions"
 
@@ -25,6 +29,13 @@ const options = { method: "POST", headers: { "content-type": "application/json" 
 require(url.split(":")[0]).request(url, options, (response) =>
   require("stream/consumers").json(response).then((body) => console.log(body.choices[0].message.content))).end(body);
 """
+
+
+def secure_server(roots_file):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1", "localhost").configure_cert(context)
+    authority.cert_pem.write_to_path(roots_file)
+    return Server(context)
 
 
 def question(text="Hello", **extra):

@@ -142,6 +142,7 @@ def test_serve_beyond_loopback_only_replays(server, record, path):
     [
         ("serve a --host 0.0.0.0 --mode record", "only replays"),
         ("serve a --upstream localhost", "--upstream takes a URL"),
+        ("serve a --upstream http://localhost:8787/v1", "this server's own"),
         ("run a -- no-such-program", "no-such-program: No such file"),
     ],
 )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import pickle
 import shlex
 import subprocess
 import sys
@@ -81,6 +82,7 @@ def test_os_system_is_covered_under_any_name_and_gives_its_usual_status(server, 
         assert os.system(shlex.join(curl(server.url)) + "; exit 3") == 3 << 8
         assert system(shlex.join(curl(server.url)) + "; kill -9 $$") == 9
     assert len(cassette.calls) == 2
+    assert pickle.loads(pickle.dumps(os.system)) is os.system
     assert "Answer 2." in capfd.readouterr().out
 
 

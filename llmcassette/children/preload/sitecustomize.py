@@ -86,7 +86,7 @@ def patch_socket(socket: Any) -> None:
 
     def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
         name = os.fsdecode(host or HOST)
-        if isinstance(port, int) and port and name not in (HOST, "localhost", "::1", socket.gethostname()):
+        if str(port).isdecimal() and int(port) and name not in (HOST, "localhost", "::1", socket.gethostname()):
             address = f"[{name}]:{port}" if ":" in name else f"{name.encode('idna').decode()}:{port}"
             with socket.create_connection((HOST, settings["port"])) as parent:
                 parent.sendall(f"MAY-CONNECT / HTTP/1.0\r\nHost: {address}\r\n\r\n".encode())

@@ -10,6 +10,8 @@ from typing import Annotated
 import typer
 
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.urls import is_loopback, is_this_machine
+from llmcassette.children.base_urls import http_url
 from llmcassette.cli.commands.run import CassetteName, ModeName
 from llmcassette.cli.output import say
 
@@ -32,18 +34,21 @@ def command(
     after a miss or a guard.
     """
     from llmcassette.api.command import command_block
-    from llmcassette.base.urls import is_loopback
     from llmcassette.children import variables
 
     signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, lambda number, _frame: signals.put(number))
     with command_block(cassette, mode, **({"repeat": True} if repeat else {})) as block:
         from llmcassette.children.server import Server  # the block has made sure that what it needs is installed
 
         if block.mode.sends and not is_loopback(host):
             raise CassetteError(f"With --host {host} the server only replays. Use mode {block.mode} on loopback.")
-        with closing(Server(block.recorder, os.environ, host, port, upstream)) as server:
+        # The shell may have this server's own address exported, and then each request would go round in a circle.
+        if _is_own_url(upstream, port):
+            raise CassetteError(f"--upstream takes the provider's URL, and {upstream} is this server's own.")
+        env = {name: value for name, value in os.environ.items() if not _is_own_url(value, port)}
+        with closing(Server(block.recorder, env, host, port, upstream)) as server:
             exported = server.base_url_variables | server.proxy_variables
             if not block.mode.sends:
                 exported |= variables.placeholder_keys(os.environ, block.recorder().options.placeholder_env)
@@ -55,3 +60,8 @@ def command(
             say(f"# Serving {shown} in mode {block.mode} at http://{server.address}/v1 until Ctrl-C.")
             signals.get()
     raise typer.Exit(1 if block.recorder().problems else 0)
+
+
+def _is_own_url(text: str, port: int) -> bool:
+    url = http_url(text)
+    return url is not None and url.port == port and is_this_machine(url.hostname or "")
