@@ -27,7 +27,8 @@ from llmcassette.script.steps import Step
 class ScriptedRecorder(Recorder):
     """Scripted calls stay out of the lists that `Recorder` saves, compares and reports. Only `exchanges` has them."""
 
-    def __init__(self, config: RecorderConfig) -> None:
+    def __init__(self, config: RecorderConfig, of_block: "list[ScriptedRecorder] | None" = None) -> None:
+        """A block that spans tests has a recorder of its own, and then one for each test. They share `of_block`."""
         self._steps: tuple[Step, ...] = config.options.script
         for number, step in enumerate(self._steps, 1):
             if not isinstance(step, Step):
@@ -36,6 +37,8 @@ class ScriptedRecorder(Recorder):
                     "calling say, call_tool, refuse, fail or recorded from llmcassette.script."
                 )
         super().__init__(config)
+        self._of_block = [] if of_block is None else of_block
+        self._of_block.append(self)
         self._uses_left = [step.options.get("times", 1) for step in self._steps]
         self._answers_given: Counter[str] = Counter()
         self._left_to_cassette: Request | None = None  # by the latest `recorded` step
@@ -108,7 +111,8 @@ class ScriptedRecorder(Recorder):
         if left and not asks_for_text(call) and not self._player.own:
             cause = f"it cannot answer {call.operation}, which gives no text, so the call went to the cassette"
             return CassetteConfigError(f"Script step {left[0]}: {cause}.\n\n{miss}")
-        miss.add_note(f"No step of the script fits this call:{_listed(left)}" if left else "The script is used up.")
+        used_up = "The script is used up. Each retry by an SDK takes a step too."
+        miss.add_note(f"No step of the script fits this call:{_listed(left)}" if left else used_up)
         return miss
 
     def _steps_left(self) -> list[str]:
@@ -120,7 +124,8 @@ class ScriptedRecorder(Recorder):
 
     def _conclude(self, report: Report, failure: str | None) -> None:
         left = self._steps_left()
-        if failure or not left:
+        is_left_to_tests = self is self._of_block[0] and len(self._of_block) > 1  # each has the whole script
+        if failure or not left or is_left_to_tests:
             return super()._conclude(report, failure)
         report.ended_well = False
         super()._conclude(report, CassetteError.__name__)  # what was paid for still goes to the `.new` file

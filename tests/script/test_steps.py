@@ -1,6 +1,8 @@
 """Which call takes which step, and the errors of a script that is wrong."""
 
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
@@ -17,6 +19,14 @@ FORMAT = {"response_format": {"type": "json_schema", "json_schema": {"name": "or
 
 def test_the_package_exports_the_five_steps():
     assert script.__all__ == ["call_tool", "fail", "recorded", "refuse", "say"]
+
+
+def test_the_writers_are_imported_only_for_a_script():
+    code = (
+        "import sys, llmcassette.api.block, llmcassette.script.lost_faults\n"
+        "assert not {'llmcassette.providers.writers', 'jsonschema'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_call_takes_the_first_unused_step_that_fits(gpt, replay):
@@ -132,7 +142,7 @@ def test_steps_that_are_left_do_not_hide_the_tests_own_failure(replay):
 @pytest.mark.parametrize(
     ("step", "notes"),
     [
-        (say("Hi", times=0), ["The script is used up."]),
+        (say("Hi", times=0), ["The script is used up. Each retry by an SDK takes a step too."]),
         (say("Hi", when="wheel"), ["No step of the script fits this call:\n  say('Hi', when='wheel')"]),
         (recorded(), []),
     ],

@@ -31,6 +31,17 @@ def test_a_scripted_call_is_never_sent_stored_priced_or_guarded(mode, gpt, serve
     assert_latency(cassette.calls[0], 1)
 
 
+@pytest.mark.parametrize("mode", ["replay", "record", "verify"])
+def test_a_scripted_test_leaves_a_shared_file_alone(mode, gpt, record, path):
+    with record():
+        ask(gpt)
+    path.write_text(path.read_text().replace("test_a_scripted_test_leaves", "another"))
+    before = path.read_bytes()
+    with llm_cassette(path, mode=mode, script=[say("Hi")], on_unused="fail"):
+        assert ask(gpt) == "Hi"
+    assert path.read_bytes() == before
+
+
 def test_hosts_that_are_muted_or_let_through_come_before_the_script(gpt, http, server, replay):
     body = {"model": GPT, "messages": user("Hi")}
     with replay(script=[say("Scripted.")], passthrough=[f"*:{server.port}"], mute=["*:8"]):
