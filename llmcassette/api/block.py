@@ -167,7 +167,7 @@ class Block:
 def _scripted(kind: RecorderKind) -> RecorderKind:
     from llmcassette.script.recorder import ScriptedRecorder
 
-    return ScriptedRecorder if kind is Recorder else kind
+    return partial(ScriptedRecorder, of_block=[]) if kind is Recorder else kind
 
 
 def _failure(error: BaseException | None) -> str | None:

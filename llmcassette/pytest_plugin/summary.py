@@ -26,6 +26,7 @@ def _note_report(report: "Report") -> None:
     totals = {
         "replayed": len(report.replayed),
         "recorded" if is_recorded else "sent live": len(report.sent),
+        "scripted": report.scripted,
         "refused": report.refused,
         "unused": report.unused,
         "tokens": sum(usage.total_tokens for one in report.replayed if (usage := providers.usage(one))),
@@ -58,7 +59,7 @@ def _totals() -> Iterator[str]:
     totals: Counter[str] = Counter()
     for of_block in noted("totals"):
         totals.update(of_block)
-    names = ("replayed", "recorded", "sent live", "refused", "unused")
+    names = ("replayed", "recorded", "sent live", "scripted", "refused", "unused")
     parts = [f"{totals[name]:,} {name}" for name in names if totals[name]]
     if totals["tokens"]:
         parts.append(f"{count(totals['tokens'], 'token')} saved")

@@ -59,6 +59,7 @@ class Report:
     ended_well: bool = False
     refused: int = 0
     unused: int = 0
+    scripted: int = 0
     wrote: Path | None = None  # the cassette or its `.new` file, if one changed
     warnings: list[str] = field(default_factory=list)
     refused_requests: list[Request] = field(default_factory=list)

@@ -123,6 +123,7 @@ class ScriptedRecorder(Recorder):
         ]
 
     def _conclude(self, report: Report, failure: str | None) -> None:
+        report.scripted = len(self._timeline) - len(self._calls)
         left = self._steps_left()
         is_left_to_tests = self is self._of_block[0] and len(self._of_block) > 1  # each has the whole script
         if failure or not left or is_left_to_tests:

@@ -202,3 +202,25 @@ def test_the_summary_names_a_lost_failure_unless_it_is_scripted_now(project, ser
     result.assert_outcomes(passed=2)
     assert 'test_lost: script=[fail("rate_limit", times=2)]' in result.stdout.str()
     assert "test_scripted:" not in result.stdout.str()
+
+
+def test_each_test_in_a_modules_block_has_the_whole_script(project):
+    project.makepyfile(
+        """
+        import pytest, app
+        from llmcassette import llm_cassette
+        from llmcassette.script import say
+
+        @pytest.fixture(scope="module", autouse=True)
+        def scripted():
+            with llm_cassette("shared.yaml", script=[say("Hi")]):
+                yield
+
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_it(number):
+            assert app.ask() == "Hi"
+        """
+    )
+    result = project.run_tests()
+    result.assert_outcomes(passed=2)
+    assert "llmcassette: 2 scripted" in result.stdout.str()
