@@ -77,4 +77,4 @@ def test_a_library_that_cannot_be_patched_fails_its_model_calls_and_no_others(mo
     result = project.run_tests(f"--llm-mode={mode}")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.re_match_lines([r"llmcassette cannot intercept httpx \d+\.\d+.*AttributeError: .*HTTPTransport"])
-    assert sum(bool(seen.content) for seen in server.requests) == 2
+    assert [bool(seen.content) for seen in server.requests] == [True, True], "not even the refused call's head"

@@ -32,3 +32,9 @@ def model_call_in(sock: Any, data: bytes) -> Request | None:
     if raw.wire is None or providers.has_model_path(raw.wire.url):
         _unfinished[sock] = raw
     return None
+
+
+def awaits_body(sock: Any) -> bool:
+    """Whether the client has begun what may be a model call, and will send the rest without waiting for the server."""
+    raw = _unfinished.get(sock)
+    return bool(raw and raw.wire and "expect" not in raw.wire.headers)

@@ -8,10 +8,11 @@ import errno
 import ipaddress
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.text import printable
@@ -19,7 +20,7 @@ from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import unpatched
 from llmcassette.interception.backstop.proxy_requests import proxied_address
-from llmcassette.interception.backstop.raw_model_calls import model_call_in
+from llmcassette.interception.backstop.raw_model_calls import awaits_body, model_call_in
 from llmcassette.interception.patching import is_ours, wrap
 from llmcassette.recorder.scope import Scope
 
@@ -33,6 +34,7 @@ _WHAT_IS_RECORDED = (
 
 _names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names
 _allowed_look_ups: list[tuple[Any, Any]] = []  # judged in their task, and now under way in a thread
+_held_heads: "WeakKeyDictionary[Any, Callable[[Any], Any]]" = WeakKeyDictionary()  # by socket: what sends each
 
 
 def patch(module: Any) -> None:
@@ -75,6 +77,12 @@ def _guard_data(original: Any) -> Any:
             _check("go through a proxy to", *address)
         if dispatch.outside_blocks or unpatched.explanations:
             _check_for_model_call(sock, [data])
+            # A server acts on the head alone, so that waits until the body has shown whether this is a model call.
+            if awaits_body(sock) and bytes(data).startswith(b"POST ") and unpatched.explanation_for_caller():
+                head = bytes(data)
+                _held_heads[sock] = lambda sock: original(sock, head)
+                return len(head)
+            _send_held_head(sock)
         return original(sock, data, *args, **kwargs)
 
     return send
@@ -84,9 +92,15 @@ def _guard_buffers(original: Any) -> Any:
     def sendmsg(sock: Any, buffers: Any, *args: Any) -> Any:
         if dispatch.outside_blocks or unpatched.explanations:
             _check_for_model_call(sock, buffers := list(buffers))
+            _send_held_head(sock)
         return original(sock, buffers, *args)
 
     return sendmsg
+
+
+def _send_held_head(sock: Any) -> None:
+    if send := _held_heads.pop(sock, None):
+        send(sock)
 
 
 def _check_for_model_call(sock: Any, buffers: list[Any]) -> None:
