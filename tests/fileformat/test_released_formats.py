@@ -15,6 +15,7 @@ import pytest
 
 from llmcassette import llm_cassette, load
 from llmcassette.fileformat.schema import FORMAT_VERSION
+from llmcassette.storage.files import read_document
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -45,3 +46,19 @@ def test_a_frozen_sample_replays(version, name, http):
         ]
     assert cassette.calls == load(folder / name).calls
     assert len(cassette.calls) == 10
+
+
+@pytest.mark.parametrize("name", ["sample.yaml", "sample.json"])
+def test_what_format_2_added_is_read(name):
+    (recording,) = read_document(FORMATS / "2" / name).recordings.values()
+    first, second, *_ = recording.exchanges
+    assert (first.response.echoes, first.response.compressed) == ({"x-correlation-id": "x-correlation-id"}, "gzip")
+    assert second.stale and second.answered.body == second.request.body | {"seed": 7}
+    assert recording.concurrent and recording.varies == {"confidence": 0.1, "escalate.note": "any"}
+    assert recording.masks == [{"path": "messages[0].content", "mask": "uuid", "after": "Order "}]
+    assert recording.rates == {"refund": {"passed": 1, "n": 2, "first": 1, "last": 2}}
+
+
+def test_a_merged_sample_has_both_variants():
+    document = read_document(FORMATS / "2/merged.yaml")
+    assert len(document.variants(min(document.tests))) == 2

@@ -4,6 +4,9 @@ tests:
     concurrent: true
     allowed_aliases: ["gpt-4o"]
     allowed_timestamps: ["2024-01-02"]
+    varies: {"confidence": 0.1, "escalate.note": "any"}
+    masks: [{"path": "messages[0].content", "mask": "uuid", "after": "Order "}]
+    rates: {"refund": {"passed": 1, "n": 2, "first": 1, "last": 2}}
     remembered:
       day: {"$date": "2024-01-02"}
       at: {"$datetime": "2024-01-02T03:04:05.000006+01:00[Europe/Paris]"}
@@ -73,6 +76,10 @@ tests:
               - role: assistant
                 content: "Turn 2: and so on and so on and so on and so on and so on and so on and so on and so on and so on and so on and so on and so on "
             tools: {"$same": "all"}
+        answered:
+          method: POST
+          url: http://127.0.0.1:8080/v1/chat/completions
+          json: {"model": "gpt-4o-2024-08-06", "messages": {"$same": "all"}, "tools": {"$same": "all"}, "seed": 7}
         response:
           status: 200
           headers: {"content-type": "application/json"}
@@ -89,7 +96,7 @@ tests:
                 finish_reason: stop
             usage: {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
             system_fingerprint: fp_1
-        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "545d7c29d4de6cd51607a70c5a04f9f6540a4c75c8eeb0e48b81dacb7fc989f3", "key_version": 2, "noise": {"id": "chatcmpl-9403688a9b5a113235983801", "created": 1798204748}}
+        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "545d7c29d4de6cd51607a70c5a04f9f6540a4c75c8eeb0e48b81dacb7fc989f3", "key_version": 2, "parent": "f2cd69ef", "noise": {"id": "chatcmpl-9403688a9b5a113235983801", "created": 1798204748}}
       - extends: -1
         request:
           method: POST
@@ -121,7 +128,7 @@ tests:
                   obfuscation: {"each": "77cbe2|b10073|18279a|8bdf32|963e12|937a4d"}
               - 'data: {"id":"{{id}}","object":"chat.completion.chunk","created":{{created}},"model":"gpt-4o-2024-08-06","choices":[{"index":0,"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":10,"completion_tokens":5,"total_tokens":15}}'
               - "data: [DONE]"
-        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "2fbe4bc3306865eeb4965ad024493a2be4b4bdb22852f5b3bddd87969905e135", "key_version": 2, "noise": {"id": "chatcmpl-f038bbe1099a936da1ecf9de", "created": 1798204748}}
+        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "2fbe4bc3306865eeb4965ad024493a2be4b4bdb22852f5b3bddd87969905e135", "key_version": 2, "parent": "545d7c29", "noise": {"id": "chatcmpl-f038bbe1099a936da1ecf9de", "created": 1798204748}}
       - extends: -1
         request:
           method: POST
@@ -149,7 +156,7 @@ tests:
                 status: completed
                 content: [{"type": "output_text", "text": "Fine.", "annotations": []}]
             usage: {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
-        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "6541a33b1ff1d30b5d4c4a5811c8d6bfd8a44887bb1ed658ce68cb1405c9be8e", "key_version": 2, "noise": {"id": "resp_7ac117217293f3abe6b2eccd", "created_at": 1798204748, "id_2": "msg_d97e003b87a6c98e3b9b41d3"}}
+        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "6541a33b1ff1d30b5d4c4a5811c8d6bfd8a44887bb1ed658ce68cb1405c9be8e", "key_version": 2, "parent": "2fbe4bc3", "noise": {"id": "resp_7ac117217293f3abe6b2eccd", "created_at": 1798204748, "id_2": "msg_d97e003b87a6c98e3b9b41d3"}}
       - extends: -1
         request:
           method: POST
@@ -177,7 +184,7 @@ tests:
               - |-
                 event: response.completed
                 data: {"type":"response.completed","response":{"id":"{{id}}","object":"response","created_at":{{created_at}},"status":"completed","model":"gpt-4o-2024-08-06","instructions":{{request.instructions}},"tools":[],"output":[{"type":"message","id":"{{item_id}}","role":"assistant","status":"completed","content":[{"type":"output_text","text":"One two three","annotations":[]}]}],"usage":{"input_tokens":10,"output_tokens":5,"total_tokens":15}},"sequence_number":4}
-        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "e1a9384cefd9c87559ae78524f79f514d18d76ffa9cb2be3b2ec90aca663cb20", "key_version": 2, "noise": {"id": "resp_ae7eacfb81ae4a91b828eeba", "created_at": 1798204748, "item_id": "msg_f60ed16436a93b76c303a9e5"}}
+        meta: {"recorded": "2026-12-25T12:00:00Z", "elapsed": 0.25, "key": "e1a9384cefd9c87559ae78524f79f514d18d76ffa9cb2be3b2ec90aca663cb20", "key_version": 2, "parent": "6541a33b", "noise": {"id": "resp_ae7eacfb81ae4a91b828eeba", "created_at": 1798204748, "item_id": "msg_f60ed16436a93b76c303a9e5"}}
       - request:
           method: POST
           url: http://127.0.0.1:8080/v1/messages
