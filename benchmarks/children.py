@@ -1,5 +1,6 @@
 """What covering child processes costs: `python -m benchmarks.children`. All traffic stays on loopback."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -34,14 +35,15 @@ BLOCKS = """
 import sys, time
 from llmcassette import llm_cassette
 
-def block(is_covering):
+def block(has_option, has_child=False):
     started = time.perf_counter()
-    with llm_cassette(sys.argv[1], subprocesses=is_covering) as cassette:
-        is_covering and cassette.env
+    with llm_cassette(sys.argv[1], subprocesses=has_option) as cassette:
+        has_child and cassette.env
     return (time.perf_counter() - started) * 1000
 
 block(False)
-print(sorted(block(False) for _ in range(501))[250], block(True), sorted(block(True) for _ in range(21))[10])
+print(*(sorted(block(has_option) for _ in range(501))[250] for has_option in (False, True)))
+print(block(True, True), sorted(block(True, True) for _ in range(21))[10])
 """
 MANY_STREAMS = """
 const [, url, body, count] = process.argv;
@@ -69,25 +71,25 @@ def replayed_calls(scratch):
 
 
 def blocks(scratch):
-    plain, first, later = median_of([sys.executable, "-c", BLOCKS, scratch / "none.yaml"])
+    plain, idle, first, later = median_of([sys.executable, "-c", BLOCKS, scratch / "none.yaml"])
     row("The first block that needs the server, ms", verdict(first, 150))
     row("Each later one, ms", f"{later:.2f}")
+    row("A block with the option that starts no child, ms", f"{idle:.3f}")
     row("A block without the option, ms", f"{plain:.3f}")
 
 
 def start_up(scratch):
-    def fastest(command):
-        times = []
-        for _ in range(4 * ROUNDS):
-            started = time.perf_counter()
-            subprocess.run(command, check=True)
-            times.append(time.perf_counter() - started)
-        return min(times) * 1000
+    def took(command, env):
+        started = time.perf_counter()
+        subprocess.run(command, env=env, check=True)
+        return (time.perf_counter() - started) * 1000
 
+    plain = {"PATH": os.environ["PATH"]}
     for name, command in (("Python", [sys.executable, "-c", ""]), ("Node", ["node", "-e", ""])):
-        with llm_cassette(scratch / "none.yaml", subprocesses=True):
-            covered = fastest(command)
-        row(f"Added to the start of a {name} child, ms", f"{covered - fastest(command):.0f}")
+        with llm_cassette(scratch / "none.yaml") as cassette:
+            pairs = [(took(command, plain), took(command, plain | cassette.env)) for _ in range(4 * ROUNDS)]
+        without, covered = map(min, zip(*pairs, strict=True))
+        row(f"Added to the start of a {name} child, ms", f"{covered - without:.0f}")
 
 
 def streaming_server(between_events):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from llmcassette.children.server import Server
 
 
+@cache
 def require_trustme() -> None:
     if find_spec("trustme") is None:
         raise CassetteConfigError(

@@ -21,7 +21,8 @@ print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["conte
 """
 NODE_FETCH = """
 fetch(process.argv[1], { method: "POST", body: process.argv[2], headers: { "content-type": "application/json" } })
-  .then((response) => response.json()).then((body) => console.log(body.choices[0].message.content));
+  .then((response) => response.json()).then((body) => console.log(body.choices[0].message.content))
+  .then(() => process.exit());  // or Node first finishes optimizing the parser of fetch
 """
 NODE_HTTP = """
 const [, url, body] = process.argv;

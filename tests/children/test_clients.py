@@ -190,8 +190,9 @@ def test_what_cannot_be_recorded_is_refused_beyond_loopback(replay):
         output(["curl", "-s", "-H", "Connection: Upgrade", "-H", "Upgrade: websocket", "https://live.invalid"])
     with pytest.raises(CassetteMiss, match=r"connect to old\.invalid:70"), replay():
         output(["curl", "-s", "--proxytunnel", "gopher://old.invalid/1menu"])
-    with pytest.raises(CassetteMiss, match=r"connect to db\.invalid:6379"), replay():
-        output([sys.executable, "-c", "import socket; socket.create_connection(('db.invalid', 6379))"])
+    for function in ("create_connection", "socket().connect"):
+        with pytest.raises(CassetteMiss, match=r"connect to db\.invalid:6379"), replay():
+            output([sys.executable, "-c", f"import socket; socket.{function}(('db.invalid', 6379))"])
     with pytest.raises(CassetteError, match="spoke HTTP/2"), replay():
         output(["node", "-e", "http2.connect('https://models.invalid').on('error', () => {})"])
 

@@ -13,7 +13,7 @@ import pytest
 
 import llmcassette
 from llmcassette.children.base_urls import BaseUrls
-from tests.children.programs import CHAT, connect, curl, node, output, post, question, read_until
+from tests.children.programs import CHAT, address_in, connect, curl, node, output, post, question, read_until
 
 CLI = [sys.executable, "-m", "llmcassette.cli"]
 FILE = Path("cassettes/checkout.yaml")
@@ -96,19 +96,25 @@ def serving(*arguments, stop=signal.SIGTERM):
             process.rest = process.communicate(timeout=60)[1]
 
 
-def test_serve_records_as_a_base_url_and_as_a_proxy_and_reports_a_miss_at_once(secure):
+def test_serve_records_as_a_base_url_and_as_a_proxy_and_reports_a_miss_at_once(secure, monkeypatch):
     with serving("--mode", "record", "--upstream", f"{secure.url}/v1", stop=signal.SIGINT) as process:
         assert process.env["OPENAI_BASE_URL"] == process.env["HTTPS_PROXY"] + "/v1"
+        authority = Path(process.env["NODE_EXTRA_CA_CERTS"]).read_text()
         assert "Answer 1." in output(curl(process.env["HTTPS_PROXY"], "base"))
         assert "Answer 2." in output(curl(secure.url, "proxy"), env=os.environ | process.env)
     assert (process.returncode, [seen.path for seen in secure.requests]) == (0, [CHAT] * 2)
     assert len(llmcassette.load(FILE).calls) == 2 and "<command>::run" in FILE.read_text()
     assert not os.path.exists(process.env["SSL_CERT_FILE"])
     secure.stop()
-    with serving("--repeat") as process:
+    port = address_in(process.env)[1]
+    monkeypatch.setenv(
+        "OPENAI_BASE_URL", f"http://localhost:{port}/old/v1"
+    )  # as in a shell that still has the variables
+    with serving("--repeat", "--port", str(port)) as process:
+        assert process.env["OPENAI_BASE_URL"] == f"http://127.0.0.1:{port}/openai_base_url/v1"
         assert "Answer 2." in output(curl(process.env["HTTPS_PROXY"], "proxy"))
         assert "Answer 2." in output(node(secure.url, "proxy"), env=os.environ | process.env)
-        assert process.env["OPENAI_API_KEY"]
+        assert process.env["OPENAI_API_KEY"] and Path(process.env["NODE_EXTRA_CA_CERTS"]).read_text() != authority
         output(curl(process.env["HTTPS_PROXY"], "new"))
         assert "CassetteMiss: This request has no recording" in process.stderr.readline()
     assert process.returncode == 1

@@ -18,7 +18,8 @@ import pytest
 import llmcassette
 from llmcassette import CassetteConfigError, CassetteError, llm_cassette
 from llmcassette.base.placeholder import PLACEHOLDER
-from tests.children.programs import connect, curl, node, output, python
+from llmcassette.children.cover import require_trustme
+from tests.children.programs import address_in, connect, curl, node, output, python
 from tests.support.apps import ask
 
 BARE = {"PATH": os.environ["PATH"]}
@@ -104,11 +105,16 @@ if __name__ == "__main__":
                 with context.Pool(1) as pool:
                     print(method, *pool.map(ask, ["a", "b"]), len(cassette.calls))
     with context.Pool(1) as pool:
-        print(pool.map(proxy, [0]))
+        print(pool.map(proxy, [0]), flush=True)
+    with llm_cassette("exit", mode="record", subprocesses=True) as cassette:
+        if os.fork() == 0:
+            ask("This fork leaves through the block.")
+            sys.exit()
+        print(os.wait()[1], len(cassette.calls))
 """
 
 
-def test_a_pool_is_covered_under_each_start_method(project, server):
+def test_a_pool_under_each_start_method_and_a_bare_fork_are_covered(project, server):
     project.makepyfile(main=POOL)
     lines = output([sys.executable, "main.py"]).splitlines()
     assert lines == [
@@ -116,23 +122,10 @@ def test_a_pool_is_covered_under_each_start_method(project, server):
         *["spawn Answer 5. Answer 6. 3"] * 2,
         *["forkserver Answer 8. Answer 9. 3"] * 2,
         "[None]",
+        "0 1",
     ]
-    assert len(server.requests) == 9
-
-
-def test_a_fork_that_leaves_through_the_block_changes_nothing(project, server):
-    script = """
-        import os, sys, app, llmcassette
-        with llmcassette.llm_cassette("fork", mode="record", subprocesses=True):
-            if os.fork() == 0:
-                app.ask("child")
-                sys.exit()
-            os.wait()
-            app.ask("parent")
-        print(len(llmcassette.load("fork.yaml").calls))
-    """
-    result = project.runpython(project.makepyfile(script))
-    assert (result.outlines, result.errlines) == (["2"], [])
+    assert len(server.requests) == 10
+    assert len(llmcassette.load("cassettes/exit.yaml").calls) == 1
 
 
 def test_a_child_needs_no_llmcassette_and_keeps_its_own_start_up(server, record, tmp_path):
@@ -215,7 +208,10 @@ def test_nothing_runs_before_the_first_child_and_nothing_is_left_behind(secure, 
         ours, env = [thread for thread in threading.enumerate() if thread.name == "llmcassette"], cassette.env
         assert dict(os.environ) == environment
         assert not any(b"PRIVATE KEY" in file.read_bytes() for file in folder.rglob("*.*"))
-        assert Path(environment["SSL_CERT_FILE"]).read_text() in Path(env["SSL_CERT_FILE"]).read_text()
+        assert address_in(env)[0] == "127.0.0.1" and Path(env["SSL_CERT_FILE"]).parent.stat().st_mode & 0o77 == 0
+        roots = Path(environment["SSL_CERT_FILE"]).read_text()
+        assert roots.count("BEGIN") == 1
+        assert all(roots in Path(env[name]).read_text() for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"))
     assert set(ours) - threads and not any(thread.is_alive() for thread in set(ours) - threads)
     assert list(folder.iterdir()) == []
     for proxy in (env["HTTPS_PROXY"], f"http://127.0.0.1:{json.loads(env['LLMCASSETTE_CHILD'])['port']}"):
@@ -225,5 +221,6 @@ def test_nothing_runs_before_the_first_child_and_nothing_is_left_behind(secure, 
 
 def test_the_error_names_the_extra_if_it_is_missing(replay, monkeypatch):
     monkeypatch.setitem(sys.modules, "trustme", None)
+    require_trustme.cache_clear()
     with pytest.raises(CassetteConfigError, match=r"extra `subprocesses`.*pip install trustme"), replay():
         pass

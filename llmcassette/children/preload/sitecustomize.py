@@ -84,7 +84,7 @@ def patch_ssl(ssl: Any) -> None:
 def patch_socket(socket: Any) -> None:
     """Any other client is refused wherever it would be in the parent, which alone knows the mode and the options."""
 
-    def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+    def ask_parent(host: Any, port: Any) -> None:
         name = os.fsdecode(host or HOST)
         if str(port).isdecimal() and int(port) and name not in (HOST, "localhost", "::1", socket.gethostname()):
             address = f"[{name}]:{port}" if ":" in name else f"{name.encode('idna').decode()}:{port}"
@@ -92,9 +92,19 @@ def patch_socket(socket: Any) -> None:
                 parent.sendall(f"MAY-CONNECT / HTTP/1.0\r\nHost: {address}\r\n\r\n".encode())
                 if parent.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200":
                     raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {address}")
+
+    def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+        ask_parent(host, port)
         return original(host, port, *args, **kwargs)
 
+    def connect(original: Any, sock: Any, address: Any) -> Any:
+        # Only a name. A number has usually come from a look-up, and `passthrough` lists that by its name.
+        if sock.family == socket.AF_INET and os.fsdecode(address[0]).strip("0123456789."):
+            ask_parent(*address)
+        return original(sock, address)
+
     around(socket, "getaddrinfo", look_up)
+    around(socket.socket, "connect", connect)
 
 
 def patch_subprocess(subprocess: Any) -> None:
