@@ -26,6 +26,7 @@ compat: $(BIN)/uv
 
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
+	$(BIN)/python -m benchmarks.children
 
 schema: .venv/test.installed
 	$(BIN)/python -m llmcassette.fileformat.schema > docs/cassette.schema.json

@@ -47,14 +47,18 @@ class Asked:
 
 async def play(asked: Asked, playback: Playback) -> None:
     """A failure leaves the response unfinished, and so the connection is dropped."""
-    child = asked.child
+    child, waits = asked.child, playback.waits()
+    if await _leaves_within(child, next(waits)):
+        return
     if playback.status is not None:
         headers = encoded([*http1.replayed_headers(playback), *asked.cors.items()])
         await child.send(
             h11.Response(status_code=playback.status, headers=headers, reason=responses.get(playback.status, ""))
         )
-        if asked.wire.method != "HEAD":
-            await send_chunks(child, playback)
+        for chunk in playback.chunks if asked.wire.method != "HEAD" else ():
+            if await _leaves_within(child, next(waits)):
+                return
+            await child.send(h11.Data(data=chunk))
     if playback.past_the_end:
         if not await child.hangs_up(_WANTS_MORE):
             with suppress(CassetteError):  # the block has noted it
@@ -65,9 +69,8 @@ async def play(asked: Asked, playback: Playback) -> None:
         await child.send(h11.EndOfMessage())
 
 
-async def send_chunks(child: Peer, playback: Playback) -> None:
-    for chunk in playback.chunks:
-        await child.send(h11.Data(data=chunk))
+async def _leaves_within(child: Peer, seconds: float) -> bool:
+    return bool(seconds) and await child.hangs_up(seconds)
 
 
 async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
@@ -80,6 +83,8 @@ async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> 
             capture.end(
                 "cancelled" if capture.is_waiting or stopwatch() - relay.heard_at > _WAS_WAITING else "abandoned"
             )
+    if relay.playback_instead:
+        await play(asked, relay.playback_instead)
 
 
 async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
@@ -96,6 +101,7 @@ async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
 class _Relay:
     def __init__(self, asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
         self.heard_at = stopwatch()
+        self.playback_instead: Playback | None = None  # what a script makes of the live answer
         self._asked = asked
         self._upstream = upstream
         self._capture = capture
@@ -143,6 +149,12 @@ class _Relay:
             headers = [pair for pair in headers if pair[0].lower().decode() not in cors] + encoded(cors.items())
         if capture:
             capture.begin(head.status_code, headers_of(head), undone=())
+        if capture and capture.instead:
+            async for chunk in server.body():
+                capture.feed(chunk)
+            capture.end()
+            self.playback_instead = capture.instead()
+            return None
         self.heard_at = stopwatch()
         await child.send(h11.Response(status_code=head.status_code, headers=headers, reason=head.reason))
         async for chunk in server.body():

@@ -7,9 +7,10 @@ from llmcassette.cli.output import say
 
 
 def command() -> None:
-    """Add git's diff and merge drivers, and three GitHub Actions workflows.
+    """Set up git and GitHub Actions.
 
-    Nothing is overwritten. Run it in each clone, since git does not share the settings that name the drivers.
+    It adds drivers for diff and merge, and three workflows, and overwrites nothing.
+    Run it in each clone, since git does not share the settings that name the drivers.
     """
     from llmcassette.base.project import project_root
     from llmcassette.review.git import Repository

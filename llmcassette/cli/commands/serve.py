@@ -28,7 +28,7 @@ def command(
     mode: ModeName = None,
     repeat: Annotated[bool, typer.Option("--repeat", help="Give a recorded answer any number of times.")] = False,
 ) -> None:
-    """Record or replay as a server, for a container, a demo or a front end.
+    """Record or replay as a server, as for a container or a demo.
 
     It is a base URL and a proxy, and prints the variables to export. Ctrl-C or SIGTERM saves and stops it. Exits 1
     after a miss or a guard.
