@@ -49,7 +49,12 @@ class Player:
         return mine.partition("[")[2] == other.partition("[")[2], len(commonprefix([mine, other]))
 
     def baseline_for(self, live: list[Exchange]) -> Recording:
-        """What `live` is to be compared with: of several recordings, those that this test would replay from."""
+        """What `live` is to be compared with. It may hold what did not count as a secret when it was recorded."""
+        baseline = self._nearest_to(live)
+        return replace(baseline, exchanges=list(map(self._scrubber.again, baseline.exchanges)))
+
+    def _nearest_to(self, live: list[Exchange]) -> Recording:
+        """Of several recordings, those that this test would replay from."""
         recordings = list((self.variants or self._others).values())
         if len(recordings) > 1:
             key = self.masker.fair_to([old for one in recordings for old in one.exchanges]).request_key
