@@ -34,8 +34,14 @@ TESTS = """
 import pytest, app
 from llmcassette import llm_cassette
 
-@pytest.mark.parametrize("n", range(40))
+@pytest.mark.parametrize("n", range(4))
 @llm_cassette
+def test_triage_alone(n):
+    assert 0 <= app.triage(f"Ticket {36 + n}: my chain snapped.")["confidence"] <= 1
+
+# Git starts the merge driver once for each file, so most of these share one.
+@pytest.mark.parametrize("n", range(36))
+@llm_cassette("triage.yaml")
 def test_triage(n):
     assert 0 <= app.triage(f"Ticket {n}: my chain snapped.")["confidence"] <= 1
 
