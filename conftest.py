@@ -1,6 +1,7 @@
 """Keeps the tests and the examples off the network, and away from any real key."""
 
 import os
+import signal
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -8,3 +9,7 @@ os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 for name in list(os.environ):
     if name.lower().endswith("_proxy"):
         del os.environ[name]
+
+# A shell's background job ignores Ctrl-C, and so would every child that a test sends it to.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
