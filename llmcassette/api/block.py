@@ -32,7 +32,7 @@ class Block:
         self._run = running.run
         self._root = naming.root_of(spec.file)
         self._options = project_options(self._root).overridden_by(spec.options)
-        self._kind = _scripted(kind) if self._options.script else kind
+        self._kind = self._run.recorder_kind(_scripted(kind) if self._options.script else kind)
         self.mode = spec.resolve_mode()
         path = naming.cassette_path(spec.name, self._root / self._options.dir, owner)
         self.cassette = Cassette(path, self.mode, self._exchanges, self._remember, self._env)

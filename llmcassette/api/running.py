@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
     from llmcassette.base.modes import Mode
-    from llmcassette.recorder.config import Report
+    from llmcassette.recorder.config import RecorderConfig, Report
     from llmcassette.recorder.recorder import Recorder
+
+    RecorderKind = Callable[[RecorderConfig], Recorder]
 
 # A decorated function or class has its Spec under this name, where the pytest plugin finds it.
 SPEC_ATTRIBUTE = "__llm_cassette__"
@@ -61,6 +63,7 @@ class Run:
         self.renews = False
         self.keeps = False  # `--llm-keep`
         self.confirmations = 0  # `--llm-confirm`
+        self.recorder_kind: Callable[[RecorderKind], RecorderKind] = lambda usual: usual  # `upgrade` has its own
         self.started = real_time()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []

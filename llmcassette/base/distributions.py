@@ -60,5 +60,32 @@ def fisher_exact(passed_a: int, n_a: int, passed_b: int, n_b: int) -> float:
     return min(1.0, math.fsum(math.exp(chance) for chance in chances if chance <= seen))
 
 
+def fisher_fall(passed_a: int, n_a: int, passed_b: int, n_b: int) -> float:
+    """One-sided: the chance that b gets this few of the passes or fewer, if the rates are equal."""
+    passed = passed_a + passed_b
+    total = 0.0
+    for in_b in range(passed_b, max(0, passed - n_a) - 1, -1):
+        chance = math.exp(_log_choose(n_b, in_b) + _log_choose(n_a, passed - in_b) - _log_choose(n_a + n_b, passed))
+        total += chance
+        if chance < total * 1e-12:  # past the peak, the rest adds nothing
+            break
+    return min(1.0, total)
+
+
+def student_tail(t: float, degrees: float) -> float:
+    """The chance of `t` or more."""
+    tail = beta_cdf(degrees / (degrees + t * t), degrees / 2, 0.5) / 2
+    return tail if t > 0 else 1 - tail
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Each corrected for the number of them, so that the chance of any false finding is at most the level."""
+    corrected, highest = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        # Rounded, so that exactly 1 in 20 does not pass for less.
+        corrected[index] = highest = max(highest, min(1.0, float(f"{p_values[index] * (len(p_values) - rank):.9g}")))
+    return corrected
+
+
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

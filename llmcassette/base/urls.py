@@ -36,3 +36,8 @@ def host_matches(host: str, port: int | None, globs: Iterable[str]) -> bool:
     host = host.lower()
     spellings = [host, f"{host}:{port}", f"[{host}]", f"[{host}]:{port}"]
     return any(glob.lower() == name or fnmatchcase(name, glob.lower()) for glob in globs for name in spellings)
+
+
+def target_like(target: str, url: str) -> str:
+    """`url` in the form that `target` has in a request's first line: whole for a proxy, or else from the path on."""
+    return "/" + url.split("/", 3)[3] if target.startswith("/") else url

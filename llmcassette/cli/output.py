@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,14 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 
 _MANY = 20
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    HTML = "html"
+
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Paths = Annotated[
@@ -30,13 +39,17 @@ def say_nothing_pending(test_filter: str) -> None:
     say("There are no .new files.")
 
 
+def refuse_cassette(output: Path) -> None:
+    from llmcassette.review.finding import holds_cassette
+
+    if holds_cassette(output, is_expected=False):
+        raise CassetteError(f"{output} is a cassette, which --output would overwrite. Name another file.")
+
+
 def emit(text: str, file: Path | None, *, has_colours: bool) -> None:
     """Coloured text is for a terminal, and is plain anywhere else. Any other is a document, and is always UTF-8."""
     if file is not None:
-        from llmcassette.review.finding import holds_cassette
-
-        if holds_cassette(file, is_expected=False):
-            raise CassetteError(f"{file} is a cassette, which --output would overwrite. Name another file.")
+        refuse_cassette(file)
         with file.open("w", encoding="utf-8", newline="\n") as opened:
             typer.echo(text, opened, nl=False, color=False)
     elif has_colours:

@@ -6,6 +6,7 @@ import h11
 
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.headers import merged
+from llmcassette.base.urls import target_like
 
 
 class RawRequest:
@@ -15,6 +16,7 @@ class RawRequest:
         self._origin = origin
         self._parser = h11.Connection(h11.SERVER)
         self._body: list[bytes] = []
+        self._target = ""
 
     def feed(self, data: bytes) -> None:
         """Raises ValueError for bytes that are not HTTP."""
@@ -26,10 +28,17 @@ class RawRequest:
         except h11.ProtocolError as error:
             raise ValueError(str(error)) from None
 
+    def bytes_of(self, wire: WireRequest) -> bytes:
+        """What the same client would have written for another request."""
+        headers = [(name.encode(), value.encode("latin-1")) for name, value in wire.headers.items()]
+        head = h11.Request(method=wire.method, target=target_like(self._target, wire.url), headers=headers)
+        writer = h11.Connection(h11.CLIENT)
+        return writer.send(head) + writer.send(h11.Data(data=wire.content)) + writer.send(h11.EndOfMessage())
+
     def _take(self, event: h11.Event) -> None:
         if isinstance(event, h11.Request):
             headers = merged((name.decode(), value.decode("latin-1")) for name, value in event.headers)
-            target = event.target.decode()
+            target = self._target = event.target.decode()
             url = self._origin(headers) + target if target.startswith("/") else target  # a proxy gets the whole URL
             self.wire = WireRequest(event.method.decode(), url, headers, is_body_read=False)
         elif isinstance(event, h11.Data):

@@ -3,7 +3,7 @@
 import re
 
 from llmcassette.base.exchange import KEY_VERSION, Request
-from llmcassette.base.paths import format_path, leaves
+from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.providers import version_1
 from llmcassette.providers.hosts import address_of
 from llmcassette.providers.json_lookup import object_at
@@ -52,11 +52,16 @@ def named_models(request: Request, key_version: int = KEY_VERSION) -> list[tuple
         in_url = path["model"]
     else:
         return []
+    in_body = [(format_path(place), name) for place, name in model_fields(request.body, key_version)]
+    return [("url", in_url), *in_body] if in_url else in_body
+
+
+def model_fields(body: object, key_version: int = KEY_VERSION) -> list[tuple[JsonPath, str]]:
+    """Each place in a body that names a model, with the name."""
     model_field = version_1.MODEL_FIELD if key_version == 1 else _MODEL_FIELD
-    settings = {name: value for name, value in object_at(request.body).items() if name not in _PROMPT_FIELDS}
-    in_body = [
-        (format_path(place), name)
+    settings = {name: value for name, value in object_at(body).items() if name not in _PROMPT_FIELDS}
+    return [
+        (place, name)
         for place, name in sorted(leaves(settings), key=lambda leaf: len(leaf[0]))
         if name and isinstance(name, str) and model_field.fullmatch(".".join(s for s in place if isinstance(s, str)))
     ]
-    return [("url", in_url), *in_body] if in_url else in_body

@@ -26,7 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="pr leaves out the llm_eval tests (default); eval runs only them, live; all runs both",
     )
     add("--llm-budget", metavar="USD", type=_dollars, help="refuse live model calls once this much is spent")
-    # These are how `llmcassette prune`, `record`, `diagnose` and `migrate` drive a run.
+    # These are how `llmcassette prune`, `record`, `diagnose`, `migrate` and `upgrade` drive a run.
+    add("--llm-upgrade-job", type=Path, help=argparse.SUPPRESS)
     add("--llm-usage-folder", type=Path, help=argparse.SUPPRESS)
     add("--llm-replay-only", type=Path, help=argparse.SUPPRESS)
     add("--llm-migration-step", type=Path, help=argparse.SUPPRESS)
@@ -59,6 +60,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if config.option.llm_diagnose:
         # Whatever the project's own options say: one process, one attempt, no excuse and no report file.
         vars(config.option).update(numprocesses=0, reruns=0, runxfail=True, xmlpath=None)
+    if config.option.llm_upgrade_job:
+        vars(config.option).update(reruns=0, maxfail=0)  # each test gets one verdict, whatever the others got
     return (yield)
 
 
@@ -71,6 +74,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "tiers.live": flags.llm_tier != "pr" or flags.llm_diagnose,
         "tiers.budget": flags.llm_budget is not None,
         "tiers.diagnosis": flags.llm_diagnose,
+        "upgrading": flags.llm_upgrade_job,
     }
     for part in filter(is_wanted.get, is_wanted):
         register_part(config.pluginmanager, part)

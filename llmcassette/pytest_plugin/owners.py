@@ -6,6 +6,7 @@ import inspect
 import os
 import shlex
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -102,6 +103,18 @@ def _open_cassette(item: pytest.Item, owner: Owner) -> None:
 def node_names(node: Any) -> list[str]:
     """The part of the node's id after its file. The id itself depends on the root folder and on xdist's groups."""
     return [part.name for part in node.listchain() if isinstance(part, pytest.Class | pytest.Item)]
+
+
+def cassette_id(item: pytest.Item) -> str:
+    from llmcassette.api import naming
+
+    return naming.test_id(Owner(item.path, "::".join(node_names(item)), str))
+
+
+def name_of(item: pytest.Item) -> str:
+    """Not the node id, which xdist changes for a grouped test."""
+    folder = os.path.relpath(item.path.parent, item.config.invocation_params.dir)
+    return Path(folder, item.path.name).as_posix() + "::" + cassette_id(item).partition("::")[2]
 
 
 def command_for(node: Any) -> str:

@@ -12,8 +12,10 @@ from llmcassette.pytest_plugin.owners import NEXT_ATTEMPT, OWNER, outcome_of_bod
 from llmcassette.recorder.config import Report
 
 
-def tear_down(item: Any, error: BaseException | None) -> tuple[BaseException | None, list[Report]]:
-    """Ends an attempt ahead of pytest. Fixtures of a wider scope stay. Gives what it failed with, and its reports."""
+def tear_down(
+    item: Any, error: BaseException | None, *, every_scope: bool = False
+) -> tuple[BaseException | None, list[Report]]:
+    """Ends an attempt ahead of pytest, and gives its error and its reports. Wider fixtures stay, unless asked for."""
     __tracebackhide__ = True
     owner = item.stash[OWNER]
     if caught := getattr(item, "_excinfo", None):  # unittest keeps a failure here, and does not raise it
@@ -23,7 +25,7 @@ def tear_down(item: Any, error: BaseException | None) -> tuple[BaseException | N
     stashed = dict(item.stash._storage)
     try:
         try:
-            item.session._setupstate.teardown_exact(item.parent)
+            item.session._setupstate.teardown_exact(None if every_scope else item.parent)
         finally:
             run_all(owner.after_teardown)
     except (Exception, pytest.fail.Exception) as raised:

@@ -6,14 +6,13 @@ Each process writes one JSON file, which `review/runs.py` reads, so xdist needs 
 import json
 import os
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from llmcassette.api import running
 from llmcassette.base.modes import Mode
-from llmcassette.pytest_plugin.owners import node_names
+from llmcassette.pytest_plugin.owners import cassette_id, name_of
 from llmcassette.pytest_plugin.selection import filters_of, paths_given
 
 if TYPE_CHECKING:
@@ -26,12 +25,6 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(usage, "llmcassette-usage")
     if config.option.llm_replay_only:
         running.run.forced_mode = Mode.REPLAY
-
-
-def _identity(item: pytest.Item) -> str:
-    from llmcassette.api import naming
-
-    return naming.test_id(running.Owner(item.path, "::".join(node_names(item)), str))
 
 
 class _Usage:
@@ -62,28 +55,23 @@ class _Usage:
         )
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._tests[self._name(item)] = {
-            "id": _identity(item),
+        self._tests[name_of(item)] = {
+            "id": cassette_id(item),
             "file": os.path.realpath(item.path),
             "fixtures": list(getattr(item, "fixturenames", ())),
             # An eval is left out of every ordinary run, which makes that run no less complete.
             "outcome": "skipped" if item.get_closest_marker("llm_eval") else "not run",
         }
 
-    def _name(self, item: pytest.Item) -> str:
-        """Not the node id, which xdist changes for a grouped test."""
-        folder = os.path.relpath(item.path.parent, self._config.invocation_params.dir)
-        return Path(folder, item.path.name).as_posix() + "::" + _identity(item).partition("::")[2]
-
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if listed := self._config.option.llm_replay_only:
             wanted = set(json.loads(listed.read_bytes()))
-            self._config.hook.pytest_deselected(items=[item for item in items if self._name(item) not in wanted])
-            items[:] = [item for item in items if self._name(item) in wanted]
+            self._config.hook.pytest_deselected(items=[item for item in items if name_of(item) not in wanted])
+            items[:] = [item for item in items if name_of(item) in wanted]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._running = self._name(item)
+        self._running = name_of(item)
         if self._running not in self._tests:  # a plugin made it up after collection
             self.pytest_itemcollected(item)
         self._tests[self._running]["outcome"] = "not run"

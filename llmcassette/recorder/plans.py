@@ -145,6 +145,7 @@ class Capture:
         self.unreadable = ""  # why the body cannot be searched for secrets
         # If this is set, the transport reads the whole response itself, and then gives its caller this playback.
         self.instead: Callable[[], Playback] | None = None
+        self.rewritten: WireRequest | None = None  # if this is set, the transport sends it in place of the client's
         self._compressed = ""
         self._status: int | None = None
         self._chunks: list[bytes] = []

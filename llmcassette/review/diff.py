@@ -133,6 +133,11 @@ def review(versions: Versions, options: Options, track: Track = untracked) -> Re
                 for side, totals in ((pair.old, result.old_totals), (pair.new, result.new_totals)):
                     if side and side.call:
                         totals.add(Totals.of(side.call))
+    return with_entries(result)
+
+
+def with_entries(result: Review) -> Review:
+    """Completes a review that has its changed tests."""
     result.entries = _entries(result.tests)
     result.tests.sort(key=lambda test: (not test.has_failed, min(map(_badness, test.changes()))))
     return result

@@ -15,6 +15,7 @@ GH = """#!/bin/bash
 echo "$*" >> "$HUB/calls"
 case "$*" in
   *body=@*) last=${*: -1}; cp "${last#body=@}" "$HUB/comment" ;;
+  "run download"*) cp -r "$HUB/artifacts/${*: -1}/." . ;;
   *--jq*) cat "$HUB/answer-${2##*/}" ;;
 esac
 """
@@ -35,6 +36,7 @@ class GitHub:
         (folder / "gh").write_text(GH)
         (folder / "gh").chmod(0o755)
         self.answer("comments", "")
+        self.answer("artifacts", "")
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.remote], check=True)
 
     def answer(self, name, text):
@@ -117,7 +119,7 @@ class GitHub:
             target.mkdir()
             for path in filter(Path.exists, map(Path, inputs["path"].splitlines())):
                 for file in path.iterdir() if path.is_dir() else [path]:
-                    shutil.copy(file, target)
+                    (shutil.copytree if file.is_dir() else shutil.copy)(file, target / file.name)
         elif action == "actions/download-artifact":
             for artifact in self.artifacts.iterdir():
                 shutil.copytree(artifact, inputs["path"], dirs_exist_ok=True)

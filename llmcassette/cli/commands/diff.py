@@ -1,6 +1,5 @@
 """`llmcassette diff`."""
 
-from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,17 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.cli.output import Output, emit, track
+from llmcassette.cli.output import Format, Output, emit, track
 
 if TYPE_CHECKING:
     from llmcassette.comparison.changes import Kind
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    JSON = "json"
-    HTML = "html"
 
 
 _RENDERERS = {Format.TEXT: "text", Format.MARKDOWN: "markdown", Format.JSON: "data", Format.HTML: "page"}

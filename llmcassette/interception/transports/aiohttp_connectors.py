@@ -49,6 +49,8 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
             with dispatch.FlagOn(dispatch.is_let_through):
                 return await send()
         if isinstance(plan, Capture):
+            if plan.rewritten:
+                await _rewrite(aiohttp, request, plan.rewritten)
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(aiohttp, plan, "connect_timeout"):
                 connection = _capturing(aiohttp, plan, request, await send())
                 if not plan.instead:
@@ -90,12 +92,21 @@ async def _content(aiohttp: Any, request: Any) -> bytes:
     await body.write(chunks)
     content = b"".join(chunks)
     if not isinstance(body, aiohttp.BytesPayload):  # a file or a generator is used up now
-        again = aiohttp.BytesPayload(content, content_type=body.content_type)
-        if hasattr(request, "update_body"):
-            await request.update_body(again)
-        else:
-            request.body = again
+        await _set_body(request, aiohttp.BytesPayload(content, content_type=body.content_type))
     return content
+
+
+async def _set_body(request: Any, payload: Any) -> None:
+    if hasattr(request, "update_body"):
+        await request.update_body(payload)
+    else:
+        request.body = payload
+
+
+async def _rewrite(aiohttp: Any, request: Any, wire: WireRequest) -> None:
+    request.url = type(request.url)(wire.url, encoded=True)
+    request.headers.update(wire.headers)
+    await _set_body(request, aiohttp.BytesPayload(wire.content, content_type=wire.headers.get("content-type")))
 
 
 def _failure(aiohttp: Any, request: Any, playback: Playback) -> Any:

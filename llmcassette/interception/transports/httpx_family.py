@@ -49,7 +49,7 @@ def _intercept(httpx: ModuleType, original: Any) -> Any:
                 return original(transport, request)
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
-                response = original(transport, request)
+                response = original(transport, _to_send(httpx, request, plan.rewritten))
             response = _captured(httpx, plan, response)
             if not plan.instead:
                 return response
@@ -76,7 +76,7 @@ def _intercept_async(httpx: ModuleType, original: Any) -> Any:
                 return await original(transport, request)
         if isinstance(plan, Capture):
             with _sending(httpx, plan):
-                response = await original(transport, request)
+                response = await original(transport, _to_send(httpx, request, plan.rewritten))
             response = _captured(httpx, plan, response)
             if not plan.instead:
                 return response
@@ -95,6 +95,14 @@ def _intercept_async(httpx: ModuleType, original: Any) -> Any:
 def _wire(request: Any) -> WireRequest:
     timeout = request.extensions.get("timeout", {}).get("read")
     return WireRequest(request.method, str(request.url), _headers(request), is_body_read=False, read_timeout=timeout)
+
+
+def _to_send(httpx: ModuleType, request: Any, wire: WireRequest | None) -> Any:
+    if wire is None:
+        return request
+    headers = [(name, value.encode("utf-8", "surrogateescape")) for name, value in wire.headers.items()]
+    stream = httpx.ByteStream(wire.content)
+    return httpx.Request(wire.method, wire.url, headers=headers, stream=stream, extensions=request.extensions)
 
 
 def _headers(message: Any) -> dict[str, str]:

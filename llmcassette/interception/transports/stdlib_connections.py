@@ -119,6 +119,8 @@ def _intercept_send(original: Any) -> Any:
             with dispatch.FlagOn(dispatch.is_let_through):
                 _release(original, connection, held)
         elif isinstance(held.plan, Capture):
+            if held.plan.rewritten:
+                held.pieces = [held.raw.bytes_of(held.plan.rewritten)]
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(held.plan, is_connecting=True):
                 _release(original, connection, held)
         elif isinstance(held.plan, Playback) and held.plan.failure in CONNECT_FAILURES:

@@ -11,6 +11,7 @@ from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.headers import merged
+from llmcassette.base.urls import target_like
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports import piped_responses
@@ -70,6 +71,9 @@ def _intercept(urllib3: Any, original: Any) -> Any:
                 return send()
         failure = partial(_failure, urllib3, pool, connection, target)
         if isinstance(plan, Capture):
+            if plan.rewritten:
+                target = target_like(target, plan.rewritten.url)
+                options |= {"headers": plan.rewritten.headers, "body": plan.rewritten.content}
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(urllib3, plan):
                 if is_version_1:
                     live = urllib3.HTTPResponse.from_httplib(send(), preload_content=False, request_method=method)

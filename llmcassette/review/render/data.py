@@ -17,13 +17,13 @@ def render_review(review: Review) -> str:
         "new": review.new_label,
         "counts": {kind.value: review.counts[kind] for kind in Kind},
         "totals": {"old": review.old_totals.as_json(), "new": review.new_totals.as_json()},
-        "changes": list(map(_change, review.entries)),
+        "changes": list(map(change_as_json, review.entries)),
         "renames": [{"old": old._asdict(), "new": new._asdict()} for old, new in review.renames],
     }
     return json.dumps(data, indent=2, default=str) + "\n"
 
 
-def _change(entry: Entry) -> dict[str, Any]:
+def change_as_json(entry: Entry) -> dict[str, Any]:
     change = entry.change
     values = {"old": change.old, "new": change.new}
     return {

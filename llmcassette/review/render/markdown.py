@@ -14,7 +14,7 @@ from llmcassette.review.render import summary
 COMMENT_SIGNATURE = "<!-- llmcassette diff -->"  # by which the workflow finds its own comment again
 
 # GitHub allows 65,536 characters. Counting bytes holds however it counts them, and the rest is for the fixed parts.
-_BUDGET = 58_000
+COMMENT_BYTES = 58_000
 _FOLDED = (Kind.ADDED, Kind.REMOVED, Kind.WORDING)
 _MOST_UNFOLDED = 5
 _MOST_PLACES = 3
@@ -28,14 +28,14 @@ def render_review(review: Review) -> str:
     entries = review.for_people
     if review.tests:
         counts = " · ".join(f"**{len(entries[kind]):,}** {kind}" for kind in entries)
-        parts += [counts, f"Against {_code(review.old_label)}: {_plain(summary.totals(review))}"]
+        parts += [counts, f"Against {code(review.old_label)}: {plain(summary.totals(review))}"]
     if failed := summary.failed_tests(review):
-        places = [f"{_code(summary.name_of(test.place))} in {_code(summary.file_of(test))}" for test in failed]
+        places = [f"{code(summary.name_of(test.place))} in {code(summary.file_of(test))}" for test in failed]
         parts += [f"### Failed while recording ({len(failed):,})", "\n".join(f"- {one}" for one in first_of(places))]
     if note := summary.pending_note(review):
         parts.append(f"> {note}")
     renames = _renames(review)
-    shown = _fitting(entries, _BUDGET - len("".join([*parts, renames]).encode()))
+    shown = fitting(entries, COMMENT_BYTES - len("".join([*parts, renames]).encode()))
     for kind in entries:
         parts += _section(kind, shown[kind], len(entries[kind]))
     parts += [renames] if renames else []
@@ -46,7 +46,7 @@ def render_review(review: Review) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _fitting(entries: dict[Kind, list[Entry]], room: int) -> dict[Kind, list[str]]:
+def fitting(entries: dict[Kind, list[Entry]], room: int) -> dict[Kind, list[str]]:
     """Each kind's first entries, then the rest in order, so that a flood of one kind cannot hide another."""
     shown: dict[Kind, list[str]] = {kind: [] for kind in entries}
     for most in (1, _MOST_UNFOLDED, None):
@@ -69,12 +69,12 @@ def _section(kind: Kind, entries: list[str], total: int) -> list[str]:
 
 def _entry(entry: Entry) -> str:
     places = [
-        f"{_code(summary.name_of(test.place))} in {_code(summary.file_of(test))}{summary.calls_in(test, numbers)}"
+        f"{code(summary.name_of(test.place))} in {code(summary.file_of(test))}{summary.calls_in(test, numbers)}"
         for test, numbers in list(entry.calls.items())[:_MOST_PLACES]
     ]
     if len(entry.calls) > _MOST_PLACES:
         places.append(f"and {count(len(entry.calls) - _MOST_PLACES, 'more test')} ({len(entry.calls):,} in all)")
-    return f"**{_code(entry.change.subject)}** · {', '.join(places)}\n\n<pre>{''.join(_marked(entry.excerpt))}</pre>"
+    return f"**{code(entry.change.subject)}** · {', '.join(places)}\n\n<pre>{''.join(_marked(entry.excerpt))}</pre>"
 
 
 def _marked(pieces: list[Piece]) -> Iterator[str]:
@@ -89,22 +89,22 @@ def _marked(pieces: list[Piece]) -> Iterator[str]:
             column += len(word)
         if piece.op == "added" and index and pieces[index - 1].op == "removed":
             yield " "
-        yield _TAGS[piece.op].format(_plain("".join(words)))
+        yield _TAGS[piece.op].format(plain("".join(words)))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return re.sub(r"[@`$\[]", lambda sign: f"&#{ord(sign[0])};", html.escape(text, quote=False))
 
 
-def _code(text: str) -> str:
-    text = shorten(printable(text))
+def code(text: str, *longest: int) -> str:
+    text = shorten(printable(text), *longest)
     ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text.strip() else f"`{text}`"
 
 
 def _renames(review: Review) -> str:
     renames = summary.renames(review)
-    lines = [f"- {_code(old)} to {_code(new)}" for old, new in renames[:_MOST_RENAMES]]
+    lines = [f"- {code(old)} to {code(new)}" for old, new in renames[:_MOST_RENAMES]]
     if len(renames) > _MOST_RENAMES:
         lines.append(f"- and {len(renames) - _MOST_RENAMES:,} more")
     title = f"<details><summary><b>Renamed ({len(renames):,})</b></summary>"

@@ -35,23 +35,24 @@ class _SideBySide:
     rows: list[_Row]
 
 
-def render_review(review: Review) -> str:
+def render_review(review: Review, template: str = "review.html", **values: Any) -> str:
     numbers = {test: number for number, test in enumerate(review.tests, 1)}
     diff = lru_cache(maxsize=256)(word_diff)  # many tests share one prompt
-    return _render(
-        "review.html",
+    return render(
+        template,
         review=review,
         kinds=list(Kind),
         numbers=numbers,
         side_by_side=lambda test: _side_by_side(test, diff),
+        **values,
     )
 
 
 def render_cassette(name: str, recordings: dict[str, Recording]) -> str:
-    return _render("cassette.html", name=name, recordings=recordings, conversation=conversation, preamble=preamble)
+    return render("cassette.html", name=name, recordings=recordings, conversation=conversation, preamble=preamble)
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

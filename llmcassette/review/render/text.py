@@ -9,54 +9,54 @@ from llmcassette.review.diff import Entry, Review
 from llmcassette.review.render import summary
 from llmcassette.review.transcript import conversation, preamble
 
-_BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
+BOLD, DIM, RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
 _COLOURS = {
-    Kind.BEHAVIOUR: _RED,
-    Kind.REQUEST: _BLUE,
-    Kind.DRIFT: _YELLOW,
-    Kind.ADDED: _GREEN,
-    Kind.REMOVED: _MAGENTA,
-    Kind.WORDING: _CYAN,
+    Kind.BEHAVIOUR: RED,
+    Kind.REQUEST: BLUE,
+    Kind.DRIFT: YELLOW,
+    Kind.ADDED: GREEN,
+    Kind.REMOVED: MAGENTA,
+    Kind.WORDING: CYAN,
 }
-_PIECE_COLOURS = {"same": "", "removed": _RED, "added": _GREEN, "omitted": _DIM}
-_ROLE_COLOURS = {"system": _MAGENTA, "user": _BLUE, "answer": _GREEN, "assistant": _GREEN, "tool": _YELLOW}
+_PIECE_COLOURS = {"same": "", "removed": RED, "added": GREEN, "omitted": DIM}
+_ROLE_COLOURS = {"system": MAGENTA, "user": BLUE, "answer": GREEN, "assistant": GREEN, "tool": YELLOW}
 _MOST_PLACES = 3
 
 
-def _paint(text: str, *codes: str) -> str:
+def paint(text: str, *codes: str) -> str:
     text = printable(text)
     return f"\x1b[{';'.join(codes)}m{text}\x1b[0m" if any(codes) else text
 
 
 def render_review(review: Review) -> str:
-    lines = [_paint(summary.verdict(review), _BOLD)]
+    lines = [paint(summary.verdict(review), BOLD)]
     if review.tests:
-        lines.append(_paint(f"[-{review.old_label}-] {{+{review.new_label}+}}: {summary.totals(review)}", _DIM))
+        lines.append(paint(f"[-{review.old_label}-] {{+{review.new_label}+}}: {summary.totals(review)}", DIM))
     if failed := summary.failed_tests(review):
-        lines += ["", _paint(f"failed while recording ({len(failed):,})", _BOLD, _RED)]
+        lines += ["", paint(f"failed while recording ({len(failed):,})", BOLD, RED)]
         places = [f"{summary.file_of(test)}  {summary.name_of(test.place)}" for test in failed]
-        lines += [_paint(f"  {place}") for place in first_of(places)]
+        lines += [paint(f"  {place}") for place in first_of(places)]
     for kind, entries in review.for_people.items():
-        heading = _paint(f"{kind} ({len(entries):,})", _BOLD, _COLOURS[kind])
-        lines += ["", heading + _paint(f": {summary.MEANINGS[kind]}", _DIM)]
-        lines += [line for entry in entries for line in _entry(entry)]
+        heading = paint(f"{kind} ({len(entries):,})", BOLD, _COLOURS[kind])
+        lines += ["", heading + paint(f": {summary.MEANINGS[kind]}", DIM)]
+        lines += [line for entry in entries for line in entry_lines(entry)]
     if renames := summary.renames(review):
-        lines += ["", _paint(f"renamed ({len(renames):,})", _BOLD)]
-        lines += [_paint(f"  {old} -> {new}") for old, new in renames]
+        lines += ["", paint(f"renamed ({len(renames):,})", BOLD)]
+        lines += [paint(f"  {old} -> {new}") for old, new in renames]
     if note := summary.pending_note(review):
-        lines += ["", _paint(note, _YELLOW)]
+        lines += ["", paint(note, YELLOW)]
     return "\n".join(lines) + "\n"
 
 
-def _entry(entry: Entry) -> Iterator[str]:
-    change = "".join(_paint(piece.marked(), _PIECE_COLOURS[piece.op]) for piece in entry.excerpt)
-    yield f"  {_paint(entry.change.subject, _BOLD)}: {change}"
+def entry_lines(entry: Entry) -> Iterator[str]:
+    change = "".join(paint(piece.marked(), _PIECE_COLOURS[piece.op]) for piece in entry.excerpt)
+    yield f"  {paint(entry.change.subject, BOLD)}: {change}"
     for test, numbers in list(entry.calls.items())[:_MOST_PLACES]:
         place = f"{summary.file_of(test)}  {summary.name_of(test.place)}{summary.calls_in(test, numbers)}"
-        yield _paint(f"      {place}", _DIM)
+        yield paint(f"      {place}", DIM)
     if len(entry.calls) > _MOST_PLACES:
         more = count(len(entry.calls) - _MOST_PLACES, "more test")
-        yield _paint(f"      and {more} ({len(entry.calls):,} in all)", _DIM)
+        yield paint(f"      and {more} ({len(entry.calls):,} in all)", DIM)
 
 
 def render_cassette(recordings: dict[str, Recording]) -> str:
@@ -64,18 +64,18 @@ def render_cassette(recordings: dict[str, Recording]) -> str:
     lines = []
     for test, recording in recordings.items():
         lines += [
-            _paint(summary.title_of(test), _BOLD),
-            *(_paint(f"  {line}", _YELLOW) for line in preamble(recording)),
+            paint(summary.title_of(test), BOLD),
+            *(paint(f"  {line}", YELLOW) for line in preamble(recording)),
         ]
         for call in conversation(recording):
-            lines += ["", _paint(f"  call {call.number}: {call.title}", _BOLD)]
+            lines += ["", paint(f"  call {call.number}: {call.title}", BOLD)]
             for role, text in call.turns:
-                colour = _ROLE_COLOURS.get(role, _DIM)
+                colour = _ROLE_COLOURS.get(role, DIM)
                 for number, line in enumerate(text.replace("\r\n", "\n").split("\n")):
                     # The bar keeps a model's line from passing for one of ours.
-                    margin = _paint(f"{'' if number else role:>13} |", colour)
-                    lines.append(f"{margin} {_paint(line.expandtabs(4))}" if line else margin)
+                    margin = paint(f"{'' if number else role:>13} |", colour)
+                    lines.append(f"{margin} {paint(line.expandtabs(4))}" if line else margin)
             if call.outcome:
-                lines.append(_paint(f"{'':>13}   {call.outcome}", _DIM))
+                lines.append(paint(f"{'':>13}   {call.outcome}", DIM))
         lines.append("")
     return "\n".join(lines)

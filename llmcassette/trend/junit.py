@@ -1,0 +1,123 @@
+"""One JUnit file, whichever tool wrote it."""
+
+import math
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from llmcassette.base.distributions import student_t
+
+_XDIST_GROUP = re.compile(r"@[^\[\]\s]+$")
+_FAILED = frozenset({"failure", "error"})
+_NOT_RUN = ("notrun", "skipped", "disabled")
+
+_student_t = lru_cache(maxsize=None)(student_t)
+
+
+class Sample(NamedTuple):
+    """What one run measured. The mean of a rate is the share that passed."""
+
+    n: int
+    mean: float
+    deviation: float = 0.0  # of scores
+
+
+@dataclass(slots=True)
+class Case:
+    passed: bool | None = None  # None if it was skipped
+    dataset: str = ""
+    served: str = ""
+    dollars: float | None = None
+    measured: dict[str, Sample] = field(default_factory=dict)  # by `rate`, `rate.name`, `scores.name` and so on
+
+
+@dataclass(slots=True)
+class JUnitFile:
+    path: Path
+    time: datetime
+    is_dated: bool  # if not, `time` is when the file was last changed
+    cases: dict[str, Case]
+
+
+def read_junit(path: Path, content: bytes) -> JUnitFile:
+    """Raises ValueError, with the cause, for a file that is damaged or of another kind."""
+    try:
+        root = ElementTree.fromstring(content.lstrip())
+    except (ElementTree.ParseError, LookupError) as error:
+        raise ValueError(f"it is not well-formed XML ({error})" if content.strip() else "it is empty") from None
+    prefix, brace, kind = root.tag.rpartition("}")
+    if kind not in ("testsuites", "testsuite"):
+        raise ValueError(f"it is not a JUnit file, since it starts with <{kind}>")
+    for element in root.iter() if brace else ():
+        element.tag = element.tag.removeprefix(prefix + brace)
+    cases: dict[str, Case] = {}
+    for suite in (root, *root.iterfind(".//testsuite")):
+        for element in suite.iterfind("testcase"):
+            name = _XDIST_GROUP.sub("", element.get("name", ""))
+            name = "::".join(filter(None, [element.get("classname", suite.get("name")), name]))
+            _add(cases.setdefault(name, Case()), element, name)
+    times = [time for suite in (root, *root.iter("testsuite")) if (time := _time(suite.get("timestamp", "")))]
+    time = min(times) if times else datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    ran = {name: case for name, case in cases.items() if case.passed is not None or case.measured}
+    return JUnitFile(path, time, bool(times), ran)
+
+
+def _time(text: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text.strip())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return None
+
+
+def _add(case: Case, element: ElementTree.Element, test: str) -> None:
+    """pytest writes a test twice if its teardown fails too."""
+    tags = {child.tag for child in element}
+    if tags & _FAILED:
+        case.passed = False
+    elif case.passed is None and "skipped" not in tags and element.get("status") not in _NOT_RUN:
+        case.passed = True
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for one in element.iter("property"):
+        key, _, name = one.get("name", "").rpartition(".")
+        groups[key][name] = one.get("value", "")
+    for key, values in groups.items():
+        try:
+            if key == "llm":
+                case.dataset, case.served = values.get("dataset", ""), values.get("served_models", "")
+                is_priced = "cost_usd" in values and values.get("unpriced_calls", "0") == "0"
+                case.dollars = _number(values["cost_usd"]) if is_priced else None
+            # A replayed measurement is the same one again, and no new evidence.
+            elif key.startswith(("llm.rate", "llm.scores")) and values.get("mode") != "replay":
+                case.measured[key.removeprefix("llm.")] = (_rate if key.startswith("llm.rate") else _scores)(values)
+        except (KeyError, ValueError, ArithmeticError):
+            raise ValueError(f"the properties {key}.* of {test} are incomplete or impossible") from None
+
+
+def _rate(values: dict[str, str]) -> Sample:
+    passed, n = int(values["passed"]), int(values["n"])
+    if not 0 <= passed <= n < 10**9:
+        raise ValueError
+    return Sample(n, passed / n)
+
+
+def _scores(values: dict[str, str]) -> Sample:
+    """The file has the interval of the mean, which gives the standard deviation back."""
+    n, mean, confidence = int(values["n"]), _number(values["mean"]), _number(values.get("confidence", "0.95"))
+    if not (0 < n < 10**9 and 0 < confidence < 1):
+        raise ValueError
+    if n == 1:
+        return Sample(n, mean)
+    margin = (_number(values["high"]) - _number(values["low"])) / 2
+    return Sample(n, mean, margin * math.sqrt(n) / _student_t(n - 1, confidence))
+
+
+def _number(text: str) -> float:
+    if not abs(number := float(text)) < 1e100:
+        raise ValueError
+    return number

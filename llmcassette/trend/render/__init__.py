@@ -1,0 +1,1 @@
+"""A trend's report, in the formats of `diff`."""

@@ -1,0 +1,135 @@
+"""A recorder that sends the old model's calls to another, replays the rest, and never writes to a cassette."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from llmcassette import providers
+from llmcassette.api.block import RecorderKind
+from llmcassette.base.errors import CassetteConfigError, CassetteError
+from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.comparison.changes import Kind, Pair
+from llmcassette.comparison.comparing import compare
+from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.live import LiveCall
+from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.saving import Saver
+from llmcassette.review.scrubbing import scrubbed
+from llmcassette.review.totals import Totals
+from llmcassette.script.recorder import ScriptedRecorder
+from llmcassette.upgrade import causes
+from llmcassette.upgrade.job import Tried
+from llmcassette.upgrade.swapping import Swap
+
+
+@dataclass
+class Trial:
+    """Shared by all the recorders of a process. The plugin sets it anew for each run of a test."""
+
+    swap: Swap
+    model: str | None = None  # where the old model's calls go. With None they replay, and no model is called.
+    on_tried: Callable[[Tried, Callable[[], None]], None] = lambda tried, save: None
+    test: str | None = None
+    redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
+
+    def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
+        if usual not in _KINDS:
+            raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")
+        return partial(_KINDS[usual], trial=self)
+
+
+class _Swapping(Recorder):
+    """Its mode is `missing`."""
+
+    may_need_another_run = _is_trying_a_variant = False  # of a test's variants, the one that fits is compared with
+
+    def __init__(self, config: RecorderConfig, trial: Trial) -> None:
+        super().__init__(config)
+        self._trial = trial
+        self._swapped: list[Exchange | LiveCall] = []
+        trial.redactions.append(self._scrubber.redactor.text)
+
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        # A live call can only use a file or a conversation that the server really has.
+        if self._trial.model and (self._trial.swap.applies_to(request) or providers.is_resource(request)):
+            return None
+        return super().replay(request, wire)
+
+    def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
+        swap, model = self._trial.swap, self._trial.model
+        if model is None and providers.as_model_call(request):
+            return self.refuse(self.explain_miss(request))
+        if not swap.applies_to(request):
+            return super().send(request, wire)
+        try:
+            sent = swap.on_wire(wire) if model == swap.new else wire
+        except CassetteError as problem:
+            return self.refuse(problem)
+        self._scrubber.note(sent)
+        plan = super().send(decode_request(sent, self.options.match_headers), sent)
+        if isinstance(plan, Capture):
+            plan.rewritten = None if sent is wire else sent
+            self._swapped.append(self._calls[-1])
+        return plan
+
+    def _save(self, saver: Saver, report: Report, failure: str | None) -> None:
+        trial = self._trial
+        if trial.model is None:
+            return
+        live = self._recording(stopped_by=failure)
+        recorded = self._baseline(live)
+        kept = set(self._kept())
+        asked = [one.exchange for one in self._swapped if isinstance(one, LiveCall) and one.exchange and one in kept]
+        tried = Tried(
+            trial.test,
+            self.config.test,
+            self.config.path,
+            self._compared(recorded, live),
+            before=_totals([one for one in recorded.exchanges if trial.swap.applies_to(one.request)]),
+            after=_totals(asked),
+            cause=causes.of_refusal(self.problems[0])
+            if self.problems
+            else causes.of_answers(asked, recorded.exchanges, trial.model),
+        )
+
+        def save() -> None:
+            # A recording of nothing but errors is worth keeping only if the test is about them.
+            if any(one.response.ok for one in asked) or (asked and not failure and not tried.cause):
+                saver.save_for_review(live, report)
+                tried.is_saved = True
+
+        trial.on_tried(tried, save)
+
+    def _baseline(self, live: Recording) -> Recording:
+        swap = self._trial.swap
+        back = Swap(swap.new, swap.old).in_request
+        as_recorded = [replace(one, request=back(one.request)) for one in live.exchanges]
+        return scrubbed(self._player.baseline_for(as_recorded), self.options)  # the report may be posted in public
+
+    def _compared(self, recorded: Recording, live: Recording) -> list[Pair]:
+        """The recording is compared under the model that was asked, so that equal requests pair up as in `verify`."""
+        swap = Swap(self._trial.swap.old, self._trial.model or "")
+        renamed = [replace(one, request=swap.in_request(one.request)) for one in recorded.exchanges]
+        varies = recorded.varies | self.options.varies
+        pairs = compare(replace(recorded, exchanges=renamed), live, self._player.masker, varies, _is_model_call)
+        for pair in pairs:
+            pair.changes = [change for change in pair.changes if change.kind in (Kind.BEHAVIOUR, Kind.WORDING)]
+            pair.old = pair.old and replace(pair.old, exchange=recorded.exchanges[pair.old.number - 1])
+        return pairs if self._player.own else [pair for pair in pairs if pair.new]
+
+
+class _SwappingScripted(_Swapping, ScriptedRecorder):
+    pass
+
+
+_KINDS: dict[RecorderKind, type[_Swapping]] = {Recorder: _Swapping, ScriptedRecorder: _SwappingScripted}
+
+
+def _is_model_call(exchange: Exchange) -> bool:
+    return providers.as_model_call(exchange.request) is not None
+
+
+def _totals(exchanges: list[Exchange]) -> list[Totals]:
+    return [Totals.of(call) for call in map(providers.read_call, exchanges) if call]

@@ -1,0 +1,1 @@
+"""An upgrade's report, in the formats of `diff`."""

@@ -1,0 +1,82 @@
+"""Each format's layout. The behaviour changes are rendered as `diff` renders them."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from llmcassette.comparison.changes import Kind
+from llmcassette.review.render import data, listing, markdown, page, text
+from llmcassette.upgrade.render import summary
+from llmcassette.upgrade.result import Spent, Upgrade
+
+
+def as_text(result: Upgrade) -> str:
+    counts = ", ".join(f"{number:,} {what}" for number, what, _ in summary.counts(result))
+    lines = [
+        text.paint(summary.verdict(result), text.BOLD),
+        text.paint(f"[-{result.swap.old}-] {{+{result.swap.new}+}}{': ' * bool(counts)}{counts}", text.DIM),
+    ]
+    lines += [line for one in summary.listings(result) for line in listing.as_text(one)]
+    if entries := result.review.for_people.get(Kind.BEHAVIOUR):
+        lines += ["", text.paint("Behaviour changes", text.BOLD, text.RED)]
+        lines += [line for entry in entries for line in text.entry_lines(entry)]
+    if figures := summary.figures(result):
+        rows = [("", "before", "after", ""), *figures]
+        lines += ["", *("{:<16}{:>10}{:>12}{:>8}".format(*row).rstrip() for row in rows)]
+    if advice := list(summary.advice(result)):
+        lines += ["", *advice]
+    return "\n".join(lines) + "\n"
+
+
+def as_markdown(result: Upgrade) -> str:
+    counts = "".join(f" · **{number:,}** {what}" for number, what, _ in summary.counts(result))
+    opening = [
+        f"## {markdown.plain(summary.verdict(result))}",
+        f"{markdown.code(result.swap.old)} to {markdown.code(result.swap.new)}{counts}",
+        *map(listing.as_markdown, summary.listings(result)),
+    ]
+    rows = [f"| {' | '.join(map(markdown.plain, figure))} |" for figure in summary.figures(result)]
+    closing = ["\n".join(["| | before | after | |", "|---|--:|--:|--:|", *rows])] * bool(rows)
+    closing += [sentence.replace("$", "&#36;") for sentence in summary.advice(result)]
+    changes = []
+    if entries := result.review.for_people.get(Kind.BEHAVIOUR):
+        room = markdown.COMMENT_BYTES - len("".join(opening + closing).encode())
+        shown = markdown.fitting({Kind.BEHAVIOUR: entries}, room)[Kind.BEHAVIOUR]
+        changes = ["### Behaviour changes", *shown]
+        if left_out := len(entries) - len(shown):
+            changes.append(f"**Left out to fit a comment:** {left_out:,}. To see all, run `llmcassette diff`.")
+    return "\n\n".join(opening + changes + closing) + "\n"
+
+
+def as_json(result: Upgrade) -> str:
+    found = {
+        "version": 1,
+        "verdict": summary.verdict(result),
+        "old": result.swap.old,
+        "new": result.swap.new,
+        "dry_run": result.is_dry_run,
+        "tests": result.tests,
+        "causes": [
+            {"message": cause.message, "rejected": cause.is_rejection, "tests": tests}
+            for cause, tests in result.causes.items()
+        ],
+        "failures": [
+            {"test": test, "message": message, "fails_on_replay": test in result.fail_on_replay}
+            for test, message in result.failures.items()
+        ],
+        "regressions": list(map(asdict, result.regressions)),
+        "unstable": list(map(asdict, result.unstable)),
+        "changes": list(map(data.change_as_json, result.review.entries)),
+        "reworded": result.reworded,
+        "unchanged": result.unchanged,
+        "totals": {"old": _totals(result.before), "new": _totals(result.after)},
+    }
+    return json.dumps(found, indent=2, default=str) + "\n"
+
+
+def _totals(spent: Spent) -> dict[str, Any]:
+    return spent.total.as_json() | {"median_seconds": spent.median_seconds}
+
+
+def as_html(result: Upgrade) -> str:
+    return page.render_review(result.review, "upgrade.html", result=result, upgrade=summary)

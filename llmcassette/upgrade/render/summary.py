@@ -1,0 +1,139 @@
+"""The sentences that every format shares."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from llmcassette.base.text import count, dollars
+from llmcassette.review.render.listing import Listing, Row, Tone
+from llmcassette.upgrade.result import Upgrade
+from llmcassette.upgrade.significance import Tally
+
+_MOST_NAMED = 3
+
+
+class Figure(NamedTuple):
+    name: str
+    before: str
+    after: str
+    change: str
+
+
+def verdict(result: Upgrade) -> str:
+    """It names no model, so it holds none of the user's text."""
+    tests = count(len(result.tests), "test")
+    if result.is_dry_run:
+        estimate = result.after.total
+        price = f"about {dollars(estimate.cost)}" if estimate.has_price else "with no price known for the new model"
+        return f"Dry run: {tests} would make {count(estimate.calls, 'call')}, {price}. Nothing was sent."
+    if result.unjudged:
+        return f"No verdict: {len(result.unjudged):,} of {tests} could not be judged."
+    if result.rejected:
+        return f"Not yet: the new model rejects the requests of {len(result.rejected):,} of {tests}."
+    if result.regressions:
+        return f"Not yet: the new model is significantly worse in {len(result.regressions):,} of {tests}."
+    if result.unstable:
+        return f"No regression found in {tests}, but {len(result.unstable):,} unstable."
+    if result.failures:
+        return f"Not yet: the new model fails {len(result.failures):,} of {tests}."
+    if result.differing:
+        return f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
+    return f"Ready: the new model passes with the recorded behaviour, in {tests}."
+
+
+def tone(result: Upgrade) -> Tone:
+    if result.unjudged or result.is_dry_run:
+        return "doubtful"
+    if result.rejected or result.regressions or _failures(result):
+        return "bad"
+    return "doubtful" if result.differing else "good"
+
+
+def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
+    """Each test is in one of these."""
+    sampled = {one.test for one in result.tallies}
+    found: list[tuple[int, str, Tone]] = [
+        (len(result.rejected), "rejected", "bad"),
+        (len(result.regressions), "worse", "bad"),
+        (len(_failures(result).keys() - set(result.unjudged)), "failing", "bad"),
+        (len(result.differing.keys() - {*result.failures, *sampled, *result.unjudged}), "behaving differently", "bad"),
+        (len(result.unstable), "unstable", "doubtful"),
+        (len(result.unjudged), "not judged", "doubtful"),
+        (result.reworded, "only reworded", "good"),
+        (result.unchanged, "unchanged", "good"),
+    ]
+    return [one for one in found if one[0]]
+
+
+def _failures(result: Upgrade) -> dict[str, str]:
+    sampled = {one.test for one in result.tallies}
+    return {test: message for test, message in result.failures.items() if test not in sampled}
+
+
+def listings(result: Upgrade) -> Iterator[Listing]:
+    def of_causes(*, are_rejections: bool) -> list[Row]:
+        causes = ((cause, tests) for cause, tests in result.causes.items() if cause.is_rejection == are_rejections)
+        return [Row(cause.message, "", _some_of(tests)) for cause, tests in causes]
+
+    def of_tallies(tallies: list[Tally]) -> list[Row]:
+        return [Row(one.test, _good_samples(one), result.differing[one.test]) for one in tallies]
+
+    def of_test(test: str, message: str = "") -> Row:
+        return Row(test, "it fails on replay too" * (test in result.fail_on_replay), message)
+
+    found = [
+        Listing("Tests that would run", "neutral", list(map(of_test, result.tests)) if result.is_dry_run else []),
+        Listing("Why tests could not be judged", "doubtful", of_causes(are_rejections=False)),
+        Listing("What the new model rejects", "bad", of_causes(are_rejections=True)),
+        Listing("Regressions", "bad", of_tallies(result.regressions)),
+        Listing("Tests that now fail", "bad", [of_test(*failure) for failure in _failures(result).items()]),
+        Listing("Unstable: these samples cannot tell it from chance", "doubtful", of_tallies(result.unstable)),
+    ]
+    return (listing for listing in found if listing.rows)
+
+
+def _some_of(tests: list[str]) -> str:
+    more = f" and {len(tests) - _MOST_NAMED:,} more" * (len(tests) > _MOST_NAMED)
+    return f"{count(len(tests), 'test')}: {', '.join(tests[:_MOST_NAMED])}{more}"
+
+
+def _good_samples(tally: Tally) -> str:
+    return f"good in {tally.old} of {tally.n} samples before, {tally.new} of {tally.n} after (p = {tally.p_value:.2g})"
+
+
+def figures(result: Upgrade) -> list[Figure]:
+    old, new = result.before.total, result.after.total
+    if not old.calls:
+        return []
+    costs = [None if one.unpriced_calls else one.cost for one in (old, new)]
+    cost = _figure("cost", costs[0], costs[1], dollars)
+    if result.is_dry_run:
+        return [cost]
+    return [
+        _figure("calls", old.calls, new.calls),
+        _figure("input tokens", old.input_tokens or None, new.input_tokens or None),
+        _figure("output tokens", old.output_tokens or None, new.output_tokens or None),
+        cost,
+        _figure("median latency", result.before.median_seconds, result.after.median_seconds, "{:.3g} s".format),
+    ]
+
+
+def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".format) -> Figure:
+    before, after = ("unknown" if value is None else spell(value) for value in (old, new))
+    return Figure(name, before, after, f"{new / old - 1:+.0%}" if old and new is not None and new != old else "")
+
+
+def advice(result: Upgrade) -> Iterator[str]:
+    if result.is_dry_run:
+        old, new = result.before.total, result.after.total
+        yield "The estimate is the recorded tokens at the new model's price."
+        if result.samples and old.has_price and new.has_price:
+            yield f"If every test differs, the samples add about {dollars((old.cost + new.cost) * result.samples)}."
+    if result.differing and not result.samples:
+        yield "One run cannot tell a worse model from chance. `--samples 10` can."
+    if result.spending:
+        yield f"This run {result.spending}."
+    if result.waiting:
+        yield (
+            f"The cassettes are unchanged, and .new files hold {count(result.waiting, 'new recording')}. To move, edit "
+            "the model's name and run `llmcassette accept`. To stay, run `llmcassette reject`."
+        )

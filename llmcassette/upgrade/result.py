@@ -1,0 +1,81 @@
+"""All that an upgrade found."""
+
+import re
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from llmcassette.review.diff import Review
+from llmcassette.review.totals import Totals
+from llmcassette.upgrade.job import Cause
+from llmcassette.upgrade.significance import Tally
+from llmcassette.upgrade.swapping import Swap
+
+
+@dataclass(slots=True)
+class Spent:
+    """The calls to one model."""
+
+    calls: list[Totals] = field(default_factory=list)
+
+    @property
+    def total(self) -> Totals:
+        total = Totals()
+        for call in self.calls:
+            total.add(call)
+        return total
+
+    @property
+    def median_seconds(self) -> float | None:
+        known = [call.seconds for call in self.calls if call.seconds]
+        return median(known) if known else None
+
+
+@dataclass(slots=True)
+class Upgrade:
+    swap: Swap
+    tests: list[str]  # whose cassettes use the old model
+    samples: int
+    review: Review  # of the behaviour that differs
+    is_dry_run: bool = False
+    fail_on_replay: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+    differing: dict[str, str] = field(default_factory=dict)  # how each test fails, or else behaves differently
+    reworded: int = 0
+    unchanged: int = 0
+    causes: dict[Cause, list[str]] = field(default_factory=dict)
+    tallies: list[Tally] = field(default_factory=list)
+    before: Spent = field(default_factory=Spent)
+    after: Spent = field(default_factory=Spent)  # an estimate, in a dry run
+    waiting: int = 0  # recordings in `.new` files
+    spending: str = ""  # of the budget
+    was_interrupted: bool = False
+
+    def blame(self, cause: Cause, tests: list[str]) -> None:
+        """Messages that differ only in a number or an id have one cause."""
+        alike = (known for known in self.causes if _gist(known) == _gist(cause))
+        if tests:
+            self.causes.setdefault(next(alike, cause), []).extend(tests)
+
+    @property
+    def regressions(self) -> list[Tally]:
+        return [one for one in self.tallies if one.is_regression]
+
+    @property
+    def unstable(self) -> list[Tally]:
+        return [one for one in self.tallies if not one.is_regression]
+
+    @property
+    def rejected(self) -> list[str]:
+        return [test for cause, tests in self.causes.items() if cause.is_rejection for test in tests]
+
+    @property
+    def unjudged(self) -> list[str]:
+        return [test for cause, tests in self.causes.items() if not cause.is_rejection for test in tests]
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.rejected or (self.regressions if self.samples else self.differing))
+
+
+def _gist(cause: Cause) -> Cause:
+    return replace(cause, message=re.sub(r"[\w.,]*\d\w*", "#", cause.message))

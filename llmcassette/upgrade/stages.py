@@ -1,0 +1,189 @@
+"""Runs pytest for each stage, and gathers what its processes noted."""
+
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.text import count, first_of
+from llmcassette.comparison.changes import Kind, Pair
+from llmcassette.comparison.showing import one_line
+from llmcassette.evals.spending import Budget
+from llmcassette.review import finding
+from llmcassette.review.diff import ChangedTest, Review, with_entries
+from llmcassette.review.runs import run_pytest
+from llmcassette.review.sources import Place
+from llmcassette.upgrade.job import Cause, Job, Ran, Sampled, Stage, Tried, Uncollected, Used
+from llmcassette.upgrade.result import Upgrade
+from llmcassette.upgrade.significance import Tally, judged, least_samples
+from llmcassette.upgrade.survey import blocks_by_test, fixture_of
+from llmcassette.upgrade.swapping import Swap
+
+_USUAL_EXITS = (0, 1, 5)  # all passed, some failed, there were none
+
+
+def upgrade(
+    swap: Swap,
+    arguments: list[str],
+    *,
+    samples: int,
+    budget: float | None,
+    is_dry_run: bool,
+    say: Callable[[str], None],
+) -> Upgrade:
+    with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
+        job = Job(Path(folder), swap, budget, samples)
+        stages = _Stages(job, arguments, say)
+        result = stages.survey(is_dry_run=is_dry_run)
+        if not is_dry_run:
+            stages.try_once(result)
+            if samples and result.differing:
+                stages.sample(result)
+            stages.review(result)
+            result.spending = "" if budget is None else Budget(budget, job.folder).summary()
+        return result
+
+
+class _Stages:
+    def __init__(self, job: Job, arguments: list[str], say: Callable[[str], None]) -> None:
+        self._job = job
+        self._arguments = arguments
+        self._say = say
+        self._tried: dict[str, list[Tried]] = {}
+
+    def _run_pytest(self, *flags: str) -> str:
+        """Why it did not get through its tests, if it did not."""
+        self._job.save()
+        at = self._arguments.index("--") if "--" in self._arguments else len(self._arguments)
+        ours = [f"--llm-upgrade-job={self._job.folder}", *flags, "-q", "--no-header", "--no-summary", "--tb=line"]
+        # The report says what failed, so pytest's own output is only for someone who watches its progress.
+        progress = sys.stderr.fileno() if sys.stderr.isatty() else subprocess.DEVNULL
+        run = run_pytest([*self._arguments[:at], *ours, *self._arguments[at:]], prints_to=progress)
+        if uncollected := next(self._job.notes(Uncollected), None):
+            return f"pytest could not collect {uncollected.message}"
+        return "" if run.exit_code in _USUAL_EXITS else f"pytest exited with {run.exit_code}."
+
+    def _run_live(self, result: Upgrade) -> Cause:
+        """What to say of the tests that it leaves without a result."""
+        try:
+            trouble = self._run_pytest("--llm-mode=missing")
+        except KeyboardInterrupt:
+            result.was_interrupted = True
+            return Cause("Stopped by Ctrl-C.")
+        final = (cause for cause in self._causes() if cause.is_final)
+        return next(final, Cause(trouble or "pytest skipped the test, or did not run it."))
+
+    def _causes(self) -> list[Cause]:
+        job = self._job
+        notes: list[Ran | Tried | Sampled] = [*job.notes(Tried), *job.notes(Sampled), *job.notes(Ran)]
+        return [note.cause for note in notes if note.cause]
+
+    def survey(self, *, is_dry_run: bool) -> Upgrade:
+        job, swap = self._job, self._job.swap
+        self._say(f"replaying offline, to find the tests that use {swap.old}")
+        if trouble := self._run_pytest("--llm-mode=replay", "--llm-offline"):
+            raise CassetteError(f"{trouble.rstrip('.')}. Nothing was sent.")
+        ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Used))
+        using = [block for block in blocks if block.uses_old]
+        by_test = blocks_by_test(using, ran)
+        if not by_test:
+            models = ", ".join(first_of(sorted({model for block in blocks for model in block.models})))
+            others = f"They use {models}." if models else "None of them replayed a model call."
+            raise CassetteError(f"Of the {count(len(ran), 'test')} that ran, none uses {swap.old}. {others}")
+        if alias := next((block.alias for block in using if block.alias), ""):
+            raise CassetteError(alias)
+        if 0 < job.samples < least_samples(1):
+            enough = least_samples(len(by_test))
+            raise CassetteError(
+                f"--samples {job.samples} is too few ever to flag a regression. The least is {least_samples(1)}"
+                + (f", and {enough} if all {len(by_test):,} tests differ" * (enough > least_samples(1)))
+                + ". Nothing was sent."
+            )
+        job.tests = set(by_test)
+        job.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
+        result = Upgrade(swap, sorted(by_test), job.samples, Review(swap.old, swap.new), is_dry_run)
+        result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
+        if is_dry_run:
+            result.before.calls = [block.recorded for block in using]
+            result.after.calls = [block.repriced for block in using]
+        return result
+
+    def try_once(self, result: Upgrade) -> None:
+        job = self._job
+        job.stage = Stage.TRIAL
+        self._say(f"running {count(len(job.tests), 'test')} on {job.swap.new}")
+        left_out = self._run_live(result)
+        ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Tried))
+        self._tried = blocks_by_test(blocks, ran)
+        counted: dict[int, Tried] = {}  # a fixture's block serves many tests
+        for test in result.tests:
+            own = self._tried.get(test, [])
+            if cause := _why_unjudged(ran.get(test), own, left_out):
+                result.blame(cause, [test])
+                continue
+            counted |= {id(block): block for block in own}
+            if ran[test].failure:
+                result.failures[test] = ran[test].failure
+            changes = [change for block in own for change in block.changes(Kind.BEHAVIOUR)]
+            if ran[test].failure or changes:
+                result.differing[test] = ran[test].failure or one_line(min(changes, key=lambda one: one.aspect))
+            elif any(block.changes(Kind.WORDING) for block in own):
+                result.reworded += 1
+            else:
+                result.unchanged += 1
+        for block in counted.values():
+            result.before.calls += block.before
+            result.after.calls += block.after
+        result.waiting = sum(block.is_saved for block in blocks)
+
+    def review(self, result: Upgrade) -> None:
+        """What an unstable test did in one run is no change of behaviour."""
+        tests = result.differing.keys() - {one.test for one in result.unstable}
+        blocks = {id(block): block for test in sorted(tests) for block in self._tried.get(test, [])}
+        result.review.tests = [_changed(block) for block in blocks.values() if block.changes(Kind.BEHAVIOUR)]
+        with_entries(result.review)
+
+    def sample(self, result: Upgrade) -> None:
+        job, tests = self._job, sorted(result.differing)
+        if result.was_interrupted or job.is_stopped:
+            return result.blame(Cause("The run stopped before the samples were taken."), tests)
+        if job.samples < (least := least_samples(len(tests))):
+            message = (
+                f"--samples {job.samples} is too few ever to flag one of the {len(tests):,} tests that differ. "
+                f"The least is {least}. No samples were taken."
+            )
+            return result.blame(Cause(message), tests)
+        job.stage, job.tests, job.have_failed = Stage.SAMPLES, set(tests), set(result.failures)
+        self._say(f"running {count(len(tests), 'test')} {job.samples} times on each model")
+        left_out = self._run_live(result)
+        samples = defaultdict(list)
+        for sample in job.notes(Sampled):
+            samples[sample.test].append(sample)
+        tallies = []
+        for test in tests:
+            taken = [one for one in samples[test] if not one.cause]
+            old, new = sum(one.old_is_good for one in taken), sum(one.new_is_good for one in taken)
+            tallies.append(Tally(test, len(taken), old, new))
+            if len(taken) < job.samples:
+                result.blame(next((one.cause for one in samples[test] if one.cause), left_out), [test])
+        result.tallies = [one for one in judged(tallies) if one.n == job.samples]
+        return None
+
+
+def _why_unjudged(ran: Ran | None, blocks: list[Tried], left_out: Cause) -> Cause | None:
+    if ran is None or ran.was_skipped:
+        return left_out
+    if cause := next((block.cause for block in blocks if block.cause), ran.cause):
+        return cause
+    if not ran.failure and not any(block.after for block in blocks):
+        return Cause("The test passed without a call to the new model. Perhaps the application caches its answers.")
+    return None
+
+
+def _changed(block: Tried) -> ChangedTest:
+    """Wording is only counted."""
+    pairs = [Pair(one.old, one.new, [ch for ch in one.changes if ch.kind is Kind.BEHAVIOUR]) for one in block.pairs]
+    return ChangedTest(Place(finding.shown(block.path), block.owner), pairs, [], block.is_saved, "")

@@ -1,0 +1,63 @@
+"""Which tests use the old model, learnt from an offline replay of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from llmcassette import providers
+from llmcassette.base.exchange import Exchange
+from llmcassette.guards.guards import Guards
+from llmcassette.recorder.config import Report
+from llmcassette.review.totals import Totals
+from llmcassette.storage.files import read_document
+from llmcassette.upgrade.job import Ran, Tried, Used
+from llmcassette.upgrade.swapping import Swap, models_of
+
+_Block = TypeVar("_Block", Used, Tried)
+
+
+def used_by(report: Report, test: str | None, swap: Swap) -> Used:
+    exchanges = _recorded(report)
+    old = [one for one in exchanges if swap.applies_to(one.request)]
+    used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
+    guards = Guards(report.config.options, list)
+    for exchange in old:
+        request = swap.in_request(exchange.request)
+        if guards.unpinned_model(request) and (verdict := providers.judge(request, swap.new)).kind == "alias":
+            used.alias = (
+                f"{swap.new} is an alias: the provider can point it at another model while the recordings stay the "
+                f"same. Name a snapshot{f', such as {verdict.snapshot}' if verdict.snapshot else ''}, or add it to "
+                "allow_aliases. Nothing was sent."
+            )
+        if call := providers.read_call(exchange):
+            used.recorded.add(Totals.of(call))
+            used.repriced.add(Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
+    return used
+
+
+def _recorded(report: Report) -> list[Exchange]:
+    """A test that fails may have stopped before it reached the old model."""
+    document = None if report.ended_well else read_document(report.config.path)
+    recording = document and document.recording(report.config.test)
+    return recording.exchanges if recording else report.replayed
+
+
+def blocks_by_test(blocks: Iterable[_Block], tests: dict[str, Ran]) -> dict[str, list[_Block]]:
+    """The block of a fixture that outlives tests belongs to each test that asks for the fixture."""
+    found: dict[str, list[_Block]] = defaultdict(list)
+    test_files = {ran.file for ran in tests.values()}
+    for block in blocks:
+        if block.test is not None and not fixture_of(block):
+            found[block.test].append(block)
+            continue
+        file, fixture = block.owner.partition("::")[0], fixture_of(block)
+        for ran in tests.values():
+            if (ran.file == file or file not in test_files) and (not fixture or fixture in ran.fixtures):
+                found[ran.test].append(block)
+    return found
+
+
+def fixture_of(block: Used | Tried) -> str:
+    name = block.owner.partition("[")[0].partition("#")[0].rpartition("::")[2]
+    return name.removeprefix("fixture ") if name.startswith("fixture ") else ""

@@ -1,0 +1,110 @@
+"""Puts one model's name in place of another's, wherever a request carries it."""
+
+import gzip
+import json
+import re
+import zlib
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
+from typing import Any
+from urllib.parse import quote, unquote
+
+from llmcassette import providers
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Form, Request, WireRequest
+from llmcassette.matching.decoding import decode_request
+from llmcassette.providers.model_names import model_fields
+from llmcassette.upgrade.signing import signed_again
+
+_FORM_FIELD = re.compile(rb'(; name="?model"?\r\n(?:[^\r\n]+\r\n)*\r\n)([^\r\n]+)')
+_QUERY_FIELD = re.compile(r"(?<![^&])((?:model|deployment)=)([^&]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    old: str
+    new: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Swap":
+        # Google's SDKs add or drop this prefix by themselves.
+        names = [name.strip().removeprefix("models/") for name in text.split("=")]
+        if len(names) != 2 or not all(name.isprintable() and name for name in names):
+            raise CassetteError(f"Expected OLD=NEW, such as gpt-4o-2024-08-06=gpt-4.1-2025-04-14, not {text!r}.")
+        if names[0] == names[1]:
+            raise CassetteError("OLD and NEW are the same model. To check it again, run pytest --llm-mode=verify.")
+        return cls(*names)
+
+    def _is_old(self, name: str) -> bool:
+        """Also at the end of an ARN, a resource name or a gateway's `vendor/name`."""
+        return name == self.old or name.endswith(f"/{self.old}")
+
+    def applies_to(self, request: Request) -> bool:
+        return any(map(self._is_old, models_of(request)))
+
+    def in_name(self, name: str) -> str:
+        return name.removesuffix(self.old) + self.new if self._is_old(name) else name
+
+    def in_url(self, url: str) -> str:
+        """The last part of the path that is the name, and a `model` in the query, as a WebSocket's URL has it."""
+        address, mark, query = url.partition("?")
+        spellings = "".join(f"(?:{re.escape(sign)}|(?i:%{ord(sign):02x}))" for sign in self.old)
+        name = rf"(.*//.*(?:/|%2[Ff]))({spellings})(/.*|(?::|%3[Aa])[A-Za-z]+|)"
+        if found := re.fullmatch(name, address):
+            safe = "" if "%" in found[2] else ":@/" if "/" in found[2] else ":@"  # as the client would spell it
+            address = found[1] + quote(self.new, safe) + found[3]
+        return address + mark + _QUERY_FIELD.sub(self._in_query_field, query)
+
+    def _in_query_field(self, field: re.Match[str]) -> str:
+        name = unquote(field[2])
+        return field[1] + quote(self.in_name(name), "") if self._is_old(name) else field[0]
+
+    def in_json(self, body: Any) -> Any:
+        """A request's body or a WebSocket's frame, parsed. The prompt is left as it is, whatever it says."""
+        places = [(place, name) for place, name in model_fields(body) if self._is_old(name)]
+        body = deepcopy(body) if places else body
+        for place, name in places:
+            reduce(getitem, place[:-1], body)[place[-1]] = self.in_name(name)
+        return body
+
+    def in_request(self, request: Request) -> Request:
+        if not self.applies_to(request):
+            return request
+        return replace(request, url=self._url_of(request), body=self.in_json(request.body))
+
+    def _url_of(self, request: Request) -> str:
+        is_in_url = self._is_old(dict(providers.named_models(request)).get("url", ""))
+        return self.in_url(request.url) if is_in_url else request.url
+
+    def on_wire(self, wire: WireRequest) -> WireRequest:
+        """What the client would have sent for the new model. Raises CassetteError if that cannot be made."""
+        request = decode_request(wire)
+        wanted = self.in_request(request)
+        content = wire.content if wanted.body == request.body else self._content(wire, wanted.body)
+        length = {"content-length": str(len(content))} if "content-length" in wire.headers else {}
+        swapped = replace(wire, url=wanted.url, content=content, headers=wire.headers | length)
+        if models_of(decode_request(swapped)) != list(map(self.in_name, models_of(request))):
+            raise CassetteError(f"{self.new} cannot be put in place of {self.old} in this request, so it was not sent.")
+        return signed_again(swapped)
+
+    def _content(self, wire: WireRequest, body: Any) -> bytes:
+        if isinstance(body, Form):
+            return _FORM_FIELD.sub(self._in_form_field, wire.content)
+        content = json.dumps(body, separators=(",", ":")).encode()
+        with suppress(KeyError, zlib.error):  # aiohttp has set the header, but compresses only as it sends
+            compress: Any = {"gzip": gzip.compress, "deflate": zlib.compress}[wire.headers["content-encoding"]]
+            zlib.decompress(wire.content, wbits=47)
+            content = compress(content)
+        return content
+
+    def _in_form_field(self, field: re.Match[bytes]) -> bytes:
+        return field[1] + self.in_name(field[2].decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def models_of(request: Request) -> list[str]:
+    """A server that has the model in the URL, as Azure has, takes no notice of the one in the body."""
+    named = providers.named_models(request)
+    return [name for place, name in named if place != "model" or named[0][0] != "url"]
