@@ -3,10 +3,10 @@
 Run it with `python -m benchmarks.alarms`. All but the times are seeded.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -57,7 +57,7 @@ def falls(repeats=200):
         slide = [0.95 + (end - 0.95) * night / 30 for night in range(1, 31)]
         cases[f"rate of 40, 95% to {end:.0%} over 30 nights"] = rates([0.95] * 30 + slide)
     cases |= {f"20 scores (sd 0.1), 0.8 to {new} for one night": scores([0.8] * 30 + [new]) for new in (0.7, 0.65)}
-    cases |= {f"plain test fails {k} nights running": rates([1] * 30 + [0] * k, 1, OUTCOME) for k in (2, 4)}
+    cases |= {f"plain test fails {k} nights running": rates([1] * 30 + [0] * k, 1, OUTCOME) for k in (4, 5)}
     others = [steady(random, "rate", 60) for _ in range(TESTS - 1)]
     for name, make in cases.items():
         fallen = (make() for _ in range(repeats))
@@ -77,11 +77,13 @@ def speed(runs=365, tests=500):
                 junit.write_run(Path(folder, f"{night}.xml"), night, cases)
             size = sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6
             for form in ("text", "html"):
-                started = time.perf_counter()
+                started = os.times()
                 command = [sys.executable, "-m", "llmcassette.cli", "trend", folder, "--format", form]
                 assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode in (0, 1)
-                took = time.perf_counter() - started
-                print(f"trend, {runs} runs of {tests} tests, {evals} with a rate ({size:.0f} MB), {form}: {took:.1f} s")
+                took = sum(os.times()[2:4]) - sum(started[2:4])
+                print(
+                    f"trend, {runs} runs of {tests} tests, {evals} with a rate ({size:.0f} MB), {form}: {took:.1f} s CPU"
+                )
 
 
 if __name__ == "__main__":

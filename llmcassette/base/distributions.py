@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
 
 _TINY = 1e-300
@@ -42,6 +43,7 @@ def clopper_pearson_low(passed: int, n: int, confidence: float) -> float:
     return _where(lambda rate: beta_cdf(rate, passed, n - passed + 1), (1 - confidence) / 2) if passed else 0.0
 
 
+@lru_cache(maxsize=1024)
 def student_t(degrees: int, confidence: float) -> float:
     """How many standard errors a two-sided interval reaches to each side."""
     x = _where(lambda x: beta_cdf(x, degrees / 2, 0.5), 1 - confidence)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -14,10 +13,9 @@ from xml.etree import ElementTree
 from llmcassette.base.distributions import student_t
 
 _XDIST_GROUP = re.compile(r"@[^\[\]\s]+$")
+_MEASURE = re.compile(r"(llm\.(?:rate|scores)(?:\..+)?)\.n")
 _FAILED = frozenset({"failure", "error"})
 _NOT_RUN = ("notrun", "skipped", "disabled")
-
-_student_t = lru_cache(maxsize=None)(student_t)
 
 
 class Sample(NamedTuple):
@@ -82,39 +80,45 @@ def _add(case: Case, element: ElementTree.Element, test: str) -> None:
         case.passed = False
     elif case.passed is None and "skipped" not in tags and element.get("status") not in _NOT_RUN:
         case.passed = True
-    groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for one in element.iter("property"):
-        key, _, name = one.get("name", "").rpartition(".")
-        groups[key][name] = one.get("value", "")
-    for key, values in groups.items():
+    if "properties" in tags:
         try:
-            if key == "llm":
-                case.dataset, case.served = values.get("dataset", ""), values.get("served_models", "")
-                is_priced = "cost_usd" in values and values.get("unpriced_calls", "0") == "0"
-                case.dollars = _number(values["cost_usd"]) if is_priced else None
-            # A replayed measurement is the same one again, and no new evidence.
-            elif key.startswith(("llm.rate", "llm.scores")) and values.get("mode") != "replay":
-                case.measured[key.removeprefix("llm.")] = (_rate if key.startswith("llm.rate") else _scores)(values)
+            _add_properties(case, {one.get("name", ""): one.get("value", "") for one in element.iter("property")})
         except (KeyError, ValueError, ArithmeticError):
-            raise ValueError(f"the properties {key}.* of {test} are incomplete or impossible") from None
+            raise ValueError(f"the llm.* properties of {test} are incomplete or impossible") from None
 
 
-def _rate(values: dict[str, str]) -> Sample:
-    passed, n = int(values["passed"]), int(values["n"])
+def _add_properties(case: Case, values: dict[str, str]) -> None:
+    case.dataset, case.served = values.get("llm.dataset", case.dataset), values.get("llm.served_models", case.served)
+    if "llm.cost_usd" in values and values.get("llm.unpriced_calls", "0") == "0":
+        case.dollars = _number(values["llm.cost_usd"])
+    for key in _measures(tuple(values)):
+        if values.get(f"{key}.mode") != "replay":  # that is the same measurement again, and no new evidence
+            read = _rate if key.startswith("llm.rate") else _scores
+            case.measured[key.removeprefix("llm.")] = read(values, key)
+
+
+@lru_cache(maxsize=1024)
+def _measures(names: tuple[str, ...]) -> list[str]:
+    return [found[1] for found in map(_MEASURE.fullmatch, names) if found]
+
+
+def _rate(values: dict[str, str], key: str) -> Sample:
+    passed, n = int(values[f"{key}.passed"]), int(values[f"{key}.n"])
     if not 0 <= passed <= n < 10**9:
         raise ValueError
     return Sample(n, passed / n)
 
 
-def _scores(values: dict[str, str]) -> Sample:
+def _scores(values: dict[str, str], key: str) -> Sample:
     """The file has the interval of the mean, which gives the standard deviation back."""
-    n, mean, confidence = int(values["n"]), _number(values["mean"]), _number(values.get("confidence", "0.95"))
+    n, mean = int(values[f"{key}.n"]), _number(values[f"{key}.mean"])
+    confidence = _number(values.get(f"{key}.confidence", "0.95"))
     if not (0 < n < 10**9 and 0 < confidence < 1):
         raise ValueError
     if n == 1:
         return Sample(n, mean)
-    margin = (_number(values["high"]) - _number(values["low"])) / 2
-    return Sample(n, mean, margin * math.sqrt(n) / _student_t(n - 1, confidence))
+    margin = (_number(values[f"{key}.high"]) - _number(values[f"{key}.low"])) / 2
+    return Sample(n, mean, margin * math.sqrt(n) / student_t(n - 1, confidence))
 
 
 def _number(text: str) -> float:

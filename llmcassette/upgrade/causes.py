@@ -10,7 +10,7 @@ from llmcassette.upgrade.job import Cause
 
 _LONGEST = 400
 _NO_ACCESS = (401, 403)
-_REJECTIONS = (400, 404, 410, 413, 422)
+REJECTIONS = (400, 404, 410, 413, 422)
 
 
 def of_refusal(problem: CassetteError) -> Cause:
@@ -32,7 +32,7 @@ def of_answers(live: list[Exchange], recorded: list[Exchange], model: str) -> Ca
         if response.ending in CONNECT_FAILURES:
             host, port = host_and_port(exchange.request.url)
             return Cause(f"{host}:{port} cannot be reached: {response.error}")
-        if response.status in _REJECTIONS:
+        if response.status in REJECTIONS:
             return Cause(f"{model} answers {response.status}: {_message(response)}", is_rejection=True)
         if response.status in (*_NO_ACCESS, 429):
             message = f"The provider answers {response.status} for {model}: {_message(response)}"

@@ -1,6 +1,6 @@
 """A recorder that sends the old model's calls to another, replays the rest, and never writes to a cassette."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from llmcassette.comparison.comparing import compare
 from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.recorder.plans import Capture, Playback, playback_of
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 from llmcassette.review.scrubbing import scrubbed
@@ -40,6 +40,19 @@ class Trial:
         return partial(_KINDS[usual], trial=self)
 
 
+class _ReadingRejections(Capture):
+    """An application may raise on the status alone, but it is the body that says which parameter was rejected."""
+
+    def __init__(self, playback: Callable[[], Playback]) -> None:
+        super().__init__()
+        self._playback = playback
+
+    def begin(self, status: int, headers: Mapping[str, str], undone: Container[str]) -> None:
+        super().begin(status, headers, undone)
+        if status in causes.REJECTIONS:
+            self.instead = self.instead or self._playback
+
+
 class _Swapping(Recorder):
     """Its mode is `missing`."""
 
@@ -48,7 +61,7 @@ class _Swapping(Recorder):
     def __init__(self, config: RecorderConfig, trial: Trial) -> None:
         super().__init__(config)
         self._trial = trial
-        self._swapped: list[Exchange | LiveCall] = []
+        self._swapped: list[LiveCall] = []
         trial.redactions.append(self._scrubber.redactor.text)
 
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
@@ -69,10 +82,18 @@ class _Swapping(Recorder):
             return self.refuse(problem)
         self._scrubber.note(sent)
         plan = super().send(decode_request(sent, self.options.match_headers), sent)
-        if isinstance(plan, Capture):
-            plan.rewritten = None if sent is wire else sent
-            self._swapped.append(self._calls[-1])
-        return plan
+        if isinstance(plan, Playback):
+            return plan
+        call = self._calls[-1]
+        assert isinstance(call, LiveCall)
+        self._swapped.append(call)
+        call.capture = _ReadingRejections(partial(self._playback_of, call, wire))
+        call.capture.rewritten = None if sent is wire else sent
+        return call.capture
+
+    def _playback_of(self, call: LiveCall, wire: WireRequest) -> Playback:
+        with self.deciding(wire):
+            return playback_of(call.exchange or self._sender.snapshot(call), wire, lambda: None, pace=0)
 
     def _save(self, saver: Saver, report: Report, failure: str | None) -> None:
         trial = self._trial
@@ -81,7 +102,7 @@ class _Swapping(Recorder):
         live = self._recording(stopped_by=failure)
         recorded = self._baseline(live)
         kept = set(self._kept())
-        asked = [one.exchange for one in self._swapped if isinstance(one, LiveCall) and one.exchange and one in kept]
+        asked = [one.exchange for one in self._swapped if one.exchange and one in kept]
         tried = Tried(
             trial.test,
             self.config.test,

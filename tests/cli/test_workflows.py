@@ -9,6 +9,7 @@ import pytest
 
 from llmcassette import load
 from llmcassette.review.render.markdown import COMMENT_SIGNATURE
+from tests.support import junit
 from tests.support.github import GitHub
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workflows run on Linux")
@@ -262,3 +263,20 @@ def test_the_nightly_run_keeps_a_changed_answer_and_its_junit_files(hub, cli, se
     subprocess.run(["tar", "-xf", hub.artifacts / "recordings/new-files.tar"], check=True)
     cli("accept")
     assert load(home / "cassettes/good.yaml").calls[0].text == "No."
+
+
+def test_the_nightly_run_keeps_a_history_and_fails_on_a_trend(hub):
+    hub.start()
+    hub.context["vars.LLMCASSETTE_NIGHTLY"] = "true"
+    (hub.folder / "python").write_text(
+        f'#!/bin/bash\n[ "$1" = -m ] || exec \'{sys.executable}\' "$@"\nmkdir -p "$RUNNER_TEMP/junit"\n'
+        'cp "$HUB/tonight.xml" "$RUNNER_TEMP/junit/evals.xml"'
+    )
+    (hub.folder / "python").chmod(0o755)
+    junit.write_run(hub.artifacts / "history/2020-01-01/evals.xml", 0, [junit.case("test_a", (40, 40))])
+    junit.write_run(hub.folder / "tonight.xml", 1, [junit.case("test_a", (20, 40))])
+    hub.answer("artifacts", "98")
+    assert hub.run(NIGHTLY) == {"nightly": "failure"}
+    assert "dropped from 100% (40/40)" in hub.read("summary")
+    assert len(list(hub.artifacts.glob("history/*/evals.xml"))) == 2
+    assert (hub.artifacts / "trend/trend.html").exists()

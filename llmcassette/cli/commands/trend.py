@@ -1,5 +1,6 @@
 """`llmcassette trend`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,11 @@ def command(
 
     if output and output.suffix.lower() == ".xml":
         raise CassetteError(f"The report is not XML, and could overwrite a JUnit file as {output}. Name another file.")
-    history = read_history(paths, track)
+    gc.disable()  # a year of files makes millions of objects and no cycle, and searching them takes seconds
+    try:
+        history = read_history(paths, track)
+    finally:
+        gc.enable()
     trend = Trend(history, find_falls(history))
     for path, note in history.notes.items() if output else ():  # otherwise the report is in view, and names them
         typer.echo(printable(f"llmcassette: {path}: {note}"), err=True)

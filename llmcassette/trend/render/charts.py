@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,13 +41,10 @@ def _of_rate(passed: int, n: int) -> Estimate:
     return Estimate(low, passed / n, high)
 
 
-_student_t = lru_cache(maxsize=None)(student_t)
-
-
 def estimate(series: Series, sample: Sample) -> Estimate:
     if not series.is_of_scores:
         return _of_rate(round(sample.mean * sample.n), sample.n)
-    margin = _student_t(sample.n - 1, _CONFIDENCE) * sample.deviation / math.sqrt(sample.n) if sample.n > 1 else 0
+    margin = student_t(sample.n - 1, _CONFIDENCE) * sample.deviation / math.sqrt(sample.n) if sample.n > 1 else 0
     return Estimate(sample.mean - margin, sample.mean, sample.mean + margin)
 
 
