@@ -81,9 +81,7 @@ def speed(runs=365, tests=500):
                 command = [sys.executable, "-m", "llmcassette.cli", "trend", folder, "--format", form]
                 assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode in (0, 1)
                 took = sum(os.times()[2:4]) - sum(started[2:4])
-                print(
-                    f"trend, {runs} runs of {tests} tests, {evals} with a rate ({size:.0f} MB), {form}: {took:.1f} s CPU"
-                )
+                print(f"trend, {runs} runs of {tests} tests, {evals} rates, {size:.0f} MB, {form}: {took:.1f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -124,8 +124,10 @@ class _Relay:
                 print(printable(f"llmcassette: a child's request to {host} failed: {error}"), file=sys.stderr)
 
     async def _send_request(self, server: Peer) -> None:
-        wire, url = self._asked.wire, urlsplit(self._asked.wire.url)
-        replaced = {b"host": wire.headers.get("host", url.netloc).encode()}
+        wire = (self._capture and self._capture.rewritten) or self._asked.wire
+        url = urlsplit(wire.url)
+        replaced = dict(encoded(wire.headers.items() - self._asked.wire.headers.items()))
+        replaced[b"host"] = wire.headers.get("host", url.netloc).encode()
         if self._capture:  # so that the recording is plain, and replays to any client
             replaced[b"accept-encoding"] = b"identity"
         headers = [(name, replaced.get(name.lower(), value)) for name, value in self._passed(self._asked.head)]

@@ -16,7 +16,7 @@ from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback, playback_of
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
-from llmcassette.review.scrubbing import scrubbed
+from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.review.totals import Totals
 from llmcassette.script.recorder import ScriptedRecorder
 from llmcassette.upgrade import causes
@@ -72,7 +72,7 @@ class _Swapping(Recorder):
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         swap, model = self._trial.swap, self._trial.model
-        if model is None and providers.as_model_call(request):
+        if model is None and not is_token_exchange(request):
             return self.refuse(self.explain_miss(request))
         if not swap.applies_to(request):
             return super().send(request, wire)
@@ -127,7 +127,7 @@ class _Swapping(Recorder):
         swap = self._trial.swap
         back = Swap(swap.new, swap.old).in_request
         as_recorded = [replace(one, request=back(one.request)) for one in live.exchanges]
-        return scrubbed(self._player.baseline_for(as_recorded), self.options)  # the report may be posted in public
+        return self._player.baseline_for(as_recorded)
 
     def _compared(self, recorded: Recording, live: Recording) -> list[Pair]:
         """The recording is compared under the model that was asked, so that equal requests pair up as in `verify`."""

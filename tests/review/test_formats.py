@@ -1,9 +1,5 @@
 import json
-import os
 import re
-import shutil
-import subprocess
-from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
@@ -12,29 +8,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.review.render import data, markdown, page, text
 from tests.support.answers import Tool
 from tests.support.building import call, review_of
-
-HOSTILE = (
-    "</pre></details><script>x()</script>\n\n```\n"
-    "# @team #1 [a](http://x) ![i](y) `b` $x$ | \x1b[2J\u202e\ud800 {{7*7}}"
-)
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.open, self.prose, self.text = set(), [], "", ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.open.append(tag)
-
-    def handle_endtag(self, tag):
-        self.open.remove(tag)
-
-    def handle_data(self, text):
-        self.text += text
-        self.prose += "" if {"pre", "code"} & set(self.open) else text
+from tests.support.pages import HOSTILE, Page, in_light_and_dark, probed
 
 
 @pytest.fixture
@@ -130,20 +104,11 @@ document.body.textContent = JSON.stringify(seen);
 "></iframe>"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-@pytest.mark.parametrize(("scheme", "background"), [(1, "rgb(255, 255, 255)"), (0, "rgb(16, 19, 24)")])
+@in_light_and_dark
 def test_the_page_in_a_browser(tmp_path, scheme, background):
     old = {"a": [call(answer=Tool("f", {"a": 1}))], "b": [call()]}
     new = {"a": [call(answer=Tool("f", {"a": 2}))], "b": [call(answer="word" * 500)]}
-    (tmp_path / "review.html").write_text(page.render_review(review_of(old, new)), encoding="utf-8")
-    (tmp_path / "probe.html").write_text(PROBE)
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
-        --disable-component-update --allow-file-access-from-files --dump-dom""".split()
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--blink-settings=preferredColorScheme={scheme}"]
-    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert json.loads(Page(dom).text) == {
+    assert probed(tmp_path, page.render_review(review_of(old, new)), PROBE, scheme) == {
         "sideBySide": True,
         "all": ["behaviour", "wording", "behaviour", "wording"],
         "filtered": ["behaviour", "behaviour"],

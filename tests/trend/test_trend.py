@@ -103,8 +103,9 @@ def test_nothing_to_read(cli, tmp_path):
 
 
 def test_what_pytest_really_writes(project, cli):
-    test = "from llmcassette.evals import *\ndef test_a():\n    it = iter({})\n    sample_scores(lambda: next(it), 4, name='x.y')"
-    project.makepyfile(test_app=test.format([1, 2, 3, 4]))
+    project.makepyfile(
+        test_app="from llmcassette.evals import *\ndef test_a(): sample_scores([1, 2, 3, 4].pop, 4, name='x.y')"
+    )
     project.run_tests("--junitxml=a.xml")
     (series,) = json.loads(cli("trend", "a.xml", "--format=json"))["series"]
     assert (series["measure"], series["points"][0]["low"]) == ("scores.x.y", pytest.approx(0.44574, abs=1e-5))

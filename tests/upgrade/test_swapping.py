@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 import urllib.request
 
 import aiohttp
@@ -120,6 +122,15 @@ async def test_each_library(post, swapping, server, path):
         (f"/v1beta/models/{NEW}:generateContent?alt=json", GEMINI),
     ]
     assert not path.exists()
+
+
+def test_a_child_process(swapping, server):
+    program = "import sys, urllib.request as r; r.urlopen(sys.argv[1], sys.argv[2].encode()).read()"
+    with swapping:
+        subprocess.run(
+            [sys.executable, "-c", program, f"{server.url}/v1/chat/completions", json.dumps(CHAT)], check=True
+        )
+    assert [seen.json for seen in server.requests] == [CHAT | {"model": NEW}]
 
 
 async def test_the_sdks(swapping, gpt, async_gpt, claude, server):

@@ -129,7 +129,7 @@ def advice(result: Upgrade) -> Iterator[str]:
         if result.samples and old.has_price and new.has_price:
             yield f"If every test differs, the samples add about {dollars((old.cost + new.cost) * result.samples)}."
     if result.differing and not result.samples:
-        yield "One run cannot tell a worse model from chance. `--samples 10` can."
+        yield "One run cannot tell a worse model from chance. `--samples 20` can."
     if result.spending:
         yield f"This run {result.spending}."
     if result.waiting:

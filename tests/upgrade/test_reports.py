@@ -1,0 +1,88 @@
+"""The reports of `upgrade` and `trend`, with hostile text wherever a user or a model can put some."""
+
+import json
+
+import pytest
+from markdown_it import MarkdownIt
+
+from llmcassette.review.totals import Totals
+from llmcassette.trend.falls import find_falls
+from llmcassette.trend.history import read_history
+from llmcassette.trend.render import formats as of_trend
+from llmcassette.trend.render.summary import Trend
+from llmcassette.upgrade.job import Cause
+from llmcassette.upgrade.render import formats as of_upgrade
+from llmcassette.upgrade.result import Spent, Upgrade
+from llmcassette.upgrade.significance import Tally, judged
+from llmcassette.upgrade.swapping import Swap
+from tests.support import junit
+from tests.support.answers import Tool
+from tests.support.building import call, review_of
+from tests.support.pages import HOSTILE, Page, in_light_and_dark, probed
+
+IN_XML = HOSTILE.replace("\x1b", "").replace("\ud800", "")
+PROBE = """<iframe src="review.html" width="1100" height="700"></iframe>
+<iframe src="trend.html" width="1100" height="700"></iframe>
+<script>onload = () =>
+document.body.textContent = JSON.stringify([...document.querySelectorAll('iframe')].map(frame => {
+  const page = frame.contentDocument;
+  const inView = e => (box => box.height > 0 && box.bottom <= 700)(e.getBoundingClientRect());
+  return {
+    firstScreen: ['h1', 'table', '.row', '.flagged .band'].filter(q => [...page.querySelectorAll(q)].some(inView)),
+    showsText: page.body.innerText.includes('<script>x()</' + 'script>'),
+    scripts: page.scripts.length,
+    overflows: page.documentElement.scrollWidth > 1100,
+    background: getComputedStyle(page.body).backgroundColor,
+  };
+}))</script>"""
+
+
+@pytest.fixture
+def upgrade():
+    review = review_of({"a": [call(answer=Tool("f", {"a": "b"}))]}, {"a": [call(answer=Tool("f", {"a": HOSTILE}))]})
+    result = Upgrade(Swap(HOSTILE, HOSTILE), [HOSTILE, "b", "c", "d"], 10, review)
+    result.failures = {HOSTILE: HOSTILE}
+    result.differing = dict.fromkeys([HOSTILE, "b", "c"], HOSTILE)
+    result.tallies = judged([Tally("b", 10, 10, 1), Tally("c", 10, 9, 8)])
+    result.blame(Cause(HOSTILE, is_rejection=True), ["d"])
+    result.before, result.after = Spent([Totals(1, 10, 4, seconds=2)]), Spent([Totals(1, 10, 6, seconds=1)])
+    return result
+
+
+@pytest.fixture
+def trend(tmp_path):
+    for night, passed in enumerate((40, 39, 10)):
+        cases = [junit.case(IN_XML, (passed, 40), dataset=IN_XML, served=f"{IN_XML}{night}"), junit.case("plain")]
+        junit.write_run(tmp_path / f"{night}.xml", night, [*cases, junit.case("scores", [0.5, 0.7])])
+    (tmp_path / "`<b>@team.xml").write_text("<")
+    history = read_history([tmp_path])
+    return Trend(history, find_falls(history))
+
+
+@pytest.mark.parametrize(("name", "formats"), [("upgrade", of_upgrade), ("trend", of_trend)])
+def test_text_stays_text(name, formats, request):
+    report = request.getfixturevalue(name)
+    assert not any(sign in formats.as_text(report) for sign in ("\x1b[2J", "\u202e", "\n# @team"))
+    comment = Page(MarkdownIt().enable("table").render(formats.as_markdown(report)).replace("<br>", ""))
+    assert not comment.tags & {"script", "a", "img", "h1", "b"}
+    assert "@team" not in comment.prose
+    assert "<script>x()</script>" in comment.text
+    assert "<script" not in formats.as_html(report)
+    assert json.loads(formats.as_json(report))["verdict"] in comment.prose
+
+
+def test_what_the_upgrades_report_says(upgrade):
+    lines = of_upgrade.as_text(upgrade).splitlines()
+    assert "Not yet: the new model rejects the requests of 1 of 4 tests." in lines[0]
+    assert "  b: good in 10 of 10 samples before, 1 of 10 after (p = 0.00012)" in lines
+    assert "output tokens 4 6 +50%" in [" ".join(line.split()) for line in lines]
+
+
+@in_light_and_dark
+def test_both_pages_in_a_browser(upgrade, trend, tmp_path, scheme, background):
+    (tmp_path / "trend.html").write_text(of_trend.as_html(trend), encoding="utf-8")
+    alike = {"showsText": True, "scripts": 0, "overflows": False, "background": background}
+    assert probed(tmp_path, of_upgrade.as_html(upgrade), PROBE, scheme) == [
+        {"firstScreen": ["h1", "table", ".row"], **alike},
+        {"firstScreen": ["h1", ".flagged .band"], **alike},
+    ]
