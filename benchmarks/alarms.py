@@ -57,7 +57,7 @@ def falls(repeats=200):
         slide = [0.95 + (end - 0.95) * night / 30 for night in range(1, 31)]
         cases[f"rate of 40, 95% to {end:.0%} over 30 nights"] = rates([0.95] * 30 + slide)
     cases |= {f"20 scores (sd 0.1), 0.8 to {new} for one night": scores([0.8] * 30 + [new]) for new in (0.7, 0.65)}
-    cases |= {f"plain test fails {k} nights running": rates([1] * 30 + [0] * k, 1, OUTCOME) for k in (4, 5)}
+    cases |= {f"plain test fails {k} nights running": rates([1] * 30 + [0] * k, 1, OUTCOME) for k in (5, 6)}
     others = [steady(random, "rate", 60) for _ in range(TESTS - 1)]
     for name, make in cases.items():
         fallen = (make() for _ in range(repeats))

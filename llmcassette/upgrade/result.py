@@ -44,6 +44,7 @@ class Upgrade:
     unchanged: int = 0
     causes: dict[Cause, list[str]] = field(default_factory=dict)
     tallies: list[Tally] = field(default_factory=list)
+    cut_short: list[Tally] = field(default_factory=list)  # the samples so far, of tests that did not get them all
     before: Spent = field(default_factory=Spent)
     after: Spent = field(default_factory=Spent)  # an estimate, in a dry run
     waiting: int = 0  # recordings in `.new` files

@@ -170,6 +170,7 @@ class _Stages:
             if len(taken) < job.samples:
                 result.blame(next((one.cause for one in samples[test] if one.cause), left_out), [test])
         result.tallies = [one for one in judged(tallies) if one.n == job.samples]
+        result.cut_short = [one for one in tallies if 0 < one.n < job.samples]
         return None
 
 

@@ -157,9 +157,11 @@ def test_samples_that_could_never_flag_or_have_no_old_model_give_no_verdict(shop
     shop.answers |= {(NEW, name): queue("b") for name in "abcd"}
     assert "The least is 5" in shop.upgrade("--samples=4", code=2)["causes"][0]["message"]
     assert len(server.requests) == 4
-    shop.answers |= {(OLD, name): Reply({"error": {"message": "Retired."}}, 404) for name in "abcd"}
+    retired = Reply({"error": {"message": "Retired."}}, 404)
+    shop.answers |= {(OLD, name): retired for name in "bcd"} | {(OLD, "a"): [queue("a"), retired]}
     report = shop.upgrade("--samples=5", code=2)
     assert [cause["message"] for cause in report["causes"]] == [f"{OLD} answers 404: Retired."]
+    assert [(one["n"], one["old"], one["new"]) for one in report["cut_short"]] == [(1, 1, 0)]
 
 
 def test_a_rejected_parameter_is_one_cause_and_the_budget_holds(shop, server):

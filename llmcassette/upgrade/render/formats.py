@@ -66,6 +66,7 @@ def as_json(result: Upgrade) -> str:
         ],
         "regressions": list(map(asdict, result.regressions)),
         "unstable": list(map(asdict, result.unstable)),
+        "cut_short": list(map(asdict, result.cut_short)),
         "changes": list(map(data.change_as_json, result.review.entries)),
         "reworded": result.reworded,
         "unchanged": result.unchanged,

@@ -87,6 +87,7 @@ def listings(result: Upgrade) -> Iterator[Listing]:
         Listing("Regressions", "bad", of_tallies(result.regressions)),
         Listing("Tests that now fail", "bad", [of_test(*failure) for failure in _failures(result).items()]),
         Listing("Unstable: these samples cannot tell it from chance", "doubtful", of_tallies(result.unstable)),
+        Listing("Samples so far", "doubtful", of_tallies(result.cut_short)),
     ]
     return (listing for listing in found if listing.rows)
 
