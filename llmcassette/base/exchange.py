@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from llmcassette.base.streams import Stream
+from llmcassette.base.turns import Turn
 
 # The version of the rules that make a request's key. Version 1 is that of format 1, which kept fewer request headers.
 KEY_VERSION = 2
@@ -73,6 +74,7 @@ class Response:
     error: str = ""
     echoes: dict[str, str] = field(default_factory=dict)  # for each header that repeated one of the request's, its name
     compressed: str = ""  # the encoding in which the caller got the body, if its library did not undo it
+    turn: Turn | None = field(default=None, repr=False)  # of a WebSocket conversation
 
     @property
     def ok(self) -> bool:

@@ -1,4 +1,4 @@
-"""Streamed bodies as lists of events: server-sent events, JSON lines and AWS event streams."""
+"""Streamed bodies as lists of events: server-sent events, JSON lines, AWS event streams, WebSocket frames."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import Any, Literal
 from llmcassette.base import aws_frames
 from llmcassette.base.event_groups import Group, group_events
 
-Framing = Literal["sse", "lines", "aws"]
+Framing = Literal["sse", "lines", "aws", "websocket"]
 
 _SSE_DATA = re.compile(r"(?:^|(?<=[\r\n\ufeff]))data: ?([^\r\n]*)")
 _SSE_BREAK = re.compile(r"(?>\r\n|\r|\n){2}")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 @lru_cache(maxsize=1024)
 def host_and_port(url: str) -> tuple[str, int]:
     parts = urlsplit(url)
-    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
 
 
 def is_loopback(host: str) -> bool:

@@ -45,6 +45,9 @@ def answer_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
 
 
 def _outcome(response: Response) -> int | str | None:
+    closing = response.turn and response.turn.closing
+    if closing and closing.by == "server" and closing.code not in (None, 1000):
+        return f"closed with {closing.code}"
     if response.ending is None or (response.ending in _CALLERS_DOING and response.status):
         return response.status
     return " ".join(map(str, filter(None, (response.status, response.ending))))

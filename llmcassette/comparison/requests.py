@@ -22,7 +22,7 @@ from llmcassette.redaction.secrets import is_base64
 PROMPT_FIELDS = frozenset(
     """
     messages message input inputs contents content system instructions systemInstruction system_instruction prompt
-    preamble chat_history texts documents query inputText
+    preamble chat_history texts documents query inputText client_frames earlier_frames
     """.split()
 )
 _QUOTING_FIELDS = PROMPT_FIELDS - {"prompt"} | {"tool_outputs"}

@@ -11,6 +11,9 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
+from llmcassette.base.turns import Turn
+from llmcassette.comparison.same_conversation import as_one, serves_as_well
+from llmcassette.matching.connections import connections_in
 from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
 
@@ -27,6 +30,8 @@ _PIECES = frozenset(
     generation outputText tool_plan token data value
     """.split()
 )
+# On a WebSocket these differ from one session to the next.
+_SESSION_FIELDS = frozenset({"conversation_id", "sessionId", "audio_start_ms", "audio_end_ms"})
 _TOKEN = re.compile(r"[\w+=-]{4,}")
 
 
@@ -34,17 +39,35 @@ def differs_only_in_noise(old: list[Exchange], new: list[Exchange], key: Callabl
     """True only if the old exchanges would serve the test that just made the new ones, with the same answers."""
     if len(old) != len(new):
         return False
+    ids = _IdMap()
+    old_sockets = [as_one(old[places.start : places.stop]) for places in connections_in(old)]
+    new_sockets = {places.start: as_one(new[places.start : places.stop]) for places in connections_in(new)}
     waiting: dict[str, deque[Exchange]] = defaultdict(deque)
     for exchange in old:
         waiting[key(exchange.request)].append(exchange)
-    ids = _IdMap()
-    for fresh in new:
+    for place, fresh in enumerate(new):
+        if fresh.response.turn:
+            if place in new_sockets and not _take_same_connection(old_sockets, new_sockets[place], key, ids):
+                return False
+            continue
         # On replay the test will quote the old ids where it has just quoted the new.
-        asked = replace(fresh.request, url=ids.to_old(fresh.request.url), body=ids.to_old(fresh.request.body))
-        queue = waiting[key(asked)]
+        queue = waiting[key(ids.as_asked_before(fresh.request))]
         if not queue or not _same_response(queue.popleft(), fresh, ids):
             return False
     return True
+
+
+def _take_same_connection(old: list[Exchange], new: Exchange, key: Callable[[Request], str], ids: "_IdMap") -> bool:
+    """A client quotes ids that it got on the same connection, so the server's frames are compared first."""
+    for one in old:
+        if (
+            serves_as_well(one.response.turn or Turn(), new.response.turn or Turn())
+            and _same_response(one, new, ids)
+            and key(one.request) == key(ids.as_asked_before(new.request))
+        ):
+            old.remove(one)
+            return True
+    return False
 
 
 class _IdMap:
@@ -54,6 +77,9 @@ class _IdMap:
     def pair(self, old: list[Any], new: list[Any]) -> None:
         olds, news = (dict.fromkeys(value for value in ids if isinstance(value, str) and value) for ids in (old, new))
         self._old_by_new.update(zip(news, olds, strict=False))
+
+    def as_asked_before(self, request: Request) -> Request:
+        return replace(request, url=self.to_old(request.url), body=self.to_old(request.body))
 
     def to_old(self, value: Any) -> Any:
         if not self._old_by_new:
@@ -113,6 +139,7 @@ class _Signal:
         self.lanes: dict[JsonPath, list[Any]] = defaultdict(list)
         self.ids: dict[str, list[Any]] = defaultdict(list)
         self._is_stream = isinstance(body, Stream)
+        self._is_socket = self._is_stream and body.framing == "websocket"
         for value in (list(body.payloads()) or body.events) if isinstance(body, Stream) else [body]:
             self._add(value, (), is_users=False)
 
@@ -126,7 +153,9 @@ class _Signal:
                     return
                 path += tuple(f"{name}={value[name]}" for name in ("type", *_INDEX_FIELDS) if name in value)
             for name, child in value.items():
-                if is_users or name not in NOISE_FIELDS:
+                if self._is_socket and name in _SESSION_FIELDS and not is_users:
+                    self.ids[name].append(child)
+                elif is_users or name not in NOISE_FIELDS:
                     self._add(
                         child,
                         (*path, name),

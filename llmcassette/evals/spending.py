@@ -119,6 +119,6 @@ def _why_unbounded(call: Call) -> str | None:
         return None
     if call.usage:
         return "the installed genai-prices has no price for it"
-    if (call.text or call.tool_calls) and not call.response.ending:
+    if (call.text or call.tool_calls) and not (call.response.ending or call.response.turn):
         return 'its responses report no usage (an OpenAI stream needs stream_options={"include_usage": True})'
     return None

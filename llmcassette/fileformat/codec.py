@@ -10,6 +10,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
 from llmcassette.base.paths import format_path, parse_path
 from llmcassette.base.streams import Stream
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port
 from llmcassette.fileformat.blobs import BlobCollector, ReadBlob
 from llmcassette.fileformat.directives import NoiseLine, Packer, Unpacker
@@ -17,6 +18,7 @@ from llmcassette.fileformat.folding import fold, unfold
 from llmcassette.fileformat.limits import Damage
 from llmcassette.fileformat.schema import StoredTest
 from llmcassette.fileformat.sharing import History, without_echoes, without_shared
+from llmcassette.fileformat.turns import pack_turn, unpack_turn
 from llmcassette.matching.stored_keys import is_edited
 from llmcassette.matching.stored_masks import validate_masks
 
@@ -57,10 +59,11 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
     noise = NoiseLine()
     # An `id` in an API that we don't know may be the very thing that a reviewer wants to see.
     body_noise = noise if providers.as_model_call(request) or providers.is_resource(request) else None
-    if isinstance(response.body, Stream):
-        response_body = {"stream": packer.pack(fold(response.body, noise, request.body))}
+    turn, body = pack_turn(exchange, packer) if response.turn else (None, response.body)
+    if isinstance(body, Stream):
+        response_body = {"stream": packer.pack(fold(body, noise, request.body))}
     else:
-        said_once = without_echoes(response.body, request.body, earlier and earlier.response.body)
+        said_once = without_echoes(body, request.body, earlier and earlier.response.body)
         response_body = _pack_body(said_once, packer, body_noise)
     request_body = _beyond(request.body, earlier.request.body if earlier else None)
     stored_request = _pack_request(request, request_body, packer, body_noise)
@@ -71,17 +74,19 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         **_present(status=response.status, headers=packer.pack(response.headers, noise)),
         **_present(echoes=response.echoes, compressed=response.compressed),
         **response_body,
+        **_present(turn=turn),
         **_present(ending=response.ending, error=packer.pack(response.error), retried=exchange.retried),
     }
     meta = _present(
         recorded=exchange.recorded,
         elapsed=exchange.elapsed,
+        pause=response.turn and response.turn.pause,
         key=exchange.key,
         key_version=exchange.key_version > 1 and exchange.key_version,
         parent=earlier and earlier.key[:_PARENT_DIGITS],
         noise=packer.pack(noise.values),
     )
-    return _present(
+    return _present(kind=turn and "websocket") | _present(
         stale=exchange.stale, request=stored_request, answered=answered, response=stored_response, meta=meta
     )
 
@@ -188,6 +193,10 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         answered.get("echoes", {}),
         answered.get("compressed", ""),
     )
+    if (request.method == WEBSOCKET) != bool(answered.get("turn")):
+        raise ValueError(f"a call with `method: {WEBSOCKET}` has a `turn` in its response, and no other call has")
+    if answered.get("turn"):
+        unpack_turn(answered["turn"], meta.get("pause", 0.0), response, unpacker)
     if response.status is None and response.ending is None:
         raise ValueError("a response has neither a status nor an ending")
     return Exchange(

@@ -80,6 +80,10 @@ class Packer:
             return value if (value.bit_length() < 10_000 if kind is int else math.isfinite(value)) else _as_json(value)
         return self._special(value)
 
+    def blob(self, content: bytes) -> dict[str, Any]:
+        """A payload file, however small."""
+        return self._blobs.add_bytes(content)
+
     def _text(self, text: str) -> Any:
         if not text.isascii() and _SURROGATE.search(text):
             return _as_json(text)

@@ -33,9 +33,7 @@ def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
     """The stored form of a stream. Call this before anything else adds to `noise`."""
     whole = "".join(stream.events)
     noise.reserved.update(_HOLE.findall(whole) if "{{" in whole else ())
-    separator = (
-        "" if stream.framing == "aws" else "\n" if stream.framing == "lines" else sse_separator(stream.events[0])
-    )
+    separator = sse_separator(stream.events[0]) if stream.framing == "sse" else "\n" * (stream.framing == "lines")
     events, tail = stream.events, ""
     if not events[-1].endswith(separator):
         events, tail = events[:-1], events[-1]

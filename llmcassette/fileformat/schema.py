@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from llmcassette.base.exchange import Ending
 from llmcassette.base.streams import Framing
+from llmcassette.base.turns import Closer
 
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)  # format 2 only adds fields, so one reader serves both
@@ -75,11 +76,34 @@ class StoredRequest(_Message):
     content_type: _Text = Field(default="", description="The body's media type, unless it is application/json.")
 
 
+class StoredClosing(_Model):
+    by: Closer
+    code: int | None = Field(default=None, ge=1, le=65535, description="The reason is the response's `error`.")
+    after: list[int] = Field(default_factory=list, max_length=2, description="Client frames, and bytes of audio.")
+
+
+class StoredTurn(_Model):
+    """A turn on a WebSocket. `after`, `binary` and `cuts` have a value for each server frame; `vx3` is v, v, v."""
+
+    number: int = Field(ge=1, description="Turn 1 opens a connection, and its other turns follow it.")
+    served_model: _Text = ""
+    after: str = Field(default="", description="What the client had sent by then: frames, or frames+bytes of audio.")
+    binary: str = Field(default="", description="1 for a binary frame, 0 for text.")
+    cuts: str = Field(default="", description="How many bytes of `audio` belong in the frame, or - for none.")
+    listing: dict[str, Any] = Field(
+        default_factory=dict,
+        description="A payload with those three as JSON, and as `unlisted` the frames left out of `stream`, by index.",
+    )
+    audio: dict[str, Any] = Field(default_factory=dict, description="The server's audio and binary frames, joined.")
+    closed: StoredClosing | None = Field(default=None, description="How the connection ended, on its last turn.")
+
+
 class StoredResponse(_Message):
     status: int | None = Field(
         default=None, ge=100, le=999, description="Absent if the call ended before any headers came."
     )
     stream: FoldedStream | None = None
+    turn: StoredTurn | None = None
     echoes: dict[str, str] = Field(
         default_factory=dict, description="Headers that repeat one of the request's, each with that one's name."
     )
@@ -99,13 +123,16 @@ class Meta(_Model):
     parent: str = Field(default="", description="How the key of the call that this one extends begins.")
     recorded: str = Field(default="", description="When, in UTC.")
     elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
+    pause: float = Field(
+        default=0, ge=0, le=10**6, description="The longest silence of a WebSocket's client, in seconds."
+    )
     noise: dict[str, Any] = Field(
         default_factory=dict, description="Ids and clock readings, which the call quotes as $name."
     )
 
 
 class StoredCall(_Model):
-    kind: Literal["http"] = Field(default="http", description="What carried the call.")
+    kind: Literal["http", "websocket"] = Field(default="http", description="What carried the call.")
     stale: bool = Field(default=False, description="The answer was given to another request than this one.")
     extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
     request: StoredRequest

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step
-from llmcassette.recorder.route import route
-from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.route import route, route_socket
+from llmcassette.recorder.scope import Scope, Socket
 
 FindScope: TypeAlias = Callable[[], Scope | None]
 
@@ -55,6 +55,10 @@ def plan_for(wire: WireRequest) -> Plan:
     if has_failed != failed_offline.get():
         failed_offline.set(has_failed)
     return plan
+
+
+def plan_for_socket(wire: WireRequest) -> Socket | Playback | Step:
+    return Step.LET_THROUGH if is_sending.get() else route_socket(current_scope(), wire)
 
 
 def note_failure(capture: Capture, error: BaseException, endings: Mapping[Ending, Any], message: str) -> None:

@@ -17,6 +17,8 @@ _PATCHES = {
     "httpx2": "transports.httpx_family.patch",
     "urllib3": "transports.urllib3_pools.patch",
     "aiohttp": "transports.aiohttp_connectors.patch",
+    "websockets.asyncio.client": "transports.websockets_clients.patch_asyncio",
+    "websockets.sync.client": "transports.websockets_clients.patch_sync",
     "http.client": "transports.stdlib_connections.patch",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",

@@ -10,11 +10,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import KEY_VERSION, Form, Request
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.matching.headers import API_HEADERS, canonical_value
 from llmcassette.matching.schema_order import property_orders
 from llmcassette.providers import ModelCall
-from llmcassette.providers.json_lookup import object_at, value_at
+from llmcassette.providers.json_lookup import items_at, object_at, text_at, value_at
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
 
@@ -27,6 +28,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ARN_FIELD_ENDINGS = ("Arn", "Id", "Identifier", "Model", "lambda", "Lambda")
 _ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
 _BEDROCK_ARN_PLACE = re.compile(r"(?<=/)(arn:[^:/]*:bedrock):[^:/]*:[^:/]*:")
+_GOOGLE_PROJECT = re.compile(r"^projects/[^/]+/locations/[^/]+/")
 _HUGE_TEXT = 2**18
 
 
@@ -42,6 +44,8 @@ class Canonical:
 def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     """Matching always uses the newest rules. An older `key_version` only serves to check a stored key."""
     model_call = providers.as_model_call(request, key_version)
+    if request.method == WEBSOCKET:
+        return _canonical_turn(request, model_call)
     if key_version == 1:
         headers = {name: value for name, value in request.headers.items() if model_call and name in API_HEADERS}
         target, body = _target_and_body(replace(request, headers=headers), model_call)
@@ -51,6 +55,27 @@ def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     body = _Normalizer(_drop_version_2_noise).walk(body, is_users=not is_for_a_model)
     _apply_version_2_rules(target, body, request, model_call)
     return Canonical(target, body, keeps_schema_order=is_for_a_model or providers.is_resource(request))
+
+
+def _canonical_turn(request: Request, model_call: ModelCall | None) -> Canonical:
+    """Each frame is treated as a body."""
+    target, _ = _target_and_body(request, model_call)
+    target["websocket"] = True
+    endpoint = providers.socket_at(request.url)
+    dropped = {*endpoint.echoed_fields, *endpoint.identity_fields} if endpoint else set()
+    if model_call and not model_call.model_in_url:
+        del target["model"]  # the frames name it, and there `ignore` can reach it
+
+    def tidy(frame: Any) -> Any:
+        frame = _Normalizer(_drop_version_2_noise).walk(frame, is_users=endpoint is None)
+        if endpoint is None or not isinstance(frame, dict):
+            return frame
+        if model := text_at(frame, "setup", "model"):
+            frame["setup"]["model"] = _GOOGLE_PROJECT.sub("", model)
+        return {name: value for name, value in frame.items() if name not in dropped}
+
+    body = {name: list(map(tidy, items_at(frames))) for name, frames in object_at(request.body).items()}
+    return Canonical(target, body, keeps_schema_order=endpoint is not None)
 
 
 def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[dict[str, Any], Any]:

@@ -1,12 +1,23 @@
 """A request as it left the client, turned into the shape that is matched and stored."""
 
+import re
 import zlib
 from contextlib import suppress
 
 from llmcassette import providers
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
+from llmcassette.base.turns import FRAMES, SUBPROTOCOLS, WEBSOCKET
 from llmcassette.matching.headers import headers_that_count
+from llmcassette.redaction.subprotocols import stored_names
+
+
+def decode_handshake(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:
+    """A WebSocket's first turn before its first frame, not yet redacted."""
+    headers = headers_that_count(wire.headers, match_headers, is_model_call=True)
+    if offered := stored_names(wire.headers.get(SUBPROTOCOLS, "")):
+        headers[SUBPROTOCOLS] = ", ".join(offered.values())
+    return Request(WEBSOCKET, re.sub("^http", "ws", wire.url), headers, {FRAMES: []})
 
 
 def decode_request(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:

@@ -62,6 +62,8 @@ class Masker:
         body, target = form.body, dict(form.target)
         for path in self._ignored:
             body = _without(body, path)
+            if "websocket" in target:  # a path starts inside a frame
+                body = _without(body, (ANY, ANY, *path))
             if len(path) == 1 and "query" in target:
                 target["query"] = [pair for pair in target["query"] if pair[0] != path[0]]
             if len(path) == 1 and "headers" in target:

@@ -7,7 +7,7 @@ Reading never raises: a part that is missing or of the wrong type reads as empty
 """
 
 from llmcassette.providers.details import read_details
-from llmcassette.providers.model_calls import ModelCall, as_model_call, has_model_path
+from llmcassette.providers.model_calls import ModelCall, as_model_call, has_model_path, socket_at
 from llmcassette.providers.model_names import named_models, picks_a_model
 from llmcassette.providers.pins import Verdict, judge, revealed_alias, was_alias_in
 from llmcassette.providers.reading import read_call, served_model, usage
@@ -28,6 +28,7 @@ __all__ = [
     "read_details",
     "revealed_alias",
     "served_model",
+    "socket_at",
     "usage",
     "was_alias_in",
 ]

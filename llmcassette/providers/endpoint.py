@@ -1,9 +1,10 @@
 """How a module under `apis` describes one endpoint."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from llmcassette.base.paths import JsonPath
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.json_lookup import Json, text_at
 from llmcassette.providers.prompt import Prompt
@@ -46,3 +47,26 @@ def has_any(*names: str) -> Callable[[Json], bool]:
 def has_messages(body: Json) -> bool:
     messages = body.get("messages")
     return isinstance(messages, list) and (not messages or (isinstance(messages[0], dict) and "role" in messages[0]))
+
+
+def _never(frame: Json) -> bool:
+    return False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class SocketEndpoint(Endpoint):
+    """A model's WebSocket. `path` is searched in the path with its query, and a body is a turn's list of frames."""
+
+    accepts: Callable[[Json], bool] = lambda body: True
+    # Of a client frame:
+    audio_path: Callable[[Json], JsonPath] = lambda frame: ()  # where its chunk of audio is, if it is one
+    asks: Callable[[Json], bool] = _never  # it asks for a turn of its own
+    cuts_audio: Callable[[Json], bool] = _never  # it matters how much audio came before it
+    settings_in: Callable[[Json], Iterable[str]] = lambda frame: ()  # what it sets for the later turns too
+    echoed_fields: tuple[str, ...] = ()  # they differ from run to run, and the server only repeats them
+    # Of a server frame:
+    is_greeting: Callable[[Json], bool] = _never  # it only confirms the session
+    is_answer: Callable[[Json], bool] = _never  # the model has begun its turn
+    ends_turn: Callable[[Json], bool] = _never
+    is_readable: Callable[[Json], bool] = lambda frame: True  # a person who reviews a spoken turn wants to see it
+    is_chatter: Callable[[Json], bool] = _never  # it tells of the account or the connection, and differs each time

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette.base.exchange import KEY_VERSION, Request
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import is_loopback
 from llmcassette.providers import version_1
-from llmcassette.providers.apis import ENDPOINTS
-from llmcassette.providers.endpoint import Endpoint
+from llmcassette.providers.apis import ENDPOINTS, SOCKETS
+from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 from llmcassette.providers.hosts import Address, address_of
+from llmcassette.providers.json_lookup import object_at
 
 _ACCOUNT_SCOPE = re.compile(r"^arn:[^:]*:[^:]*:[^:]*:[^:]*:|^projects/[^/]+/locations/[^/]+/")
 
@@ -46,6 +48,8 @@ class _Candidate(NamedTuple):
 def as_model_call(request: Request, key_version: int = KEY_VERSION) -> ModelCall | None:
     """None for a request that is not a model call by the rules of `key_version`."""
     body = request.body
+    if request.method == WEBSOCKET:
+        return _turn_of_a_model(request)
     if not isinstance(body, dict) or request.method.upper() != "POST":
         return None
     for candidate in _candidates(request.url, key_version):
@@ -55,6 +59,22 @@ def as_model_call(request: Request, key_version: int = KEY_VERSION) -> ModelCall
             if model or candidate.address.owner or endpoint.accepts_unnamed(body):
                 return _model_call(candidate, model)
     return None
+
+
+@lru_cache(maxsize=256)
+def socket_at(url: str) -> SocketEndpoint | None:
+    """The model's WebSocket at `url`, if it is one."""
+    target = f"{unquote(address_of(url).path)}?{urlsplit(url).query}"
+    return next((endpoint for endpoint in SOCKETS if re.search(endpoint.path, target)), None)
+
+
+def _turn_of_a_model(request: Request) -> ModelCall | None:
+    if (endpoint := socket_at(request.url)) is None:
+        return None
+    query = dict(parse_qsl(urlsplit(request.url).query))
+    in_url = query.get("model") or query.get("deployment", "")
+    candidate = _Candidate(endpoint, address_of(request.url), endpoint.operation, in_url, "", "", frozenset())
+    return _model_call(candidate, in_url or endpoint.read_model(object_at(request.body)))
 
 
 def has_model_path(url: str) -> bool:

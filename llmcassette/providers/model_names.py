@@ -18,6 +18,7 @@ _MODEL_FIELD = re.compile(
     | (agent\.)?multiagent\..+\.model  # Anthropic's agents
     | guardrails\.\w+\.model_name  # Mistral
     | modelId | (collaborators\.)?foundationModel | .+Configurations?\.(modelArn|foundationModel)  # Bedrock
+    | (client|earlier)_frames\.(setup\.|response\.|session\.((audio\.input\.|input_audio_)transcription\.)?)?model
     """,
     re.VERBOSE,
 )

@@ -8,7 +8,7 @@ ID_FIELDS = frozenset(
     id call_id tool_call_id tool_use_id toolUseId item_id response_id responseId previous_response_id
     previous_interaction_id generation_id generationId request_id requestId container_id file_id thread_id run_id
     assistant_id step_id message_id first_id last_id signature thoughtSignature thought_signature encrypted_content
-    encrypted_index x-request-id request-id x-amzn-requestid
+    encrypted_index x-request-id request-id x-amzn-requestid event_id previous_item_id
     """.split()
 )
 CLOCK_FIELDS = frozenset(

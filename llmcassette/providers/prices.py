@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from llmcassette.base.calls import Call
+from llmcassette.providers.apis.gemini_live import usual_usage
 from llmcassette.providers.json_lookup import Json, object_at
 from llmcassette.providers.reading import payloads_of
 
@@ -67,7 +68,7 @@ def _reported_usage(call: Call) -> Json:
         event = object_at(payload, "chunk") or payload  # Bedrock wraps each event of the model's own stream
         for path in _USAGE_PATHS:
             usage = _merged(usage, object_at(event, *path))
-    return usage
+    return usual_usage(usage)
 
 
 def _merged(earlier: Json, later: Json) -> Json:

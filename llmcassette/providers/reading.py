@@ -59,9 +59,9 @@ def skim(exchange: Exchange) -> Answer:
     if found is None:
         return Answer()
     body = exchange.response.body
-    return read_answer(
-        found.endpoint, exchange.response, _ends(body) if isinstance(body, Stream) else payloads_of(body)
-    )
+    # Any number of other frames may follow the end of a WebSocket's turn.
+    payloads = _ends(body) if isinstance(body, Stream) and not exchange.response.turn else payloads_of(body)
+    return read_answer(found.endpoint, exchange.response, payloads)
 
 
 def payloads_of(body: Body) -> Iterable[Any]:
@@ -82,7 +82,7 @@ def _ends(stream: Stream) -> Iterator[Any]:
 
 
 def read_answer(endpoint: Endpoint, response: Response, payloads: Iterable[Any]) -> Answer:
-    answer = Answer()
+    answer = Answer(served_model=response.turn.served_model if response.turn else "")
     if not response.ok:
         return answer
     for payload in payloads:

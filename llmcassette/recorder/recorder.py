@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
@@ -22,11 +22,14 @@ from llmcassette.recorder.plans import Capture, Playback, made_up_token, playbac
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.remembered import storable
 from llmcassette.recorder.saving import Saver
-from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 from llmcassette.storage.files import read_document
+
+if TYPE_CHECKING:
+    from llmcassette.recorder.sockets.switchboard import Switchboard
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
 
@@ -51,6 +54,7 @@ class Recorder(Scope):
         self._refused_requests: list[Request] = []
         self._rates: dict[str, RecordedRate] = {}
         self._chains = Chains()
+        self._sockets: Switchboard | None = None
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
 
@@ -124,6 +128,18 @@ class Recorder(Scope):
         self._note(call)
         return call.capture
 
+    def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        from llmcassette.recorder.sockets.switchboard import Switchboard  # most tests open none
+
+        self._sockets = self._sockets or Switchboard(self, self.config, self._player, self._scrubber, self._note)
+        if self.mode.replays and (plan := self._sockets.replay(request, wire)):
+            return plan
+        if not self.mode.sends or self._is_trying_a_variant:
+            return self.refuse(self._sockets.explain_miss(request, wire))
+        if self.mode.writes and os.getpid() != self._process:
+            return self.refuse(CassetteError(explanation.FORKED))
+        return self._sockets.send(request, wire, self._sender)
+
     def explain_miss(self, request: Request) -> CassetteError:
         request = self._scrubber.redactor.request(request)
         if len(self.problems) >= _MOST_EXPLAINED:
@@ -146,6 +162,8 @@ class Recorder(Scope):
     def _settle(self, *, even_unfinished: bool = False) -> None:
         if self.mode.sends:
             self.problems += self._sender.settle(even_unfinished=even_unfinished)
+        if self._sockets:
+            self._sockets.settle(even_unfinished=even_unfinished)
 
     def remember(self, name: str, make: Callable[[], Any]) -> Any:
         with self._lock:
@@ -214,6 +232,7 @@ class Recorder(Scope):
                 problem = problem or error
             if self._saver:  # or each of the tests that share a file would keep its own version in memory
                 self._player, self._saver = Player(self.config, None, self._scrubber), None
+            self._sockets = None
             return report, problem
 
     def raise_drift_so_far(self) -> None:
@@ -257,7 +276,8 @@ class Recorder(Scope):
     def _recording(self, stopped_by: str | None = None) -> Recording:
         redactor, guards = self._scrubber.redactor, self._sender.guards
         recording = Recording(remembered=redactor.value(self._remembered), rates=self._rates)
-        for call in dict.fromkeys(self._kept()):  # with `repeat`, one recording may have served many times
+        calls = self._sockets.together(self._kept()) if self._sockets else self._kept()
+        for call in dict.fromkeys(calls):  # with `repeat`, one recording may have served many times
             exchange = call if isinstance(call, Exchange) else call.exchange
             assert exchange is not None
             if isinstance(call, Exchange) or call.credentials_known != redactor.credentials_known:

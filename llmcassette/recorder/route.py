@@ -4,9 +4,9 @@ from llmcassette import providers
 from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.matching.decoding import decode_request
+from llmcassette.matching.decoding import decode_handshake, decode_request
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal, silence
-from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.scope import Scope, Socket
 
 
 def route(scope: Scope | None, wire: WireRequest) -> Plan:
@@ -35,6 +35,23 @@ def from_cassette(scope: Scope, request: Request, wire: WireRequest) -> Playback
     return scope.refuse(scope.explain_miss(request))
 
 
+def route_socket(scope: Scope | None, wire: WireRequest) -> Socket | Playback | Step:
+    """The same for the handshake of a WebSocket."""
+    if scope and scope.mutes(wire.url):
+        return silence()
+    if scope is None or not takes_socket(scope, wire.url):
+        return _let_through(scope, wire)
+    with scope.deciding(wire):
+        return scope.open_socket(decode_handshake(wire, scope.options.match_headers), wire)
+
+
+def takes_socket(scope: Scope, url: str) -> bool:
+    """A WebSocket on this machine is the test's own, unless it is a model's."""
+    return not scope.passes(url) and (
+        providers.socket_at(url) is not None or not is_this_machine(host_and_port(url)[0])
+    )
+
+
 def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
     """A request to this machine that is no model call, where the scope leaves those alone."""
     if not scope.spares_loopback(wire) or not is_this_machine(host_and_port(wire.url)[0]):
@@ -44,7 +61,7 @@ def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
     return wire.is_body_read and not providers.as_model_call(decode_request(wire))
 
 
-def _let_through(scope: Scope | None, wire: WireRequest) -> Plan:
+def _let_through(scope: Scope | None, wire: WireRequest) -> Playback | Step:
     if scope:
         scope.overhear(wire)
     if problem := placeholder_error(wire.url, wire.headers.values()):

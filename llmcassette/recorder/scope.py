@@ -8,6 +8,7 @@ from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.urls import url_matches
+from llmcassette.base.websocket_frames import Frame, close_frame
 from llmcassette.recorder.plans import Capture, Playback, refusal
 
 
@@ -19,6 +20,10 @@ class Scope:
         self.options = options
         self.problems: list[CassetteError] = []  # every refusal, whether or not the application hid it
         self._lock = threading.RLock()
+
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        return self._lock
 
     def mutes(self, url: str) -> bool:
         return url_matches(url, self.options.mute)
@@ -51,6 +56,10 @@ class Scope:
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         return self.refuse(self.explain_miss(request))
 
+    def open_socket(self, request: Request, wire: WireRequest) -> "Socket | Playback":
+        """A playback answers a handshake that opens no connection."""
+        return self.refuse(self.explain_miss(request))
+
     def explain_miss(self, request: Request) -> CassetteError:
         raise NotImplementedError
 
@@ -58,3 +67,27 @@ class Scope:
         """Fail the test with `problem` later, whatever the application makes of the answer."""
         self.problems.append(problem)
         return refusal(problem)
+
+
+class Socket:
+    """A WebSocket that a scope records or replays."""
+
+    BLOCK_HAS_ENDED = "The block in which this WebSocket was opened has ended."
+
+    def __init__(self, scope: Scope, wire: WireRequest) -> None:
+        self.wire = wire
+        self.is_over = False  # its block has ended
+        self._scope = scope
+
+    def end(self) -> None:
+        """Called when its block ends."""
+        raise NotImplementedError
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Held while the application waits for a message. Leaving it without an error says that one came."""
+        raise NotImplementedError
+
+
+def refusal_frame(problem: CassetteError) -> Frame:
+    """Closes a WebSocket as a breach of policy, after which no SDK connects again."""
+    return close_frame(1008, f"{type(problem).__name__}: {problem}".partition("\n")[0])

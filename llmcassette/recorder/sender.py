@@ -11,7 +11,7 @@ from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
 from llmcassette.guards.guards import Guards, content_of
-from llmcassette.matching.canonical import canonical, key_of
+from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
@@ -43,11 +43,7 @@ class Sender:
         form = canonical(request)
         masked_values: list[str] = []
         masked = self._masker.apply(form, masked_values)
-        if self._config.mode.writes and not is_token_exchange(request):
-            problem = self._unwritable or self.guards.before_sending(request, masked, now)
-        for gate in self._config.before_sending:
-            problem = problem or gate(request)
-        if problem:
+        if problem := self.objection(request, masked):
             return problem
         masked_key = key_of(masked) if self._masker else ""
         call = LiveCall(request, key_of(form), retry_number(wire), now, wire.headers, masked_values, masked_key)
@@ -61,6 +57,16 @@ class Sender:
         self._retries.note_started(call)
         self._in_flight.append(call)
         return call
+
+    def objection(self, request: Request, masked: Canonical | None = None) -> CassetteError | None:
+        """Why `request`, which is redacted, must not be sent."""
+        problem = None
+        if self._config.mode.writes and not is_token_exchange(request):
+            masked = masked or self._masker.apply(canonical(request))
+            problem = self._unwritable or self.guards.before_sending(request, masked, real_time())
+        for gate in self._config.before_sending:
+            problem = problem or gate(request)
+        return problem
 
     def _warn_if_only_secrets_differ(self, call: LiveCall) -> None:
         if self._scrubber.redactor.has_removed(bool) and not is_token_exchange(call.request):
@@ -85,13 +91,19 @@ class Sender:
             exchange = call.exchange = self.snapshot(call)
             call.capture.discard()
             self._retries.note_ended(call, exchange)
-            if self._config.mode.writes and (problem := _unreadable(call) or self.guards.after_response(exchange)):
-                call.is_refused = True
-                problems.append(problem)
-            self._warn_of_echo(call, exchange)
-            for watcher in self._config.after_receiving:
-                watcher(exchange)
+            problems += self.judge(call)
         return problems
+
+    def judge(self, call: LiveCall) -> list[CassetteError]:
+        """Show a call that has become an exchange to the guards and the watchers."""
+        exchange = call.exchange
+        assert exchange is not None
+        problem = (_unreadable(call) or self.guards.after_response(exchange)) if self._config.mode.writes else None
+        call.is_refused = problem is not None
+        self._warn_of_echo(call, exchange)
+        for watcher in self._config.after_receiving:
+            watcher(exchange)
+        return [problem] if problem else []
 
     def snapshot(self, call: LiveCall) -> Exchange:
         response, elapsed = call.capture.so_far()

@@ -95,7 +95,12 @@ class Redactor:
         headers = {name: self._header(name, value) for name, value in response.headers.items()}
         if headers and self.credentials_known != known:  # the body may repeat a credential from a header
             body = self._body(body, is_model_call)
-        return replace(response, headers=headers, body=body, error=self.text(response.error))
+        response = replace(response, headers=headers, body=body, error=self.text(response.error))
+        if (turn := response.turn) and turn.media and isinstance(body, Stream):
+            # What has no text is a binary frame, which may be anything. The rest is audio.
+            media = {at: one if body.events[at] else self._bytes(one) for at, one in turn.media.items()}
+            response.turn = replace(turn, media=media)
+        return response
 
     def value(self, value: Any) -> Any:
         """Any JSON value, redacted."""

@@ -15,6 +15,7 @@ _KEPT = re.compile(
     "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|retry-after-ms"
     "|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id|x-amzn-requestid"
     "|x-amzn-errortype|x-amzn-bedrock-(?:content-type|.*-token-count)|x-model-deprecation-timestamp"
+    "|sec-websocket-protocol"
 )
 # A caching client sends these back in a conditional request, whose headers are part of the key.
 _VALIDATORS = ("etag", "last-modified")
@@ -23,6 +24,7 @@ _FRAMING = ("content-encoding", "content-length", "transfer-encoding")
 # Both sides send these for reasons of their own, so equal values are chance.
 _NO_ECHO = re.compile(
     "content-|accept|if-|(?:connection|keep-alive|cache-control|pragma|date|host|referer|transfer-encoding)$"
+    "|upgrade$|sec-websocket-"
 )
 _SHORTEST_ECHO = 8  # under another name
 _COOKIE_VALUE = "placeholder"

@@ -8,9 +8,11 @@ from functools import cached_property
 
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.options import Options
+from llmcassette.base.turns import SUBPROTOCOLS
 from llmcassette.redaction import response_headers
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
+from llmcassette.redaction.subprotocols import keys_in
 
 
 class Scrubber:
@@ -32,6 +34,8 @@ class Scrubber:
         while self._unread:
             url, headers = self._unread.pop()
             carried = dict.fromkeys([*credentials_in_headers(headers), *credentials_in_url(url)])
+            if SUBPROTOCOLS in headers:
+                carried |= dict.fromkeys(keys_in(headers[SUBPROTOCOLS]))
             self._carried |= carried
             self._redactor.learn(carried)
         return self._redactor

@@ -28,7 +28,7 @@ _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
 _MOST_ADDRESSES = 4096
 _WHAT_IS_RECORDED = (
     "Only HTTP calls made with httpx, httpx2, requests, urllib3, aiohttp, urllib.request or http.client can be "
-    "recorded, and no WebSockets."
+    "recorded, and only WebSockets opened with websockets or aiohttp."
 )
 
 _names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names

@@ -15,8 +15,10 @@ from llmcassette.base.exchange import CONNECT_FAILURES, Ending, WireRequest
 from llmcassette.base.headers import merged
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
-from llmcassette.interception.transports import http1
+from llmcassette.interception.transports import aiohttp_websockets, http1
+from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap, Tap
 from llmcassette.recorder.plans import Capture, Playback, Step
+from llmcassette.recorder.sockets.live import LiveSocket
 
 _START = "_llmcassette_start"  # on a connection: how to start the response to its request
 
@@ -24,6 +26,7 @@ _START = "_llmcassette_start"  # on a connection: how to start the response to i
 def patch(aiohttp: Any) -> None:
     wrap(aiohttp.ClientResponse, "start", _intercept_start)
     wrap(aiohttp.BaseConnector, "connect", partial(_intercept_connect, aiohttp))
+    aiohttp_websockets.patch(aiohttp)
 
 
 def _intercept_start(original: Any) -> Any:
@@ -38,8 +41,8 @@ def _intercept_start(original: Any) -> Any:
 def _intercept_connect(aiohttp: Any, original: Any) -> Any:
     async def connect(connector: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         send = partial(original, connector, request, *args, **kwargs)
-        if request.headers.get("upgrade", "").lower() == "websocket":  # not recorded, so left to the backstop
-            return await send()
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return await _connect_socket(aiohttp, connector, request, send)
         wire = WireRequest(request.method, str(request.url), merged(request.headers.items()), is_body_read=False)
         wire.read_timeout = getattr(kwargs.get("timeout"), "sock_read", None) or None  # 0 means no limit
         plan = dispatch.plan_for(wire)
@@ -61,6 +64,21 @@ def _intercept_connect(aiohttp: Any, original: Any) -> Any:
         return _replaying(aiohttp, plan, request, connector)
 
     return connect
+
+
+async def _connect_socket(aiohttp: Any, connector: Any, request: Any, send: Any) -> Any:
+    if dispatch.current_scope() is None:
+        return await send()
+    plan = dispatch.plan_for_socket(WireRequest(request.method, str(request.url), merged(request.headers.items())))
+    if isinstance(plan, Step):
+        with dispatch.FlagOn(dispatch.is_let_through):
+            return aiohttp_websockets.attach(Tap(), await send())
+    if isinstance(plan, LiveSocket):
+        with dispatch.FlagOn(dispatch.is_sending), _noting_failure(aiohttp, plan.handshake, "connect_timeout"):
+            return aiohttp_websockets.attach(LiveTap(plan), await send())
+    if isinstance(plan, Playback) and plan.failure in CONNECT_FAILURES:
+        raise _failure(aiohttp, request, plan)
+    return await aiohttp_websockets.replaying(aiohttp, ReplayTap(plan), request, connector)
 
 
 async def _read_whole(request: Any, connection: Any, wire: WireRequest) -> None:

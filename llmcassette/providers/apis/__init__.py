@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from llmcassette.providers.endpoint import Endpoint
+from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 
 _MODULES = (
     "anthropic",
@@ -24,4 +24,7 @@ _MODULES = (
 
 ENDPOINTS: list[Endpoint] = [
     endpoint for name in _MODULES for endpoint in import_module(f"{__name__}.{name}").ENDPOINTS
+]
+SOCKETS: list[SocketEndpoint] = [
+    endpoint for name in ("gemini_live", "openai_sockets") for endpoint in import_module(f"{__name__}.{name}").SOCKETS
 ]

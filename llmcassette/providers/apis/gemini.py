@@ -34,14 +34,14 @@ def _snake_case(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
 
 
-def _field(value: Any, name: str) -> Any:
+def field_of(value: Any, name: str) -> Any:
     """Requests may spell any field in either case, and the SDK mixes the two."""
     return value.get(name, value.get(_snake_case(name))) if isinstance(value, dict) else None
 
 
-def _read_prompt(body: Json) -> Prompt:
-    body = object_at(_field(body, "generateContentRequest")) or body
-    messages = _read_content(_field(body, "systemInstruction"), "system")
+def read_prompt(body: Json) -> Prompt:
+    body = object_at(field_of(body, "generateContentRequest")) or body
+    messages = _read_content(field_of(body, "systemInstruction"), "system")
     to_embed = [request.get("content") for request in [body, *objects_at(body, "requests")]]
     for content in items_at(body, "contents") + to_embed:
         messages += _read_content(content, text_at(content, "role"))
@@ -51,10 +51,10 @@ def _read_prompt(body: Json) -> Prompt:
     tools = {
         text_at(function, "name"): _schema_in(function, "parameters", "parametersJsonSchema") or {}
         for tool in objects_at(body, "tools")
-        for function in objects_at(_field(tool, "functionDeclarations"))
+        for function in objects_at(field_of(tool, "functionDeclarations"))
     }
-    config = _field(body, "generationConfig")
-    json_mode = any_object() if _field(config, "responseMimeType") == "application/json" else None
+    config = field_of(body, "generationConfig")
+    json_mode = any_object() if field_of(config, "responseMimeType") == "application/json" else None
     return Prompt(messages, tools, _schema_in(config, "responseSchema", "responseJsonSchema") or json_mode)
 
 
@@ -63,12 +63,12 @@ def _read_content(content: Any, role: str) -> list[Message]:
 
 
 def _read_part(part: Json) -> Piece:
-    if call := object_at(_field(part, "functionCall")):
+    if call := object_at(field_of(part, "functionCall")):
         return _read_call(call)
-    if result := _field(part, "functionResponse"):
+    if result := field_of(part, "functionResponse"):
         return tool_result(as_text(value_at(result, "response")), text_at(result, "id"))
-    if media := _field(part, "inlineData") or _field(part, "fileData"):
-        return media_text(text_at(_field(media, "mimeType")), text_at(media, "data"))
+    if media := field_of(part, "inlineData") or field_of(part, "fileData"):
+        return media_text(text_at(field_of(media, "mimeType")), text_at(media, "data"))
     return _spoken_text(part)
 
 
@@ -81,7 +81,7 @@ def _read_call(call: Json) -> ToolCall:
 
 
 def _schema_in(holder: Any, dialect_field: str, standard_field: str) -> Json:
-    return object_at(_field(holder, standard_field)) or _json_schema(object_at(_field(holder, dialect_field)))
+    return object_at(field_of(holder, standard_field)) or _json_schema(object_at(field_of(holder, dialect_field)))
 
 
 def _json_schema(schema: Json) -> Json:
@@ -110,7 +110,7 @@ def _or_null(schema: Json) -> Json:
     return {"anyOf": [schema, {"type": "null"}]}
 
 
-def _read_payload(payload: Json, answer: Answer) -> None:
+def read_payload(payload: Json, answer: Answer) -> None:
     candidate = first_at(payload, "candidates")
     answer.note(model=text_at(payload, "modelVersion"), stop_word=text_at(candidate, "finishReason"))
     if blocked := text_at(payload, "promptFeedback", "blockReason"):
@@ -166,8 +166,8 @@ _CONTENT = Endpoint(
         ":(?P<method>generateContent|streamGenerateContent|countTokens|computeTokens|embedContent|batchEmbedContents)"
     ),
     accepts=has_any("contents", "content", "requests", "generateContentRequest", "instances", "cachedContent"),
-    read_prompt=_read_prompt,
-    read_payload=_read_payload,
+    read_prompt=read_prompt,
+    read_payload=read_payload,
     identity_fields=frozenset({"labels"}),
 )
 

@@ -65,7 +65,7 @@ def add_hosted_call(item: Json, answer: Answer) -> None:
         answer.add_call(ToolCall(kind.removesuffix("_call"), None), is_hosted=True)
 
 
-def _read_payload(payload: Json, answer: Answer) -> None:
+def read_payload(payload: Json, answer: Answer) -> None:
     slot = number_at(payload, "output_index")
     match text_at(payload, "type"):
         case "response.output_text.delta":
@@ -117,7 +117,7 @@ ENDPOINTS = [
         # A stored prompt brings its own model.
         accepts_unnamed=lambda body: text_at(body, "prompt", "id").startswith("pmpt_"),
         read_prompt=read_prompt,
-        read_payload=_read_payload,
+        read_payload=read_payload,
         defaults={"stream": False, "background": False},
         identity_fields=openai_chat.IDENTITY_FIELDS,
         conversation_field="conversation",

@@ -1,0 +1,200 @@
+"""Stands in the bytes of a WebSocket, from the handshake on, so that each library keeps its own protocol code."""
+
+import base64
+import hashlib
+import socket
+import threading
+from contextlib import AbstractContextManager, nullcontext, suppress
+from queue import Empty
+
+import h11
+
+from llmcassette import providers
+from llmcassette.base.errors import CassetteMiss
+from llmcassette.base.headers import as_pairs, merged
+from llmcassette.base.text import printable
+from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, code_and_reason, encode
+from llmcassette.interception import dispatch
+from llmcassette.interception.transports import http1
+from llmcassette.recorder.plans import Playback
+from llmcassette.recorder.scope import Socket, refusal_frame
+from llmcassette.recorder.sockets.live import LiveSocket
+from llmcassette.recorder.sockets.replayed import ReplayedSocket
+
+TAP = "_llmcassette_tap"  # the attribute in which a library's connection keeps its tap
+_END_OF_HEAD = b"\r\n\r\n"
+_ACCEPT_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+_TICK = 0.05
+
+
+class Tap:
+    """By itself it changes nothing."""
+
+    socket: Socket | None = None
+
+    def outgoing(self, data: bytes) -> bytes:
+        """What is to be sent in place of the client's `data`."""
+        return data
+
+    def incoming(self, data: bytes) -> None:
+        pass
+
+    def lost(self, *, by_client: bool = False) -> None:
+        pass
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Held while the application waits for a message."""
+        return self.socket.reading() if self.socket else nullcontext()
+
+
+class _FrameTap(Tap):
+    def __init__(self) -> None:
+        self._head: bytes | None = b""  # None once it is whole
+        self._client = FrameReader()
+
+    def outgoing(self, data: bytes) -> bytes:
+        head = b""
+        if self._head is not None:
+            self._head += data
+            head, end, data = self._head.partition(_END_OF_HEAD)
+            if not end:
+                return b""
+            self._head, head = None, self._on_head(head + end)
+        return head + b"".join(map(self._on_frame, self._client.feed(data)))
+
+    def _on_head(self, head: bytes) -> bytes:
+        raise NotImplementedError
+
+    def _on_frame(self, frame: Frame) -> bytes:
+        raise NotImplementedError
+
+
+class LiveTap(_FrameTap):
+    """Holds each of the client's messages back until the guards have seen it whole."""
+
+    def __init__(self, live: LiveSocket) -> None:
+        super().__init__()
+        self.socket = self._live = live
+        self._server = FrameReader()
+        self._has_said_close = False
+        self._http = h11.Connection(h11.CLIENT)
+        self._http.send(h11.Request(method="GET", target="/", headers=[("host", "-"), ("upgrade", "websocket")]))
+        self._http.send(h11.EndOfMessage())
+
+    def _on_head(self, head: bytes) -> bytes:
+        """With no offer of compression, so that the frames can be read."""
+        lines = head.split(b"\r\n")
+        return b"\r\n".join(line for line in lines if not line.lower().startswith(b"sec-websocket-extensions:"))
+
+    def _on_frame(self, frame: Frame) -> bytes:
+        if self._has_said_close:
+            return b""
+        if frame.opcode < CLOSE and (problem := self._live.objection(frame)):
+            frame = refusal_frame(problem)  # the server repeats it, and so the client learns of it
+        if frame.opcode == CLOSE:
+            self._has_said_close = True
+            self._live.close("client")
+        return encode(frame, as_client=True)
+
+    def incoming(self, data: bytes) -> None:
+        if not self._live.handshake.has_ended:
+            data = self._after_handshake(data)
+        elif self._http.their_state is not h11.SWITCHED_PROTOCOL:
+            return
+        for frame in self._server.feed(data):
+            if frame.opcode == CLOSE:
+                self._live.close("server", *code_and_reason(frame))
+            elif frame.opcode < CLOSE:
+                self._live.receive(frame)
+
+    def _after_handshake(self, data: bytes) -> bytes:
+        """Empty `data` says that the server has hung up."""
+        capture = self._live.handshake
+        try:
+            self._http.receive_data(data)
+            while not capture.has_ended and (event := self._http.next_event()) is not h11.NEED_DATA:
+                if isinstance(event, h11.Response | h11.InformationalResponse):
+                    headers = merged((name.decode(), value.decode("latin-1")) for name, value in event.headers)
+                    capture.begin(event.status_code, headers, undone=())
+                elif isinstance(event, h11.Data):
+                    capture.feed(bytes(event.data))
+                else:
+                    capture.end()
+        except h11.RemoteProtocolError as error:
+            capture.end("protocol_error", str(error))
+        return self._http.trailing_data[0] if self._http.their_state is h11.SWITCHED_PROTOCOL else b""
+
+    def lost(self, *, by_client: bool = False) -> None:
+        if not (by_client or self._live.handshake.has_ended):
+            self._after_handshake(b"")
+        self._live.close("client" if by_client else "network")
+
+
+class ReplayTap(_FrameTap):
+    """The client is given `near_end` as its socket. What it sends is taken at once, and never reaches that socket."""
+
+    def __init__(self, plan: Socket | Playback) -> None:
+        super().__init__()
+        self._plan = plan
+        self.socket = plan if isinstance(plan, ReplayedSocket) else None
+        self.near_end, self._far_end = socket.socketpair()
+
+    def _on_head(self, head: bytes) -> bytes:
+        plan = self._plan
+        if isinstance(plan, ReplayedSocket):
+            fields = (line.partition(b":") for line in head.split(b"\r\n"))
+            key = next((value.strip() for name, _, value in fields if name.lower() == b"sec-websocket-key"), b"")
+            accept = base64.b64encode(hashlib.sha1(key + _ACCEPT_SALT, usedforsecurity=False).digest()).decode()
+            headers = {"upgrade": "websocket", "connection": "Upgrade", "sec-websocket-accept": accept}
+            answer = http1.head(101, "Switching Protocols", as_pairs(plan.response_headers() | headers))
+            plan.start()
+        else:
+            assert isinstance(plan, Playback)
+            whole = Playback(plan.status, plan.headers, plan.chunks)
+            answer = http1.replayed_head(whole) + b"".join(plan.chunks) if plan.status else b""
+        threading.Thread(target=self._deliver, args=(answer,), name="llmcassette", daemon=True).start()
+        return b""
+
+    def _on_frame(self, frame: Frame) -> bytes:
+        if isinstance(plan := self._plan, ReplayedSocket):
+            if frame.opcode == CLOSE:
+                plan.close(frame)
+            elif frame.opcode == PING:
+                plan.outbox.put(Frame(PONG, frame.data))
+            elif frame.opcode != PONG:
+                plan.hear(frame)
+        return b""
+
+    def lost(self, *, by_client: bool = False) -> None:
+        if isinstance(self._plan, ReplayedSocket):
+            self._plan.close()
+        if self._head is not None:  # no thread was started to close it
+            self._far_end.close()
+
+    def _deliver(self, answer: bytes) -> None:
+        with self._far_end as sock, suppress(OSError):
+            sock.settimeout(None)
+            sock.sendall(answer)
+            while isinstance(plan := self._plan, ReplayedSocket):
+                try:
+                    frame = plan.outbox.get(timeout=_TICK)
+                except Empty:
+                    plan.pass_time(_TICK)
+                    continue
+                if frame is None:
+                    return
+                sock.sendall(encode(frame))
+
+
+def refuse_unrecorded(url: str, tap: Tap | None) -> None:
+    """Call this before a frame is sent. A connection from before the block must not reach a model during replay."""
+    if tap and not (tap.socket and tap.socket.is_over):
+        return
+    scope = dispatch.offline_scope()
+    if scope and not scope.passes(url) and (tap or providers.socket_at(url)):
+        problem = CassetteMiss(
+            "This WebSocket was opened outside the cassette's block, so its frames cannot be replayed. Nothing was "
+            f"sent. Open it inside the block.\n  {printable(url.partition('?')[0].rpartition('@')[2])}"
+        )
+        scope.refuse(problem)
+        raise problem

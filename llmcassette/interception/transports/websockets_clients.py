@@ -1,0 +1,212 @@
+"""The `websockets` package. The SDKs subclass its connectors or hold on to `connect`, so its classes are patched."""
+
+import asyncio
+import copy
+import errno
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import CONNECT_FAILURES, WireRequest
+from llmcassette.base.headers import merged
+from llmcassette.base.turns import SUBPROTOCOLS, WEBSOCKET
+from llmcassette.interception import dispatch
+from llmcassette.interception.patching import wrap
+from llmcassette.interception.transports.websocket_taps import TAP, LiveTap, ReplayTap, Tap, refuse_unrecorded
+from llmcassette.recorder.plans import Playback, Step
+from llmcassette.recorder.route import takes_socket
+from llmcassette.recorder.sockets.live import LiveSocket
+
+
+def patch_asyncio(client: Any) -> None:
+    connection = client.ClientConnection
+    wrap(connection, "handshake", _refuse_untapped)
+    wrap(connection, "send", _check_send)
+    wrap(connection, "recv", _watch_async_recv)
+    wrap(connection, "recv_streaming", _watch_async_fragments)
+    for name in ("open_tcp_connection", "create_connection"):  # the second is its name before version 17
+        if hasattr(client.connect, name):
+            wrap(client.connect, name, _intercept_async_open)
+
+
+def patch_sync(client: Any) -> None:
+    connection = client.ClientConnection
+    wrap(connection, "handshake", _refuse_untapped)
+    wrap(connection, "send", _check_send)
+    wrap(connection, "recv", _watch_recv)
+    wrap(connection, "recv_streaming", _watch_fragments)
+    if hasattr(client, "reconnect"):
+        wrap(client.reconnect, "open_connection", _intercept_sync_open)
+
+
+def _url(uri: Any) -> str:
+    host = f"[{uri.host}]" if ":" in uri.host else uri.host
+    port = "" if uri.port == (443 if uri.secure else 80) else f":{uri.port}"
+    login = ":".join(uri.user_info) + "@" if uri.user_info else ""
+    return f"{'wss' if uri.secure else 'ws'}://{login}{host}{port}{uri.resource_name}"
+
+
+def _url_of(connection: Any) -> str:
+    return _url(getattr(connection.protocol, "uri", None) or connection.protocol.wsuri)
+
+
+def _wire(uri: Any, headers: Any, subprotocols: Any) -> WireRequest:
+    pairs = import_module("websockets.datastructures").Headers(headers or ()).raw_items()
+    return WireRequest(WEBSOCKET, _url(uri), merged([*pairs, *((SUBPROTOCOLS, name) for name in subprotocols or ())]))
+
+
+def _attach(tap: Tap, connection: Any) -> Any:
+    """The protocol object does no I/O, and is the same for asyncio and for threads."""
+    setattr(connection, TAP, tap)
+    if type(tap) is Tap:
+        return connection
+    protocol = connection.protocol
+    data_to_send, receive_data, receive_eof = protocol.data_to_send, protocol.receive_data, protocol.receive_eof
+
+    def tapped_data_to_send() -> list[bytes]:
+        # Empty bytes ask for the socket to be shut.
+        return [sent for data in data_to_send() if (sent := data and tap.outgoing(bytes(data))) or not data]
+
+    def tapped_receive_data(data: bytes) -> None:
+        tap.incoming(bytes(data))
+        receive_data(data)
+
+    def tapped_receive_eof() -> None:
+        tap.lost()
+        receive_eof()
+
+    protocol.data_to_send, protocol.receive_data = tapped_data_to_send, tapped_receive_data
+    protocol.receive_eof = tapped_receive_eof
+    return connection
+
+
+@contextmanager
+def _going_live(plan: LiveSocket | Step) -> Iterator[Tap]:
+    if isinstance(plan, Step):
+        with dispatch.FlagOn(dispatch.is_let_through):
+            yield Tap()
+        return
+    try:
+        with dispatch.FlagOn(dispatch.is_sending):
+            yield LiveTap(plan)
+    except BaseException as error:
+        words = getattr(error, "strerror", None) or str(error)
+        dispatch.note_failure(plan.handshake, error, {"connect_timeout": TimeoutError, "connect_error": OSError}, words)
+        plan.close("network")
+        raise
+
+
+def _raise_recorded_failure(plan: object) -> None:
+    if isinstance(plan, Playback) and plan.status is None:
+        if plan.failure in ("connect_timeout", "read_timeout"):
+            raise TimeoutError(plan.message)
+        if plan.failure in CONNECT_FAILURES:
+            raise ConnectionRefusedError(errno.ECONNREFUSED, plan.message)
+
+
+def _intercept_async_open(original: Any) -> Any:
+    async def open_connection(connector: Any) -> Any:
+        if dispatch.current_scope() is None or not hasattr(connector, "additional_headers"):
+            return await original(connector)
+        uri = import_module("websockets.uri").parse_uri(connector.uri)
+        unconnected = (getattr(connector, "factory", None) or connector.protocol_factory)(uri)
+        plan = dispatch.plan_for_socket(
+            _wire(uri, connector.additional_headers, unconnected.protocol.available_subprotocols)
+        )
+        if isinstance(plan, LiveSocket | Step):
+            with _going_live(plan) as tap:
+                return _attach(tap, await original(connector))
+        _raise_recorded_failure(plan)
+        replay = ReplayTap(plan)
+        await asyncio.get_running_loop().create_connection(lambda: _attach(replay, unconnected), sock=replay.near_end)
+        return unconnected
+
+    return open_connection
+
+
+def _intercept_sync_open(original: Any) -> Any:
+    def open_connection(connector: Any, *args: Any) -> Any:
+        if dispatch.current_scope() is None:
+            return original(connector, *args)
+        uri, create = connector.ws_uri, connector.create_connection
+        plan = dispatch.plan_for_socket(
+            _wire(uri, connector.additional_headers, connector.protocol_kwargs["subprotocols"])
+        )
+        _raise_recorded_failure(plan)
+        connector = copy.copy(connector)
+        with _going_live(plan) if isinstance(plan, LiveSocket | Step) else nullcontext(ReplayTap(plan)) as tap:
+            if isinstance(tap, ReplayTap):
+                connector.sock, connector.ws_uri = tap.near_end, replace(uri, secure=False)
+            connector.create_connection = partial(_create_tapped, tap, create)
+            return original(connector, *args)
+
+    return open_connection
+
+
+def _create_tapped(tap: Tap, create: Any, *args: Any, **kwargs: Any) -> Any:
+    return _attach(tap, create(*args, **kwargs))
+
+
+def _refuse_untapped(original: Any) -> Any:
+    def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        scope = dispatch.current_scope()
+        if scope and not hasattr(connection, TAP) and takes_socket(scope, _url_of(connection)):
+            version = import_module("websockets.version").version
+            problem = CassetteError(
+                f"llmcassette cannot intercept this client of websockets {version}, so nothing was sent. It needs "
+                "`connect` from websockets 15 or later with asyncio, and from 17.1 or later without."
+            )
+            scope.refuse(problem)
+            raise problem
+        return original(connection, *args, **kwargs)
+
+    return handshake
+
+
+def _check_send(original: Any) -> Any:
+    def send(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse_unrecorded(_url_of(connection), getattr(connection, TAP, None))
+        return original(connection, *args, **kwargs)
+
+    return send
+
+
+def _reading(connection: Any) -> Any:
+    return getattr(connection, TAP, Tap()).reading()
+
+
+def _watch_recv(original: Any) -> Any:
+    def recv(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        with _reading(connection):
+            return original(connection, *args, **kwargs)
+
+    return recv
+
+
+def _watch_async_recv(original: Any) -> Any:
+    async def recv(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        with _reading(connection):
+            return await original(connection, *args, **kwargs)
+
+    return recv
+
+
+def _watch_fragments(original: Any) -> Any:
+    def recv_streaming(connection: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        with _reading(connection):
+            yield from original(connection, *args, **kwargs)
+
+    return recv_streaming
+
+
+def _watch_async_fragments(original: Any) -> Any:
+    async def recv_streaming(connection: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        with _reading(connection):
+            async for fragment in original(connection, *args, **kwargs):
+                yield fragment
+
+    return recv_streaming

@@ -1,0 +1,87 @@
+"""A client's WebSocket frames in the shape that is matched and stored.
+
+A frame is JSON, text or bytes. A chunk of audio is a frame with bytes inside, so that a run of them can be joined.
+"""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from llmcassette.base.bodies import decode_request_body
+from llmcassette.base.exchange import Request
+from llmcassette.base.paths import JsonPath, leaves
+from llmcassette.base.turns import FRAMES, Position
+from llmcassette.base.websocket_frames import TEXT, Frame
+from llmcassette.providers.endpoint import SocketEndpoint
+from llmcassette.redaction.redactor import Redactor
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
+
+
+class Audio(NamedTuple):
+    envelope: Any  # the frame, with empty bytes where the audio belongs
+    content: bytes
+
+
+def decode_frame(frame: Frame, endpoint: SocketEndpoint | None, redactor: Redactor) -> Any:
+    """The frame's value, not redacted yet, or its `Audio`."""
+    value = decode_request_body("", frame.data)
+    if not isinstance(value, dict | list):
+        if frame.opcode == TEXT:
+            return frame.data.decode(errors="replace")
+        # An empty frame is a signal. One with a secret is stored otherwise than it is sent, so it cannot be joined.
+        is_audio = frame.data and redactor.value(frame.data) == frame.data
+        return Audio({"binary": b""}, frame.data) if is_audio else frame.data
+    if endpoint and isinstance(value, dict) and (path := endpoint.audio_path(value)):
+        text = dict(leaves(value)).get(path)
+        if isinstance(text, str) and _BASE64.fullmatch(text) and len(text.rstrip("=")) % 4 != 1:
+            bare = {name: child for name, child in value.items() if name not in endpoint.echoed_fields}
+            return Audio(_with(bare, path, b""), base64.urlsafe_b64decode(text + "=="))
+    return value
+
+
+def _with(value: Any, path: JsonPath, content: bytes) -> Any:
+    if not path:
+        return content
+    copy = value.copy()
+    copy[path[0]] = _with(value[path[0]], path[1:], content)
+    return copy
+
+
+def _place_of_bytes(value: Any) -> tuple[JsonPath, bytes] | None:
+    return next(((path, leaf) for path, leaf in leaves(value) if path and isinstance(leaf, bytes)), None)
+
+
+def joined(frames: Iterable[Any]) -> list[Any]:
+    """Decoded frames as they are stored: each run of audio is one frame."""
+    stored: list[Any] = []
+    for envelope, run in groupby(frames, lambda frame: frame.envelope if isinstance(frame, Audio) else None):
+        if place := _place_of_bytes(envelope):
+            stored.append(_with(envelope, place[0], b"".join(chunk.content for chunk in run)))
+        else:
+            stored += run
+    return stored
+
+
+def frames_of(request: Request) -> Iterator[Any]:
+    """The frames of a stored turn, as `decode_frame` would give them."""
+    for value in request.body.get(FRAMES, ()) if isinstance(request.body, dict) else ():
+        place = _place_of_bytes(value)
+        yield Audio(_with(value, place[0], b""), place[1]) if place else value
+
+
+def advanced(position: Position, frame: Any) -> Position:
+    if isinstance(frame, Audio):
+        return Position(position.frames, position.audio + len(frame.content))
+    return Position(position.frames + 1, position.audio)
+
+
+def cuts_audio(frame: Any, endpoint: SocketEndpoint | None) -> bool:
+    """Whether the frame must come at its recorded place in the audio. Others may come from another task."""
+    return endpoint is None or not isinstance(frame, dict) or endpoint.cuts_audio(frame)
+
+
+def with_frames(request: Request, frames: list[Any]) -> Request:
+    return Request(request.method, request.url, request.headers, {FRAMES: frames})

@@ -1,0 +1,19 @@
+"""Which of a recording's calls are the turns of one WebSocket connection."""
+
+from collections.abc import Iterator
+
+from llmcassette.base.exchange import Exchange
+
+
+def connections_in(exchanges: list[Exchange]) -> Iterator[range]:
+    """The places of each whole connection. One that has lost a turn would give answers to what it never heard."""
+    start = None
+    for place, exchange in enumerate(exchanges):
+        turn = exchange.response.turn
+        if turn and turn.number == 1:
+            start = place
+        if turn is None or start is None or turn.number != place - start + 1:
+            start = None
+        elif turn.closing:
+            yield range(start, place + 1)
+            start = None

@@ -1,0 +1,1 @@
+"""WebSocket conversations, frame by frame and with no I/O. A transport calls in from any thread."""

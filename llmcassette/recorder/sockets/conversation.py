@@ -1,0 +1,115 @@
+"""A recorded connection, and how far a client has followed it."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from llmcassette import providers
+from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.streams import Stream
+from llmcassette.base.turns import Closing, Position, Turn
+from llmcassette.base.websocket_frames import Frame
+from llmcassette.matching.client_frames import Audio, advanced, cuts_audio, frames_of, with_frames
+from llmcassette.matching.server_frames import whole_frame
+from llmcassette.providers.json_lookup import object_at, parse_json
+
+
+class Reply(NamedTuple):
+    """A frame of the server."""
+
+    text: str
+    media: bytes | None
+    is_binary: bool
+    after: Position
+    turn: int  # from 0
+
+    def frame(self, rewrite: Callable[[str], str]) -> Frame:
+        return whole_frame(rewrite(self.text), self.media, is_binary=self.is_binary)
+
+
+class Expected(NamedTuple):
+    """A frame of the client that is not audio."""
+
+    value: Any
+    audio_before: int
+    is_cut: bool  # it must come exactly there
+    turn: int
+
+
+def turn_of(exchange: Exchange) -> Turn:
+    assert exchange.response.turn is not None
+    return exchange.response.turn
+
+
+class Conversation:
+    def __init__(self, turns: list[Exchange], places: range) -> None:
+        """`places` are those of the turns in the pool."""
+        self.turns, self.places = turns, places
+        self.handshake: Request = with_frames(turns[0].request, [])
+        self.endpoint = providers.socket_at(self.handshake.url)
+        self.closing = turn_of(turns[-1]).closing or Closing("client")
+        self.expected: list[Expected] = []
+        self.envelopes: list[Any] = []  # of each run of audio
+        self.run_ends: list[int] = []
+        runs: list[bytes] = []
+        size = 0
+        for number, turn in enumerate(turns):
+            for frame in frames_of(turn.request):
+                if isinstance(frame, Audio):
+                    runs.append(frame.content)
+                    self.envelopes.append(frame.envelope)
+                    self.run_ends.append(size := size + len(frame.content))
+                else:
+                    self.expected.append(Expected(frame, size, cuts_audio(frame, self.endpoint), number))
+        self.audio = b"".join(runs)
+        # By how many frames have been sent: how much audio may be, before the next one that cuts it.
+        self.most_audio = [size]
+        for one in reversed(self.expected):
+            self.most_audio.append(one.audio_before if one.is_cut else self.most_audio[-1])
+        self.most_audio.reverse()
+
+    @cached_property
+    def replies(self) -> list[Reply]:
+        return [reply for number, turn in enumerate(self.turns) for reply in _replies(turn, number)]
+
+    def is_greeting(self, reply: Reply) -> bool:
+        return self.endpoint is not None and self.endpoint.is_greeting(object_at(parse_json(reply.text)))
+
+    def starts_like(self, other: "Conversation", replies: int) -> bool:
+        """Whether a client that has had so many frames of `other` could as well have had them from this one."""
+        return len(self.replies) >= replies and all(
+            mine[:3] == theirs[:3] or (self.is_greeting(mine) and other.is_greeting(theirs))
+            for mine, theirs in zip(self.replies[:replies], other.replies, strict=False)
+        )
+
+    def next_frame(self, position: Position) -> Expected | None:
+        return self.expected[position.frames] if position.frames < len(self.expected) else None
+
+    def envelope_at(self, position: Position) -> Any:
+        run = bisect_right(self.run_ends, position.audio)
+        return self.envelopes[run] if run < len(self.envelopes) else None
+
+    def follow(self, position: Position, frame: Any, matches: Callable[[Any, Any], bool]) -> Position | None:
+        """The position after the client's next frame, or None if that was not recorded here."""
+        after = advanced(position, frame)
+        if isinstance(frame, Audio):
+            fits = not frame.content or (
+                after.audio <= self.most_audio[position.frames]
+                and frame.envelope == self.envelope_at(position)
+                and self.audio.startswith(frame.content, position.audio)
+            )
+            if fits or frame.envelope != {"binary": b""}:
+                return after if fits else None
+            # A stand-in for a key does not look like a secret, so its frame was taken for audio.
+            return self.follow(position, frame.content, matches)
+        expected = self.next_frame(position)
+        if expected is None or (expected.is_cut and expected.audio_before != position.audio):
+            return None
+        return after if matches(expected.value, frame) else None
+
+
+def _replies(exchange: Exchange, number: int) -> Iterator[Reply]:
+    turn, body = turn_of(exchange), exchange.response.body
+    for at, (text, after) in enumerate(zip(body.events if isinstance(body, Stream) else (), turn.after, strict=False)):
+        yield Reply(text, turn.media.get(at), at in turn.binary, after, number)

@@ -1,0 +1,128 @@
+"""What is said when a client does something on a WebSocket that was not recorded."""
+
+from os.path import commonprefix
+from typing import Any
+
+from llmcassette.base.errors import CassetteMiss
+from llmcassette.base.exchange import Request
+from llmcassette.base.text import count, printable
+from llmcassette.base.turns import FRAMES, Position
+from llmcassette.comparison.differences import shorten
+from llmcassette.comparison.misses import (
+    Candidate,
+    describe_differences,
+    describe_request,
+    differences_from,
+    edits_in,
+    nearest,
+    side_call_advice,
+)
+from llmcassette.comparison.showing import value_text
+from llmcassette.matching.canonical import Canonical, canonical
+from llmcassette.matching.client_frames import Audio, with_frames
+from llmcassette.matching.masks import Masker
+from llmcassette.recorder.config import RecorderConfig
+from llmcassette.recorder.explanation import Edit, miss
+from llmcassette.recorder.sockets.conversation import Conversation
+
+_LONGEST_FRAME = 200
+_NO_MIXING = "Mode `missing` cannot continue a replayed connection live, so use mode `record`."
+
+
+def unknown_connection(
+    request: Request, recorded: list[Conversation], used_up: int, masker: Masker, config: RecorderConfig
+) -> CassetteMiss:
+    """`request` is already redacted. `used_up` connections were recorded for it."""
+    where, asked = printable(config.shown_path), describe_request(request)
+    if used_up:
+        return miss(
+            config,
+            f"This WebSocket was opened more often than it was recorded: {where} has {count(used_up, 'connection')} "
+            f"for it, all used up.\n  {asked}",
+            "Record again, or add repeat=True to reuse the recorded ones.",
+        )
+    form = masker.apply(canonical(with_frames(request, [])))
+    candidates = [
+        Candidate(f"call {one.places.start + 1}", masker.apply(canonical(one.handshake)), False) for one in recorded
+    ]
+    paragraphs = [f"This WebSocket has no recording in {where}.\n  {asked}"]
+    if candidate := nearest(form, candidates):
+        lines, advice = describe_differences(differences_from(candidate.form, form), candidate)
+        paragraphs += ["\n".join(lines), *advice]
+    return miss(config, *paragraphs, *side_call_advice(request))
+
+
+def unknown_frame(
+    conversation: Conversation, position: Position, sent: Any, masker: Masker, config: RecorderConfig
+) -> CassetteMiss:
+    """`sent` is already redacted."""
+    expected, edit = conversation.next_frame(position), None
+    if isinstance(sent, Audio):
+        paragraphs = [_other_audio(conversation, position, sent, masker)]
+    elif expected is None:
+        paragraphs = [f"The recorded client sent nothing more. This one sent:\n  {_brief(sent)}"]
+    else:
+        old, new = (_form(conversation, frame, masker) for frame in (expected.value, sent))
+        found = differences_from(old, new)
+        label = f"client frame {position.frames + 1}, in call {conversation.places.start + expected.turn + 1}"
+        lines, advice = describe_differences(found, Candidate(label, old, False))
+        if expected.is_cut and expected.audio_before != position.audio:
+            lines.append(f"  bytes of audio before it: [-{expected.audio_before:,}-] {{+{position.audio:,}+}}")
+        paragraphs, edit = ["\n".join(lines), *advice], Edit(edits_in(found), conversation.turns[expected.turn :])
+    error = _miss("This WebSocket frame has no recording in", conversation, paragraphs, config)
+    error._edit = edit if edit and edit.lines else None
+    return error
+
+
+def _form(conversation: Conversation, frame: Any, masker: Masker) -> Canonical:
+    form = masker.apply(canonical(with_frames(conversation.handshake, [frame])))
+    return Canonical({}, next(iter(form.body.get(FRAMES, ())), None), form.keeps_schema_order)
+
+
+def _other_audio(conversation: Conversation, position: Position, sent: Audio, masker: Masker) -> str:
+    end = conversation.most_audio[position.frames]
+    recorded = conversation.audio[position.audio : end][: len(sent.content)]
+    if recorded and (envelope := conversation.envelope_at(position)) != sent.envelope:
+        old, new = (_form(conversation, frame, masker) for frame in (envelope, sent.envelope))
+        return "\n".join(describe_differences(differences_from(old, new), Candidate("its audio", old, False))[0])
+    same = len(commonprefix([recorded, sent.content]))
+    if same < len(recorded):
+        was, now = (content[same : same + 8].hex(" ") for content in (recorded, sent.content))
+        return (
+            f"The audio is another clip. [-recorded-] {{+sent+}}\n"
+            f"  audio, from byte {position.audio + same:,} of {end:,}: [-{was}-] {{+{now}+}}"
+        )
+    expected = conversation.next_frame(position)
+    then = f"\nThe next recorded frame is:\n  {_brief(expected.value)}" if expected else ""
+    return (
+        "There is more audio than was recorded. [-recorded-] {+sent+}\n"
+        f"  bytes of audio: [-{end:,}-] {{+{position.audio + len(sent.content):,}+}}{then}"
+    )
+
+
+def starved(
+    conversation: Conversation, position: Position, released: int, seconds: float, config: RecorderConfig
+) -> CassetteMiss:
+    replies, closing = conversation.replies, conversation.closing
+    needed = replies[released].after if released < len(replies) else closing.after
+    expected = conversation.next_frame(position)
+    if expected and (needed.frames > position.frames or released == len(replies)):
+        cause = f"The server said no more until the client had sent this:\n  [-{_brief(expected.value)}-]"
+    else:
+        cause = "The recorded client stopped here, so what the server would say next is unknown."
+    if needed.audio > position.audio:
+        cause = (
+            "The server said no more until it had more audio. [-recorded-] {+sent+}\n"
+            f"  bytes of audio: [-{needed.audio:,}-] {{+{position.audio:,}+}}"
+        )
+    headline = f"The client waited {seconds:.1f} s, and sent nothing, for a WebSocket frame that does not follow in"
+    return _miss(headline, conversation, [cause], config)
+
+
+def _miss(headline: str, conversation: Conversation, paragraphs: list[str], config: RecorderConfig) -> CassetteMiss:
+    opening = f"{headline} {printable(config.shown_path)}.\n  {describe_request(conversation.turns[0].request)}"
+    return miss(config, opening, *paragraphs, *([_NO_MIXING] if config.mode.sends else []))
+
+
+def _brief(frame: Any) -> str:
+    return printable(shorten(value_text(frame), _LONGEST_FRAME))

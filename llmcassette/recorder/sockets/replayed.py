@@ -1,0 +1,194 @@
+"""A connection that is being replayed. A server frame is released once the client has sent all that came before it."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.turns import SUBPROTOCOLS, Position
+from llmcassette.base.websocket_frames import Frame, close_frame
+from llmcassette.matching.client_frames import Audio, decode_frame
+from llmcassette.recorder.config import RecorderConfig
+from llmcassette.recorder.scope import Scope, Socket, refusal_frame
+from llmcassette.recorder.sockets import misses
+from llmcassette.recorder.sockets.conversation import Conversation, turn_of
+from llmcassette.recorder.sockets.shelf import Shelf
+from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.redaction.subprotocols import stored_names
+
+# Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
+PATIENCE = 5.0
+
+_ECHO = re.compile(r'"(event_id|audio_end_ms)": ?("[^"]*"|\d+)')
+
+
+class ReplayedSocket(Socket):
+    def __init__(
+        self,
+        scope: Scope,
+        request: Request,
+        wire: WireRequest,
+        candidates: list[Conversation],
+        shelf: Shelf,
+        peers: list["ReplayedSocket"],
+        config: RecorderConfig,
+        scrubber: Scrubber,
+        note: Callable[[Exchange], None],
+    ) -> None:
+        """The first of `candidates` is taken for now. Only the client's frames can tell whether it is the right one."""
+        super().__init__(scope, wire)
+        self.outbox: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the connection
+        self.conversation = candidates[0]
+        self.calls: list[Exchange] = []
+        self._request, self._candidates, self._shelf, self._peers = request, candidates, shelf, peers
+        self._config, self._scrubber, self._note = config, scrubber, note
+        self._matches = partial(shelf.frame_matches, request, wire)
+        self._sent: list[Any] = []
+        self._position = Position()
+        self._released = 0
+        self._echoes: dict[tuple[str, str], str] = {}
+        self.is_displaced = False  # another connection has turned out to need its conversation
+        self._is_closed = False
+        self._readers, self._has_read, self._waited = 0, False, 0.0
+        shelf.take(self.conversation)
+
+    def response_headers(self) -> dict[str, str]:
+        headers = dict(self.conversation.turns[0].response.headers)
+        if chosen := headers.pop(SUBPROTOCOLS, ""):
+            offered = stored_names(self.wire.headers.get(SUBPROTOCOLS, ""))
+            headers[SUBPROTOCOLS] = next((name for name in offered if offered[name] == chosen), chosen)
+        return headers
+
+    def start(self) -> None:
+        with self._scope.lock:
+            self._release()
+
+    def hear(self, frame: Frame) -> None:
+        """Take the client's next frame."""
+        with self._scope.lock:
+            if self._is_closed:
+                return
+            self._waited = 0.0
+            value = decode_frame(frame, self.conversation.endpoint, self._scrubber.redactor)
+            self._sent.append(value)
+            after = None if self.is_displaced else self._follow(self.conversation, self._position, value, self._echoes)
+            if after is not None:
+                self._position = after
+            elif not self._change_conversation():
+                self._fail(self._explain(value))
+                return
+            self._release()
+
+    def _follow(
+        self, conversation: Conversation, position: Position, value: Any, echoes: dict[tuple[str, str], str]
+    ) -> Position | None:
+        after = conversation.follow(position, value, self._matches)
+        expected = conversation.next_frame(position)
+        if after and expected and conversation.endpoint and isinstance(value, dict):
+            for name in value.keys() & conversation.endpoint.echoed_fields:
+                if isinstance(expected.value, dict) and name in expected.value:
+                    echoes[name, json.dumps(expected.value[name])] = json.dumps(value[name])
+        return after
+
+    def _change_conversation(self) -> bool:
+        """Connections to one URL may open in any order, and differ only in what the client then says."""
+        mine = self.conversation
+        for other in sorted(self._candidates, key=self._shelf.is_taken):
+            holder = next((one for one in self._peers if one.conversation is other and not one.is_displaced), None)
+            is_free = holder is None or self._scope.options.repeat
+            if holder is self or not other.starts_like(mine, self._released):
+                continue
+            if holder and not is_free and (holder._is_closed or not mine.starts_like(other, holder._released)):
+                continue
+            position: Position | None = Position()
+            echoes: dict[tuple[str, str], str] = {}
+            for value in self._sent:
+                position = position and self._follow(other, position, value, echoes)
+            if position:
+                if holder and not is_free:
+                    holder.is_displaced = True
+                if not self.is_displaced:
+                    self._shelf.put_back(mine)
+                self._shelf.take(other)
+                self.conversation, self._position, self._echoes, self.is_displaced = other, position, echoes, False
+                return True
+        return False
+
+    def _explain(self, value: Any) -> CassetteError:
+        redacted = value if isinstance(value, Audio) else self._scrubber.redactor.value(value)
+        masker = self._shelf.player.masker
+        return misses.unknown_frame(self.conversation, self._position, redacted, masker, self._config)
+
+    def _release(self) -> None:
+        conversation = self.conversation
+        replies = conversation.replies
+        while self._released < len(replies) and self._position.covers((reply := replies[self._released]).after):
+            if reply.turn >= len(self.calls) and not conversation.is_greeting(reply):
+                self._note_turns(reply.turn + 1)
+            self.outbox.put(reply.frame(self._as_sent))
+            self._released += 1
+        closing = conversation.closing
+        if self._released == len(replies) and closing.by != "client" and self._position.covers(closing.after):
+            reason = conversation.turns[-1].response.error
+            self.close(close_frame(closing.code, reason) if closing.by == "server" else None)
+
+    def _as_sent(self, text: str) -> str:
+        def echoed(found: re.Match[str]) -> str:
+            # The server's own readings of the audio have this name too.
+            is_echo = found[1] == "event_id" or '"conversation.item.truncated"' in text
+            now = self._echoes.get((found[1], found[2])) if is_echo else None
+            return found[0].removesuffix(found[2]) + now if now else found[0]
+
+        return _ECHO.sub(echoed, text) if self._echoes else text
+
+    def _note_turns(self, count: int) -> None:
+        for turn in self.conversation.turns[len(self.calls) : count]:
+            self.calls.append(turn)
+            self._note(turn)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self._readers += 1
+        try:
+            yield
+            self._waited = 0.0
+        finally:
+            self._readers -= 1
+            self._has_read = True  # a client that polls is waiting too
+
+    def pass_time(self, seconds: float) -> None:
+        """The transport counts the time in which it had nothing to deliver, so that no frozen clock can stop it."""
+        with self._scope.lock:
+            if (self._readers or self._has_read) and not self._is_closed:
+                self._has_read = False
+                self._waited += seconds
+                limit = PATIENCE + 1.5 * turn_of(self.conversation.turns[0]).pause
+                if self._waited >= limit:
+                    self._fail(misses.starved(self.conversation, self._position, self._released, limit, self._config))
+
+    def _fail(self, problem: CassetteError) -> None:
+        self._scope.refuse(problem)
+        self.close(refusal_frame(problem))
+
+    def close(self, farewell: Frame | None = None) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            if farewell:
+                self.outbox.put(farewell)
+            self.outbox.put(None)
+
+    def end(self) -> None:
+        self.is_over = True
+        self.close(refusal_frame(CassetteError(Socket.BLOCK_HAS_ENDED)))
+        if not self.is_displaced:
+            is_through = self._position.frames == len(self.conversation.expected)
+            self._note_turns(len(self.conversation.turns) if is_through and self._is_all_released else 1)
+
+    @property
+    def _is_all_released(self) -> bool:
+        return self._released == len(self.conversation.replies)
