@@ -31,6 +31,17 @@ def test_a_scripted_call_is_never_sent_stored_priced_or_guarded(mode, gpt, serve
     assert_latency(cassette.calls[0], 1)
 
 
+@pytest.mark.parametrize("mode", ["replay", "record", "verify"])
+def test_a_scripted_test_leaves_a_shared_file_alone(mode, gpt, record, path):
+    with record():
+        ask(gpt)
+    path.write_text(path.read_text().replace("test_a_scripted_test_leaves", "another"))
+    before = path.read_bytes()
+    with llm_cassette(path, mode=mode, script=[say("Hi")], on_unused="fail"):
+        assert ask(gpt) == "Hi"
+    assert path.read_bytes() == before
+
+
 def test_hosts_that_are_muted_or_let_through_come_before_the_script(gpt, http, server, replay):
     body = {"model": GPT, "messages": user("Hi")}
     with replay(script=[say("Scripted.")], passthrough=[f"*:{server.port}"], mute=["*:8"]):
@@ -191,3 +202,25 @@ def test_the_summary_names_a_lost_failure_unless_it_is_scripted_now(project, ser
     result.assert_outcomes(passed=2)
     assert 'test_lost: script=[fail("rate_limit", times=2)]' in result.stdout.str()
     assert "test_scripted:" not in result.stdout.str()
+
+
+def test_each_test_in_a_modules_block_has_the_whole_script(project):
+    project.makepyfile(
+        """
+        import pytest, app
+        from llmcassette import llm_cassette
+        from llmcassette.script import say
+
+        @pytest.fixture(scope="module", autouse=True)
+        def scripted():
+            with llm_cassette("shared.yaml", script=[say("Hi")]):
+                yield
+
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_it(number):
+            assert app.ask() == "Hi"
+        """
+    )
+    result = project.run_tests()
+    result.assert_outcomes(passed=2)
+    assert "llmcassette: 2 scripted" in result.stdout.str()
