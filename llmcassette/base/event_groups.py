@@ -62,12 +62,12 @@ def _cut_at_quotes(event: str) -> list[str]:
 
 
 def _alike(rows: list[list[str]]) -> list[list[int]]:
-    by_outline: dict[tuple[int, str], list[int]] = {}
+    by_outline: dict[tuple[int, str, str], list[int]] = {}
     for index, row in enumerate(rows):
-        by_outline.setdefault((len(row), row[0]), []).append(index)
-    merged: dict[tuple[int, str], list[int]] = {}
-    for (length, opening), members in by_outline.items():  # an SSE `id:` line counts up
-        merged.setdefault((length, opening.translate(_NO_DIGITS) if length > 1 else opening), []).extend(members)
+        by_outline.setdefault((len(row), row[0], row[3] if len(row) > 3 and row[1] == "type" else ""), []).append(index)
+    merged: dict[tuple[int, str, str], list[int]] = {}
+    for (length, opening, kind), members in by_outline.items():  # an SSE `id:` line counts up
+        merged.setdefault((length, opening.translate(_NO_DIGITS) if length > 1 else opening, kind), []).extend(members)
     groups: list[list[int]] = []
     for members in merged.values():
         first = rows[members[0]]

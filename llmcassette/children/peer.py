@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import h11
 
 from llmcassette.base.headers import merged
+from llmcassette.interception.transports.websocket_taps import Tap
 
 READ_SIZE = 2**16
 
@@ -61,17 +63,24 @@ class Peer:
         self.writer.close()
         await self.writer.wait_closed()
 
-    async def splice(self, other: "Peer") -> None:
-        """Pass bytes both ways, unread, until both ends have hung up."""
-        await asyncio.gather(self._pour_into(other), other._pour_into(self), return_exceptions=True)
+    async def splice(self, other: "Peer", tap: Tap | None = None) -> None:
+        """Pass bytes both ways until both ends have hung up. For `tap`, this end is the client."""
+        tap = tap or Tap()
+        await asyncio.gather(
+            self._pour_into(other, tap.outgoing, partial(tap.lost, by_client=True)),
+            other._pour_into(self, tap.incoming, tap.lost),
+            return_exceptions=True,
+        )
 
-    async def _pour_into(self, other: "Peer") -> None:
+    async def _pour_into(self, other: "Peer", through: Callable[[bytes], bytes], at_end: Callable[[], None]) -> None:
         try:
-            other.writer.write(self.http.trailing_data[0])
-            while data := await self._reader.read(READ_SIZE):
-                other.writer.write(data)
+            data = self.http.trailing_data[0]
+            while data := data or await self._reader.read(READ_SIZE):
+                other.writer.write(through(data))
                 await other.writer.drain()
+                data = b""
         finally:
+            at_end()
             await other.close()
 
 

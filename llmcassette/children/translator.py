@@ -15,10 +15,12 @@ from llmcassette.children.answering import Asked, pass_on, play
 from llmcassette.children.base_urls import BaseUrls, http_url
 from llmcassette.children.peer import Peer, headers_of
 from llmcassette.children.upstream import Upstream
+from llmcassette.children.websockets import carry
 from llmcassette.interception.backstop import sockets
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
-from llmcassette.recorder.route import route
-from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.route import route, route_socket
+from llmcassette.recorder.scope import Scope, Socket
+from llmcassette.recorder.sockets.replayed import ReplayedSocket
 
 _MAY_CONNECT = "MAY-CONNECT"  # the method with which the Python preload asks about a socket that carries no HTTP
 _NO_RELAY = "This server listens beyond loopback, so it only replays, and passes nothing on."
@@ -56,15 +58,17 @@ class Translator:
 
     async def _answer(self, asked: Asked, *, is_for_us: bool) -> None:
         plan = await self._plan(asked, is_for_us=is_for_us)
-        if self.is_public and not isinstance(plan, Playback):
+        if self.is_public and not isinstance(plan, Playback | ReplayedSocket):
             plan = _turned_away(_NO_RELAY)
+        if isinstance(plan, Socket):
+            return await carry(asked, plan, self.upstream)
         if not isinstance(plan, Playback):
             return await pass_on(asked, self.upstream, plan if isinstance(plan, Capture) else None)
         async for _ in asked.child.body():  # some clients read no answer until they have sent it all
             pass
         return await play(asked, plan)
 
-    async def _plan(self, asked: Asked, *, is_for_us: bool) -> Plan:
+    async def _plan(self, asked: Asked, *, is_for_us: bool) -> Plan | Socket:
         wire, is_guess = asked.wire, False
         if is_for_us:
             if answer := self._answer_to_web_page(asked):
@@ -75,6 +79,8 @@ class Translator:
         scope = self.find_scope()
         if is_guess and scope.mode.sends:
             return _turned_away(_NO_UPSTREAM, 400)
+        if wire.headers.get("upgrade", "").lower() == "websocket":
+            return route_socket(scope, wire)
         if asked.is_upgrade or wire.method == _MAY_CONNECT:
             if cause := why_no_tunnel(scope, wire.url):
                 return _turned_away(cause)

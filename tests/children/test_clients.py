@@ -187,7 +187,7 @@ def test_a_websocket_on_loopback_is_tunnelled(replay):
 
 def test_what_cannot_be_recorded_is_refused_beyond_loopback(replay):
     with pytest.raises(CassetteMiss, match=r"connect to live\.invalid:443"), replay():
-        output(["curl", "-s", "-H", "Connection: Upgrade", "-H", "Upgrade: websocket", "https://live.invalid"])
+        output(["curl", "-s", "-H", "Connection: Upgrade", "-H", "Upgrade: spdy", "https://live.invalid"])
     with pytest.raises(CassetteMiss, match=r"connect to old\.invalid:70"), replay():
         output(["curl", "-s", "--proxytunnel", "gopher://old.invalid/1menu"])
     with pytest.raises(CassetteMiss, match=r"connect to db\.invalid:6379"), replay():

@@ -170,7 +170,7 @@ async def test_a_session_serves_live_calls_between_replays(session, server, reco
     assert len(server._connections) == 1
 
 
-async def test_a_websocket_is_not_recorded_and_is_left_to_the_backstop(session, record, replay, path, far_away):
+async def test_a_websocket_goes_through_only_on_loopback(session, record, replay, path, far_away):
     async def greet(request):
         socket = web.WebSocketResponse()
         await socket.prepare(request)
@@ -186,5 +186,5 @@ async def test_a_websocket_is_not_recorded_and_is_left_to_the_backstop(session, 
                     assert await socket.receive_str() == "hello"
         assert not path.exists()
         far_away("127.0.0.1")
-        with pytest.raises(CassetteMiss, match="WebSockets"), replay():
+        with pytest.raises(CassetteMiss, match="no recording"), replay():
             await session.ws_connect(running.make_url("/"))

@@ -127,6 +127,7 @@ class Realtime:
             "input_token_details": {"text_tokens": 10, "audio_tokens": 100, "cached_tokens": 0},
             "output_token_details": {"text_tokens": 20, "audio_tokens": 200},
         }
+        send("response.output_item.done", **place, item=item | {"status": "completed"})
         send("response.done", response=response | {"status": "completed", "output": [item], "usage": usage})
 
 

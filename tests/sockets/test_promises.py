@@ -173,10 +173,10 @@ def test_the_commands_treat_a_turn_as_a_call(serve, cli, git, home):
     assert "system prompt" in shown and "heard" in shown
 
 
-@pytest.mark.parametrize(("old", "new"), [("after: 0 1x5", "after: 0 1x4"), ("method: WS", "method: GET")])
+@pytest.mark.parametrize(("old", "new"), [("0 1x6", "0 1x4"), ("method: WS", "method: GET")])
 def test_a_damaged_turn_is_reported(realtime, record, replay, path, old, new):
     with record():
         converse(realtime.realtime_url, CREATE)
-    path.write_text(path.read_text().replace('"0 1x5"', "0 1x5").replace(old, new))
+    path.write_text(path.read_text().replace(old, new))
     with pytest.raises(CassetteFormatError, match="turn"), replay():
         converse(realtime.realtime_url, CREATE)

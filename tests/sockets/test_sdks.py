@@ -74,7 +74,7 @@ async def test_async_realtime(realtime, record, replay):
         async with client_of(realtime, openai.AsyncOpenAI).realtime.connect(model=REALTIME) as connection:
             await connection.send(say("Hello"))
             await connection.response.create()
-            return [await connection.recv_bytes() for _ in range(7)]
+            return [await connection.recv_bytes() for _ in range(8)]
 
     with record():
         live = await talk()

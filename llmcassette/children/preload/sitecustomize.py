@@ -70,6 +70,10 @@ def patch_aiohttp(connector: Any) -> None:
     around(connector.TCPConnector, "_resolve_host", resolve)
 
 
+def patch_websockets(client: Any) -> None:
+    around(client, "get_proxy", lambda original, uri: f"http://{HOST}:{settings['port']}")
+
+
 def patch_ssl(ssl: Any) -> None:
     def trusting(original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
         if context.protocol != ssl.PROTOCOL_TLS_SERVER:
@@ -125,6 +129,8 @@ PATCHES = {
     "httpcore": patch_httpcore,
     "httpcore2": patch_httpcore,
     "aiohttp.connector": patch_aiohttp,
+    "websockets.asyncio.client": patch_websockets,
+    "websockets.sync.client": patch_websockets,
     "ssl": patch_ssl,
     "socket": patch_socket,
     "subprocess": patch_subprocess,

@@ -59,8 +59,7 @@ class _TappedProtocol(asyncio.Protocol):
         self._protocol, self._tap = protocol, tap
 
     def data_received(self, data: bytes) -> None:
-        self._tap.incoming(data)
-        self._protocol.data_received(data)
+        self._protocol.data_received(self._tap.incoming(data))
 
     def connection_lost(self, error: Exception | None) -> None:
         self._tap.lost()

@@ -36,8 +36,9 @@ class Tap:
         """What is to be sent in place of the client's `data`."""
         return data
 
-    def incoming(self, data: bytes) -> None:
-        pass
+    def incoming(self, data: bytes) -> bytes:
+        """Takes note of the server's `data`, and returns it."""
+        return data
 
     def lost(self, *, by_client: bool = False) -> None:
         pass
@@ -96,16 +97,14 @@ class LiveTap(_FrameTap):
             self._live.close("client")
         return encode(frame, as_client=True)
 
-    def incoming(self, data: bytes) -> None:
-        if not self._live.handshake.has_ended:
-            data = self._after_handshake(data)
-        elif self._http.their_state is not h11.SWITCHED_PROTOCOL:
-            return
-        for frame in self._server.feed(data):
+    def incoming(self, data: bytes) -> bytes:
+        frames = data if self._live.handshake.has_ended else self._after_handshake(data)
+        for frame in self._server.feed(frames) if self._http.their_state is h11.SWITCHED_PROTOCOL else ():
             if frame.opcode == CLOSE:
                 self._live.close("server", *code_and_reason(frame))
             elif frame.opcode < CLOSE:
                 self._live.receive(frame)
+        return data
 
     def _after_handshake(self, data: bytes) -> bytes:
         """Empty `data` says that the server has hung up."""
@@ -122,7 +121,7 @@ class LiveTap(_FrameTap):
                     capture.end()
         except h11.RemoteProtocolError as error:
             capture.end("protocol_error", str(error))
-        return self._http.trailing_data[0] if self._http.their_state is h11.SWITCHED_PROTOCOL else b""
+        return self._http.trailing_data[0]
 
     def lost(self, *, by_client: bool = False) -> None:
         if not (by_client or self._live.handshake.has_ended):

@@ -72,8 +72,7 @@ def _attach(tap: Tap, connection: Any) -> Any:
         return [sent for data in data_to_send() if (sent := data and tap.outgoing(bytes(data))) or not data]
 
     def tapped_receive_data(data: bytes) -> None:
-        tap.incoming(bytes(data))
-        receive_data(data)
+        receive_data(tap.incoming(bytes(data)))
 
     def tapped_receive_eof() -> None:
         tap.lost()

@@ -1,0 +1,62 @@
+"""A long spoken conversation: `python -m benchmarks.websocket`. All traffic stays on loopback."""
+
+import asyncio
+import tempfile
+import time
+from pathlib import Path
+
+from websockets.asyncio.client import connect
+
+from benchmarks.__main__ import row, table, verdict
+from llmcassette import llm_cassette
+from tests.sockets.servers import Realtime, SocketServer, append, clip
+
+SECOND = 48_000  # bytes of 16-bit audio at 24 kHz
+CHUNK = SECOND // 50
+TURN = 10 * SECOND
+
+
+async def talk(url, minutes):
+    """Each side speaks for `minutes`, in turns of ten seconds and in frames of 20 ms."""
+    turns = minutes * 60 * SECOND // TURN
+
+    async def speak():
+        for turn in range(turns):
+            speech = clip(TURN, turn)
+            for at in range(0, TURN, CHUNK):
+                await socket.send(append(speech[at : at + CHUNK]))
+                await asyncio.sleep(0)
+
+    async with connect(url, compression=None) as socket, asyncio.TaskGroup() as tasks:
+        tasks.create_task(speak())
+        for _ in range(turns):
+            while not (await socket.recv()).startswith('{"type":"response.done"'):
+                pass
+
+
+def seconds(path, mode, url, minutes):
+    started = time.perf_counter()
+    with llm_cassette(path, mode=mode):
+        asyncio.run(talk(url, minutes))
+    return time.perf_counter() - started
+
+
+def main():
+    table("minutes each way", "frames", "record, s", "replay, s", "YAML, KB", "blobs, MB")
+    replays = []
+    for minutes in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "voice.yaml")
+            server = SocketServer(Realtime(turn_bytes=TURN, audio=clip(TURN), chunk=CHUNK))
+            recording = seconds(path, "record", server.realtime_url, minutes)
+            server.stop()
+            replays.append(min(seconds(path, "replay", server.realtime_url, minutes) for _ in range(3)))
+            blobs = sum(blob.stat().st_size for blob in path.parent.glob("blobs/*"))
+            frames = 2 * minutes * 60 * SECOND // CHUNK
+            size = verdict(path.stat().st_size / 1000, 200)
+            row(str(minutes), f"{frames:,}", f"{recording:.1f}", f"{replays[-1]:.1f}", size, f"{blobs / 1e6:.0f}")
+    print(f"\nTen times the frames take this many times as long: {verdict(replays[1] / replays[0], 12)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""A child process's WebSocket, and one that comes to the server by a base URL."""
+
+import sys
+
+import pytest
+
+from llmcassette import CassetteMiss
+from llmcassette.children.variables import NETWORK_VARIABLES
+from tests.children.programs import output
+from tests.sockets.servers import REALTIME
+
+CHILD = """
+import json, sys
+from websockets.sync.client import connect
+
+url, text = sys.argv[1:]
+with connect(url.replace("http", "ws", 1)) as socket:
+    item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+    socket.send(json.dumps({"type": "conversation.item.create", "item": item}))
+    socket.send('{"type": "response.create"}')
+    print(next(frame for frame in socket if "response.done" in frame))
+"""
+
+
+@pytest.mark.parametrize("by_base_url", [False, True])
+def test_a_childs_conversation_replays(realtime, record, replay, monkeypatch, by_base_url):
+    for name in NETWORK_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://{realtime.address}/v1")
+
+    def run(cassette, text):
+        url = f"{cassette.env['OPENAI_BASE_URL']}/realtime?model={REALTIME}" if by_base_url else realtime.realtime_url
+        return output([sys.executable, "-c", CHILD, url, text])
+
+    with record(subprocesses=True) as cassette:
+        live = run(cassette, "Hi")
+    realtime.stop()
+    with replay(subprocesses=True) as cassette:
+        assert run(cassette, "Hi") == live
+    assert [call.text for call in cassette.calls] == ["You said: Hi"]
+    with pytest.raises(CassetteMiss, match="Bye"), replay(subprocesses=True) as cassette:
+        run(cassette, "Bye")
