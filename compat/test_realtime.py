@@ -28,7 +28,8 @@ async def talk(url):
             elif event.type == "audio":
                 audio += event.audio.data
             elif event.type == "agent_end" and audio:
-                return outputs, audio
+                break
+    return outputs, audio
 
 
 def test_the_realtime_runner_replays_a_tool_round(tmp_path):

@@ -21,9 +21,6 @@ class Position(NamedTuple):
     frames: int = 0
     audio: int = 0
 
-    def covers(self, other: "Position") -> bool:
-        return self.frames >= other.frames and self.audio >= other.audio
-
 
 @dataclass(frozen=True, slots=True)
 class Closing:

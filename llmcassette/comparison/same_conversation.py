@@ -12,6 +12,7 @@ from llmcassette.providers.json_lookup import object_at, parse_json
 
 # How many of these there are depends on how the server cut its answer.
 _PIECES = ('"delta"', 'Transcription"', '"modelTurn"', '"serverContent":{}')
+_PAUSE_BY_CHANCE = 3.0
 
 
 def as_one(turns: list[Exchange]) -> Exchange:
@@ -21,6 +22,7 @@ def as_one(turns: list[Exchange]) -> Exchange:
         return first
     endpoint = providers.socket_at(first.request.url)
     whole, events = Turn(closing=last.turn.closing if last.turn else None), []
+    whole.pause = first.response.turn.pause if first.response.turn else 0.0
     for exchange in turns:
         turn, body = exchange.response.turn or Turn(), exchange.response.body
         whole.media |= {len(whole.media) + at: piece for at, piece in enumerate(turn.media.values())}
@@ -53,6 +55,8 @@ def _client_frames(turns: list[Exchange]) -> list[Any]:
 
 def serves_as_well(old: Turn, new: Turn) -> bool:
     """Whether the old connection has the same audio and end, and holds back no frame that the test waited for."""
+    if new.pause > 1.5 * old.pause + _PAUSE_BY_CHANCE:  # replay would not wait for so slow a client
+        return False
     ends = [turn.closing and replace(turn.closing, after=Position()) for turn in (old, new)]
     return (old.media, ends[0], len(old.after)) == (new.media, ends[1], len(new.after)) and all(
         needed.frames <= sent.frames for needed, sent in zip(old.after, new.read_after or new.after, strict=False)

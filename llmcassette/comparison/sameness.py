@@ -62,6 +62,7 @@ def _take_same_connection(old: list[Exchange], new: Exchange, key: Callable[[Req
     for one in old:
         if (
             serves_as_well(one.response.turn or Turn(), new.response.turn or Turn())
+            and _strictly(one.response.error) == _strictly(new.response.error)
             and _same_response(one, new, ids)
             and key(one.request) == key(ids.as_asked_before(new.request))
         ):

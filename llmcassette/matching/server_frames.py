@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from llmcassette.base.websocket_frames import BINARY, TEXT, Frame
 
-_AUDIO_FIELD = re.compile(r'"(?:delta|data|audio|audio_base_?64)": ?"(?=[A-Za-z0-9+/"])')
-_MENTIONS_AUDIO = re.compile(r'audio\.delta"|"audio/|"audio(?:_base_?64)?": ?"')
+_AUDIO_FIELD = re.compile(r'"(delta|data|audio|audio_base_?64)": ?"(?=[A-Za-z0-9+/"])')
+# What the frame must say elsewhere for such a field to be audio, in which nobody looks for a secret.
+_EVIDENCE = {"delta": 'audio.delta"', "data": '"audio/'}
 
 
 def split_frame(frame: Frame) -> tuple[str, bytes | None]:
@@ -20,12 +21,10 @@ def split_frame(frame: Frame) -> tuple[str, bytes | None]:
         return "", frame.data
     if (field := _AUDIO_FIELD.search(text)) and (end := text.find('"', field.end())) > field.end():
         rest, encoded = text[: field.end()] + text[end:], text[field.end() : end]
-        with suppress(ValueError):
-            if (
-                _MENTIONS_AUDIO.search(rest)
-                and base64.b64encode(audio := base64.b64decode(encoded)).decode() == encoded
-            ):
-                return rest, audio
+        if _EVIDENCE.get(field[1], "") in rest:
+            with suppress(ValueError):
+                if base64.b64encode(audio := base64.b64decode(encoded)).decode() == encoded:
+                    return rest, audio
     return text, None
 
 

@@ -102,6 +102,18 @@ class Player:
         self._current = first
         return None
 
+    def finders(self) -> dict[str, Finder]:
+        """The finder of each variant, and first that of the one to try first."""
+        first, found = self._current, {}
+        for variant in dict.fromkeys([first, *self.variants]):
+            self._current = variant
+            found[variant] = self.finder
+        self._current = first
+        return found
+
+    def prefer(self, variant: str) -> None:
+        self._current = variant
+
     @property
     def fitting_variant(self) -> str:
         """The id of the recording whose calls were used, all of them and no others; empty if there is none."""

@@ -185,3 +185,20 @@ def test_connections_to_one_url_are_told_apart_by_what_they_say(realtime, record
         answers("a", "a")
     with replay(repeat=True, on_unused="ignore"):
         assert answers("a", "a") == ["You said: a"] * 2
+
+
+def test_ignored_audio_may_be_any_clip(realtime, record, replay):
+    with record():
+        live = converse(realtime.realtime_url, append(SPEECH[:100]), COMMIT, CREATE)
+    with replay(ignore=["audio"]):
+        assert converse(realtime.realtime_url, append(bytes(7)), COMMIT, CREATE) == live
+
+
+def test_a_client_that_leaves_early_closes_cleanly(serve, record, replay):
+    server = serve(Realtime(audio=clip(400_000), chunk=2000))
+    with record():
+        converse(server.realtime_url, CREATE)
+    with replay(), connect(server.realtime_url, close_timeout=5) as socket:
+        socket.send(CREATE)
+        until(socket, "response.created")
+    assert socket.close_code == 1000

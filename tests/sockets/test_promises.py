@@ -8,7 +8,18 @@ from uuid import uuid4
 import pytest
 from websockets.sync.client import connect
 
-from llmcassette import CassetteDrift, CassetteFormatError, CassetteMiss, TimestampLeak, UnpinnedModel, llm_cassette
+from llmcassette import (
+    CassetteDrift,
+    CassetteError,
+    CassetteFormatError,
+    CassetteMiss,
+    TimestampLeak,
+    UnpinnedModel,
+    llm_cassette,
+)
+from llmcassette.api.running import run
+from llmcassette.evals.spending import Budget
+from llmcassette.review.merging import merge
 from tests.sockets.servers import LIVE_PATH, Realtime, clip, say, until
 from tests.sockets.test_order import CREATE, converse
 
@@ -129,6 +140,33 @@ def test_missing_keeps_old_connections_whole_and_mixes_none(realtime, record, re
         converse(realtime.realtime_url, say("edited"), CREATE)
 
 
+def test_a_budget_stops_a_conversation_between_turns(realtime, record, tmp_path, monkeypatch):
+    budget = Budget(0.02, tmp_path)
+    monkeypatch.setattr(run, "before_sending", [budget.refusal])
+    monkeypatch.setattr(run, "after_receiving", [budget.charge])
+    with pytest.raises(CassetteError, match="budget of"), record(), connect(realtime.realtime_url) as socket:
+        for _ in range(5):
+            socket.send(CREATE)
+            until(socket)
+    assert len(realtime.heard) == 2
+
+
+def test_a_merge_keeps_both_branches_conversations(realtime, record, replay, path):
+    versions = []
+    for text in ("ours", "theirs"):
+        with record():
+            converse(realtime.realtime_url, say(text), CREATE)
+        versions.append(path.read_bytes())
+        path.unlink()
+    merged = merge(path, None, *versions)
+    path.write_bytes(merged.content)
+    assert len(merged.undecided) == 1
+    for text in ("ours", "theirs"):
+        with replay() as cassette:
+            converse(realtime.realtime_url, say(text), CREATE)
+        assert cassette.calls[0].text == f"You said: {text}"
+
+
 def test_a_failed_test_keeps_its_turns_for_review(realtime, record, path):
     with pytest.raises(ZeroDivisionError), record():
         converse(realtime.realtime_url, say("paid for"), CREATE)
@@ -154,6 +192,7 @@ class _Mishearing:
         return (text.replace("approved", "weather") for text in self._socket)
 
 
+@pytest.mark.filterwarnings("ignore:This block dropped")
 def test_the_commands_treat_a_turn_as_a_call(serve, cli, git, home):
     path = home / "cassettes/voice.yaml"
 

@@ -60,6 +60,7 @@ def test_an_edited_instruction_is_a_miss_with_a_diff(realtime, record, replay):
     assert realtime.connections == 1
 
 
+@pytest.mark.filterwarnings("ignore:This block dropped")
 def test_recording_the_same_answers_again_changes_no_byte(serve, record, path):
     contents = []
     for model in (Realtime(audio=clip(50_000)), Realtime(audio=clip(50_000), chunk=1000), Realtime(audio=clip(9, 1))):

@@ -122,7 +122,7 @@ def _intercept_async_open(original: Any) -> Any:
         _raise_recorded_failure(plan)
         replay = ReplayTap(plan)
         await asyncio.get_running_loop().create_connection(lambda: _attach(replay, unconnected), sock=replay.near_end)
-        return unconnected
+        return _reading_ahead(unconnected)
 
     return open_connection
 
@@ -147,7 +147,14 @@ def _intercept_sync_open(original: Any) -> Any:
 
 
 def _create_tapped(tap: Tap, create: Any, *args: Any, **kwargs: Any) -> Any:
-    return _attach(tap, create(*args, **kwargs))
+    connection = _attach(tap, create(*args, **kwargs))
+    return _reading_ahead(connection) if isinstance(tap, ReplayTap) else connection
+
+
+def _reading_ahead(connection: Any) -> Any:
+    """A whole answer comes at once. With its queue full, a client that leaves early would wait long to close."""
+    connection.recv_messages.high = connection.recv_messages.low = None
+    return connection
 
 
 def _refuse_untapped(original: Any) -> Any:

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.paths import leaves
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import Closing, Position, Turn
 from llmcassette.base.websocket_frames import Frame
+from llmcassette.matching.canonical import canonical
 from llmcassette.matching.client_frames import Audio, advanced, cuts_audio, frames_of, with_frames
+from llmcassette.matching.masks import Masker
 from llmcassette.matching.server_frames import whole_frame
 from llmcassette.providers.json_lookup import object_at, parse_json
 
@@ -43,7 +46,7 @@ def turn_of(exchange: Exchange) -> Turn:
 
 
 class Conversation:
-    def __init__(self, turns: list[Exchange], places: range) -> None:
+    def __init__(self, turns: list[Exchange], places: range, masker: Masker) -> None:
         """`places` are those of the turns in the pool."""
         self.turns, self.places = turns, places
         self.handshake: Request = with_frames(turns[0].request, [])
@@ -68,6 +71,8 @@ class Conversation:
         for one in reversed(self.expected):
             self.most_audio.append(one.audio_before if one.is_cut else self.most_audio[-1])
         self.most_audio.reverse()
+        kept = masker.apply(canonical(with_frames(self.handshake, self.envelopes))).body
+        self.ignores_audio = bool(self.envelopes) and not any(isinstance(leaf, bytes) for _, leaf in leaves(kept))
 
     @cached_property
     def replies(self) -> list[Reply]:
@@ -90,13 +95,18 @@ class Conversation:
         run = bisect_right(self.run_ends, position.audio)
         return self.envelopes[run] if run < len(self.envelopes) else None
 
+    def is_misplaced(self, frame: Expected, position: Position) -> bool:
+        return frame.is_cut and frame.audio_before != position.audio and not self.ignores_audio
+
     def follow(self, position: Position, frame: Any, matches: Callable[[Any, Any], bool]) -> Position | None:
         """The position after the client's next frame, or None if that was not recorded here."""
         after = advanced(position, frame)
+        if isinstance(frame, Audio) and self.ignores_audio:
+            return position
         if isinstance(frame, Audio):
             fits = not frame.content or (
                 after.audio <= self.most_audio[position.frames]
-                and frame.envelope == self.envelope_at(position)
+                and (frame.envelope == (envelope := self.envelope_at(position)) or matches(envelope, frame.envelope))
                 and self.audio.startswith(frame.content, position.audio)
             )
             if fits or frame.envelope != {"binary": b""}:
@@ -104,7 +114,7 @@ class Conversation:
             # A stand-in for a key does not look like a secret, so its frame was taken for audio.
             return self.follow(position, frame.content, matches)
         expected = self.next_frame(position)
-        if expected is None or (expected.is_cut and expected.audio_before != position.audio):
+        if expected is None or self.is_misplaced(expected, position):
             return None
         return after if matches(expected.value, frame) else None
 

@@ -13,7 +13,6 @@ from llmcassette.comparison.misses import (
     describe_differences,
     describe_request,
     differences_from,
-    edits_in,
     nearest,
     side_call_advice,
 )
@@ -22,7 +21,7 @@ from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.client_frames import Audio, with_frames
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
-from llmcassette.recorder.explanation import Edit, miss
+from llmcassette.recorder.explanation import miss
 from llmcassette.recorder.sockets.conversation import Conversation
 
 _LONGEST_FRAME = 200
@@ -56,7 +55,7 @@ def unknown_frame(
     conversation: Conversation, position: Position, sent: Any, masker: Masker, config: RecorderConfig
 ) -> CassetteMiss:
     """`sent` is already redacted."""
-    expected, edit = conversation.next_frame(position), None
+    expected = conversation.next_frame(position)
     if isinstance(sent, Audio):
         paragraphs = [_other_audio(conversation, position, sent, masker)]
     elif expected is None:
@@ -66,12 +65,10 @@ def unknown_frame(
         found = differences_from(old, new)
         label = f"client frame {position.frames + 1}, in call {conversation.places.start + expected.turn + 1}"
         lines, advice = describe_differences(found, Candidate(label, old, False))
-        if expected.is_cut and expected.audio_before != position.audio:
+        if conversation.is_misplaced(expected, position):
             lines.append(f"  bytes of audio before it: [-{expected.audio_before:,}-] {{+{position.audio:,}+}}")
-        paragraphs, edit = ["\n".join(lines), *advice], Edit(edits_in(found), conversation.turns[expected.turn :])
-    error = _miss("This WebSocket frame has no recording in", conversation, paragraphs, config)
-    error._edit = edit if edit and edit.lines else None
-    return error
+        paragraphs = ["\n".join(lines), *advice]
+    return _miss("This WebSocket frame has no recording in", conversation, paragraphs, config)
 
 
 def _form(conversation: Conversation, frame: Any, masker: Masker) -> Canonical:
@@ -110,7 +107,7 @@ def starved(
         cause = f"The server said no more until the client had sent this:\n  [-{_brief(expected.value)}-]"
     else:
         cause = "The recorded client stopped here, so what the server would say next is unknown."
-    if needed.audio > position.audio:
+    if needed.audio > position.audio and not conversation.ignores_audio:
         cause = (
             "The server said no more until it had more audio. [-recorded-] {+sent+}\n"
             f"  bytes of audio: [-{needed.audio:,}-] {{+{position.audio:,}+}}"

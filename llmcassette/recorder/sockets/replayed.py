@@ -127,15 +127,19 @@ class ReplayedSocket(Socket):
     def _release(self) -> None:
         conversation = self.conversation
         replies = conversation.replies
-        while self._released < len(replies) and self._position.covers((reply := replies[self._released]).after):
+        while self._released < len(replies) and self._has_sent((reply := replies[self._released]).after):
             if reply.turn >= len(self.calls) and not conversation.is_greeting(reply):
                 self._note_turns(reply.turn + 1)
             self.outbox.put(reply.frame(self._as_sent))
             self._released += 1
         closing = conversation.closing
-        if self._released == len(replies) and closing.by != "client" and self._position.covers(closing.after):
+        if self._released == len(replies) and closing.by != "client" and self._has_sent(closing.after):
             reason = conversation.turns[-1].response.error
             self.close(close_frame(closing.code, reason) if closing.by == "server" else None)
+
+    def _has_sent(self, needed: Position) -> bool:
+        has_audio = self._position.audio >= needed.audio or self.conversation.ignores_audio
+        return has_audio and self._position.frames >= needed.frames
 
     def _as_sent(self, text: str) -> str:
         def echoed(found: re.Match[str]) -> str:
@@ -184,7 +188,7 @@ class ReplayedSocket(Socket):
 
     def end(self) -> None:
         self.is_over = True
-        self.close(refusal_frame(CassetteError(Socket.BLOCK_HAS_ENDED)))
+        self.close(close_frame(1000, Socket.BLOCK_HAS_ENDED))
         if not self.is_displaced:
             is_through = self._position.frames == len(self.conversation.expected)
             self._note_turns(len(self.conversation.turns) if is_through and self._is_all_released else 1)

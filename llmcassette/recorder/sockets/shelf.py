@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from llmcassette.base.bodies import compact_json
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.matching.client_frames import with_frames
@@ -18,12 +17,14 @@ class Shelf:
     def __init__(self, player: Player, options: Options, scrubber: Scrubber) -> None:
         self.player = player
         self._options, self._scrubber = options, scrubber
-        self._finder = player.finder
+        self._finders = player.finders()
         self._masks = [mask for recording in player.sources.values() for mask in recording.masks]
-        exchanges = self._finder.pool.exchanges
-        self.conversations = [
-            Conversation(exchanges[places.start : places.stop], places) for places in connections_in(exchanges)
-        ]
+        self._variant_of = {
+            Conversation(finder.pool.exchanges[places.start : places.stop], places, finder.masker): variant
+            for variant, finder in self._finders.items()
+            for places in connections_in(finder.pool.exchanges)
+        }
+        self.conversations = list(self._variant_of)
 
     def opened_by(self, request: Request, wire: WireRequest) -> list[Conversation]:
         """Those with this handshake, and first those with the very same URL."""
@@ -34,21 +35,25 @@ class Shelf:
     def frame_matches(self, request: Request, wire: WireRequest, recorded: Any, sent: Any) -> bool:
         """`request` is the handshake, which has been matched already."""
         stored = with_frames(self._scrubber.redactor.request(request), [recorded])
-        content = sent if isinstance(sent, bytes) else compact_json(sent).encode(errors="replace")
+        content = ascii(sent).encode()  # the finder only looks in it for redactions
         return self._is_same(stored, with_frames(request, [sent]), replace(wire, content=content))
 
     def _is_same(self, stored: Request, asked: Request, wire: WireRequest) -> bool:
         recording = Recording([Exchange(stored, Response(101))], masks=self._masks)
-        finder = Finder([recording], self._options, self._scrubber, has_redactions=self._finder.has_redactions)
+        finder = Finder([recording], self._options, self._scrubber, has_redactions=self.player.finder.has_redactions)
         return finder.take(asked, wire) is not None
 
+    def _used_beside(self, conversation: Conversation) -> set[int]:
+        return self._finders[self._variant_of[conversation]].pool.used
+
     def is_taken(self, conversation: Conversation) -> bool:
-        return conversation.places.start in self._finder.pool.used
+        return conversation.places.start in self._used_beside(conversation)
 
     def take(self, conversation: Conversation) -> None:
-        self._finder.pool.used.update(conversation.places)
+        self._used_beside(conversation).update(conversation.places)
+        self.player.prefer(self._variant_of[conversation])
         if not self.player.own:
             self.player.borrowed_from.add(self.player.owners[conversation.places.start])
 
     def put_back(self, conversation: Conversation) -> None:
-        self._finder.pool.used.difference_update(conversation.places)
+        self._used_beside(conversation).difference_update(conversation.places)
