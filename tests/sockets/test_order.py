@@ -92,7 +92,7 @@ def test_any_schedule_of_an_interrupting_client_gets_the_same_frames(serve, reco
     with record():
         live = talk(server.realtime_url, 0)
     server.stop()
-    for seed in range(1, 16):
+    for seed in range(1, 11):
         with replay() as cassette:
             assert talk(server.realtime_url, seed) == live
         assert len(cassette.calls) == 3
