@@ -65,6 +65,8 @@ def _canonical_turn(request: Request, model_call: ModelCall | None) -> Canonical
     dropped = {*endpoint.echoed_fields, *endpoint.identity_fields} if endpoint else set()
     if model_call and not model_call.model_in_url:
         del target["model"]  # the frames name it, and there `ignore` can reach it
+    elif model_call and (query := [pair for pair in target.pop("query") if pair != ["model", model_call.model]]):
+        target["query"] = query
 
     def tidy(frame: Any) -> Any:
         frame = _Normalizer(_drop_version_2_noise).walk(frame, is_users=endpoint is None)

@@ -189,10 +189,8 @@ class ReplayedSocket(Socket):
     def end(self) -> None:
         self.is_over = True
         self.close(close_frame(1000, Socket.BLOCK_HAS_ENDED))
-        if not self.is_displaced:
-            is_through = self._position.frames == len(self.conversation.expected)
-            self._note_turns(len(self.conversation.turns) if is_through and self._is_all_released else 1)
-
-    @property
-    def _is_all_released(self) -> bool:
-        return self._released == len(self.conversation.replies)
+        conversation = self.conversation
+        is_through = (self._position.frames, self._released) == (len(conversation.expected), len(conversation.replies))
+        # Mode `missing` keeps only what was noted, and must not lose a connection that the client left early.
+        if not self.is_displaced and (is_through or self._scope.mode.sends):
+            self._note_turns(len(conversation.turns) if is_through else 1)

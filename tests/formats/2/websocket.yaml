@@ -1,11 +1,11 @@
 llmcassette: 2
 tests:
-  sample:
+  test_sample.py::test_sample:
     calls:
       - kind: websocket
         request:
           method: WS
-          url: ws://127.0.0.1:37693/v1/realtime?model=gpt-realtime-2025-08-28
+          url: ws://127.0.0.1:35141/v1/realtime?model=gpt-realtime-2025-08-28
           json:
             client_frames:
               - {"type": "session.update", "session": {"instructions": "Count the turns."}}
@@ -34,12 +34,12 @@ tests:
             cuts: "-x5 100 412 -"
             audio:
               $base64: AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8=
-        meta: {"recorded": "2026-12-26T08:37:39.985Z", "elapsed": 0.001, "key": "be6bc6895553a3ad0a7654f06d4c7bf464e1fb58d03be4bdf4b5def465bd2037", "key_version": 2, "noise": {"id": "resp_00000001"}}
+        meta: {"recorded": "2026-12-26T08:41:19.144Z", "elapsed": 0.005, "key": "28b1214649b4788ae6d59ad96a7ac6102f22207e7e2d568abf23dd9029226711", "key_version": 2, "noise": {"id": "resp_00000001"}}
       - extends: -1
         kind: websocket
         request:
           method: WS
-          url: ws://127.0.0.1:37693/v1/realtime?model=gpt-realtime-2025-08-28
+          url: ws://127.0.0.1:35141/v1/realtime?model=gpt-realtime-2025-08-28
           json:
             earlier_frames: [{"type": "session.update", "session": {"instructions": "Count the turns."}}]
             client_frames:
@@ -62,5 +62,5 @@ tests:
             audio: {"$blob": "90b3b375e4565eb5cf64f68b23809e22.gz"}
             closed: {"by": "server", "code": 4001, "after": [4, 30]}
           error: session expired
-        meta: {"recorded": "2026-12-26T08:37:39.993Z", "elapsed": 0.001, "key": "7330c0855a9b5b589adbd43f00ce4da36cfaa2f217e1f112d6d63fb89a9bb9cb", "key_version": 2, "parent": "be6bc689", "noise": {"id": "resp_00000002"}}
+        meta: {"recorded": "2026-12-26T08:41:19.176Z", "elapsed": 0.009, "key": "2ea07f123c422108d92059ff759a26bc5d0bca5b87d5fb97d6282052fa37e798", "key_version": 2, "parent": "28b12146", "noise": {"id": "resp_00000002"}}
 end: true
