@@ -179,10 +179,11 @@ def test_connections_to_one_url_are_told_apart_by_what_they_say(realtime, record
 
     with record():
         answers("a", "b")
-    with replay(on_unused="fail"):
-        assert answers("b", "a") == ["You said: b", "You said: a"]
-    with pytest.raises(CassetteMiss), replay():
-        answers("a", "a")
+    for first, second in ("ab", "ba"):
+        with replay(on_unused="fail"):
+            assert answers(first, second) == [f"You said: {first}", f"You said: {second}"]
+        with pytest.raises(CassetteMiss), replay():
+            answers(first, first)
     with replay(repeat=True, on_unused="ignore"):
         assert answers("a", "a") == ["You said: a"] * 2
 

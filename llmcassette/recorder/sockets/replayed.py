@@ -103,7 +103,7 @@ class ReplayedSocket(Socket):
             is_free = holder is None or self._scope.options.repeat
             if holder is self or not other.starts_like(mine, self._released):
                 continue
-            if holder and not is_free and (holder._is_closed or not mine.starts_like(other, holder._released)):
+            if holder and not is_free and not self._can_displace(holder):
                 continue
             position: Position | None = Position()
             echoes: dict[tuple[str, str], str] = {}
@@ -118,6 +118,12 @@ class ReplayedSocket(Socket):
                 self.conversation, self._position, self._echoes, self.is_displaced = other, position, echoes, False
                 return True
         return False
+
+    def _can_displace(self, holder: "ReplayedSocket") -> bool:
+        """Only if another conversation is left for it, of which it could have had the frames that it has had."""
+        vacated = None if self.is_displaced else self.conversation
+        spare = (one for one in holder._candidates if one is vacated or not self._shelf.is_taken(one))
+        return not holder._is_closed and any(one.starts_like(holder.conversation, holder._released) for one in spare)
 
     def _explain(self, value: Any) -> CassetteError:
         redacted = value if isinstance(value, Audio) else self._scrubber.redactor.value(value)
