@@ -22,7 +22,8 @@ def busy_threads() -> dict[threading.Thread, object]:
 def _job(frame: FrameType | None) -> object:
     """A pool's thread goes on to other work, so there it is the frame of one job, or None while idle; else True."""
     while frame:
-        if frame.f_globals is vars(thread_pools):
+        # A thread that is in `submit` or `shutdown` only uses the pool.
+        if frame.f_globals is vars(thread_pools) and frame.f_code.co_name in ("run", "_worker"):
             return frame if frame.f_code.co_name == "run" else None
         frame = frame.f_back
     return True

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -105,3 +106,24 @@ def test_a_forked_child_does_not_pay_for_what_nobody_would_record(server, http, 
             os._exit("forked process" in http.get("/x").text)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     assert not server.requests
+
+
+def test_a_thread_that_only_used_a_pool_is_not_taken_for_the_blocks(gpt, replay):
+    opened, may_end = threading.Event(), threading.Event()
+
+    def open_a_block():
+        with replay():
+            opened.set()
+            may_end.wait(20)
+
+    def job():
+        time.sleep(0.05)  # by now the main thread waits in the pool's `shutdown`
+        other.start()
+        opened.wait(20)
+
+    other = threading.Thread(target=open_a_block)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(job)
+    may_end.set()
+    other.join()
+    assert ask(gpt) == "Answer 1."
