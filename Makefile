@@ -27,6 +27,7 @@ compat: $(BIN)/uv
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
 	$(BIN)/python -m benchmarks.children
+	$(BIN)/python -m benchmarks.websocket
 
 schema: .venv/test.installed
 	$(BIN)/python -m llmcassette.fileformat.schema > docs/cassette.schema.json

@@ -1,7 +1,6 @@
 """Conversations with real models: files of `{"url": ..., "frames": [{"from": "client", "text": ...}]}`."""
 
 import json
-import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,8 +9,8 @@ from websockets.sync.client import connect
 
 from llmcassette.providers.prices import cost
 
-FOLDER = os.environ.get("LLMCASSETTE_WEBSOCKET_TRAFFIC")
-pytestmark = pytest.mark.skipif(not FOLDER, reason="set LLMCASSETTE_WEBSOCKET_TRAFFIC to a folder of conversations")
+FOLDER = TRAFFIC.parent / "websocket"
+pytestmark = pytest.mark.skipif(not FOLDER.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
 
 
 def play(socket, frames, side):
