@@ -1,13 +1,13 @@
 """Conversations with real models: files of `{"url": ..., "frames": [{"from": "client", "text": ...}]}`."""
 
 import json
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from websockets.sync.client import connect
 
 from llmcassette.providers.prices import cost
+from tests.recorder.test_real_traffic import TRAFFIC
 
 FOLDER = TRAFFIC.parent / "websocket"
 pytestmark = pytest.mark.skipif(not FOLDER.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
@@ -21,7 +21,7 @@ def play(socket, frames, side):
             assert socket.recv(timeout=10) == frame["text"]
 
 
-@pytest.mark.parametrize("file", sorted(Path(FOLDER).glob("*.json")) if FOLDER else [], ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.json")), ids=lambda file: file.stem)
 def test_a_real_conversation_replays_whole(serve, record, replay, path, cli, file):
     conversation = json.loads(file.read_text())
     frames = conversation["frames"]
