@@ -40,6 +40,8 @@ def _note_report(report: "Report") -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # around the hook that prints the failures
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Generator[None, None, None]:
+    if config.option.llm_migration_step:  # `llmcassette migrate` has its own report
+        return (yield)
     failures = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
     lines = list(_totals())
     if noted("totals") or failures:

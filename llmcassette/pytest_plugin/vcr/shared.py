@@ -30,6 +30,8 @@ def cassette(
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
+    if terminalreporter.config.option.llm_migration_step:  # its own report says all this
+        return
     lines = []
     if files := sorted(set(noted("old files"))):
         lines += [f"llmcassette: {count(len(files), 'cassette')} still in vcrpy's format. `llmcassette migrate` moves:"]
