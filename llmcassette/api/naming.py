@@ -17,6 +17,7 @@ from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
 from llmcassette.fileformat.document import SUFFIXES
+from llmcassette.foreign.reader import plugin_file_name
 from llmcassette.redaction.scrubber import Scrubber
 
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
@@ -120,9 +121,7 @@ def cassette_path(name: str | None, folder: Path, owner: Owner) -> Path:
 
 def _pytest_recording_path(owner: Owner) -> Path:
     """Where pytest-recording would have put this test's cassette."""
-    function, bracket, case = owner.name.partition("[")
-    name = ".".join(function.split("::")[-2:]) + bracket + case
-    return owner.file.parent / "cassettes" / owner.file.stem / (re.sub(r"""[<>?%*:|"'/\\]""", "-", name) + ".yaml")
+    return owner.file.parent / "cassettes" / owner.file.stem / plugin_file_name(owner.name)
 
 
 def _legal(name: str) -> str:
