@@ -48,7 +48,11 @@ class _Runner:
         self._announce(doing)
         self.step.name = name
         flags = [*_FLAGS, "-o", f"cache_dir={self.step.folder / 'cache'}", f"--llm-migration-step={self.step.write()}"]
-        variables = {"PYTHONDONTWRITEBYTECODE": "1", "HYPOTHESIS_STORAGE_DIRECTORY": str(self.step.folder)}
+        variables = {
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(self.step.folder),
+            "COVERAGE_FILE": str(self.step.folder / "coverage"),
+        }
         run = run_pytest([*flags, *self._arguments], variables=variables, replay_only=only, prints_to=_STANDARD_ERROR)
         if run.exit_code not in _RAN or not run.tests:
             raise CassetteError(f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed.")

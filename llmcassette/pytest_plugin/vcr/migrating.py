@@ -31,6 +31,7 @@ def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
     if step.root:
         project.planned_roots.add(step.root)
     running.run.forced_mode = Mode.REPLAY
+    config.known_args_namespace.no_cov = True  # pytest-cov would slow each run, and write its reports to the project
     undo = ExitStack()
     config.add_cleanup(undo.close)
     undo.enter_context(opening.network_blocked(project.project_options(step.root) if step.root else DEFAULT_OPTIONS))
@@ -47,14 +48,20 @@ class _Observer:
         self._step = step
         self._findings = findings
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
+    def _note_files(self, item: pytest.Item) -> None:
         marks = [*item.iter_markers("vcr"), *item.iter_markers("default_cassette")]
-        if marks:
-            self._findings.named_files[_id_of(item)] = {Path(str(name)).stem for mark in marks for name in mark.args}
+        if marks or "vcr_cassette" in getattr(item, "fixturenames", ()):
+            paths = [Path(str(name)) for mark in marks for name in mark.args]
+            self._findings.named_files[_id_of(item)] = {name for path in paths for name in (path.name, path.stem)}
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            self._note_files(item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
+        self._note_files(item)  # not at collection, since hooks and fixtures add marks later
         if report.failed and call.excinfo:
             crash = getattr(report.longrepr, "reprcrash", None)
             self._findings.errors.setdefault(_id_of(item), crash.message if crash else call.excinfo.exconly())
