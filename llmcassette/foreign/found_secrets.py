@@ -37,5 +37,9 @@ def needs_revoking(kinds: set[str]) -> bool:
     return bool(kinds - {COOKIE})
 
 
+def is_stand_in(value: str) -> bool:
+    return _SCRUBBED.search(value) is not None and not looks_random(value)
+
+
 def _is_real(value: str) -> bool:
     return looks_secret(value) and not _SCRUBBED.search(value) and (looks_random(value) or not _MADE_UP.search(value))

@@ -60,6 +60,11 @@ def plugin_file_name(test: str) -> str:
     return re.sub(r"""[<>?%*:|"'/\\]""", "-", ".".join(function.split("::")[-2:]) + bracket + case) + ".yaml"
 
 
+def as_url(uri: str) -> str:
+    """A suite's hook may put any text in the place of a URL, as LangChain's does."""
+    return uri if host_and_port(uri)[0] else f"https://hidden.invalid/{uri.lstrip('/')}"
+
+
 def read_foreign(content: bytes) -> Imported:
     tool = "cassetter" if _CASSETTER.search(content) else "vcrpy"
     data = parse_foreign(content)
@@ -120,9 +125,9 @@ def _original(interaction: Any, index: int, tool: str) -> Original:
 
 def _read_interaction(interaction: dict[str, Any]) -> Original:
     asked, answered = interaction["request"], interaction["response"]
-    if not isinstance(asked["uri"], str) or not host_and_port(asked["uri"])[0]:
+    if not isinstance(asked["uri"], str) or not asked["uri"]:
         raise ValueError("its `uri` is not a URL")
-    wire = WireRequest(asked["method"].upper(), asked["uri"], _headers(asked), _content(asked))
+    wire = WireRequest(asked["method"].upper(), as_url(asked["uri"]), _headers(asked), _content(asked))
     status = answered["status_code"] if "status_code" in answered else answered["status"]
     code = int(status["code"] if isinstance(status, dict) else status)
     if not 100 <= code <= 999:

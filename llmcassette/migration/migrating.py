@@ -1,23 +1,33 @@
 """The steps of a migration, in order."""
 
+import os
+import re
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import tomlkit
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.project import project_options, project_root
-from llmcassette.base.text import count
+from llmcassette.base.text import count, first_of
+from llmcassette.foreign.document import ForeignDocument
+from llmcassette.foreign.reader import is_foreign, plugin_file_name
 from llmcassette.migration.new_files import NewFile
 from llmcassette.migration.steps import Findings, Step
+from llmcassette.redaction.redactor import Redactor
+from llmcassette.review.finding import find_cassettes, names_under
 from llmcassette.review.runs import PytestRun, run_pytest
 from llmcassette.storage.disk import write_atomically
 from llmcassette.storage.files import overwrite
+from llmcassette.vcr_suites.old_files import our_path
 
 # Whatever the project's own options say: every test runs, and only pytest's dots are printed.
 _FLAGS = ["-q", "--no-header", "--no-summary", "--maxfail=0", "--continue-on-collection-errors", "--llm-tier=pr"]
+_FLAGS += ["--tb=native"]  # nobody sees the tracebacks, and pytest's own style takes seconds for one through an SDK
 _RAN = (0, 1)
 _STANDARD_ERROR = 2  # so that standard output holds only the report
 
@@ -31,6 +41,7 @@ class Migration:
     findings: Findings
     files: list[NewFile] = field(default_factory=list)  # those that passed the proof
     left: dict[str, str] = field(default_factory=dict)  # why a test's file stays as it is, by the test's id
+    unmoved: dict[Path, set[str]] = field(default_factory=dict)  # the old files that stay, with their kinds of secret
     sizes: tuple[int, int] = (0, 0)
 
     @property
@@ -54,9 +65,12 @@ class _Runner:
             "COVERAGE_FILE": str(self.step.folder / "coverage"),
         }
         run = run_pytest([*flags, *self._arguments], variables=variables, replay_only=only, prints_to=_STANDARD_ERROR)
+        findings = self.step.gather()
         if run.exit_code not in _RAN or not run.tests:
-            raise CassetteError(f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed.")
-        return run, self.step.gather()
+            what = f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed."
+            causes = [f"{module}: {Redactor().text(why)}" for module, why in findings.uncollected.items()]
+            raise CassetteError("\n  ".join([what, *first_of(causes, 5)]))
+        return run, findings
 
 
 def migrate(arguments: list[str], announce: Callable[[str], None], *, write: bool) -> Migration:
@@ -70,15 +84,16 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
         paired, findings = runner.run("pair", "2 of 3: pairing today's requests with the old answers")
         ids = {name: test.id for name, test in paired.tests.items()}
         migration = Migration(root, _outcomes(before), _outcomes(paired), ids, findings)
-        migration.files = _candidates(migration, is_whole_run=not paired.filters)
+        migration.files = _candidates(migration, _sharing_test(migration, paired, arguments))
         if migration.files:
             _prove(migration, runner)
         migration.sizes = _sizes(migration.files, runner.step)
+    migration.unmoved = _unmoved(migration, is_whole_run=not paired.filters)
     if write:
         # First, because with it the suite runs on any mix of old and new files.
         _switch_on(root / "pyproject.toml", seen.plugin)
         for file in migration.files:
-            overwrite(file.path, file.uses[0].content, dict(file.recordings()))
+            file.write()
     return migration
 
 
@@ -92,7 +107,26 @@ def _outcomes(run: PytestRun) -> dict[str, str]:
     return {name: test.outcome for name, test in run.tests.items()}
 
 
-def _candidates(migration: Migration, *, is_whole_run: bool) -> list[NewFile]:
+def _sharing_test(migration: Migration, run: PytestRun, arguments: list[str]) -> Callable[[NewFile], bool]:
+    """Tells whether a test that pytest did not even collect may use a file too."""
+    seen = set() if any("::" in one for one in arguments) else {Path(test.file) for test in run.tests.values()}
+
+    @cache
+    def sources() -> dict[Path, bytes]:
+        paths = (migration.root / name for name in names_under(migration.root, lambda name: name.endswith(".py")))
+        return {path.resolve(): path.read_bytes() for path in paths if path.is_file()}
+
+    def may_be_shared(file: NewFile) -> bool:
+        if all(use.has_own_name for use in file.uses) or not (run.filters or migration.findings.uncollected):
+            return False
+        name = re.compile(rb"""['"/]%b['".]""" % re.escape(os.fsencode(our_path(file.path).stem)))
+        naming_it = {path for path, text in sources().items() if name.search(text)}
+        return not naming_it or not naming_it <= seen  # a name that is written nowhere is computed, by any test
+
+    return may_be_shared
+
+
+def _candidates(migration: Migration, may_be_shared: Callable[[NewFile], bool]) -> list[NewFile]:
     findings = migration.findings
     files: dict[Path, NewFile] = {}
     for use in findings.uses:
@@ -103,14 +137,16 @@ def _candidates(migration: Migration, *, is_whole_run: bool) -> list[NewFile]:
             migration.left[test] = findings.errors.get(test) or outcome
     # A test that did not get as far as opening a shared file still names it.
     named = {name for test in migration.left for name in findings.named_files.get(test, ())}
+    # Where modules have no folder each, tests of the same name share a file.
+    namesakes = {plugin_file_name(test.partition("::")[2]).removesuffix(".yaml") for test in migration.left}
+    modules = {Path(test.partition("::")[0]).stem for test in findings.named_files}
     used_directly = set().union(*findings.direct_calls.values())
     for file in list(files.values()):
-        is_shared = not all(use.has_own_name for use in file.uses)
         obstacles = {
             "it shares a file with a test that did not pass": file.tests & migration.left.keys()
-            or file.path.stem in named,
-            "its file may be shared with a test that this run left out": is_shared
-            and (not is_whole_run or findings.uncollected),
+            or our_path(file.path).stem in named
+            or (our_path(file.path).stem in namesakes and file.path.parent.name not in modules),
+            "its file may be shared with a test that this run left out": may_be_shared(file),
             "its file is also opened by vcr.use_cassette": file.path in used_directly,
             "its before_save_interaction hook may hide secrets": not all(use.may_store for use in file.uses),
         }
@@ -154,6 +190,17 @@ def _replay(
     only = [name for name, test in migration.ids.items() if test in tests] if name == "recheck" else None
     run, findings = runner.run(name, doing, only)
     return tests - {test.id for test in run.tests.values() if test.outcome == "passed"}, findings
+
+
+def _unmoved(migration: Migration, *, is_whole_run: bool) -> dict[Path, set[str]]:
+    folders = {use.path.parent for use in migration.findings.uses} | ({migration.root} if is_whole_run else set())
+    unmoved = {}
+    for path in set(find_cassettes(filter(Path.is_dir, folders))) - {file.path for file in migration.files}:
+        if is_foreign(content := path.read_bytes()):
+            unmoved[path] = set[str]()
+            with suppress(CassetteError):  # `check` says what is wrong with it
+                unmoved[path] = ForeignDocument(path, content).secret_kinds
+    return unmoved
 
 
 def _sizes(files: list[NewFile], step: Step) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 from llmcassette.base.clock import real_time
@@ -18,7 +19,7 @@ from llmcassette.matching.volatile import NAMED
 _TOKEN = re.compile(r"[^\W_]+|.", re.DOTALL)
 _CONTEXT = 6  # tokens, where a space is one
 _MOST_MASKS = 20  # a request that needs more is another request
-_NEVER_MASKED = ("model", "operation", "method", "role", "type")
+_NEVER_MASKED = ("model", "operation", "method", "role", "type", "stream")
 
 
 def masks_between(one: Canonical, other: Canonical) -> list[StoredMask] | None:
@@ -81,6 +82,21 @@ def _context(text: str) -> str:
     tokens = _TOKEN.findall(text[-200:])[::-1][:_CONTEXT]
     words = list(takewhile(lambda token: not re.search(r"\d", token), tokens)) or tokens[:1]
     return "".join(reversed(words))
+
+
+def folder_masks(form: Canonical, root: Path) -> list[StoredMask]:
+    """For the project's own path. It is the same in two runs, but would not be in CI."""
+    masks: list[StoredMask] = []
+    if len(root.parts) <= 2:  # a name such as `/app` is as likely to mean something else
+        return masks
+    folder = re.compile(rf"(?<![\w.]){re.escape(str(root))}(?![\w-])")
+    for path, leaf in leaves(as_tree(form)):
+        while isinstance(leaf, str) and len(masks) < _MOST_MASKS and (found := folder.search(leaf)):
+            ending = _ending(_TOKEN.findall(leaf[found.end() :][:200])[:2])
+            pattern = rf"re:(?:/|[A-Za-z]:).*?(?={ending})"
+            masks.append(StoredMask(path=format_path(path), mask=pattern, after=_context(leaf[: found.start()])))
+            leaf = masked(masks[-1], leaf)
+    return masks
 
 
 def clock_masks(form: Canonical, old: Canonical) -> list[StoredMask]:

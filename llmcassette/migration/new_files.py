@@ -9,6 +9,8 @@ from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.guards.aliases import aliases_in
 from llmcassette.matching.masks import Masker
 from llmcassette.migration.steps import Use
+from llmcassette.storage.files import overwrite
+from llmcassette.vcr_suites.old_files import our_path
 from llmcassette.vcr_suites.pairing import is_another_request
 
 
@@ -35,6 +37,12 @@ class NewFile:
             recordings = {use.test: self._recording(use, use.played) for use in self.uses}
             recordings[IMPORTED_TEST] = replace(self._recording(first, unplayed), imported_from="vcrpy", masks=[])
         return {test: recording for test, recording in recordings.items() if recording.exchanges}
+
+    def write(self) -> None:
+        old, target = self.uses[0].content, our_path(self.path)
+        overwrite(target, old if target == self.path else None, dict(self.recordings()))
+        if target != self.path and old is not None and self.path.read_bytes() == old:
+            self.path.unlink()
 
     def _recording(self, use: Use, calls: list[tuple[int | None, Exchange]] | list[tuple[int, Exchange]]) -> Recording:
         masks = use.masks + self.masks.get(use.test, [])

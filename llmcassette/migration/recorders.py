@@ -7,11 +7,12 @@ from llmcassette.foreign.found_secrets import kinds_in
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.matching.stored_masks import apply_masks
-from llmcassette.migration.narrowest_mask import clock_masks, masks_between
+from llmcassette.matching.volatile import NAMED
+from llmcassette.migration.narrowest_mask import clock_masks, folder_masks, masks_between
 from llmcassette.migration.steps import Findings, Step, Use
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback, playback_of
-from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.pairing import stored_form
 from llmcassette.vcr_suites.recorder import VcrRecorder, VcrTest
 
@@ -27,7 +28,7 @@ class PairingRecorder(VcrRecorder):
     def _old_files(self) -> list[OldFile]:
         """A test with no file may still expect its request to fail, as it did under vcrpy."""
         files, own = super()._old_files(), self.test.paths[0]
-        return files if files or own.exists() else [OldFile(own, None, [], self.test.settings)]
+        return files if files or our_path(own).exists() else [OldFile(own, None, [], self.test.settings)]
 
     def _conclude(self, report: Report, failure: str | None) -> None:
         self._findings.uses += map(self._use_of, self.old_files)
@@ -42,7 +43,9 @@ class PairingRecorder(VcrRecorder):
         masks: list[StoredMask] = []
         for place, exchange in played:
             old = canonical(Request("GET", "http://-") if place is None else interactions[place].request)
-            masks += clock_masks(self._player.masker.apply(apply_masks(canonical(exchange.request), masks)), old)
+            form = self._player.masker.apply(canonical(exchange.request))
+            masks += folder_masks(apply_masks(form, masks), self.config.root)
+            masks += clock_masks(apply_masks(form, masks), old)
         return Use(
             self.config.test,
             file.path,
@@ -81,17 +84,21 @@ class ProvingRecorder(VcrRecorder):
         if playback or self._step.name != "prove":
             return playback
         sent = canonical(self._scrubber.redactor.request(self._as_stored(wire)))
-        for player in (self._player, *self._player.others):
-            pool, masker = player.finder.pool, player.masker
-            for place in (place for place in range(len(pool.exchanges)) if place not in pool.used):
-                exchange = pool.exchanges[place]
-                if exchange.key_version > 1 and (
-                    masks := masks_between(masker.apply(pool.forms[place]), masker.apply(sent))
-                ):
-                    needed = self._findings.masks.setdefault(self.config.test, [])
-                    needed += [mask for mask in masks if mask not in needed]
-                    pool.used.add(place)
-                    self._note(exchange)
-                    self.asked_with[exchange] = self._in_vcr_shape(wire)
-                    return playback_of(exchange, wire, lambda: None, self.options.pace)
-        return None
+        fits = [
+            (masks, pool, place)
+            for player in (self._player, *self._player.others)
+            for pool in [player.finder.pool]
+            for place, exchange in enumerate(pool.exchanges)
+            if place not in pool.used and exchange.key_version > 1
+            if (masks := masks_between(player.masker.apply(pool.forms[place]), player.masker.apply(sent)))
+        ]
+        if not fits:
+            return None
+        # Concurrent calls come in any order, and the masks that fit another's recording would hide the question.
+        masks, pool, place = min(fits, key=lambda fit: len(fit[0]) + sum(one["mask"] not in NAMED for one in fit[0]))
+        needed = self._findings.masks.setdefault(self.config.test, [])
+        needed += [mask for mask in masks if mask not in needed]
+        pool.used.add(place)
+        self._note(exchange := pool.exchanges[place])
+        self.asked_with[exchange] = self._in_vcr_shape(wire)
+        return playback_of(exchange, wire, lambda: None, self.options.pace)

@@ -18,6 +18,7 @@ from llmcassette.matching.masks import Masker
 from llmcassette.migration.migrating import Migration
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review.finding import shown
+from llmcassette.vcr_suites.old_files import our_path
 from llmcassette.vcr_suites.pairing import comparable
 
 
@@ -28,6 +29,7 @@ class Report:
         self._recordings = [
             (file, test, recording) for file in migration.files for test, recording in file.recordings().items()
         ]
+        self._renamed = [one.path for one in migration.files if one.uses[0].content and our_path(one.path) != one.path]
         self._stale = self._stale_by_cause()
 
     def lines(self) -> Iterator[str]:
@@ -61,13 +63,17 @@ class Report:
         yield f"Secrets removed: {'; '.join(kinds) or 'none found'}."
         if needs_revoking(set(secrets)):
             yield "  Revoke the keys and secrets listed below if they were ever committed: git still has them."
+        if exposed := sum(map(needs_revoking, migration.unmoved.values())):
+            yield f"Secrets remain in {count(exposed, 'file')} that did not move, so `llmcassette check` fails."
         if aliases := sorted({name for _, _, recording in self._recordings for name in recording.allowed_aliases}):
             yield f"Aliases found, which stay allowed for these recordings: {', '.join(first_of(aliases, 6))}."
         findings = migration.findings
         masked = {test for _, test, recording in self._recordings if recording.masks}
         for number, noun, text in (
-            (len(masked), "test", "Masked, since their requests differ from run to run"),
+            (len(masked), "test", "Masked, since their requests vary with the run or the machine"),
             (len(migration.left), "test", "Left in vcrpy's format, and matched as before"),
+            (len(migration.unmoved), "file", "Not moved, since no passing test could vouch for them"),
+            (len(self._renamed), "file", "Renamed, since the new format is plain text"),
             (len(findings.uncollected), "module", "Not loaded by pytest"),
             (len(findings.direct_calls), "call", "Left to vcrpy, as direct uses of use_cassette"),
             (len(findings.not_honoured), "setting", "Not honoured"),
@@ -91,6 +97,11 @@ class Report:
                 for file in migration.files
                 if needs_revoking(file.uses[0].secrets)
             ],
+            "Secrets that remain. Revoke them, and delete the file or run `llmcassette convert` on it:": [
+                f"{shown(path)}: {'; '.join(sorted(kinds - {COOKIE}))}"
+                for path, kinds in sorted(migration.unmoved.items())
+                if needs_revoking(kinds)
+            ],
             "Masks, stored with the recording:": [
                 f"{test}: {mask['mask']} in {mask['path'].removeprefix('body.')}"
                 + (f", after {json.dumps(mask['after'], ensure_ascii=False)}" if mask["after"] else "")
@@ -103,6 +114,8 @@ class Report:
                 for exchange in {one.key: one for one in recording.exchanges if one.response.status is None}.values()
             ],
             "Left in vcrpy's format:": [f"{test}: {_first_line(why)}" for test, why in sorted(migration.left.items())],
+            "Files that did not move:": first_of(sorted(map(shown, migration.unmoved)), 20),
+            "Renamed:": first_of([f"{shown(path)} -> {our_path(path).name}" for path in self._renamed], 5),
             "Not loaded by pytest:": [f"{name}: {_first_line(why)}" for name, why in findings.uncollected.items()],
             "Direct uses of vcr.use_cassette, and what to write instead:": [
                 f"{shown(source)}:{line}: llm_cassette({self._argument(sorted(files))})"

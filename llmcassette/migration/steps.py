@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llmcassette.base.exchange import Exchange, StoredMask
+from llmcassette.vcr_suites.old_files import our_path
 
 
 @dataclass(slots=True)
@@ -56,7 +57,7 @@ class Step:
 
     def staged(self, path: Path) -> Path:
         """Where the new version of a cassette waits."""
-        return self.folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:20] / f"new{path.suffix}"
+        return self.folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:20] / f"new{our_path(path).suffix}"
 
     def save(self, findings: Findings) -> None:
         (self.folder / f"{self.name}-{os.getpid()}.findings").write_bytes(pickle.dumps(findings))
@@ -68,6 +69,8 @@ class Step:
             one = pickle.loads(file.read_bytes())
             merged.pytest_root, merged.plugin = one.pytest_root, one.plugin
             merged.uses += one.uses
-            for name in ("masks", "errors", "uncollected", "named_files", "direct_calls", "not_honoured"):
+            for place, files in one.direct_calls.items():
+                merged.direct_calls.setdefault(place, set()).update(files)
+            for name in ("masks", "errors", "uncollected", "named_files", "not_honoured"):
                 getattr(merged, name).update(getattr(one, name))
         return merged

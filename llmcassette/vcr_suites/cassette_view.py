@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from llmcassette.api.cassette import Cassette
+from llmcassette.base.exchange import Exchange
 from llmcassette.vcr_suites.messages import VcrRequest, response_dict
 from llmcassette.vcr_suites.recorder import VcrRecorder
 
@@ -16,10 +17,24 @@ class CassetteView:
         self.path = self._path = str(cassette.path)
         self.record_mode = recorder.test.settings.record_mode
         self.write_protected = not cassette.mode.sends
-        self.allow_playback_repeats = recorder.options.repeat
         self.old_paths = [recorder.config.shown(file.path) for file in recorder.old_files if file.interactions]
         self._recorder = recorder
         self._stored = recorder.stored_exchanges()
+        self._rewound: Counter[Exchange] = Counter()
+
+    @property
+    def allow_playback_repeats(self) -> bool:
+        return self._recorder.options.repeat or bool(self._recorder.test.settings.get("allow_playback_repeats"))
+
+    @allow_playback_repeats.setter
+    def allow_playback_repeats(self, value: bool) -> None:
+        self._recorder.test.settings.set("allow_playback_repeats", value)
+
+    def rewind(self) -> None:
+        """Like repeats, this matters only to an old file. Ours holds a call as often as the test makes it."""
+        self._rewound = Counter(self._recorder.exchanges())
+        for file in self._recorder.old_files:
+            file.play_counts.clear()
 
     def _rows(self) -> list[tuple[Any, Any, int]]:
         """Each interaction's request and response, and how often it was played."""
@@ -36,7 +51,9 @@ class CassetteView:
             request = recorder.asked_with.get(one) or VcrRequest.of_stored(one.request)
             request = VcrRequest.of_stored(one.answered) if one.answered else request
             if one.response.status is not None:
-                rows.append((request, one.response, plays[one] if one in recorder.asked_with else 0))
+                rows.append(
+                    (request, one.response, plays[one] - self._rewound[one] if one in recorder.asked_with else 0)
+                )
         return rows
 
     def __len__(self) -> int:

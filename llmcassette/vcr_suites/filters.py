@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Form, Response, WireRequest
+from llmcassette.foreign.reader import as_url
 from llmcassette.vcr_suites.messages import VcrRequest, response_dict, response_of
 from llmcassette.vcr_suites.settings import Settings
 
@@ -34,6 +35,8 @@ class Filters:
         request = _through(get("before_record_request") or get("before_record"), request)
         if request is not None and self._hidden:
             request.uri, request.body = self._hide(request.uri, request), self._hide(request.body, request)
+        if request is not None:
+            request.uri = as_url(request.uri)
         return request
 
     def response(self, response: Response, content: bytes | None = None) -> Response | None:

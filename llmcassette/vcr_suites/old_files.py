@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.exchange import Response
 from llmcassette.fileformat.damage import format_error
+from llmcassette.fileformat.document import SUFFIXES
 from llmcassette.fileformat.limits import Damage, check_size
 from llmcassette.foreign.reader import Original, is_ours, originals_in, parse_foreign
 from llmcassette.matching.decoding import decode_request
@@ -32,6 +33,16 @@ _TRAITS: dict[str, Callable[[Any], Any]] = {
     },
 }
 _TRAITS |= {"url": _TRAITS["uri"], "raw_body": _TRAITS["body"]}
+
+
+def our_path(path: Path) -> Path:
+    """Where the file in our format is. It takes the old one's place, unless that has a name such as `a.yaml.gz`."""
+    if path.suffix.lower() in SUFFIXES:
+        return path
+    shorter = path.with_suffix("")
+    if shorter.suffix.lower() in SUFFIXES and (not shorter.exists() or is_ours(shorter.read_bytes())):
+        return shorter
+    return path.with_name(f"{path.name}.yaml")
 
 
 class Interaction(NamedTuple):
@@ -63,6 +74,8 @@ class OldFile:
         """None if the file is ours, or if there is no recording."""
         content = path.read_bytes() if path.is_file() else None
         if content is not None and is_ours(content):
+            return None
+        if (ours := our_path(path)) != path and ours.is_file() and is_ours(ours.read_bytes()):
             return None
         try:
             check_size(content or b"")

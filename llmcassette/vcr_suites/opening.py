@@ -16,7 +16,7 @@ from llmcassette.interception import dispatch, installing
 from llmcassette.recorder.barriers import NoCassette
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.vcr_suites.cassette_view import CassetteView
-from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.recorder import VcrRecorder, VcrTest
 
 # `llmcassette migrate` puts its own recorder here for the runs that it makes.
@@ -33,7 +33,7 @@ def _mode(test: VcrTest) -> Mode | None:
     if run.offline:
         return None
     test.only_adds = wanted == "new_episodes"
-    has_file = any(path.exists() or OldFile.at(path, test.settings) for path in test.paths)
+    has_file = any(our_path(path).exists() or OldFile.at(path, test.settings) for path in test.paths)
     return Mode.MISSING if test.only_adds else None if has_file else Mode.RECORD
 
 
@@ -43,7 +43,7 @@ def opened(test: VcrTest, source: Path) -> Iterator[CassetteView]:
     owner = running.run.owner
     assert owner is not None, "the plugin names the owner before any fixture of a test runs"
     test.publish = running.run.publish
-    spec = Spec.parse(source, test.paths[0], _mode(test), test.settings.options())
+    spec = Spec.parse(source, our_path(test.paths[0]), _mode(test), test.settings.options())
     block = Block(spec, owner, kind=partial(recorder_kind, test))
     recorder = block.recorder()
     assert isinstance(recorder, VcrRecorder)

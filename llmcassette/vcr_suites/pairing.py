@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.options import Options
+from llmcassette.foreign.found_secrets import is_stand_in
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.stored_keys import with_key
@@ -15,7 +16,9 @@ from llmcassette.vcr_suites.old_files import Interaction
 
 def stored_form(interaction: Interaction, options: Options, redactor: Redactor) -> Exchange:
     scrubber, wire = Scrubber(options, redactor), wire_of(interaction.request)
-    scrubber.note(wire)
+    # What a filter wrote over a key may stand in the URL or the body too, and a replay would not take it for a secret.
+    headers = {name: value for name, value in wire.headers.items() if not is_stand_in(value)}
+    scrubber.note(WireRequest(wire.method, wire.url, headers, b""))
     request = scrubber.redactor.request(decode_request(wire, options.match_headers))
     response = scrubber.response(interaction.response, request, wire.headers)
     return with_key(Exchange(request, response, recorded=interaction.recorded, key_version=1))

@@ -26,7 +26,7 @@ from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.storage.files import read_document
 from llmcassette.vcr_suites.filters import Filters
 from llmcassette.vcr_suites.messages import wire_of
-from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.pairing import is_another_request, stored_form
 from llmcassette.vcr_suites.settings import Settings
 
@@ -98,7 +98,7 @@ class VcrRecorder(Recorder):
 
     def _readable(self, path: Path) -> Path | None:
         """Where the recordings of `path` are, if a player is to read them."""
-        return None if any(file.path == path for file in self.old_files) else path
+        return None if any(file.path == path for file in self.old_files) else our_path(path)
 
     def _new_scrubber(self) -> Scrubber:
         return _FilteringScrubber(self.options, self.filters)
@@ -106,7 +106,7 @@ class VcrRecorder(Recorder):
     def _new_player(self) -> Player:
         own, *others = (
             _VcrPlayer(
-                replace(self.config, path=path),
+                replace(self.config, path=our_path(path)),
                 self._readable(path) if self.mode.reads else None,
                 self._scrubber,
                 only_adds=self.test.only_adds,

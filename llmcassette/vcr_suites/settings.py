@@ -82,6 +82,9 @@ class Settings:
     def get(self, name: str) -> Any:
         return self._values[name] if name in self._values else getattr(self.vcr, name, ())
 
+    def set(self, name: str, value: Any) -> None:
+        self._values[name] = value
+
     def path_for(self, name: str) -> str:
         path = os.fspath(self.get("path_transformer")(name) if self.get("path_transformer") else name)
         folder = os.fspath(self.get("cassette_library_dir") or "")

@@ -32,6 +32,7 @@ def suite(project, server, monkeypatch):
     def command(*arguments, code=0):
         done = subprocess.run([sys.executable, "-m", "llmcassette.cli", *arguments], capture_output=True, text=True)
         print(done.stdout)
+        project.stderr = done.stderr
         assert done.returncode == code, done.stderr
         return done.stdout
 
