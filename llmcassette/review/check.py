@@ -106,7 +106,8 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
             advice = f"`llmcassette {command}` removes it. {_REVOKE}."
             yield Finding("secret", f"This {document.imported_from} cassette holds a credential. {advice}")
         elif document.secret_kinds:
-            yield Finding("secret", f"It holds a cookie. `llmcassette {command}` removes it.", is_advice=True)
+            kinds = " and ".join(sorted(document.secret_kinds))
+            yield Finding("secret", f"It holds {kinds}. `llmcassette {command}` removes it.", is_advice=True)
         return
     holders = [test for test, recording in document.recordings.items() if scrubbed(recording, options) is not recording]
     # The text as it stands also has comments and test ids.
