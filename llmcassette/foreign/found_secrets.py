@@ -1,7 +1,10 @@
 """Which kinds of secret another recorder's file holds. Only some are worth revoking."""
 
+import base64
+import json
 import re
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.foreign.reader import Original, exchanges_of
 from llmcassette.redaction.scrubber import Scrubber
@@ -10,9 +13,11 @@ from llmcassette.redaction.secrets import credentials_in_headers, credentials_in
 KEY = "a key or token that a request carried"
 IN_BODY = "a secret in a body"
 COOKIE = "a cookie"
+EXPIRED = "an expired token"
+HARMLESS = frozenset({COOKIE, EXPIRED})
 # What people have these tools write in place of a secret.
 _SCRUBBED = re.compile(r"filter|redact|scrub|dummy|fake|placeholder|xxxx|\*\*\*", re.IGNORECASE)
-_MADE_UP = re.compile(r"(?<![a-z])(?:test|mock|example|your)(?![a-z])", re.IGNORECASE)
+_MADE_UP = re.compile(r"(?<![a-z])(?:test|mock|example|your|value)(?![a-z])", re.IGNORECASE)
 
 
 def kinds_in(originals: list[Original]) -> set[str]:
@@ -26,19 +31,33 @@ def kinds_in(originals: list[Original]) -> set[str]:
     scrubber = Scrubber(DEFAULT_OPTIONS)
     exchanges_of(originals, scrubber)
     holds = {
-        KEY: any(map(_is_real, keys)),
+        KEY: any(map(_still_works, keys)),
         COOKIE: any(map(_is_real, cookies)),
-        IN_BODY: scrubber.redactor.has_removed(lambda value: _is_real(value) and value not in keys | cookies),
+        IN_BODY: scrubber.redactor.has_removed(lambda value: _still_works(value) and value not in keys | cookies),
+        EXPIRED: any(map(_has_expired, keys)) or scrubber.redactor.has_removed(_has_expired),
     }
     return {kind for kind in holds if holds[kind]}
 
 
 def needs_revoking(kinds: set[str]) -> bool:
-    return bool(kinds - {COOKIE})
+    return bool(kinds - HARMLESS)
 
 
 def is_stand_in(value: str) -> bool:
     return _SCRUBBED.search(value) is not None and not looks_random(value)
+
+
+def _still_works(value: str) -> bool:
+    return _is_real(value) and not _has_expired(value)
+
+
+def _has_expired(value: str) -> bool:
+    """Only a JSON Web Token says when it does."""
+    try:
+        _, claims, _ = value.split(".")
+        return bool(0 < json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"] < real_time())
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
 
 
 def _is_real(value: str) -> bool:

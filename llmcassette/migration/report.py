@@ -12,10 +12,11 @@ from llmcassette.base.project import project_options
 from llmcassette.base.text import count, first_of
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import differences_from, edits_in
-from llmcassette.foreign.found_secrets import COOKIE, needs_revoking
+from llmcassette.foreign.found_secrets import HARMLESS, needs_revoking
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.migration.migrating import Migration
+from llmcassette.providers import as_model_call
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review.finding import shown
 from llmcassette.vcr_suites.old_files import our_path
@@ -93,12 +94,12 @@ class Report:
                 line for cause, tests in self._stale.items() for line in (cause, *(f"    {test}" for test in tests))
             ],
             "Secrets to revoke:": [
-                f"{shown(file.path)}: {'; '.join(sorted(file.uses[0].secrets - {COOKIE}))}"
+                f"{shown(file.path)}: {'; '.join(sorted(file.uses[0].secrets - HARMLESS))}"
                 for file in migration.files
                 if needs_revoking(file.uses[0].secrets)
             ],
             "Secrets that remain. Revoke them, and delete the file or run `llmcassette convert` on it:": [
-                f"{shown(path)}: {'; '.join(sorted(kinds - {COOKIE}))}"
+                f"{shown(path)}: {'; '.join(sorted(kinds - HARMLESS))}"
                 for path, kinds in sorted(migration.unmoved.items())
                 if needs_revoking(kinds)
             ],
@@ -144,6 +145,9 @@ class Report:
 def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
     if exchange.answered is None:
         return {}
+    if as_model_call(exchange.request) and not as_model_call(exchange.answered):
+        # vcrpy 7 stores no `json=` argument of aiohttp, and people break bodies when they edit them.
+        return {"unknown": "the old request's body is missing or damaged, so what it asked is unknown"}
     old = replace(exchange, request=exchange.answered, key_version=1)
     then, now = (
         masker.fair_to([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))

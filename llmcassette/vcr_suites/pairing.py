@@ -17,10 +17,14 @@ from llmcassette.vcr_suites.old_files import Interaction
 def stored_form(interaction: Interaction, options: Options, redactor: Redactor) -> Exchange:
     scrubber, wire = Scrubber(options, redactor), wire_of(interaction.request)
     # What a filter wrote over a key may stand in the URL or the body too, and a replay would not take it for a secret.
-    headers = {name: value for name, value in wire.headers.items() if not is_stand_in(value)}
-    scrubber.note(WireRequest(wire.method, wire.url, headers, b""))
+    stand_ins = set(filter(is_stand_in, wire.headers.values()))
+    sent, received = (
+        {name: value for name, value in message.headers.items() if value not in stand_ins}
+        for message in (wire, interaction.response)
+    )
+    scrubber.note(WireRequest(wire.method, wire.url, sent, b""))
     request = scrubber.redactor.request(decode_request(wire, options.match_headers))
-    response = scrubber.response(interaction.response, request, wire.headers)
+    response = scrubber.response(replace(interaction.response, headers=received), request, sent)
     return with_key(Exchange(request, response, recorded=interaction.recorded, key_version=1))
 
 

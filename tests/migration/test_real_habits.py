@@ -1,7 +1,15 @@
 """What public suites were found to do. Each run of the command is slow, so one suite has many of these habits."""
 
+import base64
 import gzip
+import json
 import shutil
+
+import pytest
+
+from llmcassette.foreign.found_secrets import EXPIRED, kinds_in
+from llmcassette.foreign.found_secrets import KEY as A_KEY
+from llmcassette.foreign.reader import originals_in
 
 KEY = "sk-proj-Hq7Lm2Xv9Kd4Pa6Rt8Yw3Bz5Nc1"
 
@@ -28,10 +36,15 @@ def hide(request):
     request.uri = "**REDACTED**"
     return request
 
+def hide_response(response):
+    response["headers"] = dict.fromkeys([*response["headers"], "x-api-key"], "**REDACTED**")
+    return response
+
 @pytest.fixture
 def vcr_config():
+    hooks = {"before_record_request": hide, "before_record_response": hide_response}
     suffix = lambda path: path.removesuffix(".yaml.gz") + ".yaml.gz"
-    return {"before_record_request": hide, "path_transformer": suffix, "cassette_library_dir": "cassettes"}
+    return hooks | {"path_transformer": suffix, "cassette_library_dir": "cassettes"}
 
 def pytest_recording_configure(vcr):
     vcr.register_persister(Zipped)
@@ -86,6 +99,9 @@ def test_only_this_module_names_it():
 def test_another_module_names_it():
     app.ask()
 
+def test_no_body():
+    app.client.post("/api/chat", json=None if "KEY" in os.environ else {"model": "m-1", "messages": []})
+
 def test_removed():
     app.client.get("/me", headers={"authorization": "Bearer " + os.environ["KEY"]})
 """
@@ -94,18 +110,19 @@ def test_removed():
 def test_a_part_of_a_suite_moves_and_still_passes_in_another_folder(suite, monkeypatch, tmp_path):
     suite.makepyfile(test_app=TESTS, test_other="NAME = 'theirs'")
     monkeypatch.setenv("KEY", KEY)
-    suite.run_tests("--record-mode=once").assert_outcomes(passed=6)
+    suite.run_tests("--record-mode=once").assert_outcomes(passed=7)
+    monkeypatch.delenv("KEY")
     suite.makepyfile(test_app=TESTS.partition("def test_removed")[0])
 
     report = suite.migrate("test_app.py")
-    assert "Moved 4 tests" in report
+    assert "Moved 5 tests" in report and "1 test: the old request's body is missing" in report
     assert "test_another_module_names_it: its file may be shared" in report
     assert "Secrets remain in 1 file" in report and "test_removed.yaml: a key" in report
     assert [line.split()[1] for line in report.splitlines() if "test_any_order: " in line] == ["uuid"]
 
     shutil.copytree(suite.path, tmp_path / "elsewhere")
     monkeypatch.chdir(tmp_path / "elsewhere")
-    suite.run_tests().assert_outcomes(passed=5)
+    suite.run_tests().assert_outcomes(passed=6)
 
 
 def test_tests_of_one_name_share_a_file_if_their_modules_share_a_folder(suite):
@@ -121,3 +138,16 @@ def test_a_suite_that_does_not_load_says_why(suite):
     suite.makepyfile(test_app="import no_such_package")
     suite.migrate(code=2)
     assert "No module named 'no_such_package'" in suite.stderr
+
+
+def token(expiry):
+    parts = ({"alg": "RS256"}, {"exp": expiry}, KEY)
+    return ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("value", "kinds"), [(token(10**9), {EXPIRED}), (token(10**11), {A_KEY}), ("Extra-Header-Value", set())]
+)
+def test_only_what_still_works_is_to_be_revoked(value, kinds):
+    request = {"method": "GET", "uri": "https://example.com/", "headers": {"x-api-key": [value]}}
+    assert kinds_in(originals_in({"interactions": [{"request": request, "response": {"status": 200}}]})) == kinds
