@@ -46,7 +46,10 @@ class Report:
         size = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
         verb = "Moved" if self._was_written else "Would move"
         cassettes = count(len(migration.files), "cassette")
-        yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        if migration.files:
+            yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        else:
+            yield "No cassette can be moved." if migration.left else "These tests use no cassette in vcrpy's format."
         passed = sum(outcome == "passed" for outcome in migration.before.values())
         if migration.broken:
             yield f"Of the {count(passed, 'test')} that passed before, {len(migration.broken):,} fail now."

@@ -130,7 +130,8 @@ def test_tests_of_one_name_share_a_file_if_their_modules_share_a_folder(suite):
     test = "import app, pytest\n@pytest.mark.vcr\n{}\ndef test_it(): app.ask('{}')"
     suite.makepyfile(test_a=test.format("", "a"), test_b=test.format("@pytest.mark.skip", "b"))
     suite.run_tests("--record-mode=once").assert_outcomes(passed=1, skipped=1)
-    assert "test_a.py::test_it: it shares a file with a test that did not pass" in suite.migrate()
+    report = suite.migrate()
+    assert "No cassette can be moved" in report and "test_a.py::test_it: it shares a file with a test that" in report
     assert "`llmcassette migrate` moves" not in suite.stderr
 
 

@@ -105,7 +105,7 @@ def vcr(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark], disable_
     more = [os.path.abspath(os.path.join(folder, path)) for mark in vcr_markers for path in mark.args]
     paths = [settings.path_for(_short_enough(str(name), config.get("serializer", ".yaml"))), *more]
     is_chosen = request.node.get_closest_marker("default_cassette") and name != _name_after_test(request)
-    has_own_name = not is_chosen and _name_after_test(request) in str(name)  # a fixture may add a prefix or a suffix
+    has_own_name = not is_chosen and shared.is_named_after(name, _name_after_test(request))
     yield from shared.cassette(request, settings, paths, has_own_name=has_own_name)
 
 

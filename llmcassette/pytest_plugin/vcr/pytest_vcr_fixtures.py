@@ -48,7 +48,8 @@ def vcr_cassette(request: pytest.FixtureRequest, vcr: Any, vcr_cassette_name: st
         return
     settings = Settings(vcr if isinstance(vcr, Vcr) else Vcr.like(vcr), _from_mark_and_flags(request))
     paths = [settings.path_for(vcr_cassette_name)]
-    yield from shared.cassette(request, settings, paths, has_own_name=_name_after_test(request) in vcr_cassette_name)
+    has_own_name = shared.is_named_after(vcr_cassette_name, _name_after_test(request))
+    yield from shared.cassette(request, settings, paths, has_own_name=has_own_name)
 
 
 @pytest.fixture(autouse=True)

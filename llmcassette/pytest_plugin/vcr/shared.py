@@ -18,6 +18,11 @@ def flag(config: pytest.Config, *names: str) -> Any:
     return next(filter(None, (config.getoption(name) for name in names)), None)
 
 
+def is_named_after(name: object, test: str) -> bool:
+    """A suite's fixture may put the module's name or a folder in front."""
+    return str(name).removesuffix(".yaml").endswith(test)
+
+
 def cassette(
     request: pytest.FixtureRequest, settings: Settings, paths: list[str], *, has_own_name: bool
 ) -> Iterator[Any]:
