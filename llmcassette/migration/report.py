@@ -12,12 +12,14 @@ from llmcassette.base.project import project_options
 from llmcassette.base.text import count, first_of
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import differences_from, edits_in
-from llmcassette.foreign.found_secrets import COOKIE, needs_revoking
+from llmcassette.foreign.found_secrets import HARMLESS, needs_revoking
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.migration.migrating import Migration
+from llmcassette.providers import as_model_call
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review.finding import shown
+from llmcassette.vcr_suites.old_files import our_path
 from llmcassette.vcr_suites.pairing import comparable
 
 
@@ -28,6 +30,7 @@ class Report:
         self._recordings = [
             (file, test, recording) for file in migration.files for test, recording in file.recordings().items()
         ]
+        self._renamed = [one.path for one in migration.files if one.uses[0].content and our_path(one.path) != one.path]
         self._stale = self._stale_by_cause()
 
     def lines(self) -> Iterator[str]:
@@ -43,7 +46,10 @@ class Report:
         size = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
         verb = "Moved" if self._was_written else "Would move"
         cassettes = count(len(migration.files), "cassette")
-        yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        if migration.files:
+            yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        else:
+            yield "No cassette can be moved." if migration.left else "These tests use no cassette in vcrpy's format."
         passed = sum(outcome == "passed" for outcome in migration.before.values())
         if migration.broken:
             yield f"Of the {count(passed, 'test')} that passed before, {len(migration.broken):,} fail now."
@@ -61,13 +67,17 @@ class Report:
         yield f"Secrets removed: {'; '.join(kinds) or 'none found'}."
         if needs_revoking(set(secrets)):
             yield "  Revoke the keys and secrets listed below if they were ever committed: git still has them."
+        if exposed := sum(map(needs_revoking, migration.unmoved.values())):
+            yield f"Secrets remain in {count(exposed, 'file')} that did not move, so `llmcassette check` fails."
         if aliases := sorted({name for _, _, recording in self._recordings for name in recording.allowed_aliases}):
             yield f"Aliases found, which stay allowed for these recordings: {', '.join(first_of(aliases, 6))}."
         findings = migration.findings
         masked = {test for _, test, recording in self._recordings if recording.masks}
         for number, noun, text in (
-            (len(masked), "test", "Masked, since their requests differ from run to run"),
+            (len(masked), "test", "Masked, since their requests vary with the run or the machine"),
             (len(migration.left), "test", "Left in vcrpy's format, and matched as before"),
+            (len(migration.unmoved), "file", "Not moved, since no passing test could vouch for them"),
+            (len(self._renamed), "file", "Renamed, since the new format is plain text"),
             (len(findings.uncollected), "module", "Not loaded by pytest"),
             (len(findings.direct_calls), "call", "Left to vcrpy, as direct uses of use_cassette"),
             (len(findings.not_honoured), "setting", "Not honoured"),
@@ -87,9 +97,14 @@ class Report:
                 line for cause, tests in self._stale.items() for line in (cause, *(f"    {test}" for test in tests))
             ],
             "Secrets to revoke:": [
-                f"{shown(file.path)}: {'; '.join(sorted(file.uses[0].secrets - {COOKIE}))}"
+                f"{shown(file.path)}: {'; '.join(sorted(file.uses[0].secrets - HARMLESS))}"
                 for file in migration.files
                 if needs_revoking(file.uses[0].secrets)
+            ],
+            "Secrets that remain. Revoke them, and delete the file or run `llmcassette convert` on it:": [
+                f"{shown(path)}: {'; '.join(sorted(kinds - HARMLESS))}"
+                for path, kinds in sorted(migration.unmoved.items())
+                if needs_revoking(kinds)
             ],
             "Masks, stored with the recording:": [
                 f"{test}: {mask['mask']} in {mask['path'].removeprefix('body.')}"
@@ -103,6 +118,8 @@ class Report:
                 for exchange in {one.key: one for one in recording.exchanges if one.response.status is None}.values()
             ],
             "Left in vcrpy's format:": [f"{test}: {_first_line(why)}" for test, why in sorted(migration.left.items())],
+            "Files that did not move:": first_of(sorted(map(shown, migration.unmoved)), 20),
+            "Renamed:": first_of([f"{shown(path)} -> {our_path(path).name}" for path in self._renamed], 5),
             "Not loaded by pytest:": [f"{name}: {_first_line(why)}" for name, why in findings.uncollected.items()],
             "Direct uses of vcr.use_cassette, and what to write instead:": [
                 f"{shown(source)}:{line}: llm_cassette({self._argument(sorted(files))})"
@@ -131,6 +148,9 @@ class Report:
 def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
     if exchange.answered is None:
         return {}
+    if as_model_call(exchange.request) and not as_model_call(exchange.answered):
+        # vcrpy 7 stores no `json=` argument of aiohttp, and people break bodies when they edit them.
+        return {"unknown": "the old request's body is missing or damaged, so what it asked is unknown"}
     old = replace(exchange, request=exchange.answered, key_version=1)
     then, now = (
         masker.fair_to([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))
