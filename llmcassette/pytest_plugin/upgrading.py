@@ -74,7 +74,7 @@ class _Survey(_Stage):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         running.run.forced_mode = Mode.REPLAY
-        running.run.on_report.append(lambda report: job.note(survey.used_by(report, self._trial.test, job.swap)))
+        running.run.on_report.append(lambda report: job.note(survey.used_by(report, self._trial.test, job)))
 
 
 class _Live(_Stage):

@@ -128,17 +128,23 @@ class Recorder(Scope):
         self._note(call)
         return call.capture
 
-    def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        from llmcassette.recorder.sockets.switchboard import Switchboard  # most tests open none
+    def _switchboard(self) -> "Switchboard":
+        from llmcassette.recorder.sockets.switchboard import Switchboard  # most tests open no WebSocket
 
         self._sockets = self._sockets or Switchboard(self, self.config, self._player, self._scrubber, self._note)
-        if self.mode.replays and (plan := self._sockets.replay(request, wire)):
+        return self._sockets
+
+    def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        if self.mode.replays and (plan := self._switchboard().replay(request, wire)):
             return plan
         if not self.mode.sends or self._is_trying_a_variant:
-            return self.refuse(self._sockets.explain_miss(request, wire))
+            return self.refuse(self._switchboard().explain_miss(request, wire))
+        return self._send_socket(request, wire)
+
+    def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
         if self.mode.writes and os.getpid() != self._process:
             return self.refuse(CassetteError(explanation.FORKED))
-        return self._sockets.send(request, wire, self._sender)
+        return self._switchboard().send(request, wire, self._sender)
 
     def explain_miss(self, request: Request) -> CassetteError:
         request = self._scrubber.redactor.request(request)

@@ -1,5 +1,6 @@
 """Tells a model that answers worse from one that was never asked, or would not take the request."""
 
+from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import CONNECT_FAILURES, Exchange, Response
 from llmcassette.base.placeholder import missing_key
@@ -11,6 +12,7 @@ from llmcassette.upgrade.job import Cause
 _LONGEST = 400
 _NO_ACCESS = (401, 403)
 REJECTIONS = (400, 404, 410, 413, 422)
+_CLOSING_REJECTIONS = (1003, 1007, 1008)  # unsupported data, invalid data, against policy
 
 
 def of_refusal(problem: CassetteError) -> Cause:
@@ -24,20 +26,42 @@ def of_failure(message: str) -> Cause | None:
 
 def of_answers(live: list[Exchange], recorded: list[Exchange], model: str) -> Cause | None:
     """An error that the recording has too is what the test is about. One that a retry got past is none."""
-    expected = {(one.response.status, one.response.ending) for one in recorded}
+    expected = {_outcome(one.response) for one in recorded}
     for exchange in {one.key: one for one in live}.values():
         response = exchange.response
-        if (response.status, response.ending) in expected:
+        if (error := _error_frame(exchange)) and not any(map(_error_frame, recorded)):
+            return Cause(f"{model} sends an error: {shorten(error, _LONGEST)}", is_rejection=True)
+        if _outcome(response) in expected:
             continue
         if response.ending in CONNECT_FAILURES:
             host, port = host_and_port(exchange.request.url)
             return Cause(f"{host}:{port} cannot be reached: {response.error}")
+        if (code := _closing_code(response)) in _CLOSING_REJECTIONS:
+            return Cause(f"{model} closes the WebSocket with {code}: {response.error}", is_rejection=True)
         if response.status in REJECTIONS:
             return Cause(f"{model} answers {response.status}: {_message(response)}", is_rejection=True)
         if response.status in (*_NO_ACCESS, 429):
             message = f"The provider answers {response.status} for {model}: {_message(response)}"
             return Cause(message, is_final=response.status in _NO_ACCESS)
     return None
+
+
+def is_answer(response: Response) -> bool:
+    return response.ok and _closing_code(response) not in _CLOSING_REJECTIONS
+
+
+def _error_frame(exchange: Exchange) -> str:
+    """A WebSocket has no status by which to reject a setting."""
+    call = providers.read_call(exchange) if exchange.response.turn else None
+    return str(providers.read_details(call).error or "") if call else ""
+
+
+def _outcome(response: Response) -> object:
+    return response.status, response.ending, _closing_code(response)
+
+
+def _closing_code(response: Response) -> int | None:
+    return response.turn.closing.code if response.turn and response.turn.closing else None
 
 
 def _message(response: Response) -> str:

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TypeVar
 
+from llmcassette.base.exchange import Exchange
 from llmcassette.comparison.changes import Change, Kind, Pair
 from llmcassette.review.totals import Totals
 from llmcassette.upgrade.swapping import Swap
@@ -39,7 +40,7 @@ class Used:
     owner: str  # as the cassette spells it, which differs for a fixture
     models: set[str]
     uses_old: bool
-    recorded: Totals = field(default_factory=Totals)  # of the calls to the old model
+    recorded: Totals = field(default_factory=Totals)  # of the calls to the old model, in a dry run
     repriced: Totals = field(default_factory=Totals)  # the same tokens on the new one
     alias: str = ""  # why the alias guard would refuse the new model
 
@@ -52,8 +53,8 @@ class Tried:
     owner: str
     path: Path
     pairs: list[Pair]
-    before: list[Totals]  # each recorded call to the old model
-    after: list[Totals]  # each call that went to the new one
+    before: list[Exchange]  # each recorded call to the old model
+    after: list[Exchange]  # each call that went to the new one
     cause: Cause | None
     is_saved: bool = False
 
@@ -94,6 +95,7 @@ class Job:
     swap: Swap
     budget: float | None
     samples: int
+    is_dry_run: bool
     stage: Stage = Stage.SURVEY
     tests: set[str] = field(default_factory=set)
     share_calls: set[str] = field(default_factory=set)  # tests for which a wider fixture calls the old model

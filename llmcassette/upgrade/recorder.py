@@ -3,21 +3,24 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from llmcassette import providers
 from llmcassette.api.block import RecorderKind
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
-from llmcassette.matching.decoding import decode_request
+from llmcassette.matching.decoding import decode_handshake, decode_request
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback, playback_of
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
+from llmcassette.recorder.scope import Socket
+from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.secrets import is_token_exchange
-from llmcassette.review.totals import Totals
 from llmcassette.script.recorder import ScriptedRecorder
 from llmcassette.upgrade import causes
 from llmcassette.upgrade.job import Tried
@@ -35,9 +38,10 @@ class Trial:
     redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
 
     def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
-        if usual not in _KINDS:
+        kind, arguments = (usual.func, usual.keywords) if isinstance(usual, partial) else (usual, {})
+        if kind not in _KINDS:
             raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")
-        return partial(_KINDS[usual], trial=self)
+        return partial(_KINDS[kind], trial=self, **arguments)
 
 
 class _ReadingRejections(Capture):
@@ -58,10 +62,11 @@ class _Swapping(Recorder):
 
     may_need_another_run = _is_trying_a_variant = False  # of a test's variants, the one that fits is compared with
 
-    def __init__(self, config: RecorderConfig, trial: Trial) -> None:
-        super().__init__(config)
+    def __init__(self, config: RecorderConfig, trial: Trial, **arguments: Any) -> None:
+        super().__init__(config, **arguments)
         self._trial = trial
         self._swapped: list[LiveCall] = []
+        self._swapped_sockets: list[LiveSocket] = []
         trial.redactions.append(self._scrubber.redactor.text)
 
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
@@ -95,6 +100,30 @@ class _Swapping(Recorder):
         with self.deciding(wire):
             return playback_of(call.exchange or self._sender.snapshot(call), wire, lambda: None, pace=0)
 
+    def _leads_to_old_model(self, handshake: Request) -> bool:
+        """A frame may name the model only later, and then the recording has to tell."""
+        recorded = (one.request for source in self._player.sources.values() for one in source.exchanges)
+        alike = (one for one in recorded if one.method == WEBSOCKET and _address(one) == _address(handshake))
+        return any(map(self._trial.swap.applies_to, [handshake, *alike]))
+
+    def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        return super()._send_socket(request, wire) if self._trial.model else self.refuse(self.explain_miss(request))
+
+    def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        swap, model = self._trial.swap, self._trial.model
+        if model is None or not self._leads_to_old_model(request):
+            return super().open_socket(request, wire)
+        try:
+            sent = swap.on_handshake(wire) if model == swap.new else wire
+        except CassetteError as problem:
+            return self.refuse(problem)
+        plan = self._send_socket(decode_handshake(sent, self.options.match_headers), sent)
+        if isinstance(plan, LiveSocket):
+            self._swapped_sockets.append(plan)
+            if model == swap.new:
+                plan.handshake.rewritten, plan.rewrite = sent, swap.in_frame
+        return plan
+
     def _save(self, saver: Saver, report: Report, failure: str | None) -> None:
         trial = self._trial
         if trial.model is None:
@@ -102,14 +131,15 @@ class _Swapping(Recorder):
         live = self._recording(stopped_by=failure)
         recorded = self._baseline(live)
         kept = set(self._kept())
-        asked = [one.exchange for one in self._swapped if one.exchange and one in kept]
+        swapped = self._swapped + [turn for socket in self._swapped_sockets for turn in socket.calls]
+        asked = [one.exchange for one in swapped if one.exchange and one in kept]
         tried = Tried(
             trial.test,
             self.config.test,
             self.config.path,
             self._compared(recorded, live),
-            before=_totals([one for one in recorded.exchanges if trial.swap.applies_to(one.request)]),
-            after=_totals(asked),
+            before=[one for one in recorded.exchanges if trial.swap.applies_to(one.request)],
+            after=asked,
             cause=causes.of_refusal(self.problems[0])
             if self.problems
             else causes.of_answers(asked, recorded.exchanges, trial.model),
@@ -117,7 +147,7 @@ class _Swapping(Recorder):
 
         def save() -> None:
             # A recording of nothing but errors is worth keeping only if the test is about them.
-            if any(one.response.ok for one in asked) or (asked and not failure and not tried.cause):
+            if any(causes.is_answer(one.response) for one in asked) or (asked and not failure and not tried.cause):
                 saver.save_for_review(live, report)
                 tried.is_saved = True
 
@@ -148,9 +178,9 @@ class _SwappingScripted(_Swapping, ScriptedRecorder):
 _KINDS: dict[RecorderKind, type[_Swapping]] = {Recorder: _Swapping, ScriptedRecorder: _SwappingScripted}
 
 
+def _address(handshake: Request) -> object:
+    return providers.socket_at(handshake.url), dict(providers.named_models(handshake)).get("url")
+
+
 def _is_model_call(exchange: Exchange) -> bool:
     return providers.as_model_call(exchange.request) is not None
-
-
-def _totals(exchanges: list[Exchange]) -> list[Totals]:
-    return [Totals.of(call) for call in map(providers.read_call, exchanges) if call]

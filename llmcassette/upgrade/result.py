@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from llmcassette import providers
+from llmcassette.base.exchange import Exchange
 from llmcassette.review.diff import Review
 from llmcassette.review.totals import Totals
 from llmcassette.upgrade.job import Cause
@@ -16,6 +18,9 @@ class Spent:
     """The calls to one model."""
 
     calls: list[Totals] = field(default_factory=list)
+
+    def add(self, exchanges: list[Exchange]) -> None:
+        self.calls += [Totals.of(call) for call in map(providers.read_call, exchanges) if call]
 
     @property
     def total(self) -> Totals:

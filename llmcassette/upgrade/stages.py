@@ -35,9 +35,9 @@ def upgrade(
     say: Callable[[str], None],
 ) -> Upgrade:
     with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
-        job = Job(Path(folder), swap, budget, samples)
+        job = Job(Path(folder), swap, budget, samples, is_dry_run)
         stages = _Stages(job, arguments, say)
-        result = stages.survey(is_dry_run=is_dry_run)
+        result = stages.survey()
         if not is_dry_run:
             stages.try_once(result)
             if samples and result.differing:
@@ -81,7 +81,7 @@ class _Stages:
         notes: list[Ran | Tried | Sampled] = [*job.notes(Tried), *job.notes(Sampled), *job.notes(Ran)]
         return [note.cause for note in notes if note.cause]
 
-    def survey(self, *, is_dry_run: bool) -> Upgrade:
+    def survey(self) -> Upgrade:
         job, swap = self._job, self._job.swap
         self._say(f"replaying offline, to find the tests that use {swap.old}")
         if trouble := self._run_pytest("--llm-mode=replay", "--llm-offline"):
@@ -104,9 +104,9 @@ class _Stages:
             )
         job.tests = set(by_test)
         job.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
-        result = Upgrade(swap, sorted(by_test), job.samples, Review(swap.old, swap.new), is_dry_run)
+        result = Upgrade(swap, sorted(by_test), job.samples, Review(swap.old, swap.new), job.is_dry_run)
         result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
-        if is_dry_run:
+        if job.is_dry_run:
             result.before.calls = [block.recorded for block in using]
             result.after.calls = [block.repriced for block in using]
         return result
@@ -135,8 +135,8 @@ class _Stages:
             else:
                 result.unchanged += 1
         for block in counted.values():
-            result.before.calls += block.before
-            result.after.calls += block.after
+            result.before.add(block.before)
+            result.after.add(block.after)
         result.waiting = sum(block.is_saved for block in blocks)
 
     def review(self, result: Upgrade) -> None:

@@ -11,14 +11,14 @@ from llmcassette.guards.guards import Guards
 from llmcassette.recorder.config import Report
 from llmcassette.review.totals import Totals
 from llmcassette.storage.files import read_document
-from llmcassette.upgrade.job import Ran, Tried, Used
-from llmcassette.upgrade.swapping import Swap, models_of
+from llmcassette.upgrade.job import Job, Ran, Tried, Used
+from llmcassette.upgrade.swapping import models_of
 
 _Block = TypeVar("_Block", Used, Tried)
 
 
-def used_by(report: Report, test: str | None, swap: Swap) -> Used:
-    exchanges = _recorded(report)
+def used_by(report: Report, test: str | None, job: Job) -> Used:
+    swap, exchanges = job.swap, _recorded(report)
     old = [one for one in exchanges if swap.applies_to(one.request)]
     used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
     guards = Guards(report.config.options, list)
@@ -30,7 +30,7 @@ def used_by(report: Report, test: str | None, swap: Swap) -> Used:
                 f"same. Name a snapshot{f', such as {verdict.snapshot}' if verdict.snapshot else ''}, or add it to "
                 "allow_aliases. Nothing was sent."
             )
-        if call := providers.read_call(exchange):
+        if job.is_dry_run and (call := providers.read_call(exchange)):
             used.recorded.add(Totals.of(call))
             used.repriced.add(Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
     return used

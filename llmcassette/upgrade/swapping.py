@@ -13,9 +13,12 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from llmcassette import providers
+from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Form, Request, WireRequest
-from llmcassette.matching.decoding import decode_request
+from llmcassette.base.turns import FRAMES
+from llmcassette.base.websocket_frames import Frame
+from llmcassette.matching.decoding import decode_handshake, decode_request
 from llmcassette.providers.model_names import model_fields
 from llmcassette.upgrade.signing import signed_again
 
@@ -63,12 +66,28 @@ class Swap:
         return field[1] + quote(self.in_name(name), "") if self._is_old(name) else field[0]
 
     def in_json(self, body: Any) -> Any:
-        """A request's body or a WebSocket's frame, parsed. The prompt is left as it is, whatever it says."""
+        """The prompt is left as it is, whatever it says."""
         places = [(place, name) for place, name in model_fields(body) if self._is_old(name)]
         body = deepcopy(body) if places else body
         for place, name in places:
             reduce(getitem, place[:-1], body)[place[-1]] = self.in_name(name)
         return body
+
+    def in_frame(self, frame: Frame) -> Frame:
+        if self.old.rpartition("/")[2].encode() not in frame.data:  # most are audio
+            return frame
+        body = {FRAMES: [decode_request_body("", frame.data)]}
+        swapped = self.in_json(body)
+        return frame if swapped is body else Frame(frame.opcode, json.dumps(swapped[FRAMES][0]).encode())
+
+    def on_handshake(self, wire: WireRequest) -> WireRequest:
+        url = self._url_of(decode_handshake(wire, ()))
+        swapped = replace(wire, url=url)
+        if url != wire.url and signed_again(swapped) is not swapped:
+            raise CassetteError(
+                "This WebSocket's handshake is signed, so it cannot name another model. It was not sent."
+            )
+        return swapped
 
     def in_request(self, request: Request) -> Request:
         if not self.applies_to(request):

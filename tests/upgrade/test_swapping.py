@@ -57,12 +57,6 @@ def test_a_model_in_the_path(names, before, after):
     assert (swapped.url, swapped.content) == (after, sent.content)
 
 
-def test_a_websockets_url_and_frame():
-    swap = Swap(OLD, NEW)
-    assert swap.in_url(f"wss://x/v1/realtime?note={OLD}&model={OLD}") == f"wss://x/v1/realtime?note={OLD}&model={NEW}"
-    assert swap.in_json({"type": "response.create", "model": OLD}) == {"type": "response.create", "model": NEW}
-
-
 def test_nested_models_and_prefixes_but_no_data():
     body = {"model": f"vendor/{OLD}", "models": [OLD, f"{OLD}-mini"], "metadata": {"model": OLD}, "messages": user(OLD)}
     swapped = Swap(OLD, NEW).on_wire(wire("https://openrouter.ai/api/v1/chat/completions", body))

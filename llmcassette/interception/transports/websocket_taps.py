@@ -13,6 +13,7 @@ from llmcassette import providers
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.headers import as_pairs, merged
 from llmcassette.base.text import printable
+from llmcassette.base.urls import target_like
 from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, code_and_reason, encode
 from llmcassette.interception import dispatch
 from llmcassette.interception.transports import http1
@@ -85,12 +86,15 @@ class LiveTap(_FrameTap):
     def _on_head(self, head: bytes) -> bytes:
         """With no offer of compression, so that the frames can be read."""
         lines = head.split(b"\r\n")
+        if rewritten := self._live.handshake.rewritten:
+            method, target, version = lines[0].split(b" ")
+            lines[0] = b" ".join([method, target_like(target.decode(), rewritten.url).encode(), version])
         return b"\r\n".join(line for line in lines if not line.lower().startswith(b"sec-websocket-extensions:"))
 
     def _on_frame(self, frame: Frame) -> bytes:
         if self._has_said_close:
             return b""
-        if frame.opcode < CLOSE and (problem := self._live.objection(frame)):
+        if frame.opcode < CLOSE and (problem := self._live.objection(frame := self._live.rewrite(frame))):
             frame = refusal_frame(problem)  # the server repeats it, and so the client learns of it
         if frame.opcode == CLOSE:
             self._has_said_close = True

@@ -37,6 +37,7 @@ class LiveSocket(Socket):
         super().__init__(scope, wire)
         self.handshake = Capture()
         self.calls: list[LiveCall] = []
+        self.rewrite: Callable[[Frame], Frame] = lambda frame: frame  # gives what is sent in place of the client's
         self._request, self._sender, self._scrubber, self._note = request, sender, scrubber, note
         self._endpoint = providers.socket_at(request.url)
         self._cutter = Cutter(self._endpoint)
