@@ -41,6 +41,7 @@ def render_review(review: Review) -> str:
     return _render(
         "review.html",
         review=review,
+        kinds=list(Kind),
         numbers=numbers,
         side_by_side=lambda test: _side_by_side(test, diff),
     )
