@@ -21,8 +21,9 @@ lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/lint-imports
 
 # Heavy SDKs and frameworks, an old openai and another Python, each in an environment of its own.
-compat: $(BIN)/uv
-	UV=$(CURDIR)/$(BIN)/uv $(MAKE) -C compat
+compat: compat-all
+compat-%: $(BIN)/uv
+	UV=$(CURDIR)/$(BIN)/uv $(MAKE) -C compat $*
 
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)

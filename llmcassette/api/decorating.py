@@ -24,8 +24,9 @@ def decorate(target: Any, spec: Spec, *, for_class: bool = False) -> Any:
         return _decorate_class(target, spec)
     if isinstance(target, staticmethod | classmethod):
         return type(target)(decorate(target.__func__, spec, for_class=for_class))
-    if not inspect.isfunction(target):
-        is_fixture = "fixture" in type(target).__name__.lower()
+    # Before pytest 8.4, a fixture is a function with this attribute.
+    is_fixture = "fixture" in type(target).__name__.lower() or hasattr(target, "_pytestfixturefunction")
+    if is_fixture or not inspect.isfunction(target):
         raise CassetteConfigError(
             "Put @llm_cassette below @pytest.fixture, directly on the function."
             if is_fixture

@@ -146,7 +146,9 @@ def _plain_failure(item: pytest.Item, error: CassetteError) -> Any:
     try:
         raise CassetteError(text)
     except CassetteError:
-        shown: Any = pytest.ExceptionInfo.from_current().getrepr(style="value", chain=False)
-    crash = shown.reprcrash
+        raised = pytest.ExceptionInfo.from_current()
+    shown: Any = raised.getrepr(style="value", chain=False)
+    crash: Any = raised.getrepr(style="native").reprcrash  # pytest 7 gives none in the other style
+    shown.reprcrash, shown.chain = crash, [(shown.reprtraceback, crash, None)]
     crash.path, crash.lineno, crash.message = str(item.path), (item.location[1] or 0) + 1, text
     return shown

@@ -87,6 +87,7 @@ def test_more_retries_than_were_recorded_are_a_miss_with_no_wait(sdk, request, s
     assert not any(waits)
 
 
+@pytest.mark.skipif(openai.__version__.startswith("1."), reason="openai 1.x retries whatever the wait")
 def test_a_wait_too_long_for_the_sdk_is_not_retried_on_replay_either(server, gpt, record, replay):
     server.script(Reply({"error": {"message": "Tomorrow"}}, 429, {"retry-after": "86400"}))
     for block in (record, replay):
