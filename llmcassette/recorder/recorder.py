@@ -29,7 +29,7 @@ from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 from llmcassette.storage.files import read_document
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.sockets.switchboard import Switchboard
+    from llmcassette.recorder.sockets.block_sockets import BlockSockets
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
 
@@ -54,7 +54,7 @@ class Recorder(Scope):
         self._refused_requests: list[Request] = []
         self._rates: dict[str, RecordedRate] = {}
         self._chains = Chains()
-        self._sockets: Switchboard | None = None
+        self._sockets: BlockSockets | None = None
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
 
@@ -129,9 +129,9 @@ class Recorder(Scope):
         return call.capture
 
     def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        from llmcassette.recorder.sockets.switchboard import Switchboard  # most tests open none
+        from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
 
-        self._sockets = self._sockets or Switchboard(self, self.config, self._player, self._scrubber, self._note)
+        self._sockets = self._sockets or BlockSockets(self, self.config, self._player, self._scrubber, self._note)
         if self.mode.replays and (plan := self._sockets.replay(request, wire)):
             return plan
         if not self.mode.sends or self._is_trying_a_variant:

@@ -17,7 +17,7 @@ from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.scope import Scope, Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.conversation import Conversation, turn_of
-from llmcassette.recorder.sockets.shelf import Shelf
+from llmcassette.recorder.sockets.recorded_connections import RecordedConnections
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.subprotocols import stored_names
 
@@ -34,7 +34,7 @@ class ReplayedSocket(Socket):
         request: Request,
         wire: WireRequest,
         candidates: list[Conversation],
-        shelf: Shelf,
+        recorded: RecordedConnections,
         peers: list["ReplayedSocket"],
         config: RecorderConfig,
         scrubber: Scrubber,
@@ -45,9 +45,9 @@ class ReplayedSocket(Socket):
         self.outbox: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the connection
         self.conversation = candidates[0]
         self.calls: list[Exchange] = []
-        self._request, self._candidates, self._shelf, self._peers = request, candidates, shelf, peers
+        self._request, self._candidates, self._recorded, self._peers = request, candidates, recorded, peers
         self._config, self._scrubber, self._note = config, scrubber, note
-        self._matches = partial(shelf.frame_matches, request, wire)
+        self._matches = partial(recorded.frame_matches, request, wire)
         self._sent: list[Any] = []
         self._position = Position()
         self._released = 0
@@ -55,7 +55,7 @@ class ReplayedSocket(Socket):
         self.is_displaced = False  # another connection has turned out to need its conversation
         self._is_closed = False
         self._readers, self._has_read, self._waited = 0, False, 0.0
-        shelf.take(self.conversation)
+        recorded.take(self.conversation)
 
     def response_headers(self) -> dict[str, str]:
         headers = dict(self.conversation.turns[0].response.headers)
@@ -98,7 +98,7 @@ class ReplayedSocket(Socket):
     def _change_conversation(self) -> bool:
         """Connections to one URL may open in any order, and differ only in what the client then says."""
         mine = self.conversation
-        for other in sorted(self._candidates, key=self._shelf.is_taken):
+        for other in sorted(self._candidates, key=self._recorded.is_taken):
             holder = next((one for one in self._peers if one.conversation is other and not one.is_displaced), None)
             is_free = holder is None or self._scope.options.repeat
             if holder is self or not other.starts_like(mine, self._released):
@@ -113,8 +113,8 @@ class ReplayedSocket(Socket):
                 if holder and not is_free:
                     holder.is_displaced = True
                 if not self.is_displaced:
-                    self._shelf.put_back(mine)
-                self._shelf.take(other)
+                    self._recorded.put_back(mine)
+                self._recorded.take(other)
                 self.conversation, self._position, self._echoes, self.is_displaced = other, position, echoes, False
                 return True
         return False
@@ -122,12 +122,12 @@ class ReplayedSocket(Socket):
     def _can_displace(self, holder: "ReplayedSocket") -> bool:
         """Only if another conversation is left for it, of which it could have had the frames that it has had."""
         vacated = None if self.is_displaced else self.conversation
-        spare = (one for one in holder._candidates if one is vacated or not self._shelf.is_taken(one))
+        spare = (one for one in holder._candidates if one is vacated or not self._recorded.is_taken(one))
         return not holder._is_closed and any(one.starts_like(holder.conversation, holder._released) for one in spare)
 
     def _explain(self, value: Any) -> CassetteError:
         redacted = value if isinstance(value, Audio) else self._scrubber.redactor.value(value)
-        masker = self._shelf.player.masker
+        masker = self._recorded.player.masker
         return misses.unknown_frame(self.conversation, self._position, redacted, masker, self._config)
 
     def _release(self) -> None:

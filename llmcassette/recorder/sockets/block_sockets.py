@@ -14,12 +14,12 @@ from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.sender import Sender
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.live import LiveSocket
+from llmcassette.recorder.sockets.recorded_connections import RecordedConnections
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
-from llmcassette.recorder.sockets.shelf import Shelf
 from llmcassette.redaction.scrubber import Scrubber
 
 
-class Switchboard:
+class BlockSockets:
     def __init__(
         self,
         scope: Scope,
@@ -33,21 +33,21 @@ class Switchboard:
         self._replayed: list[ReplayedSocket] = []
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        return Shelf(self._player, self._config.options, self._scrubber)
+    def _recorded(self) -> RecordedConnections:
+        return RecordedConnections(self._player, self._config.options, self._scrubber)
 
     def replay(self, request: Request, wire: WireRequest) -> ReplayedSocket | Playback | None:
-        shelf = self._shelf
-        alike = sorted(shelf.opened_by(request, wire), key=shelf.is_taken)
-        if not alike or (shelf.is_taken(alike[0]) and not self._config.options.repeat):
+        recorded = self._recorded
+        alike = sorted(recorded.opened_by(request, wire), key=recorded.is_taken)
+        if not alike or (recorded.is_taken(alike[0]) and not self._config.options.repeat):
             return None
         if (first := alike[0].turns[0]).response.status != 101:
-            shelf.take(alike[0])
+            recorded.take(alike[0])
             self._note(first)
             return playback_of(first, wire, lambda: None, pace=0)
         accepted = [one for one in alike if one.turns[0].response.status == 101]
         socket = ReplayedSocket(
-            self._scope, request, wire, accepted, shelf, self._replayed, self._config, self._scrubber, self._note
+            self._scope, request, wire, accepted, recorded, self._replayed, self._config, self._scrubber, self._note
         )
         self._replayed.append(socket)
         return socket
@@ -60,11 +60,11 @@ class Switchboard:
         return self._live[-1]
 
     def explain_miss(self, request: Request, wire: WireRequest) -> CassetteError:
-        shelf, redacted = self._shelf, self._scrubber.redactor.request(request)
+        recorded, redacted = self._recorded, self._scrubber.redactor.request(request)
         if self._player.document is None:
             return self._scope.explain_miss(request)
-        used_up = len(shelf.opened_by(request, wire))
-        return misses.unknown_connection(redacted, shelf.conversations, used_up, self._player.masker, self._config)
+        used_up = len(recorded.opened_by(request, wire))
+        return misses.unknown_connection(redacted, recorded.conversations, used_up, self._player.masker, self._config)
 
     def settle(self, *, even_unfinished: bool) -> None:
         for live in self._live:

@@ -13,7 +13,7 @@ from llmcassette.recorder.sockets.conversation import Conversation
 from llmcassette.redaction.scrubber import Scrubber
 
 
-class Shelf:
+class RecordedConnections:
     def __init__(self, player: Player, options: Options, scrubber: Scrubber) -> None:
         self.player = player
         self._options, self._scrubber = options, scrubber
