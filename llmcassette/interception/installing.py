@@ -19,6 +19,7 @@ _PATCHES = {
     "aiohttp": "transports.aiohttp_connectors.patch",
     "websockets.asyncio.client": "transports.websockets_clients.patch_asyncio",
     "websockets.sync.client": "transports.websockets_clients.patch_sync",
+    "websockets.legacy.client": "transports.websockets_clients.patch_legacy",
     "http.client": "transports.stdlib_connections.patch",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from types import FunctionType
 from typing import Any
 
 _ours: set[Any] = set()
@@ -18,3 +19,18 @@ def wrap(owner: Any, name: str, around: Callable[[Any], Any]) -> None:
         patched = wraps(original)(around(original))
         _ours.add(patched)
         setattr(owner, name, patched)
+
+
+def wrap_in_place(function: Any, around: Callable[[Any], Any]) -> None:
+    """Like `wrap`, but it changes the function itself, and so reaches those who have imported it by name already."""
+    if function in _ours:
+        return
+    original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    original.__kwdefaults__, original.__annotations__ = function.__kwdefaults__, function.__annotations__
+
+    def forward(*args: Any, _llmcassette_target: Any, **kwargs: Any) -> Any:
+        return _llmcassette_target(*args, **kwargs)
+
+    function.__code__, function.__kwdefaults__ = forward.__code__, {"_llmcassette_target": around(original)}
+    function.__wrapped__ = original  # for `inspect.signature`
+    _ours.add(function)

@@ -3,8 +3,9 @@
 import asyncio
 import copy
 import errno
+import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -15,7 +16,7 @@ from llmcassette.base.exchange import CONNECT_FAILURES, WireRequest
 from llmcassette.base.headers import merged
 from llmcassette.base.turns import SUBPROTOCOLS, WEBSOCKET
 from llmcassette.interception import dispatch
-from llmcassette.interception.patching import wrap
+from llmcassette.interception.patching import wrap, wrap_in_place
 from llmcassette.interception.transports.websocket_taps import TAP, LiveTap, ReplayTap, Tap, refuse_unrecorded
 from llmcassette.recorder.plans import Playback, Step
 from llmcassette.recorder.route import takes_socket
@@ -41,6 +42,12 @@ def patch_sync(client: Any) -> None:
     wrap(connection, "recv_streaming", _watch_fragments)
     if hasattr(client, "reconnect"):
         wrap(client.reconnect, "open_connection", _intercept_sync_open)
+    else:  # before version 17.1, one function does it all
+        wrap_in_place(client.connect, _intercept_sync_connect)
+
+
+def patch_legacy(client: Any) -> None:
+    wrap(client.WebSocketClientProtocol, "handshake", _refuse_legacy)
 
 
 def _url(uri: Any) -> str:
@@ -109,13 +116,13 @@ def _raise_recorded_failure(plan: object) -> None:
 
 def _intercept_async_open(original: Any) -> Any:
     async def open_connection(connector: Any) -> Any:
-        if dispatch.current_scope() is None or not hasattr(connector, "additional_headers"):
+        if dispatch.current_scope() is None:
             return await original(connector)
         uri = import_module("websockets.uri").parse_uri(connector.uri)
         unconnected = (getattr(connector, "factory", None) or connector.protocol_factory)(uri)
-        plan = dispatch.plan_for_socket(
-            _wire(uri, connector.additional_headers, unconnected.protocol.available_subprotocols)
-        )
+        # Before version 15 the headers are the first of `handshake_args`.
+        headers = connector.handshake_args[0] if hasattr(connector, "handshake_args") else connector.additional_headers
+        plan = dispatch.plan_for_socket(_wire(uri, headers, unconnected.protocol.available_subprotocols))
         if isinstance(plan, LiveSocket | Step):
             with _going_live(plan) as tap:
                 return _attach(tap, await original(connector))
@@ -127,17 +134,36 @@ def _intercept_async_open(original: Any) -> Any:
     return open_connection
 
 
+def _tap_for(wire: WireRequest) -> AbstractContextManager[Tap]:
+    plan = dispatch.plan_for_socket(wire)
+    _raise_recorded_failure(plan)
+    return _going_live(plan) if isinstance(plan, LiveSocket | Step) else nullcontext(ReplayTap(plan))
+
+
+def _intercept_sync_connect(original: Any) -> Any:
+    def connect(uri: str, *args: Any, **options: Any) -> Any:
+        if dispatch.current_scope() is None:
+            return original(uri, *args, **options)
+        parsed = import_module("websockets.uri").parse_uri(uri)
+        create = options.get("create_connection") or import_module("websockets.sync.client").ClientConnection
+        with _tap_for(_wire(parsed, options.get("additional_headers"), options.get("subprotocols"))) as tap:
+            if isinstance(tap, ReplayTap):
+                # The tap's socket speaks no TLS, and `unix` keeps the library from setting TCP options on it.
+                uri = _url(replace(parsed, secure=False))
+                options = {name: value for name, value in options.items() if name not in ("ssl", "ssl_context", "path")}
+                options |= {"sock": tap.near_end, "unix": True}
+            return original(uri, *args, **options | {"create_connection": partial(_create_tapped, tap, create)})
+
+    return connect
+
+
 def _intercept_sync_open(original: Any) -> Any:
     def open_connection(connector: Any, *args: Any) -> Any:
         if dispatch.current_scope() is None:
             return original(connector, *args)
         uri, create = connector.ws_uri, connector.create_connection
-        plan = dispatch.plan_for_socket(
-            _wire(uri, connector.additional_headers, connector.protocol_kwargs["subprotocols"])
-        )
-        _raise_recorded_failure(plan)
         connector = copy.copy(connector)
-        with _going_live(plan) if isinstance(plan, LiveSocket | Step) else nullcontext(ReplayTap(plan)) as tap:
+        with _tap_for(_wire(uri, connector.additional_headers, connector.protocol_kwargs["subprotocols"])) as tap:
             if isinstance(tap, ReplayTap):
                 connector.sock, connector.ws_uri = tap.near_end, replace(uri, secure=False)
             connector.create_connection = partial(_create_tapped, tap, create)
@@ -153,24 +179,36 @@ def _create_tapped(tap: Tap, create: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _reading_ahead(connection: Any) -> Any:
     """A whole answer comes at once. With its queue full, a client that leaves early would wait long to close."""
-    connection.recv_messages.high = connection.recv_messages.low = None
+    connection.recv_messages.high = connection.recv_messages.low = sys.maxsize
     return connection
 
 
 def _refuse_untapped(original: Any) -> Any:
     def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        scope = dispatch.current_scope()
-        if scope and not hasattr(connection, TAP) and takes_socket(scope, _url_of(connection)):
-            version = import_module("websockets.version").version
-            problem = CassetteError(
-                f"llmcassette cannot intercept this client of websockets {version}, so nothing was sent. It needs "
-                "`connect` from websockets 15 or later with asyncio, and from 17.1 or later without."
-            )
-            scope.refuse(problem)
-            raise problem
+        if not hasattr(connection, TAP):
+            _refuse_unsupported(_url_of(connection), "this client")
         return original(connection, *args, **kwargs)
 
     return handshake
+
+
+def _refuse_legacy(original: Any) -> Any:
+    async def handshake(connection: Any, wsuri: Any, *args: Any, **kwargs: Any) -> Any:
+        _refuse_unsupported(_url(wsuri), "the legacy client")
+        return await original(connection, wsuri, *args, **kwargs)
+
+    return handshake
+
+
+def _refuse_unsupported(url: str, client: str) -> None:
+    if (scope := dispatch.current_scope()) and takes_socket(scope, url):
+        version = import_module("websockets.version").version
+        problem = CassetteError(
+            f"llmcassette cannot record {client} of websockets {version}, so nothing was sent. Use `connect` from "
+            "websockets.asyncio.client (13.1 or later) or websockets.sync.client, or add the host to `passthrough`."
+        )
+        scope.refuse(problem)
+        raise problem
 
 
 def _check_send(original: Any) -> Any:
