@@ -22,9 +22,10 @@ SPEC_ATTRIBUTE = "__llm_cassette__"
 class Attempt:
     """One run of a test. pytest runs a test again to try its other variants, or to confirm a difference."""
 
-    def __init__(self, variant: int = 0, *, is_last: bool = False) -> None:
+    def __init__(self, variant: int = 0, *, is_last: bool = False, records_sockets: bool = False) -> None:
         self.variant = variant
         self.is_last = is_last
+        self.records_sockets = records_sockets
         self.is_in_body = False  # pytest has set the test up, and can run it again
 
 

@@ -1,5 +1,6 @@
-"""When a test runs again: to try the variants that a merge left it, or to confirm what `verify` saw."""
+"""When a test runs again: to try the variants of a merge, to record a WebSocket anew, or to confirm a drift."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,10 @@ class _Run(NamedTuple):
     reports: list[Report]
 
     @property
+    def has_outdated_socket(self) -> bool:
+        return any(report.has_outdated_socket for report in self.reports)
+
+    @property
     def samples(self) -> dict[tuple[Path, str], Sample]:
         verified = ((report.config, report.verified) for report in self.reports)
         return {(config.path, config.test): Sample.of(pairs) for config, pairs in verified if pairs is not None}
@@ -32,8 +37,10 @@ def conclude(item: pytest.Item, error: BaseException | None) -> BaseException | 
     """What the test fails with, after as many more runs as it takes to know. `error` is that of its first run."""
     __tracebackhide__ = True
     first = _Run(*rerunning.tear_down(item, error))
-    if any(report.variants for report in first.reports):
-        best = _best_variant(item, first)
+    has_variants = any(report.variants for report in first.reports)
+    if has_variants or first.has_outdated_socket:
+        best = _best_variant(item, first) if has_variants else first
+        best = _record_sockets(item, best) if best.has_outdated_socket else best
         running.run.publish(best.reports)
         return best.error
     running.run.publish(first.reports)
@@ -58,6 +65,16 @@ def _best_variant(item: pytest.Item, first: _Run) -> _Run:
             return _again(item, Attempt(runs.index(nearest), is_last=True)) if may_send else nearest
         runs.append(_again(item, Attempt(len(runs))))
     return runs[-1]
+
+
+def _record_sockets(item: pytest.Item, missed: _Run) -> _Run:
+    """A connection cannot go live halfway, since the server never saw its start. So the test starts again."""
+    __tracebackhide__ = True
+    variant = missed.reports[0].config.attempt.variant
+    run = _again(item, Attempt(variant, is_last=True, records_sockets=True))
+    paid = [report for report in missed.reports if report.sent]
+    running.run.publish([replace(one, replayed=[], refused=0, wrote=one.wrote if run.error else None) for one in paid])
+    return run
 
 
 def _confirm(item: pytest.Item, first: _Run) -> BaseException | None:

@@ -20,6 +20,7 @@ class Attempt(Protocol):
 
     variant: int  # the one to try first, counted from 0
     is_last: bool
+    records_sockets: bool  # mode `missing` replays no WebSocket, since one left its recording in the last run
     is_in_body: bool  # pytest has set the test up, and can run it again
 
 
@@ -65,6 +66,7 @@ class Report:
     refused_requests: list[Request] = field(default_factory=list)
     not_remembered: list[str] = field(default_factory=list)  # the names whose function was called during replay
     previous: list[Exchange] = field(default_factory=list)  # what the test had recorded before, if this replaced it
+    has_outdated_socket: bool = False  # in mode `missing`, a replayed WebSocket left its recording
     variants: int = 0  # how many recordings the test has, if a merge left it several
     fitting_variant: str = ""  # the id of the one whose calls it used, all of them and no others
     verified: "list[Pair] | None" = None  # each recorded call beside the live one

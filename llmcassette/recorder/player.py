@@ -8,6 +8,7 @@ from typing import Any
 
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.fileformat.document import Document
+from llmcassette.matching.connections import connections_in
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.masks import Masker
@@ -80,7 +81,11 @@ class Player:
         """A mode that can send asks the model again in place of replaying a stale call."""
         if not self._config.mode.sends:
             return recording
-        return replace(recording, exchanges=[exchange for exchange in recording.exchanges if not is_stale(exchange)])
+        exchanges = recording.exchanges
+        stale = {at for at, exchange in enumerate(exchanges) if is_stale(exchange)}
+        # A WebSocket goes whole, or what is left of two connections could pass for one.
+        stale.update(*[places for places in connections_in(exchanges) if not stale.isdisjoint(places)])
+        return replace(recording, exchanges=[exchange for at, exchange in enumerate(exchanges) if at not in stale])
 
     @property
     def owners(self) -> list[str]:

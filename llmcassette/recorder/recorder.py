@@ -67,6 +67,12 @@ class Recorder(Scope):
 
     @property
     def may_need_another_run(self) -> bool:
+        if (
+            self.mode.replays
+            and self.mode.sends
+            and any(one.response.turn for one in self._player.finder.pool.exchanges)
+        ):
+            return True
         return (self.mode.compares and self.config.confirms) or (self.mode.replays and len(self._player.variants) > 1)
 
     @property
@@ -132,7 +138,8 @@ class Recorder(Scope):
         from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
 
         self._sockets = self._sockets or BlockSockets(self, self.config, self._player, self._scrubber, self._note)
-        if self.mode.replays and (plan := self._sockets.replay(request, wire)):
+        may_replay = self.mode.replays and not (self.mode.sends and self.config.attempt.records_sockets)
+        if may_replay and (plan := self._sockets.replay(request, wire)):
             return plan
         if not self.mode.sends or self._is_trying_a_variant:
             return self.refuse(self._sockets.explain_miss(request, wire))
@@ -218,6 +225,7 @@ class Recorder(Scope):
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused, report.refused_requests = len(self.problems), self._refused_requests
+            report.has_outdated_socket = bool(self.mode.sends and self._sockets and self._sockets.has_missed)
             report.not_remembered = self._not_remembered
             if len(self._player.variants) > 1 and self.mode.replays:
                 report.variants, report.fitting_variant = len(self._player.variants), self._player.fitting_variant

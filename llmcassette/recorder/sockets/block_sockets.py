@@ -36,6 +36,10 @@ class BlockSockets:
     def _recorded(self) -> RecordedConnections:
         return RecordedConnections(self._player, self._config.options, self._scrubber)
 
+    @property
+    def has_missed(self) -> bool:
+        return any(socket.has_missed for socket in self._replayed)
+
     def replay(self, request: Request, wire: WireRequest) -> ReplayedSocket | Playback | None:
         recorded = self._recorded
         alike = sorted(recorded.opened_by(request, wire), key=recorded.is_taken)

@@ -53,6 +53,7 @@ class ReplayedSocket(Socket):
         self._released = 0
         self._echoes: dict[tuple[str, str], str] = {}
         self.is_displaced = False  # another connection has turned out to need its conversation
+        self.has_missed = False
         self._is_closed = False
         self._readers, self._has_read, self._waited = 0, False, 0.0
         recorded.take(self.conversation)
@@ -182,6 +183,7 @@ class ReplayedSocket(Socket):
                     self._fail(misses.starved(self.conversation, self._position, self._released, limit, self._config))
 
     def _fail(self, problem: CassetteError) -> None:
+        self.has_missed = True
         self._scope.refuse(problem)
         self.close(refusal_frame(problem))
 
