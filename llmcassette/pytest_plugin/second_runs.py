@@ -25,7 +25,7 @@ class _Run(NamedTuple):
 
     @property
     def has_outdated_socket(self) -> bool:
-        return any(report.has_outdated_socket for report in self.reports)
+        return self.error is not None and any(report.has_outdated_socket for report in self.reports)
 
     @property
     def samples(self) -> dict[tuple[Path, str], Sample]:
