@@ -98,6 +98,17 @@ def test_no_key_is_on_disk_and_replay_needs_none(serve, record, replay, path, ta
         assert talk(key if place == "binary frame" else "dummy") == live
 
 
+@pytest.mark.usefixtures("remote")
+@pytest.mark.parametrize("login", ['{"type": "auth", "token": "KEY"}', '40{"token":"KEY"}'])
+def test_a_token_in_a_login_frame_is_not_on_disk(serve, record, replay, path, login):
+    server = serve(lambda socket: socket.send(socket.recv()))
+    for block in (record, replay):
+        with block(), connect(server.url) as socket:
+            socket.send(login.replace("KEY", OPAQUE))
+            socket.recv()
+    assert OPAQUE not in on_disk(path)
+
+
 def test_a_key_that_is_spoken_in_pieces_is_not_on_disk(serve, record, path):
     def stammer(socket):
         for at in range(0, len(KEY), 7):

@@ -1,5 +1,6 @@
 """A connection that is being recorded: each frame is guarded before it leaves, and each turn becomes a call."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +22,11 @@ from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
 from llmcassette.recorder.sockets.cutting import Cutter, Draft, Received
 from llmcassette.redaction.scrubber import Scrubber
+from llmcassette.redaction.secrets import looks_random
 from llmcassette.redaction.subprotocols import stored_names
+
+# Outside the model APIs, a client often logs in with a frame that has this field.
+_LOGIN_TOKEN = re.compile(rb'"token": ?"([\w.~+/=:-]{20,})"')
 
 
 class LiveSocket(Socket):
@@ -59,6 +64,8 @@ class LiveSocket(Socket):
             if self._closing:
                 return None
             redactor, turns = self._scrubber.redactor, len(self._cutter.turns)
+            if self._endpoint is None:
+                redactor.learn([*filter(looks_random, map(bytes.decode, _LOGIN_TOKEN.findall(frame.data)))])
             value = decode_frame(frame, self._endpoint, redactor)
             # Audio holds no clock and no alias, but a conversation of nothing else must still keep to a budget.
             if not isinstance(value, Audio) or turns > self._turns_when_guarded:
