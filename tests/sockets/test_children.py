@@ -1,5 +1,6 @@
 """A child process's WebSocket, and one that comes to the server by a base URL."""
 
+import shutil
 import sys
 
 import pytest
@@ -20,6 +21,24 @@ with connect(url.replace("http", "ws", 1)) as socket:
     socket.send('{"type": "response.create"}')
     print(next(frame for frame in socket if "response.done" in frame))
 """
+NODE_CHILD = """
+const socket = new WebSocket(process.argv[1]);
+socket.onopen = () => socket.send('{"type": "response.create"}');
+socket.onmessage = ({ data }) => data.includes("response.done") && (console.log(data), socket.close());
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_nodes_own_client_replays(realtime, record, replay, monkeypatch):
+    for name in NETWORK_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    command = ["node", "--experimental-websocket", "-e", NODE_CHILD, realtime.realtime_url]
+    with record(subprocesses=True):
+        live = output(command)
+    realtime.stop()
+    with replay(subprocesses=True):
+        assert output(command) == live
+    assert "You said" in live
 
 
 @pytest.mark.parametrize("by_base_url", [False, True])
