@@ -6,7 +6,7 @@ from llmcassette.base.exchange import Exchange
 
 
 def connections_in(exchanges: list[Exchange]) -> Iterator[range]:
-    """The places of each whole connection. One that has lost a turn would give answers to what it never heard."""
+    """The indexes of each complete connection. One that lacks a turn is left out, since its answers built on it."""
     start = None
     for place, exchange in enumerate(exchanges):
         turn = exchange.response.turn

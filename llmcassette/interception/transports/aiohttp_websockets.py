@@ -1,4 +1,4 @@
-"""aiohttp's `ws_connect`: the connection for its handshake gets a tap."""
+"""aiohttp's `ws_connect`: puts a tap on the connection that carries the handshake."""
 
 import asyncio
 from collections.abc import Iterable
@@ -80,7 +80,7 @@ def attach(tap: Tap, connection: Any) -> Any:
     setattr(protocol, TAP, tap)
     if type(tap) is Tap:
         return connection
-    # The protocol feeds itself the same bytes again, so the tap lies between it and the transport.
+    # aiohttp calls its own `data_received` again with leftover bytes, which a patch there would record twice.
     protocol.transport.set_protocol(_TappedProtocol(protocol, tap))
     protocol.transport = _TappedTransport(protocol.transport, tap)
     protocol.force_close()  # after a refused handshake it must not serve another request

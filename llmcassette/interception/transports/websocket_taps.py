@@ -1,4 +1,7 @@
-"""Stands in the bytes of a WebSocket, from the handshake on, so that each library keeps its own protocol code."""
+"""A tap sits between a WebSocket library and its socket, and sees every byte from the handshake on.
+
+It records or replays at that level, so the library still does its own framing and raises its own errors.
+"""
 
 import base64
 import hashlib
@@ -28,7 +31,7 @@ _TICK = 0.05
 
 
 class Tap:
-    """By itself it changes nothing."""
+    """The base class changes nothing, and serves a connection that is let through."""
 
     socket: Socket | None = None
 
@@ -50,7 +53,7 @@ class Tap:
 
 class _FrameTap(Tap):
     def __init__(self) -> None:
-        self._head: bytes | None = b""  # None once it is whole
+        self._head: bytes | None = b""  # the HTTP request of the handshake so far; None once it is complete
         self._client = FrameReader()
 
     def outgoing(self, data: bytes) -> bytes:
@@ -83,7 +86,7 @@ class LiveTap(_FrameTap):
         self._http.send(h11.EndOfMessage())
 
     def _on_head(self, head: bytes) -> bytes:
-        """With no offer of compression, so that the frames can be read."""
+        """Removes the offer of compression, so that the frames can be read."""
         lines = head.split(b"\r\n")
         return b"\r\n".join(line for line in lines if not line.lower().startswith(b"sec-websocket-extensions:"))
 
@@ -91,7 +94,7 @@ class LiveTap(_FrameTap):
         if self._has_said_close:
             return b""
         if frame.opcode < CLOSE and (problem := self._live.objection(frame)):
-            frame = refusal_frame(problem)  # the server repeats it, and so the client learns of it
+            frame = refusal_frame(problem)  # the server echoes a close frame, which tells the client why
         if frame.opcode == CLOSE:
             self._has_said_close = True
             self._live.close("client")

@@ -67,7 +67,7 @@ def _wire(uri: Any, headers: Any, subprotocols: Any) -> WireRequest:
 
 
 def _attach(tap: Tap, connection: Any) -> Any:
-    """The protocol object does no I/O, and is the same for asyncio and for threads."""
+    """Taps the protocol object, through which both the asyncio and the threaded client pass all their bytes."""
     setattr(connection, TAP, tap)
     if type(tap) is Tap:
         return connection
@@ -178,7 +178,7 @@ def _create_tapped(tap: Tap, create: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _reading_ahead(connection: Any) -> Any:
-    """A whole answer comes at once. With its queue full, a client that leaves early would wait long to close."""
+    """Lifts the limit on unread frames. Replay sends a whole answer at once, and a full queue would delay `close`."""
     connection.recv_messages.high = connection.recv_messages.low = sys.maxsize
     return connection
 

@@ -1,4 +1,4 @@
-"""All the WebSockets of one test."""
+"""The WebSockets that one block has opened: starts each as live or replayed, and ends them with the block."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property

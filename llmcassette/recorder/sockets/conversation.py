@@ -36,7 +36,7 @@ class Expected(NamedTuple):
 
     value: Any
     audio_before: int
-    is_cut: bool  # it must come exactly there
+    is_cut: bool  # it ends a run of audio, as a commit does, so it must follow exactly `audio_before` bytes
     turn: int
 
 
@@ -53,7 +53,7 @@ class Conversation:
         self.endpoint = providers.socket_at(self.handshake.url)
         self.closing = turn_of(turns[-1]).closing or Closing("client")
         self.expected: list[Expected] = []
-        self.envelopes: list[Any] = []  # of each run of audio
+        self.envelopes: list[Any] = []  # for each run of audio, the frame that carries it, without the audio
         self.run_ends: list[int] = []
         runs: list[bytes] = []
         size = 0
@@ -66,7 +66,7 @@ class Conversation:
                 else:
                     self.expected.append(Expected(frame, size, cuts_audio(frame, self.endpoint), number))
         self.audio = b"".join(runs)
-        # By how many frames have been sent: how much audio may be, before the next one that cuts it.
+        # `most_audio[n]` is how many bytes of audio the client may have sent while it has sent only n other frames.
         self.most_audio = [size]
         for one in reversed(self.expected):
             self.most_audio.append(one.audio_before if one.is_cut else self.most_audio[-1])
@@ -82,7 +82,7 @@ class Conversation:
         return self.endpoint is not None and self.endpoint.is_greeting(object_at(parse_json(reply.text)))
 
     def starts_like(self, other: "Conversation", replies: int) -> bool:
-        """Whether a client that has had so many frames of `other` could as well have had them from this one."""
+        """Whether the first `replies` server frames are the same in both, so that a client can switch unnoticed."""
         return len(self.replies) >= replies and all(
             mine[:3] == theirs[:3] or (self.is_greeting(mine) and other.is_greeting(theirs))
             for mine, theirs in zip(self.replies[:replies], other.replies, strict=False)
@@ -111,7 +111,7 @@ class Conversation:
             )
             if fits or frame.envelope != {"binary": b""}:
                 return after if fits else None
-            # A stand-in for a key does not look like a secret, so its frame was taken for audio.
+            # A binary frame with a secret is stored whole. With a dummy key it looks like audio, so try it whole too.
             return self.follow(position, frame.content, matches)
         expected = self.next_frame(position)
         if expected is None or self.is_misplaced(expected, position):

@@ -34,7 +34,7 @@ class Draft:
 
 
 class Cutter:
-    """A connection to anything but a model is one turn."""
+    """Cuts a connection into turns. One that is not a model's is a single turn."""
 
     def __init__(self, endpoint: SocketEndpoint | None) -> None:
         self.turns: list[Draft] = []  # those that have ended

@@ -67,7 +67,7 @@ class LiveSocket(Socket):
             if self._endpoint is None:
                 redactor.learn([*filter(looks_random, map(bytes.decode, _LOGIN_TOKEN.findall(frame.data)))])
             value = decode_frame(frame, self._endpoint, redactor)
-            # Audio holds no clock and no alias, but a conversation of nothing else must still keep to a budget.
+            # Audio cannot hold a timestamp or an alias, so it is checked only once a turn, for the budget.
             if not isinstance(value, Audio) or turns > self._turns_when_guarded:
                 self._turns_when_guarded = turns
                 frames = [] if isinstance(value, Audio) else [value]
@@ -96,10 +96,10 @@ class LiveSocket(Socket):
         self._read_after.append(self._position)
 
     def close(self, by: Closer, code: int | None = None, reason: str = "") -> None:
-        """The first call counts. It only takes notes, since a finalizer may make it."""
+        """Only the first call counts. It takes no lock, since the garbage collector may call it."""
         if not self._closing:
             self._note_pause()
-            # On replay the client says for itself how and when it leaves.
+            # The client's own code and reason are not stored, since it sends them again during replay.
             self._reason = reason if by == "server" else ""
             self._closing = Closing(by) if by == "client" else Closing(by, code, self._position)
 

@@ -1,4 +1,4 @@
-"""The recorded connections that a test may replay, and which of its own connections has which."""
+"""The recorded connections that a test may replay, and which of them are in use."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,7 +27,7 @@ class RecordedConnections:
         self.conversations = list(self._variant_of)
 
     def opened_by(self, request: Request, wire: WireRequest) -> list[Conversation]:
-        """Those with this handshake, and first those with the very same URL."""
+        """The recordings whose handshake matches. Those with exactly this URL come first."""
         asked = with_frames(request, [])
         alike = [one for one in self.conversations if self._is_same(one.handshake, asked, wire)]
         return sorted(alike, key=lambda one: one.handshake.url != request.url)

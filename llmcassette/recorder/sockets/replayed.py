@@ -40,7 +40,7 @@ class ReplayedSocket(Socket):
         scrubber: Scrubber,
         note: Callable[[Exchange], None],
     ) -> None:
-        """The first of `candidates` is taken for now. Only the client's frames can tell whether it is the right one."""
+        """Replays the first of `candidates`, and switches to another if the client's frames fit that one instead."""
         super().__init__(scope, wire)
         self.outbox: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the connection
         self.conversation = candidates[0]
@@ -121,7 +121,7 @@ class ReplayedSocket(Socket):
         return False
 
     def _can_displace(self, holder: "ReplayedSocket") -> bool:
-        """Only if another conversation is left for it, of which it could have had the frames that it has had."""
+        """`holder` can give up its recording only if a free one starts with the frames that it has received."""
         vacated = None if self.is_displaced else self.conversation
         spare = (one for one in holder._candidates if one is vacated or not self._recorded.is_taken(one))
         return not holder._is_closed and any(one.starts_like(holder.conversation, holder._released) for one in spare)
@@ -150,7 +150,7 @@ class ReplayedSocket(Socket):
 
     def _as_sent(self, text: str) -> str:
         def echoed(found: re.Match[str]) -> str:
-            # The server's own readings of the audio have this name too.
+            # Other events, such as `speech_stopped`, have an `audio_end_ms` that the server measured itself.
             is_echo = found[1] == "event_id" or '"conversation.item.truncated"' in text
             now = self._echoes.get((found[1], found[2])) if is_echo else None
             return found[0].removesuffix(found[2]) + now if now else found[0]
@@ -173,7 +173,7 @@ class ReplayedSocket(Socket):
             self._has_read = True  # a client that polls is waiting too
 
     def pass_time(self, seconds: float) -> None:
-        """The transport counts the time in which it had nothing to deliver, so that no frozen clock can stop it."""
+        """Called while there is nothing to deliver. It adds up `seconds`, since a test may have frozen the clock."""
         with self._scope.lock:
             if (self._readers or self._has_read) and not self._is_closed:
                 self._has_read = False
