@@ -8,6 +8,7 @@ import pytest
 from websockets.sync.client import connect
 
 from llmcassette.providers.prices import cost
+from tests.recorder.test_real_traffic import TRAFFIC
 
 FOLDER = TRAFFIC.parent / "websocket"
 pytestmark = pytest.mark.skipif(not FOLDER.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
