@@ -9,9 +9,9 @@ INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic tests our own code and no dependency, so `make test` alone runs it.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q
 
-.PHONY: all sdks oldest python3.13
+.PHONY: all sdks oldest python3.13 websockets15
 
-all: sdks oldest python3.13
+all: sdks oldest python3.13 websockets15
 
 # The real SDKs and frameworks, at their newest.
 sdks: .venv-sdks/installed children/node/node_modules/installed
@@ -23,6 +23,11 @@ oldest: .venv-oldest/installed
 
 python3.13: .venv-3.13/installed
 	$(PYTEST) -n auto $(CORE)
+
+# Before 17.1, the threaded client of websockets is intercepted in another way.
+websockets15: .venv-3.13/installed
+	$(UV) pip install --quiet --python $(<D) --target $(<D)/$@ websockets==15.0.1
+	export PYTHONPATH=$(CURDIR)/$(<D)/$@ && $(PYTEST) tests/sockets/test_sdks.py tests/sockets/test_endings.py
 
 .venv-sdks/installed: sdks.txt ../pyproject.toml
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
