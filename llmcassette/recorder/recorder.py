@@ -29,7 +29,7 @@ from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 from llmcassette.storage.files import read_document
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.sockets.switchboard import Switchboard
+    from llmcassette.recorder.sockets.block_sockets import BlockSockets
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
 
@@ -54,7 +54,7 @@ class Recorder(Scope):
         self._refused_requests: list[Request] = []
         self._rates: dict[str, RecordedRate] = {}
         self._chains = Chains()
-        self._sockets: Switchboard | None = None
+        self._sockets: BlockSockets | None = None
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
 
@@ -67,6 +67,12 @@ class Recorder(Scope):
 
     @property
     def may_need_another_run(self) -> bool:
+        if (
+            self.mode.replays
+            and self.mode.sends
+            and any(one.response.turn for one in self._player.finder.pool.exchanges)
+        ):
+            return True
         return (self.mode.compares and self.config.confirms) or (self.mode.replays and len(self._player.variants) > 1)
 
     @property
@@ -128,23 +134,24 @@ class Recorder(Scope):
         self._note(call)
         return call.capture
 
-    def _switchboard(self) -> "Switchboard":
-        from llmcassette.recorder.sockets.switchboard import Switchboard  # most tests open no WebSocket
+    def _block_sockets(self) -> "BlockSockets":
+        from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
 
-        self._sockets = self._sockets or Switchboard(self, self.config, self._player, self._scrubber, self._note)
+        self._sockets = self._sockets or BlockSockets(self, self.config, self._player, self._scrubber, self._note)
         return self._sockets
 
     def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        if self.mode.replays and (plan := self._switchboard().replay(request, wire)):
+        may_replay = self.mode.replays and not (self.mode.sends and self.config.attempt.records_sockets)
+        if may_replay and (plan := self._block_sockets().replay(request, wire)):
             return plan
         if not self.mode.sends or self._is_trying_a_variant:
-            return self.refuse(self._switchboard().explain_miss(request, wire))
+            return self.refuse(self._block_sockets().explain_miss(request, wire))
         return self._send_socket(request, wire)
 
     def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
         if self.mode.writes and os.getpid() != self._process:
             return self.refuse(CassetteError(explanation.FORKED))
-        return self._switchboard().send(request, wire, self._sender)
+        return self._block_sockets().send(request, wire, self._sender)
 
     def explain_miss(self, request: Request) -> CassetteError:
         request = self._scrubber.redactor.request(request)
@@ -224,6 +231,7 @@ class Recorder(Scope):
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused, report.refused_requests = len(self.problems), self._refused_requests
+            report.has_outdated_socket = bool(self.mode.sends and self._sockets and self._sockets.has_missed)
             report.not_remembered = self._not_remembered
             if len(self._player.variants) > 1 and self.mode.replays:
                 report.variants, report.fitting_variant = len(self._player.variants), self._player.fitting_variant

@@ -1,4 +1,7 @@
-"""Stands in the bytes of a WebSocket, from the handshake on, so that each library keeps its own protocol code."""
+"""A tap sits between a WebSocket library and its socket, and sees every byte from the handshake on.
+
+It records or replays at that level, so the library still does its own framing and raises its own errors.
+"""
 
 import base64
 import hashlib
@@ -29,7 +32,7 @@ _TICK = 0.05
 
 
 class Tap:
-    """By itself it changes nothing."""
+    """The base class changes nothing, and serves a connection that is let through."""
 
     socket: Socket | None = None
 
@@ -51,7 +54,7 @@ class Tap:
 
 class _FrameTap(Tap):
     def __init__(self) -> None:
-        self._head: bytes | None = b""  # None once it is whole
+        self._head: bytes | None = b""  # the HTTP request of the handshake so far; None once it is complete
         self._client = FrameReader()
 
     def outgoing(self, data: bytes) -> bytes:
@@ -84,7 +87,7 @@ class LiveTap(_FrameTap):
         self._http.send(h11.EndOfMessage())
 
     def _on_head(self, head: bytes) -> bytes:
-        """With no offer of compression, so that the frames can be read."""
+        """Removes the offer of compression, so that the frames can be read."""
         lines = head.split(b"\r\n")
         if rewritten := self._live.handshake.rewritten:
             method, target, version = lines[0].split(b" ")
@@ -95,7 +98,7 @@ class LiveTap(_FrameTap):
         if self._has_said_close:
             return b""
         if frame.opcode < CLOSE and (problem := self._live.objection(frame := self._live.rewrite(frame))):
-            frame = refusal_frame(problem)  # the server repeats it, and so the client learns of it
+            frame = refusal_frame(problem)  # the server echoes a close frame, which tells the client why
         if frame.opcode == CLOSE:
             self._has_said_close = True
             self._live.close("client")
