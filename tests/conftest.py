@@ -95,6 +95,7 @@ def project(pytester, server, monkeypatch):
     """A user's project, run in a new process. `app.ask` calls the server; `project.run_tests` runs pytest."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "llmcassette.pytest_plugin")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:unraisableexception")  # it spends a tenth of a short run collecting
     monkeypatch.setenv("APP_URL", server.url)
     monkeypatch.setenv("COLUMNS", "200")
     pytester.makepyprojecttoml("[tool.pytest.ini_options]\npythonpath = ['.']\n")

@@ -68,7 +68,10 @@ def run(project, server):
 
     def run(code, *arguments, mode="replay", requests=REQUESTS):
         Path("requests.json").write_text(json.dumps(requests))
-        environment = os.environ | {"PYTHONPATH": str(code), "LLMCASSETTE_MODE": mode}
+        environment = os.environ | {
+            "PYTHONPATH": f"{code}{os.pathsep}{os.environ['PYTHONPATH']}",
+            "LLMCASSETTE_MODE": mode,
+        }
         command = [sys.executable, "-W", "error::UserWarning", *(arguments or ["script.py"])]
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
 

@@ -27,7 +27,8 @@ def suite(project, server, monkeypatch):
     server.respond = partial(respond, iter([False, True] * 9))
 
     def use_plugins(*names):
-        monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p {name}" for name in ("llmcassette", "asyncio", *names)))
+        plugins = ("no:unraisableexception", "llmcassette", "asyncio", *names)
+        monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p {name}" for name in plugins))
 
     def command(*arguments, code=0):
         done = subprocess.run([sys.executable, "-m", "llmcassette.cli", *arguments], capture_output=True, text=True)
