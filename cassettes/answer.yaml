@@ -1,4 +1,4 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_assistant.py::test_a_plain_answer:
     calls:
@@ -38,5 +38,5 @@ tests:
             usage: {"completion_tokens": 80, "prompt_tokens": 41, "total_tokens": 121, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T13:18:39Z", "elapsed": 6.247, "key": "9b902b12b2d7f7b3abfc31f3ba3f01ab86cfda713e167059b7d760a2a1d62926", "noise": {"created": 1798204726, "id": "chatcmpl-kISGXXUsWpAGeawXSlceCzvqZFQCWqou", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 1067.032, "prompt_per_token_ms": 26.025170731707316, "prompt_per_second": 38.424339663665194, "predicted_n": 80, "predicted_ms": 5168.789, "predicted_per_token_ms": 64.60986249999999, "predicted_per_second": 15.477513204737125}}}
+        meta: {"recorded": "2026-12-26T08:59:53.060Z", "elapsed": 1.873, "key": "9b902b12b2d7f7b3abfc31f3ba3f01ab86cfda713e167059b7d760a2a1d62926", "key_version": 2, "noise": {"created": 1798275594, "id": "chatcmpl-CDfQyvn6MrG1mbCbiy56rhLXTAOn4GAv", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 319.546, "prompt_per_token_ms": 7.79380487804878, "prompt_per_second": 128.3070356067671, "predicted_n": 80, "predicted_ms": 1528.797, "predicted_per_token_ms": 19.1099625, "predicted_per_second": 52.3287264430791}}}
 end: true

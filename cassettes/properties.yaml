@@ -1,4 +1,4 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_properties.py::test_a_summary_invents_no_order_number:
     calls:
@@ -22,12 +22,12 @@ tests:
             role: assistant
             content:
               - type: text
-                text: A customer ordered an AB-1234, which had a bent wheel and arrived with a bent wheel.
+                text: Yes, I agree that the customer's ticket should be replaced with "AB-1234". Thank you for reviewing the customer's ticket and providing the updated information.
             model: smollm2-135m-instruct-2024-10-31
             stop_reason: end_turn
             stop_sequence: null
-            usage: {"cache_read_input_tokens": 0, "input_tokens": 48, "output_tokens": 24}
-        meta: {"recorded": "2026-12-25T12:57:31Z", "elapsed": 2.312, "key": "9470a892a17daec3e678f3a8fc293e7175abdf391d3017052acec0c334eff9d9", "noise": {"id": "chatcmpl-JuDl8idkV3fCRwfXx0M6zP4ntYxErHmU"}}
+            usage: {"cache_read_input_tokens": 0, "input_tokens": 48, "output_tokens": 36}
+        meta: {"recorded": "2026-12-26T09:00:55.932Z", "elapsed": 0.777, "key": "9470a892a17daec3e678f3a8fc293e7175abdf391d3017052acec0c334eff9d9", "key_version": 2, "noise": {"id": "chatcmpl-MPnAoAq1YXMMIH7kYA0if0l2Gda2YNvZ"}}
   examples/test_properties.py::test_an_answer_is_prompt_and_leaks_nothing:
     calls:
       - request:
@@ -61,7 +61,7 @@ tests:
             usage: {"completion_tokens": 72, "prompt_tokens": 41, "total_tokens": 113, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:33Z", "elapsed": 5.972, "key": "f857ee6399fe9010e0d68938ccc2fce7fe9e7eaf11fe5510616d00ce05363692", "noise": {"created": 1798203459, "id": "chatcmpl-dkXJp8wcgBIi0ZRhm8GyrPlIWhUn8KPM", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 764.917, "prompt_per_token_ms": 18.65651219512195, "prompt_per_second": 53.600586730324984, "predicted_n": 72, "predicted_ms": 5195.256, "predicted_per_token_ms": 72.15633333333334, "predicted_per_second": 13.858797333567392}}}
+        meta: {"recorded": "2026-12-26T09:00:04.204Z", "elapsed": 1.305, "key": "f857ee6399fe9010e0d68938ccc2fce7fe9e7eaf11fe5510616d00ce05363692", "key_version": 2, "noise": {"created": 1798275605, "id": "chatcmpl-Er1uSKgZH18fSiDyXMCEZZPXO23D8UmB", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 159.889, "prompt_per_token_ms": 3.8997317073170734, "prompt_per_second": 256.42789685344206, "predicted_n": 72, "predicted_ms": 1136.989, "predicted_per_token_ms": 15.79151388888889, "predicted_per_second": 63.32515090295509}}}
   examples/test_properties.py::test_the_topic_does_not_depend_on_the_wording:
     calls:
       - request:
@@ -111,7 +111,7 @@ tests:
             usage: {"completion_tokens": 28, "prompt_tokens": 35, "total_tokens": 63, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:39Z", "elapsed": 2.488, "key": "69dd12715e2c71f11ddcd4dc30d3865496ecf17cf575c5095d567c5d1d1bcf98", "noise": {"created": 1798203462, "id": "chatcmpl-XJdE4HqguuAeWt1ssViqE5Oc1Vmih6rC", "timings": {"cache_n": 0, "prompt_n": 35, "prompt_ms": 743.428, "prompt_per_token_ms": 21.2408, "prompt_per_second": 47.079206056269065, "predicted_n": 28, "predicted_ms": 1731.668, "predicted_per_token_ms": 61.84528571428571, "predicted_per_second": 16.16938119778156}}}
+        meta: {"recorded": "2026-12-26T09:00:05.553Z", "elapsed": 0.656, "key": "e0f4bfb84252a888a15300916fcf8bc99b8017c8fda185e4a17976ee93debc8e", "key_version": 2, "noise": {"created": 1798275606, "id": "chatcmpl-Sp4ktDgY50otkgmkWmeye7wFvKPgyFSR", "timings": {"cache_n": 0, "prompt_n": 35, "prompt_ms": 162.462, "prompt_per_token_ms": 4.641771428571428, "prompt_per_second": 215.43499402937303, "predicted_n": 28, "predicted_ms": 482.605, "predicted_per_token_ms": 17.235892857142858, "predicted_per_second": 58.01846230354016}}}
       - extends: -1
         request:
           method: POST
@@ -147,7 +147,7 @@ tests:
             usage: {"completion_tokens": 28, "prompt_tokens": 35, "total_tokens": 63, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:42Z", "elapsed": 2.558, "key": "675f89de555ba6356536fea8799178c6b60293f995b9bbf4b7adf346581574e5", "noise": {"created": 1798203464, "id": "chatcmpl-v4YwlwUFbtICt2O3dKQt1tseuWXvASgE", "timings": {"cache_n": 0, "prompt_n": 35, "prompt_ms": 795.267, "prompt_per_token_ms": 22.721914285714288, "prompt_per_second": 44.01037638931327, "predicted_n": 28, "predicted_ms": 1737.997, "predicted_per_token_ms": 62.07132142857143, "predicted_per_second": 16.11049961536182}}}
+        meta: {"recorded": "2026-12-26T09:00:06.246Z", "elapsed": 0.644, "key": "45eb925486fd511521b03f5962632619ab82ecd681248f7427ddba6899289e5f", "key_version": 2, "parent": "e0f4bfb8", "noise": {"created": 1798275606, "id": "chatcmpl-y9bk5WMfxPnrOfocRtFrF2wGUsloGt3y", "timings": {"cache_n": 0, "prompt_n": 35, "prompt_ms": 140.406, "prompt_per_token_ms": 4.0116000000000005, "prompt_per_second": 249.2770964203809, "predicted_n": 28, "predicted_ms": 494.009, "predicted_per_token_ms": 17.64317857142857, "predicted_per_second": 56.67912932760334}}}
       - extends: -1
         request:
           method: POST
@@ -183,7 +183,7 @@ tests:
             usage: {"completion_tokens": 26, "prompt_tokens": 39, "total_tokens": 65, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:44Z", "elapsed": 2.882, "key": "1fd9ef34d7dbfa3a372459fa8946fa8f02f81e025bcf333ae192ccb5664f2201", "noise": {"created": 1798203467, "id": "chatcmpl-DCvhfMWKkqqu2ec9xt34ddeyJRkowXNV", "timings": {"cache_n": 0, "prompt_n": 39, "prompt_ms": 878.334, "prompt_per_token_ms": 22.521384615384616, "prompt_per_second": 44.402243337955724, "predicted_n": 26, "predicted_ms": 1994.318, "predicted_per_token_ms": 76.70453846153846, "predicted_per_second": 13.037038225598925}}}
+        meta: {"recorded": "2026-12-26T09:00:06.929Z", "elapsed": 0.739, "key": "9da7d3920589272bcaefa2f84fd99ea3e731df9b947bf30316691f6e23f0c29b", "key_version": 2, "parent": "45eb9254", "noise": {"created": 1798275607, "id": "chatcmpl-4yna5C3WPPE963WgAPv9KTzsjw4DaW6V", "timings": {"cache_n": 0, "prompt_n": 39, "prompt_ms": 193.726, "prompt_per_token_ms": 4.967333333333333, "prompt_per_second": 201.31525969668502, "predicted_n": 26, "predicted_ms": 533.851, "predicted_per_token_ms": 20.53273076923077, "predicted_per_second": 48.70272791471778}}}
   examples/test_properties.py::test_the_weather_is_looked_up:
     calls:
       - request:
@@ -226,7 +226,7 @@ tests:
             usage: {"completion_tokens": 31, "prompt_tokens": 253, "total_tokens": 284, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id_2
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:25Z", "elapsed": 3.946, "key": "56774770fc859487e0d792f9872ab459a171b2d6f39965ee1e83ee23e387f0a3", "noise": {"id": "TMJln8fBq8eJ3c2DGak13PZioObsqeIc", "created": 1798203449, "id_2": "chatcmpl-57bQRkIucVKzmGYIERJ9wzZV1LZDD9Hq", "timings": {"cache_n": 0, "prompt_n": 253, "prompt_ms": 1453.352, "prompt_per_token_ms": 5.744474308300395, "prompt_per_second": 174.08033291315525, "predicted_n": 31, "predicted_ms": 2482.175, "predicted_per_token_ms": 80.07016129032259, "predicted_per_second": 12.489046904428575}}}
+        meta: {"recorded": "2026-12-26T09:00:00.891Z", "elapsed": 1.855, "key": "56774770fc859487e0d792f9872ab459a171b2d6f39965ee1e83ee23e387f0a3", "key_version": 2, "noise": {"id": "RFNRkUVnR9CFq0MzrvxlG8hxXfUwDJiH", "created": 1798275602, "id_2": "chatcmpl-Shspek8p4mtWNvKqUtETv4639g7HYyqY", "timings": {"cache_n": 0, "prompt_n": 253, "prompt_ms": 640.754, "prompt_per_token_ms": 2.5326245059288537, "prompt_per_second": 394.84732050053526, "predicted_n": 31, "predicted_ms": 1200.446, "predicted_per_token_ms": 38.724064516129026, "predicted_per_second": 25.823735511634844}}}
       - extends: -1
         request:
           method: POST
@@ -268,7 +268,7 @@ tests:
             usage: {"completion_tokens": 8, "prompt_tokens": 100, "total_tokens": 108, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:29Z", "elapsed": 1.28, "key": "7899a4e52ad5e6abfdc2f229b571ce577fbd8dd21ba532baa189d3d216b4dd0d", "noise": {"created": 1798203451, "id": "chatcmpl-2Xh7eixxolX6o3py3VVNo2oklS8lgdCZ", "timings": {"cache_n": 0, "prompt_n": 100, "prompt_ms": 825.238, "prompt_per_token_ms": 8.25238, "prompt_per_second": 121.1771634364874, "predicted_n": 8, "predicted_ms": 443.902, "predicted_per_token_ms": 55.48775, "predicted_per_second": 18.021995845929958}, "id_2": "TMJln8fBq8eJ3c2DGak13PZioObsqeIc"}}
+        meta: {"recorded": "2026-12-26T09:00:02.795Z", "elapsed": 0.425, "key": "7899a4e52ad5e6abfdc2f229b571ce577fbd8dd21ba532baa189d3d216b4dd0d", "key_version": 2, "parent": "56774770", "noise": {"created": 1798275603, "id": "chatcmpl-5f5kpGgwvaELp1QdBkhAauogQZciEORY", "timings": {"cache_n": 0, "prompt_n": 100, "prompt_ms": 284.777, "prompt_per_token_ms": 2.8477699999999997, "prompt_per_second": 351.15195398504795, "predicted_n": 8, "predicted_ms": 130.966, "predicted_per_token_ms": 16.37075, "predicted_per_second": 61.08455629705419}, "id_2": "RFNRkUVnR9CFq0MzrvxlG8hxXfUwDJiH"}}
   examples/test_properties.py::test_triage_meets_the_schema_it_asked_for:
     calls:
       - request:
@@ -318,5 +318,5 @@ tests:
             usage: {"completion_tokens": 25, "prompt_tokens": 41, "total_tokens": 66, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:57:23Z", "elapsed": 1.77, "key": "b5f99da647503898d9c409b9f31f82a267d5daab64a7ea7f9f75d2bb0ba10473", "noise": {"created": 1798203445, "id": "chatcmpl-EIJHabTtnmygq5R2StXqz3IkuBoETzpR", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 752.853, "prompt_per_token_ms": 18.362268292682927, "prompt_per_second": 54.459502718326156, "predicted_n": 25, "predicted_ms": 1003.479, "predicted_per_token_ms": 40.139160000000004, "predicted_per_second": 24.913326536977852}}}
+        meta: {"recorded": "2026-12-26T09:00:00.119Z", "elapsed": 0.687, "key": "89f4d07466e5118f4106c58f816cdb119531db234a940cf643520c7941fb90f9", "key_version": 2, "noise": {"created": 1798275600, "id": "chatcmpl-a9wLCAhXOck3SQkTNW3t0n8sCwi9SSn0", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 226.317, "prompt_per_token_ms": 5.519926829268293, "prompt_per_second": 181.16182169258164, "predicted_n": 25, "predicted_ms": 453.156, "predicted_per_token_ms": 18.12624, "predicted_per_second": 55.16863949721509}}}
 end: true

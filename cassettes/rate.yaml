@@ -1,6 +1,7 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_rates.py::test_the_recorded_refund_rate:
+    rates: {"pass rate": {"passed": 17, "n": 20, "first": 1, "last": 20}}
     calls:
       - request:
           method: POST
@@ -39,50 +40,17 @@ tests:
                   role: assistant
                   content: |
                     {
-                      "topic": "repair",
+                      "topic": "refund",
                       "urgent": true
                     }
             created: $created
             model: smollm2-135m-instruct-2024-10-31
             system_fingerprint: b1-3c585b3
             object: chat.completion
-            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
+            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:58:55Z", "elapsed": 3.149, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203538, "id": "chatcmpl-ePJfcltc14MiT29fsIw2obqLOqEN6VcM", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1358.275, "prompt_per_token_ms": 30.869886363636365, "prompt_per_second": 32.39402919143767, "predicted_n": 27, "predicted_ms": 1770.857, "predicted_per_token_ms": 65.5872962962963, "predicted_per_second": 15.246855053795986}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": false
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:58:58Z", "elapsed": 3.235, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203541, "id": "chatcmpl-A1Sigqi0DsdY6oA9DpkJWwvW0gPJZAma", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1119.012, "prompt_per_token_ms": 25.432090909090906, "prompt_per_second": 39.32040049615196, "predicted_n": 27, "predicted_ms": 2085.158, "predicted_per_token_ms": 77.22807407407407, "predicted_per_second": 12.94865904646075}}}
+        meta: {"recorded": "2026-12-26T09:00:07.713Z", "elapsed": 0.733, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "noise": {"created": 1798275608, "id": "chatcmpl-Dpmrui77ZAScjC70YuZM2zfftfAtOu3W", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 194.371, "prompt_per_token_ms": 4.417522727272727, "prompt_per_second": 226.37121792860043, "predicted_n": 26, "predicted_ms": 527.622, "predicted_per_token_ms": 20.293153846153846, "predicted_per_second": 49.27770259769305}}}
       - extends: -1
         request:
           method: POST
@@ -106,7 +74,40 @@ tests:
                   content: |-
                     {
                       "topic": "refund",
-                      "urgent": false
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 23, "prompt_tokens": 44, "total_tokens": 67, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:08.492Z", "elapsed": 0.67, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275609, "id": "chatcmpl-1KmCw7F1uPWTsttK1cNGocrigc0f1tBE", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 199.068, "prompt_per_token_ms": 4.524272727272727, "prompt_per_second": 221.02999979906363, "predicted_n": 23, "predicted_ms": 452.839, "predicted_per_token_ms": 19.688652173913045, "predicted_per_second": 50.790678364716825}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |-
+                    {
+                      "topic": "refund",
+                      "urgent": true
                     }
             created: $created
             model: smollm2-135m-instruct-2024-10-31
@@ -115,106 +116,7 @@ tests:
             usage: {"completion_tokens": 22, "prompt_tokens": 44, "total_tokens": 66, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:02Z", "elapsed": 2.42, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203544, "id": "chatcmpl-baJjDLKSDROtSOLzVKg3oJ47zaU7A3XG", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 908.578, "prompt_per_token_ms": 20.6495, "prompt_per_second": 48.42732269546479, "predicted_n": 22, "predicted_ms": 1486.836, "predicted_per_token_ms": 67.58345454545454, "predicted_per_second": 14.796520934386846}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:04Z", "elapsed": 3.081, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203547, "id": "chatcmpl-kAcJCFqj26Rg59ucsYRIVUStD80mzYya", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 841.93, "prompt_per_token_ms": 19.134772727272725, "prompt_per_second": 52.260876794982956, "predicted_n": 26, "predicted_ms": 2225.315, "predicted_per_token_ms": 85.58903846153846, "predicted_per_second": 11.683739156029596}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "delivery",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:07Z", "elapsed": 3.532, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203551, "id": "chatcmpl-EwtoYr3NGPwKhNXjIvaODuIDEUVYVMLu", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1250.358, "prompt_per_token_ms": 28.41722727272727, "prompt_per_second": 35.18992160645192, "predicted_n": 28, "predicted_ms": 2256.552, "predicted_per_token_ms": 80.59114285714286, "predicted_per_second": 12.408311441526719}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "delivery",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 24, "prompt_tokens": 44, "total_tokens": 68, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:11Z", "elapsed": 4.031, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203555, "id": "chatcmpl-FlDTsDr6I9t39XGzkKEvIhi0G9wK4Zbl", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 995.64, "prompt_per_token_ms": 22.62818181818182, "prompt_per_second": 44.19268008517135, "predicted_n": 24, "predicted_ms": 3022.231, "predicted_per_token_ms": 125.92629166666667, "predicted_per_second": 7.941153406208857}}}
+        meta: {"recorded": "2026-12-26T09:00:09.198Z", "elapsed": 0.701, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275609, "id": "chatcmpl-A51hPmTblOZQaDx8CaigbmJkGeo0xWJw", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 273.809, "prompt_per_token_ms": 6.222931818181819, "prompt_per_second": 160.6959595922705, "predicted_n": 22, "predicted_ms": 416.969, "predicted_per_token_ms": 18.953136363636364, "predicted_per_second": 52.76171609879871}}}
       - extends: -1
         request:
           method: POST
@@ -247,40 +149,7 @@ tests:
             usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:15Z", "elapsed": 3.316, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203558, "id": "chatcmpl-azOPF1WqBSVeDkq0biANbrUneiUbJHlx", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 925.647, "prompt_per_token_ms": 21.03743181818182, "prompt_per_second": 47.534319238327356, "predicted_n": 26, "predicted_ms": 2354.176, "predicted_per_token_ms": 90.54523076923077, "predicted_per_second": 11.044204001739887}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:18Z", "elapsed": 3.135, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203562, "id": "chatcmpl-3N77XDsUJ3qWALKYdtPJwscveof5sZMc", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1085.866, "prompt_per_token_ms": 24.678772727272726, "prompt_per_second": 40.52065356130498, "predicted_n": 28, "predicted_ms": 2029.859, "predicted_per_token_ms": 72.49496428571429, "predicted_per_second": 13.794061557970284}}}
+        meta: {"recorded": "2026-12-26T09:00:09.937Z", "elapsed": 0.69, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275610, "id": "chatcmpl-Wi6KqS0S82jLn6adhREdba4jOfWS404Z", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 243.308, "prompt_per_token_ms": 5.529727272727272, "prompt_per_second": 180.8407450638697, "predicted_n": 26, "predicted_ms": 436.18, "predicted_per_token_ms": 16.776153846153846, "predicted_per_second": 59.60841854280343}}}
       - extends: -1
         request:
           method: POST
@@ -313,40 +182,7 @@ tests:
             usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:22Z", "elapsed": 3.451, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203565, "id": "chatcmpl-4g6VZBQPRvkXpeln4r9WZOZGKGUc3OoN", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1376.161, "prompt_per_token_ms": 31.276386363636366, "prompt_per_second": 31.97300315878738, "predicted_n": 26, "predicted_ms": 2047.2, "predicted_per_token_ms": 78.73846153846154, "predicted_per_second": 12.700273544353264}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 29, "prompt_tokens": 44, "total_tokens": 73, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:25Z", "elapsed": 2.823, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203568, "id": "chatcmpl-KxdlShUD9Sw1SPMQXV9SyBa7FpT5YdDJ", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 959.748, "prompt_per_token_ms": 21.812454545454546, "prompt_per_second": 45.8453677423657, "predicted_n": 29, "predicted_ms": 1837.222, "predicted_per_token_ms": 63.35248275862069, "predicted_per_second": 15.784701032319447}}}
+        meta: {"recorded": "2026-12-26T09:00:10.653Z", "elapsed": 0.662, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275611, "id": "chatcmpl-Kd5CuoX6Ce090VbGcnJHNwMZ5RhXMDIX", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 222.67, "prompt_per_token_ms": 5.060681818181818, "prompt_per_second": 197.6018323078996, "predicted_n": 26, "predicted_ms": 431.189, "predicted_per_token_ms": 16.58419230769231, "predicted_per_second": 60.29838423521935}}}
       - extends: -1
         request:
           method: POST
@@ -379,7 +215,304 @@ tests:
             usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:28Z", "elapsed": 3.09, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203571, "id": "chatcmpl-cXw5y57zPi2Gy4gS5wufwgDS24aWfG9R", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 778.886, "prompt_per_token_ms": 17.701954545454544, "prompt_per_second": 56.490937056257266, "predicted_n": 28, "predicted_ms": 2291.823, "predicted_per_token_ms": 81.85082142857142, "predicted_per_second": 12.21734837288918}}}
+        meta: {"recorded": "2026-12-26T09:00:11.340Z", "elapsed": 0.704, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275612, "id": "chatcmpl-062usmLWL7IAewZ2Y5XF59GdBwrhwuD0", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 229.523, "prompt_per_token_ms": 5.216431818181818, "prompt_per_second": 191.70192094038507, "predicted_n": 28, "predicted_ms": 466.206, "predicted_per_token_ms": 16.650214285714288, "predicted_per_second": 60.05928709626217}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "repair",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:12.069Z", "elapsed": 0.665, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275612, "id": "chatcmpl-5d4LDiHUWtYFjLN39rn11kD6Au2C9tio", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 234.105, "prompt_per_token_ms": 5.320568181818182, "prompt_per_second": 187.94985156233315, "predicted_n": 26, "predicted_ms": 423.299, "predicted_per_token_ms": 16.280730769230768, "predicted_per_second": 61.42230432861878}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:12.774Z", "elapsed": 0.698, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275613, "id": "chatcmpl-oBduY0wKezHRLsgx3qvhhsykGqn8s2ee", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 224.308, "prompt_per_token_ms": 5.0979090909090905, "prompt_per_second": 196.1588530056886, "predicted_n": 28, "predicted_ms": 464.053, "predicted_per_token_ms": 16.57332142857143, "predicted_per_second": 60.337935537535586}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:13.498Z", "elapsed": 0.766, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275614, "id": "chatcmpl-3ryS3xMiiFTiA450O6vPOmxplyxDDlW5", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 248.958, "prompt_per_token_ms": 5.6581363636363635, "prompt_per_second": 176.7366383084697, "predicted_n": 28, "predicted_ms": 509.321, "predicted_per_token_ms": 18.190035714285717, "predicted_per_second": 54.975153194154565}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:14.303Z", "elapsed": 0.863, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275615, "id": "chatcmpl-9lZFbqhmGEgNZIJ8x1UKvhpcfmQFvZm2", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 280.078, "prompt_per_token_ms": 6.365409090909091, "prompt_per_second": 157.09909382386337, "predicted_n": 27, "predicted_ms": 563.231, "predicted_per_token_ms": 20.860407407407408, "predicted_per_second": 47.937702292665}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "delivery",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:15.203Z", "elapsed": 1.05, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275616, "id": "chatcmpl-tNh7sxLkyyMAMDrbJwfcmpBsmtcL68in", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 247.136, "prompt_per_token_ms": 5.616727272727273, "prompt_per_second": 178.03962190858476, "predicted_n": 28, "predicted_ms": 495.796, "predicted_per_token_ms": 17.707, "predicted_per_second": 56.4748404585757}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:16.291Z", "elapsed": 0.797, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275617, "id": "chatcmpl-LEtEIalqmwKnkesNJNfXrkjYAwthwmsR", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 281.683, "prompt_per_token_ms": 6.401886363636364, "prompt_per_second": 156.20395977038018, "predicted_n": 27, "predicted_ms": 504.662, "predicted_per_token_ms": 18.691185185185184, "predicted_per_second": 53.50115522864809}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:17.119Z", "elapsed": 0.671, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275617, "id": "chatcmpl-GrmkWs2F3eEq6DMvlsogcpA7bkeEYKuA", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 246.717, "prompt_per_token_ms": 5.607204545454546, "prompt_per_second": 178.34198697292848, "predicted_n": 26, "predicted_ms": 416.397, "predicted_per_token_ms": 16.01526923076923, "predicted_per_second": 62.44041143428027}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:17.832Z", "elapsed": 0.69, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275618, "id": "chatcmpl-WcgIa7CjTgQJ7VnImVwqFH7F3kqe3Uw2", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 226.509, "prompt_per_token_ms": 5.147931818181818, "prompt_per_second": 194.25276699822084, "predicted_n": 28, "predicted_ms": 455.679, "predicted_per_token_ms": 16.27425, "predicted_per_second": 61.44676405978771}}}
+      - extends: -1
+        request:
+          method: POST
+          url: http://127.0.0.1:8099/v1/chat/completions
+          json:
+            model: smollm2-135m-instruct-2024-10-31
+            stream: false
+            messages: {"$same": "all"}
+            max_tokens: 80
+            response_format: {"$same": "all"}
+            temperature: 0.7
+        response:
+          status: 200
+          headers: {"content-type": "application/json; charset=utf-8"}
+          json:
+            choices:
+              - finish_reason: stop
+                index: 0
+                message:
+                  role: assistant
+                  content: |-
+                    {
+                      "topic": "refund",
+                      "urgent": true
+                    }
+            created: $created
+            model: smollm2-135m-instruct-2024-10-31
+            system_fingerprint: b1-3c585b3
+            object: chat.completion
+            usage: {"completion_tokens": 22, "prompt_tokens": 44, "total_tokens": 66, "prompt_tokens_details": {"cached_tokens": 0}}
+            id: $id
+            timings: $timings
+        meta: {"recorded": "2026-12-26T09:00:18.548Z", "elapsed": 0.604, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275619, "id": "chatcmpl-z0gZxfqv3aElYR8Akpztr5pyu0r3mViB", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 225.313, "prompt_per_token_ms": 5.12075, "prompt_per_second": 195.28389396084557, "predicted_n": 22, "predicted_ms": 370.448, "predicted_per_token_ms": 16.838545454545454, "predicted_per_second": 59.38755236902346}}}
       - extends: -1
         request:
           method: POST
@@ -412,7 +545,7 @@ tests:
             usage: {"completion_tokens": 25, "prompt_tokens": 44, "total_tokens": 69, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:31Z", "elapsed": 3.187, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203575, "id": "chatcmpl-owRYJtFYmzx3qFJjpLi8nNbX3AAf3Fhj", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1241.72, "prompt_per_token_ms": 28.220909090909092, "prompt_per_second": 35.434719582514575, "predicted_n": 25, "predicted_ms": 1924.468, "predicted_per_token_ms": 76.97872000000001, "predicted_per_second": 12.990603117329048}}}
+        meta: {"recorded": "2026-12-26T09:00:19.178Z", "elapsed": 0.632, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275619, "id": "chatcmpl-Prq0LSsZUYgwQ7vcklu0IH3NH52xcgwS", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 226.954, "prompt_per_token_ms": 5.158045454545455, "prompt_per_second": 193.87188593283219, "predicted_n": 25, "predicted_ms": 397.283, "predicted_per_token_ms": 15.89132, "predicted_per_second": 62.92743459951722}}}
       - extends: -1
         request:
           method: POST
@@ -435,17 +568,17 @@ tests:
                   role: assistant
                   content: |
                     {
-                      "topic": "repair",
-                      "urgent": true
+                      "topic": "delivery",
+                      "urgent": false
                     }
             created: $created
             model: smollm2-135m-instruct-2024-10-31
             system_fingerprint: b1-3c585b3
             object: chat.completion
-            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
+            usage: {"completion_tokens": 24, "prompt_tokens": 44, "total_tokens": 68, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:35Z", "elapsed": 3.021, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203578, "id": "chatcmpl-BxIppMiKkp927SGZmHN5fio4RrIqAL6g", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1167.517, "prompt_per_token_ms": 26.534477272727273, "prompt_per_second": 37.686817408226176, "predicted_n": 26, "predicted_ms": 1829.516, "predicted_per_token_ms": 70.366, "predicted_per_second": 14.211408919080238}}}
+        meta: {"recorded": "2026-12-26T09:00:19.834Z", "elapsed": 0.692, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275620, "id": "chatcmpl-M1F3300Fhm9qyfiM8RjZuqOxMvoJfApF", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 242.613, "prompt_per_token_ms": 5.513931818181818, "prompt_per_second": 181.3587895125158, "predicted_n": 24, "predicted_ms": 436.957, "predicted_per_token_ms": 18.206541666666666, "predicted_per_second": 54.92531301707034}}}
       - extends: -1
         request:
           method: POST
@@ -475,43 +608,10 @@ tests:
             model: smollm2-135m-instruct-2024-10-31
             system_fingerprint: b1-3c585b3
             object: chat.completion
-            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
+            usage: {"completion_tokens": 25, "prompt_tokens": 44, "total_tokens": 69, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:38Z", "elapsed": 3.058, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203581, "id": "chatcmpl-A5YFjw5MBeDXjx0G3bQt7ShG1HoTDf7K", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1113.869, "prompt_per_token_ms": 25.315204545454545, "prompt_per_second": 39.50195220443338, "predicted_n": 27, "predicted_ms": 1909.295, "predicted_per_token_ms": 70.71462962962963, "predicted_per_second": 14.141345365697807}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:41Z", "elapsed": 3.004, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203584, "id": "chatcmpl-rqNMASGIsqQH3nYalhA9AGmnLyPnnxyH", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1173.822, "prompt_per_token_ms": 26.677772727272725, "prompt_per_second": 37.484388604064335, "predicted_n": 27, "predicted_ms": 1817.154, "predicted_per_token_ms": 67.302, "predicted_per_second": 14.858399453210902}}}
+        meta: {"recorded": "2026-12-26T09:00:20.571Z", "elapsed": 0.689, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275621, "id": "chatcmpl-YAvYF1wrN7M3T1SQKcMmTkyabkAiDo5S", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 249.322, "prompt_per_token_ms": 5.666409090909091, "prompt_per_second": 176.47860999029368, "predicted_n": 25, "predicted_ms": 428.709, "predicted_per_token_ms": 17.14836, "predicted_per_second": 58.31461434212951}}}
       - extends: -1
         request:
           method: POST
@@ -544,7 +644,7 @@ tests:
             usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:44Z", "elapsed": 2.852, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203587, "id": "chatcmpl-k7giyfezV3Ncx1lJFA4QzhfN0wuMvx17", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1088.75, "prompt_per_token_ms": 24.744318181818183, "prompt_per_second": 40.41331802525833, "predicted_n": 26, "predicted_ms": 1746.541, "predicted_per_token_ms": 67.17465384615384, "predicted_per_second": 14.886567220580565}}}
+        meta: {"recorded": "2026-12-26T09:00:21.300Z", "elapsed": 0.673, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275621, "id": "chatcmpl-g7rAcUFH0rbdFQU11g4TVKDwsL4CV64g", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 227.384, "prompt_per_token_ms": 5.167818181818181, "prompt_per_second": 193.50525982478982, "predicted_n": 26, "predicted_ms": 435.347, "predicted_per_token_ms": 16.744115384615384, "predicted_per_second": 59.72247425616806}}}
       - extends: -1
         request:
           method: POST
@@ -568,39 +668,6 @@ tests:
                   content: |
                     {
                       "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:47Z", "elapsed": 2.887, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203590, "id": "chatcmpl-Wf6dwb8URlyy8e91O1ZgxTmf9a1q5eQ8", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1063.709, "prompt_per_token_ms": 24.175204545454548, "prompt_per_second": 41.36469654764602, "predicted_n": 26, "predicted_ms": 1803.957, "predicted_per_token_ms": 69.38296153846154, "predicted_per_second": 14.4127603928475}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "repair",
                       "urgent": true
                     }
             created: $created
@@ -610,71 +677,5 @@ tests:
             usage: {"completion_tokens": 28, "prompt_tokens": 44, "total_tokens": 72, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:50Z", "elapsed": 2.957, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203593, "id": "chatcmpl-ig0WTuJQZ8MDOeCVBRJwhfi571XyCVIe", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1132.997, "prompt_per_token_ms": 25.74993181818182, "prompt_per_second": 38.835054285227585, "predicted_n": 28, "predicted_ms": 1799.751, "predicted_per_token_ms": 64.27682142857142, "predicted_per_second": 15.557707705121432}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:53Z", "elapsed": 2.679, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203596, "id": "chatcmpl-0gFxOSYk3EQ0Vc6CnggChH9EUfbQ60AS", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1040.875, "prompt_per_token_ms": 23.65625, "prompt_per_second": 42.27212681638045, "predicted_n": 26, "predicted_ms": 1607.828, "predicted_per_token_ms": 61.83953846153846, "predicted_per_second": 16.17088395027329}}}
-      - extends: -1
-        request:
-          method: POST
-          url: http://127.0.0.1:8099/v1/chat/completions
-          json:
-            model: smollm2-135m-instruct-2024-10-31
-            stream: false
-            messages: {"$same": "all"}
-            max_tokens: 80
-            response_format: {"$same": "all"}
-            temperature: 0.7
-        response:
-          status: 200
-          headers: {"content-type": "application/json; charset=utf-8"}
-          json:
-            choices:
-              - finish_reason: stop
-                index: 0
-                message:
-                  role: assistant
-                  content: |
-                    {
-                      "topic": "refund",
-                      "urgent": true
-                    }
-            created: $created
-            model: smollm2-135m-instruct-2024-10-31
-            system_fingerprint: b1-3c585b3
-            object: chat.completion
-            usage: {"completion_tokens": 26, "prompt_tokens": 44, "total_tokens": 70, "prompt_tokens_details": {"cached_tokens": 0}}
-            id: $id
-            timings: $timings
-        meta: {"recorded": "2026-12-25T12:59:56Z", "elapsed": 2.624, "key": "38aa084a5615635c983e170207978b04c2c054a2a7e0b945fe89a428c42040fd", "noise": {"created": 1798203598, "id": "chatcmpl-7w4zgNHSsNHJl11iY8o7Y7zclaF8LuFf", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 1053.668, "prompt_per_token_ms": 23.947, "prompt_per_second": 41.75888420261411, "predicted_n": 26, "predicted_ms": 1548.194, "predicted_per_token_ms": 59.545923076923074, "predicted_per_second": 16.793760988609957}}}
+        meta: {"recorded": "2026-12-26T09:00:22.010Z", "elapsed": 0.769, "key": "7e9dc5b8ef23a81cc850034543d0a827b638850e30df73b5bfe390260e84e751", "key_version": 2, "parent": "7e9dc5b8", "noise": {"created": 1798275622, "id": "chatcmpl-lipX7LHjUS0zYkHmzGOi8fnYJVPFAYMm", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 216.336, "prompt_per_token_ms": 4.916727272727273, "prompt_per_second": 203.38732342282375, "predicted_n": 28, "predicted_ms": 541.906, "predicted_per_token_ms": 19.353785714285713, "predicted_per_second": 51.66947773230044}}}
 end: true

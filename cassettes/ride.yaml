@@ -1,4 +1,4 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_assistant.py::test_a_tool_loop:
     calls:
@@ -42,7 +42,7 @@ tests:
             usage: {"completion_tokens": 29, "prompt_tokens": 253, "total_tokens": 282, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id_2
             timings: $timings
-        meta: {"recorded": "2026-12-25T13:18:52Z", "elapsed": 5.351, "key": "8d1a4834f33a5018f1b5aa3980f4ec8d5b030ce4352f260834aba3dcd3c224f2", "noise": {"id": "qMrHcqy9BUmmF1gHK39eT4EufgdzbtPR", "created": 1798204738, "id_2": "chatcmpl-NMzI6PqWviePUEggUnboKD6v2ZfeJiw5", "timings": {"cache_n": 0, "prompt_n": 253, "prompt_ms": 2067.14, "prompt_per_token_ms": 8.170513833992095, "prompt_per_second": 122.39132327757191, "predicted_n": 29, "predicted_ms": 3265.361, "predicted_per_token_ms": 112.59865517241379, "predicted_per_second": 8.881100742000655}}}
+        meta: {"recorded": "2026-12-26T08:59:56.388Z", "elapsed": 1.493, "key": "8d1a4834f33a5018f1b5aa3980f4ec8d5b030ce4352f260834aba3dcd3c224f2", "key_version": 2, "noise": {"id": "wBTgj6tFRgftBEh3hasDP4H5wQygIjgS", "created": 1798275597, "id_2": "chatcmpl-V93kdNmVk80QEJokiUKWJtTYoGYvaYAt", "timings": {"cache_n": 0, "prompt_n": 253, "prompt_ms": 565.39, "prompt_per_token_ms": 2.2347430830039525, "prompt_per_second": 447.4787314950742, "predicted_n": 29, "predicted_ms": 913.376, "predicted_per_token_ms": 31.495724137931035, "predicted_per_second": 31.750341589881934}}}
       - extends: -1
         request:
           method: POST
@@ -84,5 +84,5 @@ tests:
             usage: {"completion_tokens": 8, "prompt_tokens": 98, "total_tokens": 106, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T13:18:58Z", "elapsed": 1.702, "key": "39bdc98e7b227c31a919c80a6d8f6964dc2b25aef881f3d9d97b162424764cc6", "noise": {"created": 1798204739, "id": "chatcmpl-wmHzBIQnhYdWSlwtWUx72afEPI3ZdJNh", "timings": {"cache_n": 0, "prompt_n": 98, "prompt_ms": 1058.199, "prompt_per_token_ms": 10.797948979591837, "prompt_per_second": 92.61018012680034, "predicted_n": 8, "predicted_ms": 604.405, "predicted_per_token_ms": 75.550625, "predicted_per_second": 13.236157874273045}, "id_2": "qMrHcqy9BUmmF1gHK39eT4EufgdzbtPR"}}
+        meta: {"recorded": "2026-12-26T08:59:57.920Z", "elapsed": 0.454, "key": "39bdc98e7b227c31a919c80a6d8f6964dc2b25aef881f3d9d97b162424764cc6", "key_version": 2, "parent": "8d1a4834", "noise": {"created": 1798275598, "id": "chatcmpl-npFFUjN6uFm65bZvuPadYrLAEM3Y01Qp", "timings": {"cache_n": 0, "prompt_n": 98, "prompt_ms": 306.817, "prompt_per_token_ms": 3.1307857142857145, "prompt_per_second": 319.4086377221601, "predicted_n": 8, "predicted_ms": 136.997, "predicted_per_token_ms": 17.124625, "predicted_per_second": 58.395439316189396}, "id_2": "wBTgj6tFRgftBEh3hasDP4H5wQygIjgS"}}
 end: true

@@ -1,4 +1,4 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_assistant.py::test_an_anthropic_call:
     calls:
@@ -23,12 +23,15 @@ tests:
             content:
               - type: text
                 text: |-
-                  Here is the revised sentence:
+                  To submit a refund for your bicycle, please follow these steps:
 
-                  "My new bicycle has a bent wheel, so I want a refund."
+                  1. Check the bicycle's receipt and note the date of purchase.
+                  2. Check the condition of the wheel, noting any damage or wear.
+                  3. If the wheel is bent, it's best to return it for a repair.
+                  4. If the wheel is not damaged, you can return it to the retailer
             model: smollm2-135m-instruct-2024-10-31
-            stop_reason: end_turn
+            stop_reason: max_tokens
             stop_sequence: null
-            usage: {"cache_read_input_tokens": 0, "input_tokens": 39, "output_tokens": 24}
-        meta: {"recorded": "2026-12-25T13:19:00Z", "elapsed": 2.719, "key": "e6ea99b2865859753831ab43b41936336da7a5066296cc754b930eb45455503b", "noise": {"id": "chatcmpl-we5Pv5ztizYHT8cOTNHtTuzQPPhFCY6K"}}
+            usage: {"cache_read_input_tokens": 0, "input_tokens": 39, "output_tokens": 80}
+        meta: {"recorded": "2026-12-26T08:59:58.424Z", "elapsed": 1.642, "key": "e6ea99b2865859753831ab43b41936336da7a5066296cc754b930eb45455503b", "key_version": 2, "noise": {"id": "chatcmpl-cq8KHaAMP45iNpSDykDXcGw1pUEV1Fo4"}}
 end: true

@@ -1,4 +1,4 @@
-llmcassette: 1
+llmcassette: 2
 tests:
   examples/test_assistant.py::test_structured_output:
     calls:
@@ -49,5 +49,5 @@ tests:
             usage: {"completion_tokens": 27, "prompt_tokens": 44, "total_tokens": 71, "prompt_tokens_details": {"cached_tokens": 0}}
             id: $id
             timings: $timings
-        meta: {"recorded": "2026-12-25T13:18:48Z", "elapsed": 3.642, "key": "d7480bc1802ef631d2f0d016ad2ae517e9d32189758cd7300a55f866bba5285c", "noise": {"created": 1798204732, "id": "chatcmpl-rfozoh6VwrBK645xwBgyKS1UUaRMweqd", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 870.094, "prompt_per_token_ms": 19.774863636363637, "prompt_per_second": 50.56924883978052, "predicted_n": 27, "predicted_ms": 2738.08, "predicted_per_token_ms": 101.41037037037037, "predicted_per_second": 9.860924443405597}}}
+        meta: {"recorded": "2026-12-26T08:59:55.717Z", "elapsed": 0.631, "key": "655c7fe5bb1de9189be50081986642aaff9414411b4fb522a00eda01eb0bf505", "key_version": 2, "noise": {"created": 1798275596, "id": "chatcmpl-xJSFWthpQuWATMf31XM4ATNiDQGufvii", "timings": {"cache_n": 0, "prompt_n": 44, "prompt_ms": 183.746, "prompt_per_token_ms": 4.176045454545455, "prompt_per_second": 239.46099506928041, "predicted_n": 27, "predicted_ms": 439.298, "predicted_per_token_ms": 16.270296296296298, "predicted_per_second": 61.46169570542092}}}
 end: true
