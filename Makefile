@@ -12,7 +12,7 @@ demo: .venv/demo.installed
 	@$(BIN)/python examples/demo.py
 
 test: .venv/test.installed
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff check .
@@ -29,6 +29,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
 	$(BIN)/python -m benchmarks.children
 	$(BIN)/python -m benchmarks.websocket
+	$(BIN)/python -m benchmarks.alarms
 
 schema: .venv/test.installed
 	$(BIN)/python -m llmcassette.fileformat.schema > docs/cassette.schema.json

@@ -6,8 +6,8 @@ CORE := $(addprefix tests/,api base fileformat foreign guards interception match
 # What typer, rich, jinja2 and jsonschema are needed for.
 FRONT_ENDS := tests/cli/test_diff.py tests/cli/test_upkeep.py tests/review tests/evals/test_properties.py
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
-# Real traffic tests our own code and no dependency, so `make test` alone runs it.
-PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q
+# Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
+PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/fileformat/test_released_code.py
 
 .PHONY: all sdks oldest python3.13 websockets15
 
@@ -19,10 +19,10 @@ sdks: .venv-sdks/installed children/node/node_modules/installed
 
 # The lowest declared version of each dependency, with pytest 7, openai 1.x and the oldest supported urllib3 and aiohttp.
 oldest: .venv-oldest/installed
-	$(PYTEST) -n auto $(CORE) $(FRONT_ENDS)
+	$(PYTEST) -n auto --dist worksteal $(CORE) $(FRONT_ENDS)
 
 python3.13: .venv-3.13/installed
-	$(PYTEST) -n auto $(CORE)
+	$(PYTEST) -n auto --dist worksteal $(CORE)
 
 # Before 17.1, the threaded client of websockets is intercepted in another way.
 websockets15: .venv-3.13/installed
