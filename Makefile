@@ -12,7 +12,7 @@ demo: .venv/demo.installed
 	@$(BIN)/python examples/demo.py
 
 test: .venv/test.installed
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto
 
 lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff check .
