@@ -36,7 +36,7 @@ def format_path(path: JsonPath) -> str:
 
 def leaves(value: Any, path: JsonPath = (), *, with_empty: bool = False) -> Iterator[tuple[JsonPath, Any]]:
     """Every value in a JSON tree that is not a dict or a list, with its path; `with_empty` adds empty ones."""
-    if isinstance(value, dict | list) and (value or not with_empty):
+    if isinstance(value, (dict, list)) and (value or not with_empty):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(child, (*path, step), with_empty=with_empty)
     else:

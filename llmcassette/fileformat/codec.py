@@ -70,13 +70,12 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
     answered = None
     if old := exchange.answered:  # it mostly repeats the stored request, so `$same` here refers to that
         answered = _pack_request(old, _beyond(old.body, request.body), packer, body_noise)
-    stored_response = {
-        **_present(status=response.status, headers=packer.pack(response.headers, noise)),
-        **_present(echoes=response.echoes, compressed=response.compressed),
-        **response_body,
-        **_present(turn=turn),
-        **_present(ending=response.ending, error=packer.pack(response.error), retried=exchange.retried),
-    }
+    headers, error = packer.pack(response.headers, noise), packer.pack(response.error)
+    stored_response = (
+        _present(status=response.status, headers=headers, echoes=response.echoes, compressed=response.compressed)
+        | response_body
+        | _present(turn=turn, ending=response.ending, error=error, retried=exchange.retried)
+    )
     meta = _present(
         recorded=exchange.recorded,
         elapsed=exchange.elapsed,
@@ -86,8 +85,13 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         parent=earlier and earlier.key[:_PARENT_DIGITS],
         noise=packer.pack(noise.values),
     )
-    return _present(kind=turn and "websocket") | _present(
-        stale=exchange.stale, request=stored_request, answered=answered, response=stored_response, meta=meta
+    return _present(
+        kind=turn and "websocket",
+        stale=exchange.stale,
+        request=stored_request,
+        answered=answered,
+        response=stored_response,
+        meta=meta,
     )
 
 
@@ -134,8 +138,9 @@ def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
         for path in recording.varies:
             parse_path(path)
         validate_masks(recording.masks)
-        if any(rate["passed"] > rate["n"] for rate in recording.rates.values()):
-            raise ValueError("a rate has more passes than samples")
+        for rate in recording.rates.values():
+            if rate["passed"] > rate["n"]:
+                raise ValueError("a rate has more passes than samples")
         if "remembered" in stored:
             recording.remembered = _expect(dict, unpacker.unpack(stored["remembered"]))
         for index, call in enumerate(stored["calls"]):
@@ -189,7 +194,7 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         _headers(answered, unpacker),
         _unpack_body(answered, earlier and earlier.response.body, unpacker),
         answered.get("ending"),
-        _expect(str, unpacker.unpack(answered.get("error", ""))),
+        _text(answered, "error", unpacker),
         answered.get("echoes", {}),
         answered.get("compressed", ""),
     )
@@ -215,13 +220,17 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
 def _unpack_request(asked: dict[str, Any], base: Any, unpacker: Unpacker) -> Request:
     request = Request(
         asked["method"],
-        _expect(str, unpacker.unpack(asked["url"])),
+        _text(asked, "url", unpacker),
         _headers(asked, unpacker),
         _unpack_body(asked, base, unpacker),
-        _expect(str, unpacker.unpack(asked.get("content_type", ""))),
+        _text(asked, "content_type", unpacker),
     )
     host_and_port(request.url)  # raises for a URL that no client could have sent
     return request
+
+
+def _text(message: dict[str, Any], name: str, unpacker: Unpacker) -> Any:
+    return _expect(str, unpacker.unpack(message[name])) if name in message else ""
 
 
 def _headers(message: dict[str, Any], unpacker: Unpacker) -> dict[str, str]:
@@ -239,7 +248,7 @@ def _unpack_body(message: dict[str, Any], earlier: Any, unpacker: Unpacker) -> A
         return Form(unpacker.unpack(message["form"]))
     if message.get("binary"):
         return _expect(bytes, unpacker.unpack(message["binary"]))
-    return _expect(str, unpacker.unpack(message["text"])) if "text" in message else None
+    return _text(message, "text", unpacker) if "text" in message else None
 
 
 def _sendable(stream: Stream) -> Stream:

@@ -66,10 +66,10 @@ class Packer:
     def pack(self, value: Any, noise: NoiseLine | None = None) -> Any:
         """`value` as plain JSON with directives. Ids and clock readings move to `noise` if it is given."""
         kind = type(value)
+        if kind is dict:
+            return self._mapping(value, noise)
         if kind is str:
             return self._text(value)
-        if isinstance(value, dict):
-            return self._mapping(value, noise)
         if kind is list:
             if len(value) >= _SHORTEST_VECTOR and set(map(type, value)) <= {int, float}:
                 return {"$json": pydantic_core.to_json(value).decode()}
@@ -78,7 +78,7 @@ class Packer:
             return value
         if kind is int or kind is float:
             return value if (value.bit_length() < 10_000 if kind is int else math.isfinite(value)) else _as_json(value)
-        return self._special(value)
+        return self._mapping(value, noise) if isinstance(value, dict) else self._special(value)
 
     def blob(self, content: bytes) -> dict[str, Any]:
         """A payload file, however small."""
@@ -92,18 +92,20 @@ class Packer:
         return "$" + text if text[:1] == "$" and _NOISE_REFERENCE.fullmatch(text) else text
 
     def _mapping(self, mapping: dict[str, Any], noise: NoiseLine | None) -> dict[str, Any]:
-        packed = {}
+        names = "".join(mapping)
+        if "$" in names or not names.isascii() or (len(names) > _LONGEST_KEY and max(map(len, mapping)) > _LONGEST_KEY):
+            if any(len(name) > _LONGEST_KEY or has_surrogate(name) for name in mapping):
+                return {"$json": {"pairs": [self.pack(list(pair)) for pair in mapping.items()]}}
+            mapping = {"$" + name if _DIRECTIVE_KEY.fullmatch(name) else name: one for name, one in mapping.items()}
+        packed = dict(mapping)
         for name, value in mapping.items():
-            if len(name) > _LONGEST_KEY or not name.isascii() or name[:1] == "$":
-                if len(name) > _LONGEST_KEY or has_surrogate(name):
-                    return {"$json": {"pairs": [self.pack(list(pair)) for pair in mapping.items()]}}
-                if _DIRECTIVE_KEY.fullmatch(name):
-                    name = "$" + name
-            if noise and name in _HOISTED_FIELDS and _worth_hoisting(value):
+            kind = type(value)
+            if name in _HOISTED_FIELDS and noise and _worth_hoisting(value):
                 packed[name] = "$" + noise.add(name, value)
-            elif type(value) is str:
-                packed[name] = self._text(value)
-            else:
+            elif kind is str:
+                if len(value) >= SMALLEST_BLOB or "$" in value or not value.isascii():
+                    packed[name] = self._text(value)
+            elif not (value is None or (kind is int and 0 <= value < 2**30)):
                 is_users = name in MAYBE_USER_DATA and holds_user_data(mapping, name)
                 packed[name] = self.pack(value, None if is_users else noise)
         return packed
@@ -148,11 +150,11 @@ class Unpacker:
         if kind is dict:
             unpacked = value.copy()
             for name, child in value.items():
-                if name[:1] == "$" and _DIRECTIVE_KEY.fullmatch(name):
+                if "$" in name and _DIRECTIVE_KEY.fullmatch(name):
                     return self._with_directive_key(value, earlier)
                 kind = type(child)
                 if kind is str:
-                    if child[:1] == "$":
+                    if "$" in child and child[0] == "$":
                         unpacked[name] = self._reference(child)
                 elif kind is dict or kind is list:
                     unpacked[name] = self.unpack(child, earlier.get(name) if isinstance(earlier, dict) else None)

@@ -4,7 +4,6 @@ import gc
 import json
 import re
 from functools import cached_property, partial
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +83,10 @@ class Document:
 
     def variants(self, test: str) -> list[str]:
         """The ids of the test's recordings."""
-        return list(takewhile(self._tests.__contains__, (variant_id(test, number) for number in count(1))))
+        ids: list[str] = []
+        while (following := variant_id(test, len(ids) + 1)) in self._tests:
+            ids.append(following)
+        return ids
 
     def recording(self, test: str) -> Recording | None:
         if test not in self._tests:

@@ -6,17 +6,19 @@ save. No line written here ends in a space, so whitespace fixers leave the file 
 
 import re
 from functools import lru_cache
+from math import inf
 from typing import Any
+
+from llmcassette.base.quick_search import quick_search
 
 _ONE_LINE_WIDTH = 110
 _USAGE_WIDTH = 500  # token counts change together, so they share a line
 _ESCAPED = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff"
-_NEEDS_ESCAPE = re.compile(f"[{_ESCAPED}]")
+_needs_quotes = quick_search(rf"[{_ESCAPED}]|[\s--\n]\n")  # or it has a space at the end of a line
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 _USAGE = ("usage", "usageMetadata")
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
-_SPACE_AT_LINE_END = re.compile(r"\n(?<=[^\S\n]\n)")
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -39,11 +41,13 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
         value = item if is_list else node[item]
         head = first_indent + ("-" if is_list else _key(item))
         first_indent = indent
-        if type(value) is str:
-            lines.append(
-                f"{head} {_short_text(value) if len(value) < 60 and chr(10) not in value else _text(value, inner)}"
-            )
-        elif (flow := _flow(value, _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH)) is not None:
+        kind = type(value)
+        if kind is str:
+            text = _short_text(value) if len(value) < 60 and "\n" not in value else _text(value, inner)
+            lines.append(f"{head} {text}")
+        elif kind is not dict and kind is not list and kind is not OneLine:
+            lines.append(f"{head} {_constant(value)}")
+        elif flow := _flow(value, inf if kind is OneLine else _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH):
             lines.append(f"{head} {flow}")
         elif is_list:
             _write_block(value, head + " ", inner, lines)
@@ -53,32 +57,32 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
 
 
 def _flow(value: Any, width: float) -> str | None:
-    """`value` as one line of JSON, or None if it reads better as a block. Turns and stream text are always blocks."""
-    kind = type(value)
-    if kind is OneLine:
-        width = float("inf")
-    elif kind is not dict and kind is not list:
-        return _constant(value)
-    elif "role" in value or "cuts" in value if kind is dict else len(value) > 24:
+    """A dict or list as one line of JSON, or None if it reads better as a block, as turns and stream text do."""
+    is_list = type(value) is list
+    if len(value) > 24 if is_list else "role" in value or "cuts" in value:
         return None
     parts = []
     for item in value:
-        child = item if kind is list else value[item]
-        if type(child) is str:
+        child = item if is_list else value[item]
+        kind = type(child)
+        part: str | None
+        if kind is str:
             if len(child) > width or (width <= _USAGE_WIDTH and ('"' in child or "\n" in child or "\\" in child)):
                 return None
-            part: str | None = _flow_text(child)
-        else:
-            part = _flow(child, width)
-        if part is None:
+            part = _flow_text(child)
+        elif kind is int:
+            part = repr(child)
+        elif kind is not dict and kind is not list:
+            part = _constant(child)
+        elif (part := _flow(child, width)) is None:
             return None
-        if kind is not list:
+        if not is_list:
             part = f"{_flow_text(item)}: {part}"
         width -= len(part) + 2
         if width < 0:
             return None
         parts.append(part)
-    return f"[{', '.join(parts)}]" if kind is list else f"{{{', '.join(parts)}}}"
+    return f"[{', '.join(parts)}]" if is_list else f"{{{', '.join(parts)}}}"
 
 
 def _constant(value: Any) -> str:
@@ -102,7 +106,8 @@ def _short_text(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _flow_text(text: str) -> str:
-    return f'"{_escape(text)}"'
+    is_plain = text.isprintable() and '"' not in text and "\\" not in text
+    return f'"{text if is_plain else _escape(text)}"'
 
 
 def _text(text: str, indent: str) -> str:
@@ -133,9 +138,7 @@ def _escape(text: str) -> str:
 
 def _multiline(text: str, indent: str) -> str:
     body = text.removesuffix("\n")
-    if body and not (
-        body[0].isspace() or body[-1].isspace() or _SPACE_AT_LINE_END.search(body) or _NEEDS_ESCAPE.search(body)
-    ):
+    if body and not (body[0].isspace() or body[-1].isspace() or _needs_quotes(body)):
         block = "\n".join([indent + line if line else "" for line in body.split("\n")])
         return f"|{'' if len(body) < len(text) else '-'}\n{block}"
     # Quoted, but still one line of the file for each line of the text. A backslash keeps a line's leading space.

@@ -1,10 +1,10 @@
 """Whether a request is a model call, to which endpoint, and for which model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette.base.exchange import KEY_VERSION, Request
@@ -35,7 +35,8 @@ class ModelCall:
     path: str = ""  # the part of the path that the endpoint matched, without a gateway's prefix
 
 
-class _Candidate(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class _Candidate:
     endpoint: Endpoint
     address: Address
     operation: str
@@ -85,18 +86,25 @@ def has_model_path(url: str) -> bool:
 @lru_cache(maxsize=1024)
 def _candidates(url: str, key_version: int) -> tuple[_Candidate, ...]:
     address = address_of(url)
-    # Some clients percent-encode the colon before a method name, or those in a model id.
-    path = unquote(address.path)
     candidates = []
-    for endpoint in ENDPOINTS:
-        if found := re.search(f"(?:{endpoint.path})$", path):
-            groups = found.groupdict("")
-            model, conversation = groups.pop("model", ""), groups.pop("conversation", "")
-            operation = ".".join(filter(None, [endpoint.operation, *groups.values()]))
-            fields = version_1.identity_fields(endpoint, operation) if key_version == 1 else endpoint.identity_fields
-            if fields is not None:
-                candidates.append(_Candidate(endpoint, address, operation, model, conversation, found[0], fields))
+    # Some clients percent-encode the colon before a method name, or those in a model id.
+    for endpoint, found in _endpoints_at(unquote(address.path)):
+        groups = found.groupdict("")
+        model, conversation = groups.pop("model", ""), groups.pop("conversation", "")
+        operation = ".".join(filter(None, [endpoint.operation, *groups.values()]))
+        fields = version_1.identity_fields(endpoint, operation) if key_version == 1 else endpoint.identity_fields
+        if fields is not None:
+            candidates.append(_Candidate(endpoint, address, operation, model, conversation, found[0], fields))
     return tuple(candidates)
+
+
+def _endpoints_at(path: str) -> list[tuple[Endpoint, re.Match[str]]]:
+    return [(endpoint, found) for endpoint, search in _path_searches() if (found := search(path))]
+
+
+@cache
+def _path_searches() -> list[tuple[Endpoint, Callable[[str], re.Match[str] | None]]]:
+    return [(endpoint, re.compile(f"(?:{endpoint.path})$").search) for endpoint in ENDPOINTS]
 
 
 @lru_cache(maxsize=1024)

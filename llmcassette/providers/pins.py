@@ -12,7 +12,7 @@ from llmcassette.providers.model_names import named_models
 from llmcassette.providers.reading import served_model
 
 _MONTH, _DAY, _YEAR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:20)?[2-3]\d"
-_DATE_SUFFIX = rf"[-@_:](?:(?:{_YEAR}-?)?{_MONTH}-?{_DAY}|{_YEAR}-?{_MONTH}|{_MONTH}-(?:{_DAY}-)?20\d\d)"
+_DATE_SUFFIX = re.compile(rf"[-@_:](?:(?:{_YEAR}-?)?{_MONTH}-?{_DAY}|{_YEAR}-?{_MONTH}|{_MONTH}-(?:{_DAY}-)?20\d\d)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,9 @@ def revealed_alias(exchange: Exchange, key_version: int = KEY_VERSION) -> str | 
     served = served_model(exchange) or ""
     # A gateway may add or drop a vendor prefix.
     asked_name, served_name = found.model.rpartition("/")[2], served.rpartition("/")[2]
-    return served if re.fullmatch(re.escape(asked_name) + _DATE_SUFFIX, served_name) else None
+    return (
+        served if served_name.startswith(asked_name) and _DATE_SUFFIX.fullmatch(served_name, len(asked_name)) else None
+    )
 
 
 def was_alias_in(key_version: int, exchange: Exchange, name: str) -> bool:

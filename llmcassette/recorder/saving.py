@@ -12,7 +12,7 @@ from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.fileformat.document import IMPORTED_TEST, Document
+from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, Document
 from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig, Report
@@ -32,11 +32,17 @@ class Saver:
         self._scrubber = scrubber
         self._key = player.masker.request_key
         self._when_opened = player.variants.get(config.test)
-        self._pending = pending_path(config.path)
         self._attempt_when_opened = None
         with suppress(CassetteError):  # a damaged `.new` file is reported when there is something to write to it
-            if waiting := read_document(self._pending):
+            if self._has_pending_file() and (waiting := read_document(self._pending)):
                 self._attempt_when_opened = waiting.recording(config.test)
+
+    @property
+    def _pending(self) -> Path:
+        return pending_path(self._config.path)
+
+    def _has_pending_file(self) -> bool:
+        return os.access(f"{self._config.path}{PENDING_SUFFIX}", os.F_OK)
 
     def save(self, recording: Recording, report: Report) -> None:
         config = self._config
@@ -56,7 +62,7 @@ class Saver:
         if _update(config.path, changes, recording, config):
             report.wrote = config.path
             _warn_of_drops(replaced, recording, report)
-        if report.sent and os.path.exists(self._pending):
+        if report.sent and self._has_pending_file():
             try:
                 update(self._pending, self._without_older_attempt)
             except (CassetteError, OSError) as error:

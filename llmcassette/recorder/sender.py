@@ -10,6 +10,7 @@ from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
+from llmcassette.fileformat.document import PENDING_SUFFIX
 from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.masks import Masker
@@ -18,7 +19,6 @@ from llmcassette.recorder.live import LiveCall, Retries, retry_number
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
 from llmcassette.storage.disk import why_unwritable
-from llmcassette.storage.files import pending_path
 
 
 class Sender:
@@ -79,7 +79,7 @@ class Sender:
 
     @cached_property
     def _unwritable(self) -> CassetteError | None:
-        cause = why_unwritable(pending_path(self._config.path))
+        cause = why_unwritable(f"{self._config.path}{PENDING_SUFFIX}")
         return CassetteError(f"Cannot record {self._config.path}: {cause}. Nothing was sent.") if cause else None
 
     def settle(self, *, even_unfinished: bool = False) -> list[CassetteError]:

@@ -16,10 +16,9 @@ from llmcassette.redaction.secrets import (
 )
 
 # The end of a name that may be a credential's, and what joins it to its value. This runs on lower-case text.
-_NAME_END = re.compile(
-    r"(?:key|token|secret|pass|pwd|sig|hmac|credential|auth|assertion|cookie|jwt)[a-z0-9_-]{0,24}+"
-    r"""(?P<joint>=(?![ =])|%3d|\\u003d|>|\\{0,3}["']?\]? {0,3}(?:=>|:=|[:=]) {0,3})"""
-)
+_NAME = r"(?:key|token|secret|pass|pwd|sig|hmac|credential|auth|assertion|cookie|jwt)[a-z0-9_-]{0,24}"
+_JOINT = r"""%3d|\\u003d|>|\\{0,3}["']?\]? {0,3}(?:=>|:=|[:=]) {0,3}"""
+_NAME_END = re.compile(rf"{_NAME}+(?P<joint>=(?![ =])|{_JOINT})")
 _NAME_START = re.compile(r"(?:\\u00[0-9a-f]{2}|\\[nrt]|%[0-9A-F]{2})?([\w-]+)\Z", re.ASCII)
 # A stream's fields are searched run together, so a value ends where the next link begins.
 _TOKEN = re.compile(
@@ -36,6 +35,9 @@ _USER_AND_PASSWORD = re.compile(
 )
 _USER_ALONE = re.compile(r"://([\w-]{20,200})@")
 _FUNCTION_KEY = re.compile(r"\.azurewebsites\.net/[^\s?\"]{0,200}\?(?:[^\s\"]{0,200}&)?code=([\w%=+/-]{30,})")
+
+# Any text in which this module finds something matches this.
+FREE_TEXT_CLUES = rf"""(?i-u:{_NAME}(?:{_JOINT}))|Bearer |\.azurewebsites\.net/|(?::\\?/\\?/|jdbc:oracle:)[^ "]*@"""
 
 
 def passwords_in_links(text: str) -> Iterator[tuple[int, int]]:

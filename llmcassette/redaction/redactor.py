@@ -12,10 +12,11 @@ from urllib.parse import quote, unquote, unquote_plus, urlsplit, urlunsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Form, Request, Response
+from llmcassette.base.quick_search import quick_search
 from llmcassette.base.streams import Stream
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction.fields import FieldJudge, Place
-from llmcassette.redaction.free_text import named_credentials, passwords_in_links
+from llmcassette.redaction.free_text import FREE_TEXT_CLUES, named_credentials, passwords_in_links
 from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
     COOKIE,
@@ -26,20 +27,20 @@ from llmcassette.redaction.secrets import (
     looks_secret,
     without_scheme,
 )
-from llmcassette.redaction.shapes import shapes_at_start, shapes_in
+from llmcassette.redaction.shapes import SHAPE_CLUES, shapes_at_start, shapes_in
 from llmcassette.redaction.stream_text import (
     Span,
-    container_names,
+    fields_of,
     rewrite_fields_named,
     rewrite_stream,
     splice,
-    string_fields,
 )
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
 _QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
 _GRANTS = ("code", "device_code", "assertion")
 _LARGEST_DOCUMENT = 2**22
+_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}|(?m-u:^data:|^[\w+/-]{{40}})")
 
 
 class Redactor:
@@ -86,7 +87,7 @@ class Redactor:
         is_model_call = providers.as_model_call(request) is not None
         url = self._url(request.url, is_model_call)
         headers = {name: self._header(name, value) for name, value in request.headers.items()}
-        return replace(request, url=url, headers=headers, body=self._body(request.body, is_model_call))
+        return Request(request.method, url, headers, self._body(request.body, is_model_call), request.content_type)
 
     def response(self, response: Response, request: Request) -> Response:
         is_model_call = providers.as_model_call(request) is not None
@@ -95,7 +96,9 @@ class Redactor:
         headers = {name: self._header(name, value) for name, value in response.headers.items()}
         if headers and self.credentials_known != known:  # the body may repeat a credential from a header
             body = self._body(body, is_model_call)
-        response = replace(response, headers=headers, body=body, error=self.text(response.error))
+        error = response.error and self.text(response.error)
+        if headers != response.headers or body is not response.body or error is not response.error or response.turn:
+            response = replace(response, headers=headers, body=body, error=error)
         if (turn := response.turn) and turn.media and isinstance(body, Stream):
             # What has no text is a binary frame, which may be anything. The rest is audio.
             media = {at: one if body.events[at] else self._bytes(one) for at, one in turn.media.items()}
@@ -107,7 +110,7 @@ class Redactor:
         return self._tree(value, Place.USER_DATA)
 
     def text(self, text: str) -> str:
-        if text in self._clean:
+        if text in self._clean or not self._is_suspect(text):
             return text
         spans = self._all_spans(text)
         if spans:
@@ -116,6 +119,10 @@ class Redactor:
             return document
         self._clean.add(text)
         return text
+
+    def _is_suspect(self, text: str) -> bool:
+        """A quick check that most text fails, and that any text with something to remove passes."""
+        return _has_clue(text) or bool(self._patterns) or any(map(text.__contains__, self._spellings))
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
@@ -137,8 +144,8 @@ class Redactor:
         return self._spans(text, [], is_encoded=is_base64(text))
 
     def _all_spans(self, text: str) -> list[Span]:
-        if len(text) < 12:  # too short for a name with a credential, or for a link
-            return self._spans(text, [], is_encoded=False) if self._spellings or self._patterns else []
+        if not self._is_suspect(text):
+            return []
         is_encoded = is_base64(text)
         named = [] if is_encoded else list(named_credentials(text))
         return self._spans(text, named, is_encoded=is_encoded)
@@ -247,12 +254,12 @@ class Redactor:
         return self._credential(value) if is_removed else value
 
     def _stream(self, stream: Stream, place: Place) -> Stream:
-        fields = string_fields(stream)
-        if any(map(self._judge.is_worth_reading, [*fields, *container_names(stream)])):  # parsing every event is slow
+        fields, containers = fields_of(stream)
+        if any(map(self._judge.is_worth_reading, containers.union(fields))):  # parsing every event is slow
             payloads = list(stream.payloads())
             if self._tree(payloads, place) is not payloads:
                 stream = Stream(stream.framing, [rewrite_fields_named(one, self._if_removed) for one in stream.events])
-                fields = string_fields(stream)
+                fields, _ = fields_of(stream)
         return rewrite_stream(stream, fields, self._all_spans)
 
     def _body(self, body: Body, is_model_call: bool) -> Any:
@@ -286,6 +293,8 @@ class Redactor:
         step: Any
         clean = self._clean
         is_list = kind is list
+        if is_list and len(node) > 16 and set(map(type, node)) == {float}:  # an embedding
+            return node
         judges_all = meaning_of(parent) if is_list else groups_credentials(parent)
         for step, child in enumerate(node) if is_list else node.items():
             child_kind = type(child)
@@ -295,6 +304,9 @@ class Redactor:
                 ):
                     redacted = named
                 elif child in clean:
+                    continue
+                elif not self._is_suspect(child):
+                    clean.add(child)
                     continue
                 else:
                     redacted = self.text(child)
@@ -309,8 +321,11 @@ class Redactor:
                 copy = kind(node) if copy is None else copy
                 copy[step] = redacted
         result: Any = node if copy is None else copy
-        if not is_list and not clean.issuperset(node) and any(self.text(name) is not name for name in node):
+        if is_list or clean.issuperset(node):
+            return result
+        if self._is_suspect("\n".join(node)) and any(self.text(name) is not name for name in node):
             return kind({self.text(name): child for name, child in result.items()})
+        clean.update(node)
         return result
 
     def _named(self, node: Any, step: Any, parent: str, place: Place) -> str | None:

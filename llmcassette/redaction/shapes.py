@@ -39,6 +39,7 @@ _PATTERNS = {clue: _STARTS_WORD + shape for clue, shape in _SHAPES.items()} | {
     "hooks.slack.com": r"(?<=hooks\.slack\.com/services/)\w{8,14}/\w{8,14}/\w{20,}",
     "/api/webhooks/": r"(?<=/api/webhooks/)\d{17,20}/[\w-]{60,}",
 }
+SHAPE_CLUES = "|".join(map(re.escape, _PATTERNS))
 # These keys can be long enough to pass for a base64 payload.
 _LONG_KEYS = ("sk-", "ABSK", "bedrock-api-key-", "auth_tokens")
 

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from operator import itemgetter
 from typing import TypeAlias
 
@@ -19,7 +19,7 @@ Fields: TypeAlias = dict[str, list[_Values]]
 _STRING_FIELD = re.compile(r'"([\w-]+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
 _COLONS = frozenset([":", ": "])
-_LATER_INDEX = re.compile(r": ?[1-9]\d?[,}]")
+_LATER_INDEX = re.compile(r'": ?[1-9]\d?[,}]')
 _INDEX = re.compile(r'"(?:index|output_index|contentBlockIndex)": ?(\d+)')
 _BASE64_STRING = re.compile(r'"[A-Za-z0-9+/_=-]{200,}"')
 
@@ -43,22 +43,26 @@ def rewrite_fields_named(json_text: str, rewrite: Callable[[str, str], str]) -> 
 
 
 def rewrite_stream(stream: Stream, fields: Fields, find: Callable[[str], list[Span]]) -> Stream:
-    """`stream` with what `find` finds replaced, or itself if that is nothing. `fields` are its `string_fields`."""
+    """`stream` with what `find` finds replaced, or itself if that is nothing. `fields` come from `fields_of`."""
     # Events mostly repeat each other, so each distinct piece is searched once.
-    distinct = {piece for _, columns in stream.groups() for column in columns for piece in pieces_of(column, 1)}
+    columns = [column for _, group in stream.groups() for column in group]
+    distinct = {one for one in columns if type(one) is str}.union(*[one for one in columns if type(one) is tuple])
+    pieces = '"'.join(sorted(distinct))
     events = stream.events
-    interleaves = any(map(_LATER_INDEX.match, distinct)) and len(set(_INDEX.findall("".join(events)))) > 1
-    if interleaves or any(map(find, _run_together(stream, fields, frozenset()))):
+    interleaves = _LATER_INDEX.search(pieces) and len(set(_INDEX.findall("".join(events)))) > 1
+    has_secret = any(map(find, _run_together(stream, fields, frozenset())))
+    if interleaves or has_secret:
         events = _rewrite_fields(events, find, by_index=True)
-        events = _rewrite_fields(events, find, by_index=False) if interleaves else events
-    if find('"'.join(sorted(distinct))):
+    if interleaves and has_secret:
+        events = _rewrite_fields(events, find, by_index=False)
+    if find(pieces):
         events = [splice(event, _outside_base64(event, find(event))) for event in events]
     return stream if events == stream.events else Stream(stream.framing, events)
 
 
 def joined_fields(stream: Stream, skip: frozenset[str] = frozenset()) -> list[str]:
     """For each field name in a stream, all its string values run together."""
-    return _run_together(stream, string_fields(stream), skip)
+    return _run_together(stream, fields_of(stream)[0], skip)
 
 
 def _run_together(stream: Stream, by_name: Fields, skip: frozenset[str]) -> list[str]:
@@ -67,35 +71,33 @@ def _run_together(stream: Stream, by_name: Fields, skip: frozenset[str]) -> list
     return [_decoded(_joined(parts)) for name, parts in by_name.items() if name not in skip]
 
 
-def string_fields(stream: Stream) -> Fields:
+def fields_of(stream: Stream) -> tuple[Fields, set[str]]:
+    """The fields that hold a string, and the names of those that hold a list or an object."""
     by_name: Fields = defaultdict(list)
+    containers: set[str] = set()
     for members, columns in stream.groups():
-        for names, colons, values in zip(columns, columns[1:], columns[2:], strict=False):
-            if isinstance(colons, str) and colons not in _COLONS:
+        for at in range(1, len(columns)):
+            colons = columns[at]
+            if type(colons) is str and colons[:1] != ":":
                 continue
-            if isinstance(colons, str) and isinstance(names, str):
-                by_name[names].append((members, values))
-            elif not _COLONS.isdisjoint(pieces_of(colons, 1)):  # the field is a string in only some of these events
-                spread = (pieces_of(column, len(members)) for column in (names, colons, values))
+            names, is_last = columns[at - 1], at + 1 == len(columns)
+            if (colons if type(colons) is str else colons[0]).startswith((":[", ": [", ":{", ": {")):
+                containers.update(pieces_of(names, 1))
+            if type(colons) is str and type(names) is str:
+                if colons in _COLONS and not is_last:
+                    by_name[names].append((members, columns[at + 1]))
+            elif not is_last and not _COLONS.isdisjoint(pieces_of(colons, 1)):  # a string in only some of these events
+                spread = (pieces_of(column, len(members)) for column in (names, colons, columns[at + 1]))
                 for member, name, colon, value in zip(members, *spread, strict=True):
                     if colon in _COLONS:
                         by_name[name].append(([member], value))
-    return by_name
-
-
-def container_names(stream: Stream) -> set[str]:
-    """The names of the fields that hold a list or an object."""
-    return {
-        name
-        for _, columns in stream.groups()
-        for names, after in pairwise(columns)
-        if (after if isinstance(after, str) else after[0]).startswith((":[", ": [", ":{", ": {"))
-        for name in pieces_of(names, 1)
-    }
+    return by_name, containers
 
 
 def _joined(parts: list[_Values]) -> str:
     first = parts[0][1]
+    if len(parts) == 1 and type(first) is tuple:
+        return "".join(first)
     # An id that every event repeats is searched once. Run together, its copies would look like one long key.
     if isinstance(first, str) and len(first) >= 8 and all(values == first for _, values in parts):
         return first
@@ -128,10 +130,10 @@ def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_
     edits: dict[int, list[Span]] = {}
     for fields in lanes.values():
         pieces = [_decoded(field[2]) for _, field in fields]
-        if len(pieces[0]) >= 8 and pieces.count(pieces[0]) == len(pieces):
-            rewritten = [splice(pieces[0], find(pieces[0]))] * len(pieces)
-        else:
-            rewritten = _splice_pieces(pieces, find("".join(pieces)))
+        is_repeated = len(pieces[0]) >= 8 and pieces.count(pieces[0]) == len(pieces)
+        if not (spans := find(pieces[0] if is_repeated else "".join(pieces))):
+            continue
+        rewritten = [splice(pieces[0], spans)] * len(pieces) if is_repeated else _splice_pieces(pieces, spans)
         for (number, field), old, new in zip(fields, pieces, rewritten, strict=True):
             if new != old:
                 escaped = json.dumps(new)[1:-1] if field.re is _STRING_FIELD else new

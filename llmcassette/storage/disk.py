@@ -11,13 +11,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def why_unwritable(path: Path) -> str | None:
-    """What would stop `path` from being written. It is asked before any call is paid for."""
-    folder = next(parent for parent in path.parents if os.path.exists(parent))
+def why_unwritable(path: str) -> str | None:
+    """What would stop the absolute `path` from being written. It is asked before any call is paid for."""
+    folder, name = os.path.split(path)
+    missing = [name]
+    while not os.path.exists(folder) and name:
+        folder, name = os.path.split(folder)
+        missing.append(name)
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
         return f"{folder} is not a writable folder"
     # The system checks a name's length as it looks the name up, but stops at the first folder that does not exist.
-    for attempt in (path, *(folder / name for name in path.relative_to(folder).parts)):
+    for attempt in {path, *(os.path.join(folder, name) for name in missing)}:
         try:
             os.lstat(attempt)
         except OSError as error:
@@ -27,7 +31,7 @@ def why_unwritable(path: Path) -> str | None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path | str) -> Iterator[None]:
     if sys.platform == "win32":
         from filelock import FileLock
 
@@ -78,7 +82,7 @@ def _created_whole(target: Path, content: bytes) -> bool:
     if sys.platform != "linux":
         return False
     try:
-        with open(os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+        with open(os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
             file.write(content)
             file.flush()
             # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.

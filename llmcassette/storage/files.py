@@ -26,7 +26,7 @@ class _Cached(NamedTuple):
 
 
 # Tests that share a file parse it once.
-_cache: dict[Path, _Cached] = {}
+_cache: dict[str, _Cached] = {}
 _cache_lock = threading.Lock()
 
 
@@ -44,7 +44,7 @@ def parse_document(path: Path, content: bytes, read_blob: ReadBlob | None = None
 
 def read_document(path: Path) -> Document | None:
     """The file at `path`, or None if there is none."""
-    cached = _cache.get(path)
+    cached = _cache.get(str(path))
     try:
         with open(path, "rb", buffering=0) as file:
             stat = os.fstat(file.fileno())
@@ -67,8 +67,8 @@ def read_document(path: Path) -> Document | None:
 
 def _keep(document: Document, stamp: tuple[int, ...] | None) -> None:
     with _cache_lock:
-        _cache.pop(document.path, None)
-        _cache[document.path] = _Cached(document, stamp)
+        _cache.pop(name := str(document.path), None)
+        _cache[name] = _Cached(document, stamp)
         if len(_cache) > _CACHED_FILES:
             del _cache[next(iter(_cache))]
 
@@ -78,10 +78,10 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
 
     A file with no test left is deleted. Raises OSError if the disk refuses, with the old file still in place.
     """
-    target = path.resolve() if path.is_symlink() else path
-    if not target.parent.is_dir():
-        target.parent.mkdir(parents=True, exist_ok=True)
-    with locked(target.parent):
+    target = path.resolve() if os.path.islink(path) else path
+    if not os.path.isdir(folder := os.path.dirname(target) or os.curdir):
+        os.makedirs(folder, exist_ok=True)
+    with locked(folder):
         current = read_document(path) or Document(path, {})
         wanted = changes(current)
         if not wanted:

@@ -107,7 +107,7 @@ def _to_send(httpx: ModuleType, request: Any, wire: WireRequest | None) -> Any:
 
 def _headers(message: Any) -> dict[str, str]:
     return merged(
-        (name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in message.headers.raw
+        [(name.decode("latin-1"), value.decode("utf-8", "surrogateescape")) for name, value in message.headers.raw]
     )
 
 
@@ -144,10 +144,14 @@ def _sending(httpx: ModuleType, capture: Capture) -> Iterator[None]:
 
 def _captured(httpx: ModuleType, capture: Capture, response: Any) -> Any:
     capture.begin(response.status_code, _headers(response), httpx._decoders.SUPPORTED_DECODERS)
+    captured_stream = _stream_classes(httpx)[0]
+    if not capture.is_decoded and not response.is_stream_consumed:
+        response.stream = captured_stream(capture, response.stream)
+        return response
     # The body is passed on decoded, as replay will give it.
     dropped = (b"content-encoding", b"content-length") if capture.is_decoded else ()
     kept = [(name, value) for name, value in response.headers.raw if name.lower() not in dropped]
-    stream = _stream_classes(httpx)[0](capture, response)
+    stream = captured_stream(capture, _Decoded(response))
     return httpx.Response(response.status_code, headers=kept, stream=stream, extensions=response.extensions)
 
 
@@ -168,17 +172,31 @@ def _stream_classes(httpx: Any) -> tuple[Any, Any]:
     )  # type: ignore[return-value]
 
 
+class _Decoded:
+    """A response's decoded body, with the methods of its raw stream."""
+
+    def __init__(self, response: Any) -> None:
+        self._response = response
+        self.close, self.aclose = response.close, response.aclose
+
+    def __iter__(self) -> Any:
+        return self._response.iter_bytes()
+
+    def __aiter__(self) -> Any:
+        return self._response.aiter_bytes()
+
+
 class _CapturedStream:
     httpx: ModuleType
 
-    def __init__(self, capture: Capture, response: Any) -> None:
+    def __init__(self, capture: Capture, stream: Any) -> None:
         self._capture = capture
-        self._response = response
+        self._stream = stream
 
     def __iter__(self) -> Iterator[bytes]:
         capture = self._capture
         with self._reading():
-            for chunk in self._response.iter_bytes():
+            for chunk in self._stream:
                 capture.feed(chunk)
                 capture.is_waiting = False
                 yield chunk
@@ -187,7 +205,7 @@ class _CapturedStream:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         capture = self._capture
         with self._reading():
-            async for chunk in self._response.aiter_bytes():
+            async for chunk in self._stream:
                 capture.feed(chunk)
                 capture.is_waiting = False
                 yield chunk
@@ -205,11 +223,11 @@ class _CapturedStream:
 
     def close(self) -> None:
         self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
-        self._response.close()
+        self._stream.close()
 
     async def aclose(self) -> None:
         self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
-        await self._response.aclose()
+        await self._stream.aclose()
 
 
 class _ReplayedStream:
@@ -220,9 +238,12 @@ class _ReplayedStream:
         self._waits = waits
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._playback.chunks:
-            pause(next(self._waits, 0))
-            yield chunk
+        if self._playback.gap:
+            for chunk in self._playback.chunks:
+                pause(next(self._waits, 0))
+                yield chunk
+        else:
+            yield from self._playback.chunks
         pause(self._playback.stall)
         self._end()
 
