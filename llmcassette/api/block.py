@@ -32,7 +32,7 @@ class Block:
         self._run = running.run
         self._root = naming.root_of(spec.file)
         self._options = project_options(self._root).overridden_by(spec.options)
-        self._kind = self._run.recorder_kind(_scripted(kind) if self._options.script else kind)
+        self._kind = self._run.recorder_kind(kind)
         self.mode = spec.resolve_mode()
         path = naming.cassette_path(spec.name, self._root / self._options.dir, owner)
         self.cassette = Cassette(path, self.mode, self._exchanges, self._remember, self._env)
@@ -80,10 +80,17 @@ class Block:
             is_only_user=self._spec.name is None and not self.owner.spans_tests,
         )
         recorder = self._kind(config)
+        if self._options.script:
+            from llmcassette.script.playing import PlayedScript
+
+            recorder.steps = PlayedScript(recorder, partial(self._has_recorders_for_tests, owner))
         owner.recorders.append(recorder)
         if recorder.may_need_another_run and owner is run.owner and not owner.spans_tests:
             owner.held_reports = owner.held_reports or []
         return recorder
+
+    def _has_recorders_for_tests(self, owner: Owner) -> bool:
+        return owner is self.owner and len(self._recorders) > 1
 
     def _record_command(self, owner: Owner) -> str:
         command = f"{MODE_VARIABLE}=record {owner.command()}"
@@ -162,12 +169,6 @@ class Block:
                 raise problem from None
         for warning in report.warnings:
             warnings.warn_explicit(warning, CassetteWarning, str(owner.file), 0)
-
-
-def _scripted(kind: RecorderKind) -> RecorderKind:
-    from llmcassette.script.recorder import ScriptedRecorder
-
-    return partial(ScriptedRecorder, of_block=[]) if kind is Recorder else kind
 
 
 def _failure(error: BaseException | None) -> str | None:

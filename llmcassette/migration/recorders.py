@@ -83,7 +83,7 @@ class ProvingRecorder(VcrRecorder):
         playback = super().replay(request, wire)
         if playback or self._step.name != "prove":
             return playback
-        sent = canonical(self._scrubber.redactor.request(self._as_stored(wire)))
+        sent = canonical(self._scrubber.redactor.request(request))
         fits = [
             (masks, pool, place)
             for player in (self._player, *self._player.others)

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
-from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, WireRequest
+from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, Response, WireRequest
 from llmcassette.guards.guards import content_of
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.recorder import explanation
@@ -37,10 +37,22 @@ _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of t
 trial: ContextVar[object] = ContextVar("llmcassette_trial", default=None)
 
 
+class Script(Protocol):
+    """The made-up answers of one recorder. They are among its `exchanges`, and never saved, compared or judged."""
+
+    def answer(self, request: Request, wire: WireRequest) -> Playback | Capture | None: ...
+
+    def explain(self, miss: CassetteError, request: Request) -> CassetteError:
+        """`miss`, with what the script has to do with it."""
+
+    def unused(self) -> CassetteError | None: ...
+
+
 class Recorder(Scope):
     def __init__(self, config: RecorderConfig) -> None:
         super().__init__(config.mode, config.options)
         self.config = config
+        self.steps: Script | None = None  # set by the block
         self._raised = 0
         self._process = os.getpid()
         self._scrubber = self._new_scrubber()
@@ -73,13 +85,22 @@ class Recorder(Scope):
             and any(one.response.turn for one in self._player.finder.pool.exchanges)
         ):
             return True
-        return (self.mode.compares and self.config.confirms) or (self.mode.replays and len(self._player.variants) > 1)
+        return (self.mode.compares and self.config.confirms) or self._has_variants
+
+    @property
+    def has_own_recording(self) -> bool:
+        return bool(self._player.own)
+
+    @property
+    def _has_variants(self) -> bool:
+        """Whether a merge left several recordings that this test could replay."""
+        return self.mode.replays and len(self._player.variants) > 1
 
     @property
     def _is_trying_a_variant(self) -> bool:
         """Mode `missing` pays for nothing and saves nothing until it knows that no other variant fits better."""
         attempt = self.config.attempt
-        return self.mode.replays and len(self._player.variants) > 1 and attempt.is_in_body and not attempt.is_last
+        return self._has_variants and attempt.is_in_body and not attempt.is_last
 
     @cached_property
     def _sender(self) -> Sender:
@@ -87,7 +108,8 @@ class Recorder(Scope):
 
     def _supplied_values(self) -> Iterator[Any]:
         yield [*self._remembered.values(), frozen_time()]
-        yield from map(content_of, self.exchanges())
+        # A time in a scripted answer is written anew on each run, so it excuses none in a request that is recorded.
+        yield from map(content_of, self.unscripted_exchanges())
 
     def spares_loopback(self, wire: WireRequest) -> bool:
         if self.options.subprocesses:  # the test must reach its own server, and that server its database
@@ -104,6 +126,24 @@ class Recorder(Scope):
             self._scrubber.note(wire)
             self._settle()
         return self._lock
+
+    def script(self, request: Request, wire: WireRequest) -> Playback | Capture | None:
+        return self.steps.answer(request, wire) if self.steps else None
+
+    def note_scripted(self, request: Request, response: Response) -> Exchange:
+        self._note(exchange := Exchange(self._scrubber.redactor.request(request), response, scripted=True))
+        return exchange
+
+    def replay_of_last_sent(self, wire: WireRequest) -> Callable[[], Playback]:
+        """For an application that is to get a copy of the live answer, once that has come in whole."""
+        call = self._calls[-1]
+        assert isinstance(call, LiveCall)
+
+        def playback() -> Playback:
+            with self.deciding(wire):
+                return playback_of(self._exchange_of(call), wire, lambda: None, pace=0)
+
+        return playback
 
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
         if self.mode.sends and is_token_exchange(request):  # the calls that go live need a real token
@@ -126,13 +166,15 @@ class Recorder(Scope):
             if link := self._chains.follows_replayed_call(wire):
                 return self._refuse_broken_chain(request, link)
             self._chains.note_sent(request)
-        if self.mode.writes and os.getpid() != self._process:
-            return self.refuse(CassetteError(explanation.FORKED))
-        call = self._sender.start(request, wire)
+        call = self._fork_problem() or self._sender.start(request, wire)
         if isinstance(call, CassetteError):
             return self.refuse(call)
         self._note(call)
         return call.capture
+
+    def _fork_problem(self) -> CassetteError | None:
+        """A forked child could not save what it pays for."""
+        return CassetteError(explanation.FORKED) if self.mode.writes and os.getpid() != self._process else None
 
     def _block_sockets(self) -> "BlockSockets":
         from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
@@ -149,12 +191,15 @@ class Recorder(Scope):
         return self._send_socket(request, wire)
 
     def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        if self.mode.writes and os.getpid() != self._process:
-            return self.refuse(CassetteError(explanation.FORKED))
+        if problem := self._fork_problem():
+            return self.refuse(problem)
         return self._block_sockets().send(request, wire, self._sender)
 
     def explain_miss(self, request: Request) -> CassetteError:
-        request = self._scrubber.redactor.request(request)
+        miss = self._explain(self._scrubber.redactor.request(request))
+        return self.steps.explain(miss, request) if self.steps else miss
+
+    def _explain(self, request: Request) -> CassetteError:
         if len(self.problems) >= _MOST_EXPLAINED:
             return explanation.brief_miss(request, self.config)
         self._refused_requests.append(request)
@@ -192,18 +237,26 @@ class Recorder(Scope):
         with self._lock:
             names = (name if number == 1 else f"{name} {number}" for number in count(1))
             free = next(one for one in names if one not in self._rates)
-            self._rates[free] = RecordedRate(passed=passed, n=n, first=calls_before + 1, last=len(self._kept()))
+            first = sum(not _is_scripted(call) for call in self._made()[:calls_before]) + 1
+            self._rates[free] = RecordedRate(passed=passed, n=n, first=first, last=len(self._kept()))
 
     def exchanges(self, of_trial: object = None) -> list[Exchange]:
         """The exchanges so far, in the order of their requests, as replay would give them."""
         with self._lock:
             self._settle()
-            return [
-                call if isinstance(call, Exchange) else call.exchange or self._sender.snapshot(call)
-                for call in self._kept(of_trial)
-            ]
+            return list(map(self._exchange_of, self._made(of_trial)))
 
-    def _kept(self, of_trial: object = None) -> list[Exchange | LiveCall]:
+    def unscripted_exchanges(self) -> list[Exchange]:
+        return [exchange for exchange in self.exchanges() if not exchange.scripted]
+
+    def _exchange_of(self, call: Exchange | LiveCall) -> Exchange:
+        return call if isinstance(call, Exchange) else call.exchange or self._sender.snapshot(call)
+
+    def _kept(self) -> list[Exchange | LiveCall]:
+        """The calls that belong in a recording."""
+        return [call for call in self._made() if not _is_scripted(call)]
+
+    def _made(self, of_trial: object = None) -> list[Exchange | LiveCall]:
         keep_retries = self.options.keep_retries
         return [
             call
@@ -227,18 +280,21 @@ class Recorder(Scope):
             self._settle(even_unfinished=True)
             problem = self.unraised_problem()
             failure = type(self.problems[0]).__name__ if self.problems else failure
-            replayed = [call for call in self._calls if isinstance(call, Exchange)]
+            replayed = [call for call in self._calls if isinstance(call, Exchange) and not call.scripted]
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused, report.refused_requests = len(self.problems), self._refused_requests
             report.has_outdated_socket = bool(self.mode.sends and self._sockets and self._sockets.has_missed)
-            report.not_remembered = self._not_remembered
-            if len(self._player.variants) > 1 and self.mode.replays:
+            report.not_remembered, report.scripted = self._not_remembered, sum(map(_is_scripted, self._calls))
+            if self._has_variants:
                 report.variants, report.fitting_variant = len(self._player.variants), self._player.fitting_variant
             try:
                 # A forked child holds only an old copy of the calls. Saving is left to its parent.
                 if os.getpid() == self._process:
-                    self._conclude(report, failure)
+                    unused = self.steps.unused() if self.steps and failure is None else None
+                    report.ended_well = report.ended_well and not unused
+                    self._conclude(report, type(unused).__name__ if unused else failure)
+                    problem = problem or unused
             except CassetteError as error:
                 report.ended_well = False
                 if problem:
@@ -258,7 +314,7 @@ class Recorder(Scope):
             verify.raise_drift(verify.compared(self._player, self._live_so_far(), self.config), self.config)
 
     def _live_so_far(self) -> Recording:
-        return Recording(self.exchanges(), rates=self._rates)
+        return Recording(self.unscripted_exchanges(), rates=self._rates)
 
     def _conclude(self, report: Report, failure: str | None) -> None:
         if self._saver:
@@ -274,7 +330,7 @@ class Recorder(Scope):
         if self._is_trying_a_variant and not (failure is None and report.fitting_variant):
             return
         report.warnings += self._sender.warnings.values() if self.mode.writes else ()
-        if self.mode.writes and failure is None and (self._calls or self._remembered):
+        if self.mode.writes and failure is None and (len(self._calls) > report.scripted or self._remembered):
             saver.save(self._recording(), report)
         elif any(isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()):
             has_finished = failure in (None, CassetteDrift.__name__)
@@ -311,3 +367,7 @@ class Recorder(Scope):
         if stopped_by:
             recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
         return recording
+
+
+def _is_scripted(call: Exchange | LiveCall) -> bool:
+    return isinstance(call, Exchange) and call.scripted

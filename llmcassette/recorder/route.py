@@ -12,16 +12,16 @@ from llmcassette.recorder.scope import Scope, Socket
 def route(scope: Scope | None, wire: WireRequest) -> Plan:
     """The first step that applies decides. `scope` is None outside every block."""
     if scope is None:
-        return _let_through(scope, wire)
+        return let_through(scope, wire)
     if scope.mutes(wire.url):
         return silence()
     if scope.passes(wire.url) or _is_local_traffic(scope, wire):
-        return _let_through(scope, wire)
+        return let_through(scope, wire)
     if not wire.is_body_read:  # only now, so that an upload which is let through still streams
         return Step.READ_BODY
-    if scope.ignores(wire):
-        return _let_through(scope, wire)
-    request = decode_request(wire, scope.options.match_headers)
+    request = scope.request_in(wire)
+    if not isinstance(request, Request):
+        return request
     with scope.deciding(wire):
         return scope.script(request, wire) or from_cassette(scope, request, wire)
 
@@ -40,7 +40,7 @@ def route_socket(scope: Scope | None, wire: WireRequest) -> Socket | Playback | 
     if scope and scope.mutes(wire.url):
         return silence()
     if scope is None or not takes_socket(scope, wire.url):
-        return _let_through(scope, wire)
+        return let_through(scope, wire)
     with scope.deciding(wire):
         return scope.open_socket(decode_handshake(wire, scope.options.match_headers), wire)
 
@@ -61,7 +61,7 @@ def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
     return wire.is_body_read and not providers.as_model_call(decode_request(wire))
 
 
-def _let_through(scope: Scope | None, wire: WireRequest) -> Playback | Step:
+def let_through(scope: Scope | None, wire: WireRequest) -> Playback | Step:
     if scope:
         scope.overhear(wire)
     if problem := placeholder_error(wire.url, wire.headers.values()):

@@ -9,7 +9,8 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.urls import url_matches
 from llmcassette.base.websocket_frames import Frame, close_frame
-from llmcassette.recorder.plans import Capture, Playback, refusal
+from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.plans import Capture, Plan, Playback, refusal
 
 
 class Scope:
@@ -31,9 +32,9 @@ class Scope:
     def passes(self, url: str) -> bool:
         return url_matches(url, self.options.passthrough)
 
-    def ignores(self, wire: WireRequest) -> bool:
-        """Like `passes`, for a rule that needs the body."""
-        return False
+    def request_in(self, wire: WireRequest) -> Request | Plan:
+        """The request as this scope matches and stores it, or else the plan for one that is not its business."""
+        return decode_request(wire, self.options.match_headers)
 
     def spares_loopback(self, wire: WireRequest) -> bool:
         """Whether this request goes through unrecorded if it is for this machine and is no model call."""

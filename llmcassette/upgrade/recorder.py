@@ -12,19 +12,20 @@ from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
-from llmcassette.matching.decoding import decode_handshake, decode_request
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.matching.decoding import decode_handshake
+from llmcassette.recorder.config import Report
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Playback, playback_of
+from llmcassette.recorder.plans import Capture, Playback
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.secrets import is_token_exchange
-from llmcassette.script.recorder import ScriptedRecorder
 from llmcassette.upgrade import causes
 from llmcassette.upgrade.job import Tried
 from llmcassette.upgrade.swapping import Swap
+from llmcassette.vcr_suites.old_files import OldFile
+from llmcassette.vcr_suites.recorder import VcrRecorder
 
 
 @dataclass
@@ -38,10 +39,9 @@ class Trial:
     redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
 
     def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
-        kind, arguments = (usual.func, usual.keywords) if isinstance(usual, partial) else (usual, {})
-        if kind not in _KINDS:
-            raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")
-        return partial(_KINDS[kind], trial=self, **arguments)
+        if isinstance(usual, partial):  # a test that is marked `vcr`
+            return partial(_SwappingVcr, self, *usual.args)
+        return partial(_Swapping, self)
 
 
 class _ReadingRejections(Capture):
@@ -62,8 +62,8 @@ class _Swapping(Recorder):
 
     may_need_another_run = _is_trying_a_variant = False  # of a test's variants, the one that fits is compared with
 
-    def __init__(self, config: RecorderConfig, trial: Trial, **arguments: Any) -> None:
-        super().__init__(config, **arguments)
+    def __init__(self, trial: Trial, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._trial = trial
         self._swapped: list[LiveCall] = []
         self._swapped_sockets: list[LiveSocket] = []
@@ -86,19 +86,17 @@ class _Swapping(Recorder):
         except CassetteError as problem:
             return self.refuse(problem)
         self._scrubber.note(sent)
-        plan = super().send(decode_request(sent, self.options.match_headers), sent)
-        if isinstance(plan, Playback):
+        swapped = self.request_in(sent)
+        if not isinstance(swapped, Request):
+            return self.refuse(CassetteConfigError(f"The suite's vcr_config ignores the calls of {model}."))
+        if isinstance(plan := super().send(swapped, sent), Playback):
             return plan
         call = self._calls[-1]
         assert isinstance(call, LiveCall)
         self._swapped.append(call)
-        call.capture = _ReadingRejections(partial(self._playback_of, call, wire))
+        call.capture = _ReadingRejections(self.replay_of_last_sent(wire))
         call.capture.rewritten = None if sent is wire else sent
         return call.capture
-
-    def _playback_of(self, call: LiveCall, wire: WireRequest) -> Playback:
-        with self.deciding(wire):
-            return playback_of(call.exchange or self._sender.snapshot(call), wire, lambda: None, pace=0)
 
     def _leads_to_old_model(self, handshake: Request) -> bool:
         """A frame may name the model only later, and then the recording has to tell."""
@@ -171,11 +169,11 @@ class _Swapping(Recorder):
         return pairs if self._player.own else [pair for pair in pairs if pair.new]
 
 
-class _SwappingScripted(_Swapping, ScriptedRecorder):
-    pass
-
-
-_KINDS: dict[RecorderKind, type[_Swapping]] = {Recorder: _Swapping, ScriptedRecorder: _SwappingScripted}
+class _SwappingVcr(_Swapping, VcrRecorder):
+    def _old_files(self) -> list[OldFile]:
+        if any(file.interactions for file in super()._old_files()):
+            raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")
+        return []
 
 
 def _address(handshake: Request) -> object:

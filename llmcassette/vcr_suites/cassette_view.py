@@ -32,7 +32,7 @@ class CassetteView:
 
     def rewind(self) -> None:
         """Like repeats, this matters only to an old file. Ours holds a call as often as the test makes it."""
-        self._rewound = Counter(self._recorder.exchanges())
+        self._rewound = Counter(self._recorder.unscripted_exchanges())
         for file in self._recorder.old_files:
             file.play_counts.clear()
 
@@ -44,7 +44,7 @@ class CassetteView:
             for file in recorder.old_files
             for place, one in enumerate(file.interactions)
         ]
-        plays = Counter(recorder.exchanges())
+        plays = Counter(recorder.unscripted_exchanges())
         from_old_files = {one.exchange for one in recorder.played}
         for one in dict.fromkeys([*self._stored, *(one for one in plays if one not in from_old_files)]):
             # The request that a recording has just answered has all its headers, which the stored one lacks.
@@ -85,7 +85,7 @@ class CassetteView:
 
     @property
     def dirty(self) -> bool:
-        return not {*self._recorder.exchanges()} <= self._recorder.asked_with.keys()
+        return not {*self._recorder.unscripted_exchanges()} <= self._recorder.asked_with.keys()
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"llmcassette's stand-in for a vcrpy cassette has no {name!r}")

@@ -43,7 +43,7 @@ def opened(test: VcrTest, source: Path) -> Iterator[CassetteView]:
     owner = running.run.owner
     assert owner is not None, "the plugin names the owner before any fixture of a test runs"
     test.publish = running.run.publish
-    spec = Spec.parse(source, our_path(test.paths[0]), _mode(test), test.settings.options())
+    spec = Spec(str(our_path(test.paths[0])), _mode(test), test.settings.options(), source)
     block = Block(spec, owner, kind=partial(recorder_kind, test))
     recorder = block.recorder()
     assert isinstance(recorder, VcrRecorder)

@@ -1,6 +1,5 @@
 """The recorder of a test that is marked `vcr`."""
 
-import http.client
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,15 +14,17 @@ from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port
 from llmcassette.comparison.misses import describe_request
 from llmcassette.guards.aliases import aliases_in
-from llmcassette.matching.decoding import decode_request
+from llmcassette.interception import dispatch
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Playback, playback_of
+from llmcassette.recorder.plans import Capture, Plan, Playback, Step, playback_of
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.route import let_through, route
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.storage.files import read_document
+from llmcassette.vcr_suites import nested
 from llmcassette.vcr_suites.filters import Filters
 from llmcassette.vcr_suites.messages import wire_of
 from llmcassette.vcr_suites.old_files import OldFile, our_path
@@ -86,6 +87,7 @@ class VcrRecorder(Recorder):
         self.played: list[Played] = []
         self.asked_with: dict[Exchange, Any] = {}  # the request, in vcrpy's shape, that each recording answered
         self._filtered: tuple[WireRequest, Any] | None = None
+        self._outer_cassette = nested.open_cassette()
         super().__init__(replace(config, is_only_user=test.has_own_name))
         if own := self._player.own:  # what the old cassette used and kept stays so when the test is recorded again
             headers = {name for one in own.exchanges for name in one.response.headers} - {"set-cookie"}
@@ -122,15 +124,19 @@ class VcrRecorder(Recorder):
         return [exchange for player in players for exchange in player.finder.pool.exchanges]
 
     def passes(self, url: str) -> bool:
-        is_inside_vcrpy = hasattr(http.client.HTTPConnection, "cassette")  # the test called `vcr.use_cassette` too
-        return is_inside_vcrpy or super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
+        return super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
 
     def spares_loopback(self, wire: WireRequest) -> bool:
         return False
 
-    def ignores(self, wire: WireRequest) -> bool:
+    def request_in(self, wire: WireRequest) -> Request | Plan:
+        if part := nested.what_vcrpy_does(wire, self._outer_cassette):
+            self.overhear(wire)
+            # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
+            return Step.LET_THROUGH if part == "answers" else route(dispatch.outside_blocks, wire)
         with self._lock:
-            return self._in_vcr_shape(wire) is None
+            asked = self._in_vcr_shape(wire)
+        return let_through(self, wire) if asked is None else super().request_in(wire_of(asked))
 
     def _in_vcr_shape(self, wire: WireRequest) -> Any:
         """Kept for the next step of the route, since a hook may count its calls."""
@@ -138,11 +144,8 @@ class VcrRecorder(Recorder):
             self._filtered = (wire, self.filters.request(wire))
         return self._filtered[1]
 
-    def _as_stored(self, wire: WireRequest) -> Request:
-        return decode_request(wire_of(self._in_vcr_shape(wire)), self.options.match_headers)
-
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
-        request, asked = self._as_stored(wire), self._in_vcr_shape(wire)
+        asked = self._in_vcr_shape(wire)
         calls_before = len(self._calls)
         playback = self._replay_old(request, wire) or super().replay(request, wire)
         if playback is None and self.old_files and not self.mode.sends:
@@ -177,13 +180,10 @@ class VcrRecorder(Recorder):
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if not self.test.settings.may_store and self.mode.writes:
             return self.refuse(CassetteError(f"Nothing was sent. {', '.join(self.test.settings.not_honoured())}."))
-        return super().send(self._as_stored(wire), wire)
+        return super().send(request, wire)
 
-    def explain_miss(self, request: Request) -> CassetteError:
-        return super().explain_miss(self._as_stored(self._filtered[0]) if self._filtered else request)
-
-    def _kept(self, of_trial: object = None) -> list[Exchange | LiveCall]:
-        return [call for call in super()._kept(of_trial) if id(call.request) not in self._scrubber.unwanted]
+    def _made(self, of_trial: object = None) -> list[Exchange | LiveCall]:
+        return [call for call in super()._made(of_trial) if id(call.request) not in self._scrubber.unwanted]
 
     def _conclude(self, report: Report, failure: str | None) -> None:
         # `prune` must hear of the cassettes that the marks add, or it would take their recordings for unused.

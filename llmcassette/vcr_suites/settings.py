@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.options import Options, parse_options
 
 _LOCALHOST = ("localhost", "0.0.0.0", "127.0.0.1", "::1")
 _HONOURED = frozenset(
@@ -19,6 +20,7 @@ _HONOURED = frozenset(
     match_on additional_matchers serializer persister
     """.split()
 )
+_OURS = Options.model_fields.keys() - {"dir", "vcr", "vcr_plugin"}  # a mark or `vcr_config` may give these too
 _BUILT_IN_MATCHERS = frozenset("method uri url scheme host port path query body raw_body".split())
 _WHY_NOT = {
     "record_on_exception": "a failed test's calls always go to a .new file",
@@ -113,18 +115,22 @@ class Settings:
         hosts = [*self.get("ignore_hosts"), *(_LOCALHOST if self.get("ignore_localhost") else ())]
         return any(one.fullmatch(host) if isinstance(one, re.Pattern) else one == host for one in hosts)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Options:
         hosts = [
             escape(host) for host in self.get("ignore_hosts") if isinstance(host, str) and host and "/" not in host
         ]
         # vcrpy says nothing of recordings that a test left unused.
-        return {"passthrough": hosts, "on_unused": "ignore"} | (
-            {"repeat": True} if self.get("allow_playback_repeats") else {}
-        )
+        implied = Options(passthrough=tuple(hosts), on_unused="ignore")
+        if self.get("allow_playback_repeats"):
+            implied = implied.overridden_by(Options(repeat=True))
+        ours = {name: value for name, value in self._values.items() if name in _OURS}
+        return implied.overridden_by(parse_options(ours, "the vcr mark or vcr_config"))
 
     def not_honoured(self) -> Iterator[str]:
         """A sentence on each setting that has no effect on a file in our format."""
-        for name in sorted(name for name in self._values.keys() - _HONOURED if self._values[name] not in ((), None)):
+        for name in sorted(
+            name for name in self._values.keys() - _HONOURED - _OURS if self._values[name] not in ((), None)
+        ):
             yield f"{name}: {_WHY_NOT.get(name, 'llmcassette has no such setting')}"
         only_old = "it applies only to files still in vcrpy's format"
         for name in self.match_on:

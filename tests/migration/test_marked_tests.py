@@ -1,0 +1,88 @@
+"""Tests that are marked `vcr`, beside llmcassette's own features and beside direct calls of vcrpy."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.sockets.servers import Realtime, SocketServer
+
+
+@pytest.fixture
+def marked(suite):
+    suite.use_plugins()
+    Path("pyproject.toml").write_text("[tool.llmcassette]\nvcr = true\n")
+    return suite
+
+
+def test_a_mark_takes_a_script_and_our_other_options(marked, server):
+    marked.makepyfile(
+        test_app="""
+        import app, httpx2, pytest, uuid
+        from llmcassette.script import fail, recorded, say
+
+        @pytest.mark.vcr(script=[fail("overloaded"), recorded(), say("Made up.", when="Ann")], mask=["uuid"])
+        def test_it(vcr):
+            with pytest.raises(httpx2.HTTPStatusError):
+                app.ask()
+            assert [app.ask(str(uuid.uuid4())), app.ask("Ann")] == ["Answer 1.", "Made up."]
+            assert [call.scripted for call in vcr.llmcassette.calls] == [True, False, True]
+            assert len(vcr) == 1
+
+        @pytest.mark.vcr(script=[say("Made up.", when="Ann")], filter_post_data_parameters=["messages"])
+        def test_a_step_sees_what_a_filter_hides():
+            assert app.ask("Ann") == "Made up."
+
+        @pytest.mark.vcr(script=[say("Unused.")])
+        def test_unused():
+            pass
+        """
+    )
+    for mode in ("once", "new_episodes"):
+        result = marked.run_tests(f"--record-mode={mode}")
+        result.assert_outcomes(passed=3, errors=1)
+        result.stdout.fnmatch_lines(["*1 step of its script unused*"])
+        result.stdout.no_fnmatch_line("*not honoured*")
+    assert len(server.requests) == 1
+    assert "Made up" not in Path("cassettes/test_app/test_it.yaml").read_text()
+
+
+def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server, monkeypatch):
+    realtime = SocketServer(Realtime())
+    monkeypatch.setenv("SOCKET_URL", realtime.realtime_url)
+    marked.makepyfile(
+        test_app="""
+        import app, os, pytest, requests, vcr
+        from websockets.sync.client import connect
+
+        def ask_with_requests():
+            body = {"model": "gpt-4o-2024-08-06", "messages": []}
+            key = {"authorization": "Bearer " + os.environ.get("OPENAI_API_KEY", "")} if os.path.exists("own") else {}
+            return requests.post(os.environ["APP_URL"] + "/v1/chat/completions", json=body, headers=key).json()
+
+        pytestmark = pytest.mark.vcr
+
+        def test_taken():
+            with vcr.use_cassette("own"):
+                assert ask_with_requests()["choices"][0]["message"]["content"] == "Answer 1."
+
+        def test_client_that_vcrpy_leaves_alone():
+            with vcr.use_cassette("none", record_mode="none", skip_patchers=["httpx2"]):
+                app.ask()
+
+        def test_socket():
+            with vcr.use_cassette("none", record_mode="none"), connect(os.environ["SOCKET_URL"]):
+                pass
+
+        @pytest.mark.parametrize("ask", [app.ask, ask_with_requests])
+        @pytest.mark.parametrize("config", [{"record_mode": "all"}, {"record_mode": "none", "ignore_localhost": True}])
+        def test_sent_by_vcrpy(ask, config):
+            with vcr.use_cassette("new", **config):
+                ask()
+        """
+    )
+    try:
+        marked.run_tests("-k", "not sent_by").assert_outcomes(passed=1, failed=2)
+        marked.run_tests("--llm-offline").assert_outcomes(passed=1, failed=6)
+    finally:
+        realtime.stop()
+    assert (len(server.requests), realtime.connections) == (1, 0)
