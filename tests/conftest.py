@@ -32,11 +32,14 @@ def _no_keys_or_mode(monkeypatch):
             monkeypatch.delenv(name)
 
 
-@pytest.fixture
-def server():
+def _serving():
     running = Server()
     yield running
     running.stop()
+
+
+server = pytest.fixture(_serving, name="server")
+proxy = pytest.fixture(_serving, name="proxy")  # it answers a forwarded request itself, and turns down every tunnel
 
 
 @pytest.fixture

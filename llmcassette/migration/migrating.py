@@ -20,7 +20,7 @@ from llmcassette.migration.new_files import NewFile
 from llmcassette.migration.steps import Findings, Step
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.review.finding import find_cassettes, names_under
-from llmcassette.review.runs import PytestRun, run_pytest
+from llmcassette.review.runs import PytestRun, run_pytest, writing_only_to
 from llmcassette.storage.disk import write_atomically
 from llmcassette.storage.files import overwrite
 from llmcassette.vcr_suites.old_files import our_path
@@ -58,12 +58,8 @@ class _Runner:
     def run(self, name: str, doing: str, only: list[str] | None = None) -> tuple[PytestRun, Findings]:
         self._announce(doing)
         self.step.name = name
-        flags = [*_FLAGS, "-o", f"cache_dir={self.step.folder / 'cache'}", f"--llm-migration-step={self.step.write()}"]
-        variables = {
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "HYPOTHESIS_STORAGE_DIRECTORY": str(self.step.folder),
-            "COVERAGE_FILE": str(self.step.folder / "coverage"),
-        }
+        flags, variables = writing_only_to(self.step.folder)
+        flags += [*_FLAGS, f"--llm-migration-step={self.step.write()}"]
         run = run_pytest([*flags, *self._arguments], variables=variables, replay_only=only, prints_to=_STANDARD_ERROR)
         findings = self.step.gather()
         if run.exit_code not in _RAN or not run.tests:

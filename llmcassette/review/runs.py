@@ -45,6 +45,16 @@ class PytestRun:
         return [name for name, test in self.tests.items() if test.outcome == outcome]
 
 
+def writing_only_to(folder: Path) -> tuple[list[str], dict[str, str]]:
+    """The flags and variables that keep pytest, Python and the usual plugins from writing to the project."""
+    variables = {
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "HYPOTHESIS_STORAGE_DIRECTORY": str(folder / "hypothesis"),
+        "COVERAGE_FILE": str(folder / "coverage"),
+    }
+    return ["-o", f"cache_dir={folder / 'cache'}"], variables
+
+
 def run_pytest(
     arguments: list[str],
     *,

@@ -2,20 +2,11 @@ import pytest
 
 from llmcassette.base import urls
 from tests.interception.libraries import LIBRARIES
-from tests.support.server import Server
 
 
 @pytest.fixture(params=LIBRARIES)
 def open_(request):
     return LIBRARIES[request.param]
-
-
-@pytest.fixture
-def proxy():
-    """A second server. It answers a forwarded request itself, and turns down every tunnel."""
-    running = Server()
-    yield running
-    running.stop()
 
 
 @pytest.fixture

@@ -69,11 +69,13 @@ def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator["Ob
 
 
 def _run_pytest(arguments: list[str], file: Path) -> None:
-    own = [f"--llm-diagnose={file}", "-o", f"cache_dir={file.with_name('cache')}", "-qq", "--color=no", "--tb=short"]
-    quiet = {"PYTHONDONTWRITEBYTECODE": "1", "HYPOTHESIS_STORAGE_DIRECTORY": str(file.with_name("hypothesis"))}
+    from llmcassette.review.runs import writing_only_to
+
+    flags, variables = writing_only_to(file.parent)
+    own = [f"--llm-diagnose={file}", *flags, "-qq", "--color=no", "--tb=short"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *own, *arguments],
-        env=os.environ | quiet,
+        env=os.environ | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
