@@ -35,15 +35,28 @@ def test_a_mark_takes_a_script_and_our_other_options(marked, server):
         @pytest.mark.vcr(script=[say("Unused.")])
         def test_unused():
             pass
+
+        @pytest.mark.vcr
+        @pytest.mark.llm_cassette(redact="Ann")
+        def test_options_that_would_not_apply():
+            app.ask("Ann")
         """
     )
     for mode in ("once", "new_episodes"):
         result = marked.run_tests(f"--record-mode={mode}")
-        result.assert_outcomes(passed=3, errors=1)
-        result.stdout.fnmatch_lines(["*1 step of its script unused*"])
+        result.assert_outcomes(passed=3, errors=2)
+        result.stdout.fnmatch_lines(["*1 step of its script unused*", "*Give redact to the vcr mark*"])
         result.stdout.no_fnmatch_line("*not honoured*")
     assert len(server.requests) == 1
     assert "Made up" not in Path("cassettes/test_app/test_it.yaml").read_text()
+
+
+def test_a_setting_that_is_not_honoured_is_named_only_when_it_may_matter(marked):
+    marked.makepyfile(
+        test_app="import app, pytest\n@pytest.mark.vcr(drop_unused_requests=True)\ndef test_it(): app.ask()"
+    )
+    runs = [marked.run_tests(*flags) for flags in (["--record-mode=once"], [], ["-v"])]
+    assert ["drop_unused_requests:" in run.stdout.str() for run in runs] == [True, False, True]
 
 
 def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server, monkeypatch):
