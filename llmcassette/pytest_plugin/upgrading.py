@@ -21,6 +21,7 @@ from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
 from llmcassette.upgrade import causes, signing, survey
 from llmcassette.upgrade.job import Cause, Job, Ran, Sampled, Stage, Tried, Uncollected
 from llmcassette.upgrade.recorder import Trial
+from llmcassette.upgrade.significance import least_samples
 
 _LONGEST_FAILURE = 300
 
@@ -57,10 +58,13 @@ class _Stage:
         self._ran = Ran(name_of(item), cassette_id(item).partition("::")[0], list(getattr(item, "fixturenames", ())))
         self._trial.test = self._ran.test
         result = yield
-        self._job.note(self._ran)
+        self._has_ended(self._ran)
         self._ran = self._trial.test = None
         self._trial.redactions.clear()
         return result
+
+    def _has_ended(self, ran: Ran) -> None:
+        self._job.note(ran)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._ran and report.failed and not self._ran.failure:
@@ -117,11 +121,22 @@ class _FirstTrial(_Live):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._trial.model, self._trial.on_tried = job.swap.new, self._on_tried
+        self._own: list[Tried] = []  # of the running test
+
+    def _has_ended(self, ran: Ran) -> None:
+        """Once more tests differ than the samples could judge, nothing more is paid for."""
+        super()._has_ended(ran)
+        job, own, self._own = self._job, self._own, []
+        is_judged = not (ran.was_skipped or ran.cause or any(tried.cause for tried in own))
+        differs = is_judged and (ran.failure or any(tried.changes(Kind.BEHAVIOUR) for tried in own))
+        if differs and job.samples and job.samples < least_samples(job.count_differing(1)):
+            job.stop()
 
     def _on_tried(self, tried: Tried, save: Callable[[], None]) -> None:
         save()
         self._stopping_for(tried.cause)
         self._job.note(tried)
+        self._own += [tried] if tried.test and not survey.fixture_of(tried) else []
 
 
 class _Samples(_Live):

@@ -121,6 +121,12 @@ class Job:
                     if isinstance(note := pickle.load(file), kind):
                         yield note
 
+    def count_differing(self, more: int = 0) -> int:
+        """The tests that have differed so far, in all of xdist's workers."""
+        with (self.folder / "differing").open("ab", buffering=0) as file:
+            file.write(b"." * more)
+            return file.tell()
+
     def stop(self) -> None:
         """For all of xdist's workers."""
         (self.folder / "stop").touch()

@@ -81,6 +81,15 @@ class _Stages:
         notes: list[Ran | Tried | Sampled] = [*job.notes(Tried), *job.notes(Sampled), *job.notes(Ran)]
         return [note.cause for note in notes if note.cause]
 
+    def _too_few_samples(self, differing: int) -> str:
+        """Why the samples could never flag one of so many tests. Empty if they could."""
+        samples, tests = self._job.samples, len(self._job.tests)
+        if not differing or not 0 < samples < (least := least_samples(differing)):
+            return ""
+        what = f"one of {differing:,} tests that differ" if differing > 1 else "a regression"
+        more = f", and {enough} if all {tests:,} tests differ" if (enough := least_samples(tests)) > least else ""
+        return f"--samples {samples} is too few ever to flag {what}. The least is {least}{more}."
+
     def survey(self) -> Upgrade:
         job, swap = self._job, self._job.swap
         self._say(f"replaying offline, to find the tests that use {swap.old}")
@@ -95,14 +104,13 @@ class _Stages:
             raise CassetteError(f"Of the {count(len(ran), 'test')} that ran, none uses {swap.old}. {others}")
         if alias := next((block.alias for block in using if block.alias), ""):
             raise CassetteError(alias)
-        if 0 < job.samples < least_samples(1):
-            enough = least_samples(len(by_test))
-            raise CassetteError(
-                f"--samples {job.samples} is too few ever to flag a regression. The least is {least_samples(1)}"
-                + (f", and {enough} if all {len(by_test):,} tests differ" * (enough > least_samples(1)))
-                + ". Nothing was sent."
-            )
         job.tests = set(by_test)
+        if too_few := self._too_few_samples(1):
+            raise CassetteError(f"{too_few} Nothing was sent.")
+        if 0 < job.samples < (enough := least_samples(len(by_test))):
+            self._say(
+                f"--samples {job.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}"
+            )
         job.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
         result = Upgrade(swap, sorted(by_test), job.samples, Review(swap.old, swap.new), job.is_dry_run)
         result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
@@ -116,6 +124,8 @@ class _Stages:
         job.stage = Stage.TRIAL
         self._say(f"running {count(len(job.tests), 'test')} on {job.swap.new}")
         left_out = self._run_live(result)
+        if too_few := self._too_few_samples(job.count_differing()):
+            left_out = Cause(f"{too_few} No samples were taken.")
         ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Tried))
         self._tried = blocks_by_test(blocks, ran)
         counted: dict[int, Tried] = {}  # a fixture's block serves many tests
@@ -148,14 +158,10 @@ class _Stages:
 
     def sample(self, result: Upgrade) -> None:
         job, tests = self._job, sorted(result.differing)
+        if too_few := self._too_few_samples(len(tests)):
+            return result.blame(Cause(f"{too_few} No samples were taken."), tests)
         if result.was_interrupted or job.is_stopped:
             return result.blame(Cause("The run stopped before the samples were taken."), tests)
-        if job.samples < (least := least_samples(len(tests))):
-            message = (
-                f"--samples {job.samples} is too few ever to flag one of the {len(tests):,} tests that differ. "
-                f"The least is {least}. No samples were taken."
-            )
-            return result.blame(Cause(message), tests)
         job.stage, job.tests, job.have_failed = Stage.SAMPLES, set(tests), set(result.failures)
         self._say(f"running {count(len(tests), 'test')} {job.samples} times on each model")
         left_out = self._run_live(result)

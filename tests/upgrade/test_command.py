@@ -151,17 +151,36 @@ def test_shared(shared):
 
 
 def test_samples_that_could_never_flag_or_have_no_old_model_give_no_verdict(shop, server):
-    shop.record(*"abcd")
-    assert "The least is 4, and 5 if all 4 tests differ" in shop.upgrade("--samples=3", code=2)
+    shop.record(*"abcde")
+    assert "The least is 4, and 5 if all 5 tests differ" in shop.upgrade("--samples=3", code=2)
     assert server.requests == []
-    shop.answers |= {(NEW, name): queue("b") for name in "abcd"}
-    assert "The least is 5" in shop.upgrade("--samples=4", code=2)["causes"][0]["message"]
-    assert len(server.requests) == 4
+    shop.answers |= {(NEW, name): queue("b") for name in "abcde"}
+    (cause,) = shop.upgrade("--samples=4", code=2)["causes"]
+    assert ("The least is 5" in cause["message"], len(cause["tests"])) == (True, 5)
+    assert len(server.requests) == 4  # it stops at the first test that is one too many
     retired = Reply({"error": {"message": "Retired."}}, 404)
-    shop.answers |= {(OLD, name): retired for name in "bcd"} | {(OLD, "a"): [queue("a"), retired]}
+    shop.answers |= {(OLD, name): retired for name in "bcde"} | {(OLD, "a"): [queue("a"), retired]}
     report = shop.upgrade("--samples=5", code=2)
     assert [cause["message"] for cause in report["causes"]] == [f"{OLD} answers 404: Retired."]
     assert [(one["n"], one["old"], one["new"]) for one in report["cut_short"]] == [(1, 1, 0)]
+
+
+def test_a_migrated_vcrpy_suite_is_upgraded_through_its_own_filters(shop, server):
+    shop.makepyprojecttoml("[tool.pytest.ini_options]\npythonpath = ['.']\n[tool.llmcassette]\nvcr = true\n")
+    more = """
+def hide(request):
+    request.body = request.body.replace(b"Ann Lee", b"NAME")
+    return request
+
+@pytest.mark.vcr(before_record_request=hide, script=[llmcassette.script.say("Hi")])
+def test_marked():
+    assert ask("scripted") == "Hi" and ask("Ann Lee")
+"""
+    shop.record(more=f"import llmcassette.script{more}")
+    assert shop.upgrade(code=0)["unchanged"] == 1
+    assert shop.sent() == {(NEW, "Ann Lee"): 1}
+    (call,) = load(shop.path / "cassettes/test_app/test_marked.yaml.new").calls
+    assert (call.model, call.messages[0]["content"]) == (NEW, "NAME")
 
 
 def test_a_rejected_parameter_is_one_cause_and_the_budget_holds(shop, server):
