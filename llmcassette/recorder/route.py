@@ -4,7 +4,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.matching.decoding import decode_handshake, decode_request
+from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal, silence
 from llmcassette.recorder.scope import Scope, Socket
 
@@ -41,8 +41,11 @@ def route_socket(scope: Scope | None, wire: WireRequest) -> Socket | Playback | 
         return silence()
     if scope is None or not takes_socket(scope, wire.url):
         return let_through(scope, wire)
+    request = scope.handshake_in(wire)
+    if not isinstance(request, Request):
+        return request
     with scope.deciding(wire):
-        return scope.open_socket(decode_handshake(wire, scope.options.match_headers), wire)
+        return scope.open_socket(request, wire)
 
 
 def takes_socket(scope: Scope, url: str) -> bool:

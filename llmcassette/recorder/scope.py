@@ -1,6 +1,7 @@
 """What the route needs from the place that a request belongs to."""
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from llmcassette.base.errors import CassetteError
@@ -9,8 +10,8 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.urls import url_matches
 from llmcassette.base.websocket_frames import Frame, close_frame
-from llmcassette.matching.decoding import decode_request
-from llmcassette.recorder.plans import Capture, Plan, Playback, refusal
+from llmcassette.matching.decoding import decode_handshake, decode_request
+from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
 
 
 class Scope:
@@ -35,6 +36,10 @@ class Scope:
     def request_in(self, wire: WireRequest) -> Request | Plan:
         """The request as this scope matches and stores it, or else the plan for one that is not its business."""
         return decode_request(wire, self.options.match_headers)
+
+    def handshake_in(self, wire: WireRequest) -> Request | Playback | Step:
+        """The same for a WebSocket."""
+        return decode_handshake(wire, self.options.match_headers)
 
     def spares_loopback(self, wire: WireRequest) -> bool:
         """Whether this request goes through unrecorded if it is for this machine and is no model call."""
@@ -79,6 +84,9 @@ class Socket:
         self.wire = wire
         self.is_over = False  # its block has ended
         self._scope = scope
+        # For a suite that hides values from what is stored, and gets them back on replay.
+        self.hide: Callable[[Frame], Frame] = lambda frame: frame
+        self.restore: Callable[[Frame], Frame] = lambda frame: frame
 
     def end(self) -> None:
         """Called when its block ends."""

@@ -12,10 +12,9 @@ from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
-from llmcassette.matching.decoding import decode_handshake
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.recorder.plans import Capture, Plan, Playback
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Socket
@@ -83,12 +82,10 @@ class _Swapping(Recorder):
             return super().send(request, wire)
         try:
             sent = swap.on_wire(wire) if model == swap.new else wire
+            swapped = _taken(self.request_in(sent))
         except CassetteError as problem:
             return self.refuse(problem)
         self._scrubber.note(sent)
-        swapped = self.request_in(sent)
-        if not isinstance(swapped, Request):
-            return self.refuse(CassetteConfigError(f"The suite's vcr_config ignores the calls of {model}."))
         if isinstance(plan := super().send(swapped, sent), Playback):
             return plan
         call = self._calls[-1]
@@ -113,9 +110,10 @@ class _Swapping(Recorder):
             return super().open_socket(request, wire)
         try:
             sent = swap.on_handshake(wire) if model == swap.new else wire
+            swapped = _taken(self.handshake_in(sent))
         except CassetteError as problem:
             return self.refuse(problem)
-        plan = self._send_socket(decode_handshake(sent, self.options.match_headers), sent)
+        plan = self._send_socket(swapped, sent)
         if isinstance(plan, LiveSocket):
             self._swapped_sockets.append(plan)
             if model == swap.new:
@@ -174,6 +172,12 @@ class _SwappingVcr(_Swapping, VcrRecorder):
         if any(file.interactions for file in super()._old_files()):
             raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")
         return []
+
+
+def _taken(request: Request | Plan) -> Request:
+    if not isinstance(request, Request):
+        raise CassetteConfigError("The suite's vcr_config ignores the calls to the new model, so nothing was sent.")
+    return request
 
 
 def _address(handshake: Request) -> object:

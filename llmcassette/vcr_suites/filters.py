@@ -41,7 +41,7 @@ class Filters:
 
     def response(self, response: Response, content: bytes | None = None) -> Response | None:
         """None means that the suite does not want this call stored."""
-        if response.status is None:
+        if response.status is None or response.turn:  # a hook expects an HTTP body
             return response
         result = _through(self._settings.get("before_record_response"), response_dict(response, content))
         if result is None:
@@ -51,6 +51,10 @@ class Filters:
         filtered = response_of(result)
         filtered.ending, filtered.error, filtered.compressed = response.ending, response.error, response.compressed
         return filtered
+
+    def hidden(self, chunk: bytes, request: Any) -> bytes:
+        """A piece of a body, without the values of `filter_sensitive_data`."""
+        return bytes(self._hide(chunk, request))
 
     def restored(self, chunk: bytes, request: Any) -> bytes:
         """A piece of a stored body, with what `filter_sensitive_data` hid put back."""

@@ -22,6 +22,7 @@ from llmcassette.recorder.plans import Capture, Plan, Playback, Step, playback_o
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.route import let_through, route
+from llmcassette.recorder.scope import Socket
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.storage.files import read_document
 from llmcassette.vcr_suites import nested
@@ -31,6 +32,7 @@ from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.pairing import is_another_request, stored_form
 from llmcassette.vcr_suites.settings import Settings
 
+_BODY_FILTERS = ("before_record", "before_record_request", "before_record_response", "filter_post_data_parameters")
 NO_ANSWER = Response(None, ending="connect_error", error="The vcrpy cassette has no recording of this request.")
 
 
@@ -87,6 +89,7 @@ class VcrRecorder(Recorder):
         self.played: list[Played] = []
         self.asked_with: dict[Exchange, Any] = {}  # the request, in vcrpy's shape, that each recording answered
         self._filtered: tuple[WireRequest, Any] | None = None
+        self._has_live_socket = False
         self._outer_cassette = nested.open_cassette()
         super().__init__(replace(config, is_only_user=test.has_own_name))
         if own := self._player.own:  # what the old cassette used and kept stays so when the test is recorded again
@@ -134,15 +137,33 @@ class VcrRecorder(Recorder):
             self.overhear(wire)
             # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
             return Step.LET_THROUGH if part == "answers" else route(dispatch.outside_blocks, wire)
-        with self._lock:
-            asked = self._in_vcr_shape(wire)
+        asked = self._in_vcr_shape(wire)
         return let_through(self, wire) if asked is None else super().request_in(wire_of(asked))
+
+    def handshake_in(self, wire: WireRequest) -> Request | Playback | Step:
+        asked = self._in_vcr_shape(wire)
+        return let_through(self, wire) if asked is None else super().handshake_in(wire_of(asked))
+
+    def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        return self._filtering(super().open_socket(request, wire), wire)
+
+    def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
+        self._has_live_socket = True
+        return self._refusal_to_store() or self._filtering(super()._send_socket(request, wire), wire)
+
+    def _filtering(self, plan: Socket | Playback, wire: WireRequest) -> Socket | Playback:
+        if isinstance(plan, Socket) and self.test.settings.get("filter_sensitive_data"):
+            asked = self._in_vcr_shape(wire)
+            plan.hide = lambda frame: frame._replace(data=self.filters.hidden(frame.data, asked))
+            plan.restore = lambda frame: frame._replace(data=self.filters.restored(frame.data, asked))
+        return plan
 
     def _in_vcr_shape(self, wire: WireRequest) -> Any:
         """Kept for the next step of the route, since a hook may count its calls."""
-        if self._filtered is None or self._filtered[0] is not wire:
-            self._filtered = (wire, self.filters.request(wire))
-        return self._filtered[1]
+        with self._lock:
+            if self._filtered is None or self._filtered[0] is not wire:
+                self._filtered = (wire, self.filters.request(wire))
+            return self._filtered[1]
 
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
         asked = self._in_vcr_shape(wire)
@@ -178,9 +199,18 @@ class VcrRecorder(Recorder):
         return None
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
-        if not self.test.settings.may_store and self.mode.writes:
-            return self.refuse(CassetteError(f"Nothing was sent. {', '.join(self.test.settings.not_honoured())}."))
-        return super().send(request, wire)
+        return self._refusal_to_store() or super().send(request, wire)
+
+    def _refusal_to_store(self) -> Playback | None:
+        if self.test.settings.may_store or not self.mode.writes:
+            return None
+        return self.refuse(CassetteError(f"Nothing was sent. {', '.join(self.test.settings.not_honoured())}."))
+
+    def unraised_problem(self) -> CassetteError | None:
+        problem = super().unraised_problem()
+        if problem and "llm_cassette(" in str(problem):  # that would open a second cassette, without the filters
+            problem.add_note("This test is marked vcr, so write the option in @pytest.mark.vcr(...) or in vcr_config.")
+        return problem
 
     def _made(self, of_trial: object = None) -> list[Exchange | LiveCall]:
         return [call for call in super()._made(of_trial) if id(call.request) not in self._scrubber.unwanted]
@@ -190,6 +220,12 @@ class VcrRecorder(Recorder):
         self.test.publish(
             [Report(one.config, [], [], one.borrowed_from, ended_well=True) for one in self._player.others]
         )
+        hooks = [name for name in _BODY_FILTERS if self.test.settings.get(name)]
+        if hooks and self._has_live_socket and self.mode.writes:
+            report.warnings.append(
+                f"{', '.join(hooks)} cannot apply to the frames of a WebSocket. Hide values in those with "
+                "filter_sensitive_data or redact."
+            )
         if report.sent or not self.test.only_adds:
             super()._conclude(report, failure)
 

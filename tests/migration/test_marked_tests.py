@@ -14,6 +14,14 @@ def marked(suite):
     return suite
 
 
+@pytest.fixture
+def realtime(monkeypatch):
+    running = SocketServer(Realtime())
+    monkeypatch.setenv("SOCKET_URL", running.realtime_url)
+    yield running
+    running.stop()
+
+
 def test_a_mark_takes_a_script_and_our_other_options(marked, server):
     marked.makepyfile(
         test_app="""
@@ -40,12 +48,18 @@ def test_a_mark_takes_a_script_and_our_other_options(marked, server):
         @pytest.mark.llm_cassette(redact="Ann")
         def test_options_that_would_not_apply():
             app.ask("Ann")
+
+        @pytest.mark.vcr
+        def test_advice_names_the_mark():
+            app.ask(model="gpt-4o")
         """
     )
     for mode in ("once", "new_episodes"):
         result = marked.run_tests(f"--record-mode={mode}")
-        result.assert_outcomes(passed=3, errors=2)
-        result.stdout.fnmatch_lines(["*1 step of its script unused*", "*Give redact to the vcr mark*"])
+        result.assert_outcomes(passed=3, failed=1, errors=2)
+        result.stdout.fnmatch_lines(
+            ["*1 step of its script unused*", "*Give redact to the vcr mark*", "This test is marked vcr, so*"]
+        )
         result.stdout.no_fnmatch_line("*not honoured*")
     assert len(server.requests) == 1
     assert "Made up" not in Path("cassettes/test_app/test_it.yaml").read_text()
@@ -59,9 +73,34 @@ def test_a_setting_that_is_not_honoured_is_named_only_when_it_may_matter(marked)
     assert ["drop_unused_requests:" in run.stdout.str() for run in runs] == [True, False, True]
 
 
-def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server, monkeypatch):
-    realtime = SocketServer(Realtime())
-    monkeypatch.setenv("SOCKET_URL", realtime.realtime_url)
+def test_a_websocket_is_recorded_through_the_filters(marked, realtime):
+    marked.makepyfile(
+        test_app="""
+        import json, os, pytest
+        from websockets.sync.client import connect
+
+        @pytest.mark.vcr(
+            filter_query_parameters=["visitor"],
+            filter_sensitive_data={"<CITY>": "Oslo"},
+            before_record_response=lambda response: response,
+        )
+        def test_it():
+            item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "In Oslo"}]}
+            with connect(f"{os.environ['SOCKET_URL']}&visitor={os.getpid()}") as socket:
+                socket.send(json.dumps({"type": "conversation.item.create", "item": item}))
+                socket.send(json.dumps({"type": "response.create"}))
+                assert "In Oslo" in next(frame for frame in socket if "response.done" in frame)
+        """
+    )
+    recorded = marked.run_tests("--record-mode=once")
+    recorded.assert_outcomes(passed=1)
+    recorded.stdout.fnmatch_lines(["*before_record_response cannot apply to the frames*"])
+    marked.run_tests("--llm-offline").assert_outcomes(passed=1)
+    stored = Path("cassettes/test_app/test_it.yaml").read_text()
+    assert ("<CITY>" in stored, "Oslo" in stored, "visitor" in stored, realtime.connections) == (True, False, False, 1)
+
+
+def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server, realtime):
     marked.makepyfile(
         test_app="""
         import app, os, pytest, requests, vcr
@@ -93,9 +132,6 @@ def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server
                 ask()
         """
     )
-    try:
-        marked.run_tests("-k", "not sent_by").assert_outcomes(passed=1, failed=2)
-        marked.run_tests("--llm-offline").assert_outcomes(passed=1, failed=6)
-    finally:
-        realtime.stop()
+    marked.run_tests("-k", "not sent_by").assert_outcomes(passed=1, failed=2)
+    marked.run_tests("--llm-offline").assert_outcomes(passed=1, failed=6)
     assert (len(server.requests), realtime.connections) == (1, 0)

@@ -67,7 +67,7 @@ class LiveSocket(Socket):
             redactor, turns = self._scrubber.redactor, len(self._cutter.turns)
             if self._endpoint is None:
                 redactor.learn([*filter(looks_random, map(bytes.decode, _LOGIN_TOKEN.findall(frame.data)))])
-            value = decode_frame(frame, self._endpoint, redactor)
+            value = decode_frame(self.hide(frame), self._endpoint, redactor)
             # Audio cannot hold a timestamp or an alias, so it is checked only once a turn, for the budget.
             if not isinstance(value, Audio) or turns > self._turns_when_guarded:
                 self._turns_when_guarded = turns
@@ -88,7 +88,9 @@ class LiveSocket(Socket):
     def receive(self, frame: Frame) -> None:
         with self._scope.lock:
             if not self._closing:
-                self._cutter.add_received(Received(*split_frame(frame), frame.opcode == BINARY, self._position))
+                self._cutter.add_received(
+                    Received(*split_frame(self.hide(frame)), frame.opcode == BINARY, self._position)
+                )
                 self.settle()
 
     @contextmanager

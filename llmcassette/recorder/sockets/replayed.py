@@ -75,7 +75,7 @@ class ReplayedSocket(Socket):
             if self._is_closed:
                 return
             self._waited = 0.0
-            value = decode_frame(frame, self.conversation.endpoint, self._scrubber.redactor)
+            value = decode_frame(self.hide(frame), self.conversation.endpoint, self._scrubber.redactor)
             self._sent.append(value)
             after = None if self.is_displaced else self._follow(self.conversation, self._position, value, self._echoes)
             if after is not None:
@@ -137,7 +137,7 @@ class ReplayedSocket(Socket):
         while self._released < len(replies) and self._has_sent((reply := replies[self._released]).after):
             if reply.turn >= len(self.calls) and not conversation.is_greeting(reply):
                 self._note_turns(reply.turn + 1)
-            self.outbox.put(reply.frame(self._as_sent))
+            self.outbox.put(self.restore(reply.frame(self._as_sent)))
             self._released += 1
         closing = conversation.closing
         if self._released == len(replies) and closing.by != "client" and self._has_sent(closing.after):
