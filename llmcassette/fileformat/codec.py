@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -132,7 +133,7 @@ def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
     """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
     validate_test(stored)
     unpacker = Unpacker(read_blob)
-    recording = Recording(**{name: stored[name] for name in _LABELS if name in stored})
+    recording = Recording(**{name: copy(stored[name]) for name in stored if name in _LABELS})
     at: tuple[str | int, ...] = ("remembered",)
     try:
         for path in recording.varies:
@@ -159,7 +160,7 @@ def shape_damage(invalid: ValidationError) -> Damage:
     problem = {
         "missing": "is missing",
         "extra_forbidden": "is not a field of the format",
-        "model_type": "must be a mapping",
+        "dict_type": "must be a mapping",
     }
     said = problem.get(error["type"]) or f"is not valid: {error['msg'][0].lower()}{error['msg'][1:]}"
     return Damage(f"it has the wrong shape: {field} {said}", at=error["loc"])
@@ -195,7 +196,7 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         _unpack_body(answered, earlier and earlier.response.body, unpacker),
         answered.get("ending"),
         _text(answered, "error", unpacker),
-        answered.get("echoes", {}),
+        dict(answered.get("echoes", ())),
         answered.get("compressed", ""),
     )
     if (request.method == WEBSOCKET) != bool(answered.get("turn")):

@@ -1,17 +1,17 @@
 """One cassette file's content: parsed whole, so that damage anywhere is caught, and unpacked test by test."""
 
-import gc
 import json
 import re
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from llmcassette.base.bodies import too_deep
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.garbage import without_collecting
 from llmcassette.base.text import printable
 from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, BlobCollector, ReadBlob
 from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording, validate_test
@@ -51,6 +51,7 @@ class Document:
         self._rendered: dict[str, bytes] = {}
 
     @classmethod
+    @without_collecting
     def parse(cls, path: Path, content: bytes, read_blob: ReadBlob | None = None) -> "Document":
         """Read `content` as the file at `path`. Payloads come from beside it unless `read_blob` is given."""
         try:
@@ -88,6 +89,7 @@ class Document:
             ids.append(following)
         return ids
 
+    @without_collecting
     def recording(self, test: str) -> Recording | None:
         if test not in self._tests:
             return None
@@ -105,6 +107,7 @@ class Document:
         """The payload files that this document refers to."""
         return {found[0] for found in BLOB_NAME.finditer(self.content.decode("latin-1"))}
 
+    @without_collecting
     def replacing(self, changes: dict[str, Recording | None]) -> "Document":
         """This document with some tests' recordings replaced, or removed where None. The others are not touched.
 
@@ -118,7 +121,7 @@ class Document:
 
     def with_stored(self, changes: dict[str, Any]) -> "Document":
         """The same for tests that are given as plain data."""
-        tests, rendered = self._tests | changes, dict(self._rendered)
+        tests, rendered = self._tests | changes, self._rendered.copy()
         for test, stored in changes.items():
             rendered.pop(test, None)
             if stored is None:
@@ -130,7 +133,7 @@ class Document:
             whole = {"llmcassette": FORMAT_VERSION, "tests": tests, "end": True}
             content = (json.dumps(whole, ensure_ascii=False, indent=2) + "\n").encode()
         else:
-            rendered.update({test: _render_test(test, tests[test]) for test in tests.keys() - rendered.keys()})
+            rendered.update({test: _render_test(test, tests[test]) for test in tests if test not in rendered})
             head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
             content = b"".join([head, *map(rendered.__getitem__, tests), b"end: true\n"])
         changed = Document(self.path, tests, content)
@@ -159,14 +162,7 @@ def _with_noise_on_one_line(call: Any) -> Any:
 
 
 def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
-    # Parsing makes many objects and no cycles; collecting meanwhile would make a large file's cost more than linear.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        data = _read_json(content) if is_json else _read_yaml(content)
-    finally:
-        if was_collecting:
-            gc.enable()
+    data = _read_json(content) if is_json else _read_yaml(content)
     if not isinstance(data, dict) or "llmcassette" not in data:
         raise Damage(
             "it is not an llmcassette file: it has no `llmcassette:` version line", line=1, advice="Check the path."
@@ -178,7 +174,7 @@ def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
     if isinstance(tests, dict) and len(data) == 3 and version in READABLE_VERSIONS and data.get("end") is True:
         return tests
     try:
-        CassetteFile.model_validate({**data, "tests": {}} if isinstance(tests, dict) else data)
+        TypeAdapter(CassetteFile).validate_python({**data, "tests": {}} if isinstance(tests, dict) else data)
     except ValidationError as invalid:
         raise shape_damage(invalid) from None
     return dict(data["tests"])

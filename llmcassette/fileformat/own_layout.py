@@ -23,7 +23,7 @@ _LONGEST_CACHED_LINE = 200
 _DEEPEST = MAX_DEPTH - 2  # nearer the limit than this, the full reader decides
 
 # What a line's value may be, besides a finished scalar.
-_BLOCK, _LITERAL, _OPEN_QUOTE, _JSON = range(1, 5)
+_BLOCK, _LITERAL, _OPEN_QUOTE = range(1, 4)
 
 _Head = tuple[int, int, str | None]
 
@@ -33,32 +33,33 @@ class UnusualLayout(ValueError):
 
 
 def read_own_layout(content: bytes) -> dict[str, Any]:
-    """Raises ValueError if the file needs a full YAML parser."""
+    """Raises ValueError if the file needs a full YAML parser. Equal lines share their value, so never change it."""
     text = content.decode()
     unusual = content.translate(None, _PLAIN_ASCII)
     if not text.endswith("\n") or (unusual and _SPECIAL_IN_YAML.search(unusual.decode())):
         raise UnusualLayout
     lines = text.split("\n")
-    at, end = 0, len(lines) - 1
     root: dict[str, Any] = {}
     stack: list[Any] = [root]  # the open collection at each level of indentation
+    node: Any = root  # the last of them
     unopened = None  # the key whose collection starts on this line
+    at, end, open_level = 0, len(lines) - 1, 0
     while at < end:
         line = lines[at]
         at += 1
         level, dashes, key, form, value = _known_line(line) if len(line) <= _LONGEST_CACHED_LINE else _line(line)
         if unopened is not None:
-            if level != len(stack):
+            if level != open_level + 1:
                 raise UnusualLayout
-            node: Any = [] if dashes else {}
-            stack[-1][unopened] = node
+            node = stack[-1][unopened] = [] if dashes else {}
             stack.append(node)
             unopened = None
-        elif level < len(stack):
+        elif level < open_level:
             del stack[level + 1 :]
             node = stack[level]
-        else:
+        elif level > open_level:
             raise UnusualLayout
+        open_level = level
         if (type(node) is list) != (dashes > 0):
             raise UnusualLayout
         if dashes:
@@ -66,13 +67,10 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
                 node.append([] if dash < dashes - 1 else {})
                 node = node[-1]
                 stack.append(node)
-        if not form:
-            pass
-        elif form == _JSON:
-            value = _one_line_json(value)
-        elif form == _BLOCK:
+                open_level += 1
+        if form == _BLOCK:
             unopened = key
-        else:
+        elif form:
             read = _literal if form == _LITERAL else _quoted_lines
             value, at = read(value, lines, at, "  " * len(stack))
         if key is None:
@@ -99,7 +97,7 @@ def _line(line: str) -> tuple[int, int, str | None, int, Any]:
     if first in "[{":
         if head[0] + head[1] + rest.count("{") + rest.count("[") >= _DEEPEST or "\t" in rest:
             raise UnusualLayout
-        return *head, _JSON, rest
+        return *head, 0, _one_line_json(rest)
     if first == "|":
         _require(rest in ("|", "|-"))
         return *head, _LITERAL, rest

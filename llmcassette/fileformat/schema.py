@@ -1,9 +1,10 @@
-"""The shape of a cassette file. `docs/cassette.schema.json` is generated from these models."""
+"""The shape of a cassette file. `docs/cassette.schema.json` is generated from these types."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Required
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from typing_extensions import TypedDict
 
 from llmcassette.base.exchange import Ending
 from llmcassette.base.streams import Framing
@@ -12,176 +13,201 @@ from llmcassette.base.turns import Closer
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)  # format 2 only adds fields, so one reader serves both
 
-_Text = Annotated[str | dict[str, Any], Field(description="Text, or a directive that stands for it.")]
+_Text = str | dict[str, Any]  # text, or a directive that stands for it
 _Tree = dict[str, Any] | list[Any] | None
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+# Reading the fields' docstrings is slow, and only the JSON Schema needs them.
+@with_config(ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=__name__ == "__main__"))
+class _Strict(TypedDict):
+    pass
 
 
-class Pieces(_Model):
+class Pieces(_Strict, total=False):
     """The values that one hole of a template takes, joined so that they read as text."""
 
-    text: _Text
-    cuts: str = Field(pattern=r"^[0-9]+( [0-9]+)*$", description="The length of each value, in code points.")
-    escaped: str = Field(default="", description="Characters that the server wrote as \\uXXXX.")
-    verbatim: bool = Field(default=False, description="The values go in as they are, with no JSON escaping.")
+    text: Required[_Text]
+    cuts: Required[Annotated[str, Field(pattern=r"^[0-9]+( [0-9]+)*$")]]
+    """The length of each value, in code points."""
+    escaped: str
+    """Characters that the server wrote as \\uXXXX."""
+    verbatim: bool
+    """The values go in as they are, with no JSON escaping."""
 
 
-class Listed(_Model):
+class Listed(_Strict, total=False):
     """Values that nobody reads, such as padding."""
 
-    each: str = Field(description="The values, exactly as in the event, with | between; `v*3` is v three times.")
+    each: Required[str]
+    """The values, exactly as in the event, with | between; `v*3` is v three times."""
 
 
-class Counter(_Model):
+class Counter(_Strict, total=False):
     """Values that count up by one."""
 
-    counts_from: int
+    counts_from: Required[int]
 
 
-class Template(_Model):
+class Template(_Strict, total=False):
     """Events that differ only in some values."""
 
-    template: _Text = Field(description="The event, with {{name}} for each value that differs.")
-    times: int = Field(ge=1)
-    values: dict[str, Pieces | Listed | Counter] = Field(default_factory=dict)
+    template: Required[_Text]
+    """The event, with {{name}} for each value that differs."""
+    times: Required[Annotated[int, Field(ge=1)]]
+    values: dict[str, Pieces | Listed | Counter]
 
 
-class FoldedStream(_Model):
-    framing: Framing
-    separator: str = Field(default="", max_length=4, description="What follows each event.")
-    events: list[str | Template | dict[Literal["$json", "$blob"], Any]]
-    order: str = Field(
-        default="",
-        pattern=r"^([0-9]+(x[0-9]+)?( [0-9]+(x[0-9]+)?)*)?$",
-        description="Which entry of `events` comes when, if they interleave: `1 2x40 3 2x9`.",
-    )
-    verbatim: bool = Field(default=False, description="The events have no holes: {{name}} in them is text.")
-    tail: _Text = Field(default="", description="What came after the last separator.")
+class FoldedStream(_Strict, total=False):
+    framing: Required[Framing]
+    separator: Annotated[str, Field(max_length=4)]
+    """What follows each event."""
+    events: Required[list[str | Template | dict[Literal["$json", "$blob"], Any]]]
+    order: Annotated[str, Field(pattern=r"^([0-9]+(x[0-9]+)?( [0-9]+(x[0-9]+)?)*)?$")]
+    """Which entry of `events` comes when, if they interleave: `1 2x40 3 2x9`."""
+    verbatim: bool
+    """The events have no holes: {{name}} in them is text."""
+    tail: _Text
+    """What came after the last separator."""
 
 
-class _Message(_Model):
-    headers: dict[str, Any] = Field(default_factory=dict)
-    json_: _Tree = Field(default=None, alias="json")
-    text: _Text = ""
-    binary: dict[str, Any] = Field(default_factory=dict)
+class _Message(_Strict, total=False):
+    headers: dict[str, Any]
+    json: _Tree
+    text: _Text
+    binary: dict[str, Any]
 
 
-class StoredRequest(_Message):
-    method: str
-    url: _Text
-    form: _Tree = None
-    content_type: _Text = Field(default="", description="The body's media type, unless it is application/json.")
+class StoredRequest(_Message, total=False):
+    method: Required[str]
+    url: Required[_Text]
+    form: _Tree
+    content_type: _Text
+    """The body's media type, unless it is application/json."""
 
 
-class StoredClosing(_Model):
-    by: Closer
-    code: int | None = Field(default=None, ge=1, le=65535, description="The reason is the response's `error`.")
-    after: list[int] = Field(default_factory=list, max_length=2, description="Client frames, and bytes of audio.")
+class StoredClosing(_Strict, total=False):
+    by: Required[Closer]
+    code: Annotated[int | None, Field(ge=1, le=65535)]
+    """The reason is the response's `error`."""
+    after: Annotated[list[int], Field(max_length=2)]
+    """Client frames, and bytes of audio."""
 
 
-class StoredTurn(_Model):
+class StoredTurn(_Strict, total=False):
     """A turn on a WebSocket. `after`, `binary` and `cuts` have a value for each server frame; `vx3` is v, v, v."""
 
-    number: int = Field(ge=1, description="Turn 1 opens a connection, and its other turns follow it.")
-    served_model: _Text = ""
-    after: str = Field(default="", description="What the client had sent by then: frames, or frames+bytes of audio.")
-    binary: str = Field(default="", description="1 for a binary frame, 0 for text.")
-    cuts: str = Field(default="", description="How many bytes of `audio` belong in the frame, or - for none.")
-    listing: dict[str, Any] = Field(
-        default_factory=dict,
-        description="A payload with those three as JSON, and as `unlisted` the frames left out of `stream`, by index.",
-    )
-    audio: dict[str, Any] = Field(default_factory=dict, description="The server's audio and binary frames, joined.")
-    closed: StoredClosing | None = Field(default=None, description="How the connection ended, on its last turn.")
+    number: Required[Annotated[int, Field(ge=1)]]
+    """Turn 1 opens a connection, and its other turns follow it."""
+    served_model: _Text
+    after: str
+    """What the client had sent by then: frames, or frames+bytes of audio."""
+    binary: str
+    """1 for a binary frame, 0 for text."""
+    cuts: str
+    """How many bytes of `audio` belong in the frame, or - for none."""
+    listing: dict[str, Any]
+    """A payload with those three as JSON, and as `unlisted` the frames left out of `stream`, by index."""
+    audio: dict[str, Any]
+    """The server's audio and binary frames, joined."""
+    closed: StoredClosing | None
+    """How the connection ended, on its last turn."""
 
 
-class StoredResponse(_Message):
-    status: int | None = Field(
-        default=None, ge=100, le=999, description="Absent if the call ended before any headers came."
-    )
-    stream: FoldedStream | None = None
-    turn: StoredTurn | None = None
-    echoes: dict[str, str] = Field(
-        default_factory=dict, description="Headers that repeat one of the request's, each with that one's name."
-    )
-    compressed: str = Field(default="", description="The Content-Encoding in which the caller got the body.")
-    ending: Ending | None = Field(default=None, description="How the response fell short, if it did.")
-    error: _Text = ""
-    retried: bool = Field(default=False, description="The SDK itself sent the request again after this response.")
+class StoredResponse(_Message, total=False):
+    status: Annotated[int | None, Field(ge=100, le=999)]
+    """Absent if the call ended before any headers came."""
+    stream: FoldedStream | None
+    turn: StoredTurn | None
+    echoes: dict[str, str]
+    """Headers that repeat one of the request's, each with that one's name."""
+    compressed: str
+    """The Content-Encoding in which the caller got the body."""
+    ending: Ending | None
+    """How the response fell short, if it did."""
+    error: _Text
+    retried: bool
+    """The SDK itself sent the request again after this response."""
 
 
-class Meta(_Model):
+class Meta(_Strict, total=False):
     """All that changes on every recording, on one line."""
 
-    key: str = Field(
-        default="", description="SHA-256 of the request's canonical form. An index; the request is the truth."
-    )
-    key_version: Literal[1, 2] = Field(default=1, description="The rules that made the key. 1 kept fewer headers.")
-    parent: str = Field(default="", description="How the key of the call that this one extends begins.")
-    recorded: str = Field(default="", description="When, in UTC.")
-    elapsed: float = Field(default=0, ge=0, description="Seconds from sending to the last byte.")
-    pause: float = Field(
-        default=0, ge=0, le=10**6, description="The longest silence of a WebSocket's client, in seconds."
-    )
-    noise: dict[str, Any] = Field(
-        default_factory=dict, description="Ids and clock readings, which the call quotes as $name."
-    )
+    key: str
+    """SHA-256 of the request's canonical form. An index; the request is the truth."""
+    key_version: Literal[1, 2]
+    """The key's rules. 1, the default, kept fewer headers."""
+    parent: str
+    """How the key of the call that this one extends begins."""
+    recorded: str
+    """When, in UTC."""
+    elapsed: Annotated[float, Field(ge=0)]
+    """Seconds from sending to the last byte."""
+    pause: Annotated[float, Field(ge=0, le=10**6)]
+    """The longest silence of a WebSocket's client, in seconds."""
+    noise: dict[str, Any]
+    """Ids and clock readings, which the call quotes as $name."""
 
 
-class StoredCall(_Model):
-    kind: Literal["http", "websocket"] = Field(default="http", description="What carried the call.")
-    stale: bool = Field(default=False, description="The answer was given to another request than this one.")
-    extends: int | None = Field(default=None, le=-1, description="The call that $same refers to: -1 is the one before.")
-    request: StoredRequest
-    answered: StoredRequest | None = Field(default=None, description="The request that a stale answer was given to.")
-    response: StoredResponse
-    meta: Meta = Field(default_factory=Meta)
+class StoredCall(_Strict, total=False):
+    kind: Literal["http", "websocket"]
+    """What carried the call; by default, http."""
+    stale: bool
+    """The answer was given to another request than this one."""
+    extends: Annotated[int | None, Field(le=-1)]
+    """The call that $same refers to: -1 is the one before."""
+    request: Required[StoredRequest]
+    answered: StoredRequest | None
+    """The request that a stale answer was given to."""
+    response: Required[StoredResponse]
+    meta: Meta
 
 
-class StoredRate(_Model):
+class StoredRate(_Strict, total=False):
     """The result of a pass_rate. Its samples are the calls from `first` to `last`, counted from 1."""
 
-    passed: int = Field(ge=0)
-    n: int = Field(ge=1, le=10**6)
-    first: int = Field(ge=1)
-    last: int = Field(ge=0)
+    passed: Required[Annotated[int, Field(ge=0)]]
+    n: Required[Annotated[int, Field(ge=1, le=10**6)]]
+    first: Required[Annotated[int, Field(ge=1)]]
+    last: Required[Annotated[int, Field(ge=0)]]
 
 
-class StoredMask(_Model):
+class StoredMask(_Strict, total=False):
     """A part of this recording's requests that differs from run to run, and so is left out of their keys."""
 
-    path: str
-    mask: str = Field(pattern=r"^(timestamp|uuid|tmp_path|value|re:.+)$")
-    after: str = Field(description="The text just before it; empty at the start.")
+    path: Required[str]
+    mask: Required[Annotated[str, Field(pattern=r"^(timestamp|uuid|tmp_path|value|re:.+)$")]]
+    after: Required[str]
+    """The text just before it; empty at the start."""
 
 
-class StoredTest(_Model):
+class StoredTest(_Strict, total=False):
     """One test's recording. It never refers to another's."""
 
-    stopped_early: str = Field(default="", description="Why the recording may be incomplete; only in a .new file.")
-    imported_from: str = Field(default="", description="The recorder that made it, if it was converted.")
-    concurrent: bool = Field(default=False, description="Several processes made it, so none uses all of it.")
-    allowed_aliases: list[str] = Field(default_factory=list)
-    allowed_timestamps: list[str] = Field(default_factory=list)
-    varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]] = Field(
-        default_factory=dict, description="How far a value in an answer may move from sample to sample."
-    )
-    masks: list[StoredMask] = Field(default_factory=list)
-    rates: dict[str, StoredRate] = Field(default_factory=dict)
-    remembered: dict[str, Any] = Field(default_factory=dict)
-    calls: list[StoredCall]
+    stopped_early: str
+    """Why the recording may be incomplete; only in a .new file."""
+    imported_from: str
+    """The recorder that made it, if it was converted."""
+    concurrent: bool
+    """Several processes made it, so none uses all of it."""
+    allowed_aliases: list[str]
+    allowed_timestamps: list[str]
+    varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]]
+    """How far a value in an answer may move from sample to sample."""
+    masks: list[StoredMask]
+    rates: dict[str, StoredRate]
+    remembered: dict[str, Any]
+    calls: Required[list[StoredCall]]
 
 
-class CassetteFile(_Model):
+class CassetteFile(_Strict, total=False):
     """An llmcassette file."""
 
-    llmcassette: Literal[1, 2] = Field(description="The format's version.")
-    tests: dict[str, StoredTest]
-    end: Literal[True] = Field(description="Written last, so that a truncated file is noticed.")
+    llmcassette: Required[Literal[1, 2]]
+    """The format's version."""
+    tests: Required[dict[str, StoredTest]]
+    end: Required[Literal[True]]
+    """Written last, so that a truncated file is noticed."""
 
 
 if __name__ == "__main__":
-    print(json.dumps(CassetteFile.model_json_schema(), indent=2))
+    print(json.dumps(TypeAdapter(CassetteFile).json_schema(), indent=2))

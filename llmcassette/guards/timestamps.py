@@ -132,25 +132,25 @@ def find_now(value: Any, clock: Clock, clean: set[str], model: str | None) -> It
 def _suspects(value: Any, clock: Clock, clean: set[str]) -> list[tuple[JsonPath, Any]]:
     """The strings, keys and numbers that are worth a full search."""
     found: list[tuple[JsonPath, Any]] = []
-
-    def walk(node: Any, path: JsonPath) -> None:
-        for step, child in node.items() if isinstance(node, dict) else enumerate(node):
-            kind = type(child)
-            if kind is str:
-                if len(child) > 5 and child not in clean:
-                    if clock.may_be_in(child):
-                        found.append(((*path, step), child))
-                    else:
-                        clean.add(child)
-            elif kind is dict or kind is list:
-                walk(child, (*path, step))
-            elif (kind is int or kind is float) and child > 10**7:
-                found.append(((*path, step), child))
-            if type(step) is str and step[:1].isdigit():  # data keyed by date
-                found.append(((*path, step), step))
-
-    walk([value], ())
+    _add_suspects([value], (), clock, clean, found)
     return [(path[1:], leaf) for path, leaf in found]
+
+
+def _add_suspects(node: Any, path: JsonPath, clock: Clock, clean: set[str], found: list[tuple[JsonPath, Any]]) -> None:
+    for step, child in enumerate(node) if type(node) is list else node.items():
+        kind = type(child)
+        if kind is str:
+            if len(child) > 5 and child not in clean:
+                if clock.may_be_in(child):
+                    found.append(((*path, step), child))
+                else:
+                    clean.add(child)
+        elif kind is dict or kind is list:
+            _add_suspects(child, (*path, step), clock, clean, found)
+        elif (kind is int or kind is float) and child > 10**7:
+            found.append(((*path, step), child))
+        if type(step) is str and step[:1].isdigit():  # data keyed by date
+            found.append(((*path, step), step))
 
 
 def _inside_long_token(text: str, reading: Reading) -> bool:

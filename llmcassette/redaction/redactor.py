@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlsplit, urlunsplit
 
@@ -41,6 +42,7 @@ _QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
 _GRANTS = ("code", "device_code", "assertion")
 _LARGEST_DOCUMENT = 2**22
 _has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}|(?m-u:^data:|^[\w+/-]{{40}})")
+_short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
 
 class Redactor:
@@ -122,7 +124,9 @@ class Redactor:
 
     def _is_suspect(self, text: str) -> bool:
         """A quick check that most text fails, and that any text with something to remove passes."""
-        return _has_clue(text) or bool(self._patterns) or any(map(text.__contains__, self._spellings))
+        if self._patterns or (self._spellings and any(map(text.__contains__, self._spellings))):
+            return True
+        return _short_text_has_clue(text) if len(text) < 200 else _has_clue(text)
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Request
+from llmcassette.base.quick_search import quick_search
 from llmcassette.redaction.names import Kind, Meaning, describes, meaning_of
 
 REDACTION_PREFIX = "__REDACTED_"
@@ -17,7 +18,7 @@ AUTH_SCHEME = re.compile(r"(?:bearer|basic|token|key|api-?key|digest|bot|dpop|oa
 COOKIE = re.compile(r"(?<![^;,\s])([^=;,\s]+)=([^;,\s]+)")
 
 _BASE64 = re.compile(r"(?:data:[\w.+/;=-]{0,100};base64,)?[A-Za-z0-9+/_-]{200}")
-_NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_=-]")
+_has_other_than_base64 = quick_search(r"[^A-Za-z0-9+/_=-]")
 _AUTH_HEADER = re.compile(r"auth(?!or\b)|secret|passw|credential|signature|jwt|session")
 # These often hold a plain name that picks the answer.
 _NAMING_HEADER = re.compile(r"(?:virtual|tenant|org|team|workspace|model|config|prompt|feature|variant)-key")
@@ -68,7 +69,7 @@ PROVIDER_KEY_VARIABLES = (
 def is_base64(text: str) -> bool:
     """Whether all of `text` is an encoded payload or signature, in which any pattern can occur by chance."""
     start = _BASE64.match(text) if len(text) >= 200 else None
-    return start is not None and not _NOT_BASE64.search(text, start.end(), start.end() + 2**16)
+    return start is not None and not _has_other_than_base64(text[start.end() : start.end() + 2**16])
 
 
 def has_digit(value: str) -> bool:

@@ -4,6 +4,8 @@ import base64
 import json
 import random
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -20,7 +22,6 @@ from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.fileformat import yaml_reader
 from llmcassette.fileformat.document import Document
 from llmcassette.fileformat.own_layout import read_own_layout
-from llmcassette.fileformat.schema import CassetteFile
 from tests.support.strategies import AWKWARD, json_values, texts
 
 URL = "http://127.0.0.1/v1/chat/completions"
@@ -231,7 +232,8 @@ def test_the_same_result_without_libyaml(monkeypatch):
 
 @pytest.mark.skipif(pydantic.VERSION.startswith("2.10."), reason="it words the same schema in another way")
 def test_the_published_schema_is_current():
-    assert CassetteFile.model_json_schema() == SCHEMA, "run `make schema`"
+    generated = subprocess.check_output([sys.executable, "-m", "llmcassette.fileformat.schema"])
+    assert json.loads(generated) == SCHEMA, "run `make schema`"
 
 
 def test_the_published_schema_accepts_what_is_written():

@@ -11,7 +11,6 @@ from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
 from llmcassette import llm_cassette
-from llmcassette.fileformat.schema import CassetteFile
 from tests.sockets.servers import append, say, until
 
 SAMPLE = Path(__file__).parents[1] / "formats/2/websocket.yaml"
@@ -37,4 +36,6 @@ def test_the_frozen_sample_replays(realtime):
     assert (type(greeting), len(frames), code, reason) == (bytes, 14, 4001, "session expired")
     assert audio == bytes(range(256)) * 162
     assert [call.text for call in cassette.calls] == ["Turn number 1", "Turn number 2"]
-    jsonschema.validate(yaml.safe_load(SAMPLE.read_text()), CassetteFile.model_json_schema())
+    jsonschema.validate(
+        yaml.safe_load(SAMPLE.read_text()), json.loads((SAMPLE.parents[3] / "docs/cassette.schema.json").read_text())
+    )
