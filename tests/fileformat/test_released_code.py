@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -113,6 +114,59 @@ def test_a_format_1_file_is_rewritten_only_when_its_recording_changes(run, relea
     newer = path.read_bytes()
     assert "Upgrade llmcassette" in run(released, mode="record").stderr
     assert path.read_bytes() == newer
+
+
+EVERY_MODE = """
+import json, pathlib, app, llmcassette
+
+said = {}
+for path in pathlib.Path("cassettes").glob("*.*"):
+    for mode in ("replay", "record", "missing", "verify"):
+        try:
+            with llmcassette.llm_cassette(path.name, mode=mode):
+                app.ask()
+            said[f"{path.name} {mode}"] = "accepted"
+        except llmcassette.CassetteFormatError as error:
+            said[f"{path.name} {mode}"] = str(error)
+with llmcassette.llm_cassette("sample.yaml", mode="live"):  # it reads no file, so it has nothing to refuse
+    app.ask()
+print(json.dumps(said))
+"""
+
+
+@pytest.fixture
+def newer(project):
+    """The project has all the samples of format 2, and they must end as they began."""
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    folder = project.path / "cassettes"
+    shutil.copytree(REPOSITORY / "tests/formats/2", folder, ignore=shutil.ignore_patterns("*.jsonl"))
+    before = contents()
+    yield [path.name for path in folder.glob("*.*")]
+    assert contents() == before
+
+
+def test_it_refuses_format_2_in_every_mode(run, released, newer, server):
+    server.respond = None
+    done = run(released, "-c", EVERY_MODE)
+    assert done.returncode == 0, done.stderr
+    said = json.loads(done.stdout)
+    assert len(said) == 4 * len(newer)
+    assert {case: text for case, text in said.items() if "Upgrade llmcassette" not in text} == {}
+    assert len(server.requests) == 1, "only the live block sent anything"
+
+
+def test_its_check_fix_refuses_format_2(run, released, newer):
+    checked = run(released, "-m", "llmcassette.cli", "check", "--fix")
+    assert (checked.returncode, checked.stdout.count("it has format version 2")) == (1, len(newer)), checked.stdout
+
+
+def test_its_prune_deletes_no_file_or_payload_of_format_2(run, released, newer, project):
+    project.makepyfile(test_other="def test_other(): pass")
+    pruned = run(released, "-m", "llmcassette.cli", "prune", "--yes")
+    assert "1 passed" in pruned.stdout and "Deleted" not in pruned.stdout, pruned.stderr
 
 
 REAL = """
