@@ -20,8 +20,9 @@ lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Heavy SDKs and frameworks, an old openai and another Python, each in an environment of its own.
+# Heavy SDKs and frameworks, an old openai, another Python and a user's install, each in an environment of its own.
 compat: compat-all
+compat-all compat-install: .venv/test.installed
 compat-%: $(BIN)/uv
 	UV=$(CURDIR)/$(BIN)/uv $(MAKE) -C compat $*
 

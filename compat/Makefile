@@ -9,13 +9,13 @@ INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/fileformat/test_released_code.py
 
-.PHONY: all sdks oldest python3.13 websockets15
+.PHONY: all sdks oldest python3.13 websockets15 install
 
-all: sdks oldest python3.13 websockets15
+all: sdks oldest python3.13 websockets15 install
 
 # The real SDKs and frameworks, at their newest.
 sdks: .venv-sdks/installed children/node/node_modules/installed
-	$(PYTEST) compat
+	$(PYTEST) compat --ignore compat/test_install.py
 
 # The lowest declared version of each dependency, with pytest 7, openai 1.x and the oldest supported urllib3 and aiohttp.
 oldest: .venv-oldest/installed
@@ -28,6 +28,15 @@ python3.13: .venv-3.13/installed
 websockets15: .venv-3.13/installed
 	$(UV) pip install --quiet --python $(<D) --target $(<D)/$@ websockets==15.0.1
 	export PYTHONPATH=$(CURDIR)/$(<D)/$@ && $(PYTEST) tests/sockets/test_sdks.py tests/sockets/test_endings.py
+
+# What a user installs: the wheel, with its extra, and the git URL, which gives the last commit. Both are made anew each time.
+install:
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-wheel
+	$(UV) venv --quiet --clear --python $(PYTHON) .venv-git
+	$(UV) build --quiet --wheel --out-dir .venv-wheel/dist ..
+	$(UV) pip install --quiet --python .venv-wheel "$$(echo .venv-wheel/dist/*.whl)[subprocesses]" pytest
+	$(UV) pip install --quiet --python .venv-git "git+file://$(abspath ..)" pytest
+	cd .. && .venv/bin/pytest -q compat/test_install.py
 
 .venv-sdks/installed: sdks.txt ../pyproject.toml
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
