@@ -88,13 +88,13 @@ def main(tool, action, workload, folder, quantity):
     Wire.calls = 0
     if quantity == "memory":
         tracemalloc.start()
-    started = time.perf_counter()
+    started = time.process_time()
     for number, conversation in enumerate(todo):
         if shares_a_file:
             act_as_test(number)
         with block(Path(folder, f"{0 if shares_a_file else number}.yaml")):
             play(client, conversation)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     assert records or tool == "floor" or Wire.calls == 0, "a replay went to the wire"
     print(tracemalloc.get_traced_memory()[1] if quantity == "memory" else seconds)
 

@@ -134,8 +134,8 @@ class Meta(_Strict, total=False):
 
     key: str
     """SHA-256 of the request's canonical form. An index; the request is the truth."""
-    key_version: Literal[1, 2]
-    """The key's rules. 1, the default, kept fewer headers."""
+    key_version: Annotated[Literal[1, 2], Field(default=1)]
+    """The rules that made the key. 1 kept fewer headers."""
     parent: str
     """How the key of the call that this one extends begins."""
     recorded: str
@@ -149,8 +149,8 @@ class Meta(_Strict, total=False):
 
 
 class StoredCall(_Strict, total=False):
-    kind: Literal["http", "websocket"]
-    """What carried the call; by default, http."""
+    kind: Annotated[Literal["http", "websocket"], Field(default="http")]
+    """What carried the call."""
     stale: bool
     """The answer was given to another request than this one."""
     extends: Annotated[int | None, Field(le=-1)]

@@ -11,11 +11,11 @@ import yaml
 
 from llmcassette.fileformat.blobs import BLOB_NAME
 from llmcassette.fileformat.directives import _DIRECTIVE_KEY
-from llmcassette.fileformat.schema import FORMAT_VERSION, CassetteFile
+from llmcassette.fileformat.schema import FORMAT_VERSION
 from llmcassette.storage.files import read_document
 
 FORMATS = Path(__file__).parents[1] / "formats"
-SCHEMA = CassetteFile.model_json_schema()
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/cassette.schema.json").read_text())
 SAMPLES = sorted(path for path in (FORMATS / str(FORMAT_VERSION)).iterdir() if path.suffix in (".yaml", ".json"))
 
 
