@@ -2,6 +2,7 @@
 
 import copy
 import os
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -104,7 +105,8 @@ class Recorder(Scope):
 
     @cached_property
     def _sender(self) -> Sender:
-        return Sender(self.config, self._scrubber, self._player.masker, self._supplied_values)
+        recorder = weakref.proxy(self)  # a cycle would keep all the calls in memory until the next collection
+        return Sender(self.config, self._scrubber, self._player.masker, lambda: recorder._supplied_values())
 
     def _supplied_values(self) -> Iterator[Any]:
         yield [*self._remembered.values(), frozen_time()]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from llmcassette import providers
-from llmcassette.api.block import RecorderKind
+from llmcassette.api.recorders import RecorderKind
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.turns import WEBSOCKET
