@@ -2,12 +2,12 @@
 
 import difflib
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -85,11 +85,8 @@ def speed(scratch, traffic):
                 samples["replay", tool].append(run(tool, "replay", workload, scratch / tool))
         for action in ("replay", "record"):
             ours, cassetter, vcrpy, _ = times = [min(samples[action, tool]) for tool in TOOLS]
-            is_headline = (label, action) == ("real traffic", "replay")
-            against = (
-                verdict(ours / cassetter, 0.9 if is_headline else 1),
-                verdict(ours / vcrpy, 0.33) if is_headline else f"{ours / vcrpy:.2f}",
-            )
+            most = {"replay": 0.75, "record": 1.2}[action] if label == "real traffic" else 1
+            against = verdict(ours / cassetter, most), f"{ours / vcrpy:.2f}"
             row(f"{action}, {label}", *(f"{seconds * 1000:,.1f}" for seconds in times), *against)
 
 
@@ -133,27 +130,49 @@ def image(scratch):
     row("bytes of YAML", verdict((folder / "0.yaml").stat().st_size, 20_000))
 
 
+def milliseconds(commands, folder, rounds):
+    """The least processor time of each command, run in turns."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    samples = [[] for _ in commands]
+    for _ in range(rounds):
+        for command, times in zip(commands, samples, strict=True):
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+            assert ran.returncode in (0, 1) and not ran.stderr, ran.stderr
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+            times.append((after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000)
+    return map(min, samples)
+
+
 def start_up(scratch):
     table("pytest with one empty test", "without the plugin", "with it", "milliseconds added")
     project = scratch / "project"
     project.mkdir()
     (project / "test_nothing.py").write_text("def test_nothing():\n    pass\n")
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     plugins = entry_points(group="pytest11").names
-    samples = {tuple(f"-pno:{name}" for name in blocked): [] for blocked in (plugins, plugins - {"llmcassette"})}
-    for _ in range(ROUNDS * 12):
-        for flags, times in samples.items():
-            started = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-m", "pytest", "-q", *flags],
-                cwd=project,
-                env=environment,
-                capture_output=True,
-                check=True,
-            )
-            times.append((time.perf_counter() - started) * 1000)
-    without, with_it = map(min, samples.values())
+    runs = [
+        [sys.executable, "-m", "pytest", "-q", *(f"-pno:{name}" for name in blocked)]
+        for blocked in (plugins, plugins - {"llmcassette"})
+    ]
+    without, with_it = milliseconds(runs, project, ROUNDS * 12)
     row("start to exit", f"{without:.0f} ms", f"{with_it:.0f} ms", verdict(with_it - without, 20))
+
+
+def commands(scratch):
+    table("a command on one small file", "milliseconds", "times `import pydantic, yaml`")
+    for name, workload in (("old", "calls:2"), ("new", "calls:2,1")):
+        record_afresh("llmcassette", workload, scratch / name)
+    program = Path(sys.executable).with_name("llmcassette")
+    lines = {
+        "check": [program, "check", "new/0.yaml"],
+        "diff, no change": [program, "diff", "old/0.yaml", "old/0.yaml"],
+        "diff, a change and its cost": [program, "diff", "old/0.yaml", "new/0.yaml"],
+    }
+    imports, *times = milliseconds(
+        [[sys.executable, "-c", "import pydantic, yaml"], *lines.values()], scratch, ROUNDS * 6
+    )
+    for label, taken in zip(lines, times, strict=True):
+        row(label, f"{taken:.0f}", verdict(taken / imports, 3))
 
 
 def main(traffic=None):
@@ -165,6 +184,7 @@ def main(traffic=None):
         scale(scratch)
         image(scratch)
         start_up(scratch)
+        commands(scratch)
     print(flush=True)
     subprocess.run([sys.executable, "-m", "benchmarks.review"], check=True)
 

@@ -83,7 +83,7 @@ _Allowed = Annotated[tuple[str, ...] | Literal[True], BeforeValidator(_as_list_o
 class Options(BaseModel):
     """Each description completes the sentence "It takes ..." in an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     dir: Path = Field(default=Path("cassettes"), description="a folder's path")
     ignore: Annotated[tuple[Annotated[str, AfterValidator(_json_path)], ...], _Listed] = Field(
@@ -132,7 +132,7 @@ class Options(BaseModel):
         return self.model_copy(update=update) if update else self
 
 
-DEFAULT_OPTIONS = Options()
+DEFAULT_OPTIONS = Options.model_construct()
 
 
 def parse_options(values: Mapping[str, Any], source: str) -> Options:

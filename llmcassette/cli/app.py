@@ -13,7 +13,8 @@ from llmcassette.base.text import printable
 from llmcassette.cli import commands
 
 
-def build_app() -> typer.Typer:
+def build_app(first_argument: str = "") -> typer.Typer:
+    """If the first argument names a command, the others are not loaded."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -22,10 +23,11 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = import_module(f"{commands.__name__}.{found.name}")
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    for name in [first_argument] if first_argument in names else names:
+        module = import_module(f"{commands.__name__}.{name}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
-        app.command(found.name, context_settings=settings)(_failing_plainly(module.command))
+        app.command(name, context_settings=settings)(_failing_plainly(module.command))
     return app
 
 

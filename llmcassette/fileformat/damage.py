@@ -8,7 +8,6 @@ from llmcassette.base.text import printable
 from llmcassette.fileformat.blobs import LFS_POINTER
 from llmcassette.fileformat.limits import Damage
 from llmcassette.fileformat.schema import FORMAT_VERSION
-from llmcassette.fileformat.yaml_reader import line_of
 
 _UPGRADE = "Upgrade llmcassette."
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
@@ -51,5 +50,7 @@ def likelier_cause(content: bytes, damage: Damage) -> Damage:
 
 
 def format_error(path: Path, content: bytes, damage: Damage) -> CassetteFormatError:
+    from llmcassette.fileformat.yaml_reader import line_of
+
     line = damage.line or line_of(content, damage.at)
     return CassetteFormatError(path, line, f"{printable(damage.cause)}. {damage.advice}")

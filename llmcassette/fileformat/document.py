@@ -19,7 +19,6 @@ from llmcassette.fileformat.damage import format_error, likelier_cause, newer_fo
 from llmcassette.fileformat.limits import MAX_DEPTH, Damage, check_size
 from llmcassette.fileformat.own_layout import read_own_layout
 from llmcassette.fileformat.schema import FORMAT_VERSION, READABLE_VERSIONS, CassetteFile
-from llmcassette.fileformat.yaml_reader import read_yaml
 from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
 
 IMPORTED_TEST = "*"
@@ -184,6 +183,8 @@ def _read_yaml(content: bytes) -> Any:
     try:
         return read_own_layout(content)
     except ValueError:
+        from llmcassette.fileformat.yaml_reader import read_yaml
+
         return read_yaml(content)
 
 

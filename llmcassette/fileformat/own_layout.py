@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from llmcassette.fileformat.limits import MAX_DEPTH
-from llmcassette.fileformat.yaml_reader import plain_value
+from llmcassette.fileformat.yaml_scalars import plain_value
 
 _PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
 _SPECIAL_IN_YAML = re.compile("[\x00-\x9f\u2028\u2029\ufeff\ufffe\uffff]")

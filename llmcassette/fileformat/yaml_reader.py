@@ -1,6 +1,5 @@
 """YAML to JSON values, straight from the parser's events: several times faster than a loader, and it runs no tags."""
 
-import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -9,29 +8,15 @@ import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from llmcassette.fileformat.limits import MAX_DEPTH, MAX_NODES, Damage
+from llmcassette.fileformat.yaml_scalars import plain_value
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-# Only what YAML 1.1 and 1.2 agree on is not text, so `no`, `1e3` and dates stay text whoever dropped their quotes.
-_WORDS = {
-    spelling: value
-    for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
-    for spelling in (word, word.title(), word.upper())
-}
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,4000})(\.[0-9]+(?:[eE][-+][0-9]+)?)?")
 _MAY_NOT_BE_TEXT = frozenset([*"tfnTFN~-0123456789", ""])
 
 
 def read_yaml(content: bytes) -> Any:
     return parse_events(content, _build)
-
-
-def plain_value(text: str) -> Any:
-    """What an unquoted scalar stands for."""
-    if text in _WORDS:
-        return _WORDS[text]
-    number = _NUMBER.fullmatch(text)
-    return text if not number else float(text) if number[1] else int(text)
 
 
 def parse_events(content: bytes, build: Callable[[Iterator[Any]], Any]) -> Any:
@@ -65,7 +50,7 @@ def _build(events: Iterator[Any]) -> Any:
                 key = value
                 continue
             if value[:1] in _MAY_NOT_BE_TEXT and not event.style:
-                value = _WORDS[value] if value in _WORDS else plain_value(value)
+                value = plain_value(value)
             if in_mapping:
                 node[key] = value
                 key = None

@@ -15,7 +15,6 @@ from llmcassette.base.headers import merged
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.urls import host_and_port
 from llmcassette.fileformat.limits import Damage
-from llmcassette.foreign.tagged_yaml import read_foreign_yaml
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.redaction.scrubber import Scrubber
@@ -75,6 +74,8 @@ def read_foreign(content: bytes) -> Imported:
 
 
 def parse_foreign(content: bytes) -> Any:
+    from llmcassette.foreign.tagged_yaml import read_foreign_yaml  # PyYAML is slow to import
+
     try:
         is_json = content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
         return (

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from llmcassette.fileformat.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES
-from llmcassette.fileformat.yaml_reader import fault, parse_events, plain_value
+from llmcassette.fileformat.yaml_reader import fault, parse_events
+from llmcassette.fileformat.yaml_scalars import plain_value
 
 _YAML_1_2_FLOAT = re.compile(r"-?\d+(?:\.\d+)?[eE][-+]?\d+")
 

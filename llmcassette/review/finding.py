@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import yaml
-
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
@@ -90,6 +88,8 @@ def is_cassette(content: bytes, *, is_expected: bool) -> bool:
         return False
     if is_foreign(content) or _OUR_ENDING.search(content[-_HEAD:]):
         return True
+    import yaml
+
     try:
         # Events only, so that another tool's tags and aliases are neither run nor expanded.
         events = yaml.parse(content.expandtabs(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
