@@ -1,6 +1,7 @@
 import os
 import ssl
 import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -91,6 +92,20 @@ def claude(server):
 
     with anthropic.Anthropic(base_url=server.url, api_key="test", http_client=httpx2.Client(verify=NO_TLS)) as client:
         yield client
+
+
+@pytest.fixture
+def _kept_modules():
+    kept = {}
+    yield kept
+    sys.modules.update(kept)
+
+
+@pytest.fixture
+def pytester(_kept_modules, pytester):
+    """It forgets the modules that a test imported. Ours must stay, since the patches that use their classes do."""
+    yield pytester
+    _kept_modules.update({name: one for name, one in sys.modules.items() if name.startswith("llmcassette.")})
 
 
 @pytest.fixture
