@@ -52,6 +52,30 @@ def test_what_a_failed_command_recorded_goes_to_a_new_file(server):
     assert "Answer 1." in Path(f"{FILE}.new").read_text() and f"{FILE}.new" in result.stderr
 
 
+def test_run_takes_neither_the_command_nor_a_folder_for_the_cassette():
+    forgotten = cli("run", "--mode=record", "--", "env", "touch", "ran")
+    assert (forgotten.returncode, Path("ran").exists()) == (2, False)
+    assert "llmcassette run CASSETTE -- env" in forgotten.stderr
+    assert "is a folder" in cli("run", "cassettes/", "--", "true").stderr
+
+
+def test_run_passes_on_a_signal_that_comes_while_the_command_starts():
+    code = """
+import os, signal, subprocess
+from llmcassette.cli import main
+
+class Popen(subprocess.Popen):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+subprocess.Popen = Popen
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "run", "a", "--", "sleep", "5"], timeout=60, **PIPES)
+    assert done.returncode == 128 + signal.SIGTERM
+
+
 def test_run_passes_on_signals():
     script = "trap 'echo interrupted' INT; echo ready; while :; do sleep 0.02; done"
     with subprocess.Popen([*CLI, "run", "a", "--", "sh", "-c", script], start_new_session=True, **PIPES) as process:

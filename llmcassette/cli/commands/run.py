@@ -2,13 +2,26 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from llmcassette.base.errors import CassetteError
+
+
+def _no_folder(name: str) -> str:
+    if name and os.path.basename(name) in ("", ".", ".."):
+        raise CassetteError(f"{name} is a folder. Name a file, such as {os.path.join(name, 'checkout.yaml')}.")
+    return name
+
+
 CassetteName = Annotated[
-    str, typer.Argument(metavar="CASSETTE", help="A path, or a bare name for a file in the cassettes folder.")
+    str,
+    typer.Argument(
+        metavar="CASSETTE", callback=_no_folder, help="A path, or a bare name for a file in the cassettes folder."
+    ),
 ]
 ModeName = Annotated[
     str | None,
@@ -31,6 +44,8 @@ def command(
     """
     from llmcassette.api.command import command_block
 
+    if sys.argv[-len(arguments) - 2 :] == ["--", cassette, *arguments]:  # or the rest would be run as the command
+        raise CassetteError(f"Name the cassette first, as in `llmcassette run CASSETTE -- {cassette} ...`.")
     with command_block(cassette, mode) as block:
         if code := _run(arguments):
             block.owner.failure = f"exit code {code}"
@@ -40,6 +55,12 @@ def command(
 def _run(arguments: list[str]) -> int:
     import subprocess
 
+    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
+    early: list[int] = []
+    for number in numbers:
+        # One may come while the command is starting. One that is ignored, as under nohup, must be so for it too.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _frame: early.append(number))
     process = subprocess.Popen(arguments, close_fds=False)
 
     def pass_on(number: int, _frame: object) -> None:
@@ -47,9 +68,10 @@ def _run(arguments: list[str]) -> int:
         if not (signal.Signals(number).name in _FROM_KEYBOARD and _has_terminal()):
             process.send_signal(number)
 
-    for name in _PASSED_ON:
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), pass_on)
+    for number in numbers:
+        signal.signal(number, pass_on)
+    for number in early:
+        process.send_signal(number)
     code = process.wait()
     return 128 - code if code < 0 else code  # as a shell reports a signal
 
