@@ -80,6 +80,13 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
         paired, findings = runner.run("pair", "2 of 3: pairing today's requests with the old answers")
         ids = {name: test.id for name, test in paired.tests.items()}
         migration = Migration(root, _outcomes(before), _outcomes(paired), ids, findings)
+        # The first run had placeholder keys, and a test may pass only without them.
+        failing = set(before.with_outcome("failed")) & set(paired.with_outcome("failed"))
+        if suspects := sorted(name for name in failing if ids[name] in findings.named_files):
+            keyless, _ = runner.run(
+                "keyless", f"trying {count(len(suspects), 'failed test')} without placeholder keys", suspects
+            )
+            migration.before |= dict.fromkeys(keyless.with_outcome("passed"), "passed")
         migration.files = _candidates(migration, _sharing_test(migration, paired, arguments))
         if migration.files:
             _prove(migration, runner)

@@ -41,7 +41,7 @@ class Findings:
 
 @dataclass(slots=True)
 class Step:
-    name: str  # before, pair, prove or recheck
+    name: str  # before, pair, keyless, prove or recheck
     folder: Path  # only this user can write there, so what is unpickled from it is our own
     root: Path | None
     plugin: str

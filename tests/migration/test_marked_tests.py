@@ -100,6 +100,28 @@ def test_a_websocket_is_recorded_through_the_filters(marked, realtime):
     assert ("<CITY>" in stored, "Oslo" in stored, "visitor" in stored, realtime.connections) == (True, False, False, 1)
 
 
+def test_a_direct_cassette_around_a_marked_test_does_not_take_its_calls(marked):
+    marked.makepyfile(
+        test_app="""
+        import os, app, pytest, requests, vcr
+
+        @pytest.fixture(scope="module")
+        def around():
+            with vcr.use_cassette("around.yaml", record_mode="none"):
+                yield
+
+        @pytest.mark.vcr
+        def test_it():
+            assert app.ask() == "Answer 1." and requests.get(os.environ["APP_URL"] + "/zipped").text == "plain text"
+
+        if os.path.exists("cassettes"):
+            pytestmark = pytest.mark.usefixtures("around")
+        """
+    )
+    for flags in (["--record-mode=once"], ["--llm-offline"]):
+        marked.run_tests(*flags).assert_outcomes(passed=1)
+
+
 def test_inside_a_direct_call_only_what_vcrpy_takes_is_left_to_it(marked, server, realtime):
     marked.makepyfile(
         test_app="""

@@ -324,6 +324,33 @@ def test_a_direct_call_inside_a_marked_test_stays_with_vcrpy(suite, server):
     suite.run_tests().assert_outcomes(passed=1)
 
 
+def test_with_no_key_a_test_that_needs_one_still_counts_as_passing_before(suite, monkeypatch):
+    suite.makepyfile(
+        test_app="""
+        import os, app, pytest
+
+        @pytest.mark.vcr
+        def test_private(vcr):
+            assert os.environ["OPENAI_API_KEY"] and app.ask() and vcr._persister
+
+        @pytest.mark.vcr
+        def test_needs_there_to_be_none():
+            assert "GROQ_API_KEY" not in os.environ
+
+        @pytest.mark.vcr
+        @pytest.mark.xfail
+        def test_known_fault():
+            assert not app.ask()
+        """
+    )
+    with monkeypatch.context() as patch:
+        patch.setenv("OPENAI_API_KEY", "made-up")
+        suite.run_tests("--record-mode=once").assert_outcomes(passed=2, xfailed=1)
+    report = suite.migrate(code=1)
+    assert "Of the 2 tests that passed before, 2 fail now." in report
+    assert "test_known_fault: it is expected to fail" in report
+
+
 def test_a_miss_names_a_vcrpy_file_of_the_same_name(suite, small):
     os.rename(small.parent, "fixtures")
     suite.makepyfile(test_app=SMALL.replace("mark.vcr", "mark.llm_cassette"))

@@ -1,6 +1,6 @@
 """The inside of one run of `llmcassette migrate`. It sends nothing, and writes only to its own folder."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -8,10 +8,11 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import naming, running
+from llmcassette.api import naming, placeholders, running
 from llmcassette.base import project
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.placeholder import KEY_VARIABLES
 from llmcassette.migration import direct_calls
 from llmcassette.migration.recorders import PairingRecorder, ProvingRecorder
 from llmcassette.migration.steps import Findings, Step
@@ -38,9 +39,22 @@ def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
     direct_calls.watch_and_keep_read_only(findings.direct_calls)
     manager.register(_Observer(step, findings), "llmcassette-migration")
     if step.name == "before":
+        manager.register(_Keys(), "llmcassette-migration-keys")
+    if step.name in ("before", "keyless"):
         return plugin if plugin or installed else findings.plugin
     opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
     return findings.plugin
+
+
+class _Keys:
+    """Without a key most tests would fail in the first run, and none of those could then be seen to break."""
+
+    @pytest.fixture(autouse=True)
+    def _llmcassette_placeholder_keys(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        is_marked = request.node.get_closest_marker("vcr") or "vcr_cassette" in request.fixturenames
+        filled = placeholders.fill(KEY_VARIABLES.values() if is_marked else ())
+        yield
+        placeholders.release(filled)
 
 
 class _Observer:
@@ -65,6 +79,8 @@ class _Observer:
         if report.failed and call.excinfo:
             crash = getattr(report.longrepr, "reprcrash", None)
             self._findings.errors.setdefault(_id_of(item), crash.message if crash else call.excinfo.exconly())
+        elif report.skipped and hasattr(report, "wasxfail"):
+            self._findings.errors.setdefault(_id_of(item), "it is expected to fail")
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
