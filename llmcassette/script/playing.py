@@ -10,6 +10,7 @@ from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.text import count, first_of, printable
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.differences import shorten
 from llmcassette.matching.decoding import decode_request
 from llmcassette.providers.writers import asks_for_text
@@ -95,6 +96,9 @@ class PlayedScript:
     def explain(self, miss: CassetteError, request: Request) -> CassetteError:
         call = providers.as_model_call(request)
         if call is None or request is self._left_to_cassette:
+            return miss
+        if request.method == WEBSOCKET:
+            miss.add_note("The steps of a script do not answer a WebSocket.")
             return miss
         left = self._steps_left()
         if left and not asks_for_text(call) and not self._recorder.has_own_recording:

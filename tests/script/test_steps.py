@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
+from websockets.sync.client import connect
 
 from llmcassette import CassetteConfigError, CassetteError, CassetteMiss, script
 from llmcassette.script import call_tool, fail, recorded, refuse, say
@@ -151,3 +152,9 @@ def test_a_miss_says_why_the_script_did_not_answer(step, notes, gpt, replay):
     with pytest.raises(CassetteMiss) as raised, replay(script=[step]):
         ask(gpt)
     assert getattr(raised.value, "__notes__", []) == notes
+
+
+def test_a_websocket_that_misses_says_that_steps_do_not_answer_it(replay, server):
+    with pytest.raises(CassetteMiss) as miss, replay(script=[fail("disconnect")]):
+        connect(f"ws://127.0.0.1:{server.port}/v1/realtime?model=gpt-realtime-2025-08-28")
+    assert miss.value.__notes__ == ["The steps of a script do not answer a WebSocket."]
