@@ -3,9 +3,10 @@
 import pytest
 
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.pytest_plugin.notes import note
 
 MARKER = "llm_eval"
-LEFT_OUT = pytest.StashKey[int]()
+LEFT_OUT = "eval tests left out"
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -49,7 +50,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if left_out:
         config.hook.pytest_deselected(items=left_out)
     if tier == "pr":
-        config.stash[LEFT_OUT] = len(evals)
+        note(LEFT_OUT, len(evals))
     elif config.pluginmanager.has_plugin("rerunfailures"):
         for item in evals:  # a rate that is retried until it passes measures nothing
             item.add_marker(pytest.mark.flaky(reruns=0), append=False)
