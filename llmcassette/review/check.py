@@ -100,14 +100,15 @@ def _fixed(recording: Recording, options: Options) -> Recording:
 
 def _secrets(document: Document, options: Options) -> Iterator[Finding]:
     if isinstance(document, ForeignDocument):
-        command = "migrate" if options.vcr else f"convert {finding.shown(document.path)}"
+        removal = f"`llmcassette convert {finding.shown(document.path)}` removes it"
+        removal += ", and so does `llmcassette migrate` once the file's tests pass" * options.vcr
         matches_pattern = any(scrubbed(one, options) is not one for one in document.recordings.values())
         if needs_revoking(document.secret_kinds) or matches_pattern:
-            advice = f"`llmcassette {command}` removes it. {_REVOKE}."
+            advice = f"{removal}. {_REVOKE}."
             yield Finding("secret", f"This {document.imported_from} cassette holds a credential. {advice}")
         elif document.secret_kinds:
             kinds = " and ".join(sorted(document.secret_kinds))
-            yield Finding("secret", f"It holds {kinds}. `llmcassette {command}` removes it.", is_advice=True)
+            yield Finding("secret", f"It holds {kinds}. {removal}.", is_advice=True)
         return
     holders = [test for test, recording in document.recordings.items() if scrubbed(recording, options) is not recording]
     # The text as it stands also has comments and test ids.
