@@ -1,6 +1,7 @@
 """Removing secrets from requests and responses, before they are hashed, shown or written."""
 
 import base64
+import codecs
 import json
 import re
 from bisect import bisect_right
@@ -38,10 +39,12 @@ from llmcassette.redaction.stream_text import (
 )
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
+_BASE64_HEAD = re.compile(r"[\w+/-]{40}", re.ASCII)
 _QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
 _GRANTS = ("code", "device_code", "assertion")
-_LARGEST_DOCUMENT = 2**22
-_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}|(?m-u:^data:|^[\w+/-]{{40}})")
+_SMALLEST_DOCUMENT, _LARGEST_DOCUMENT = 40, 2**22
+_SHORTEST_FIND = 12  # fewer characters cannot be a name with a credential, a link or a key
+_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}")
 _short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
 
@@ -112,21 +115,20 @@ class Redactor:
         return self._tree(value, Place.USER_DATA)
 
     def text(self, text: str) -> str:
-        if text in self._clean or not self._is_suspect(text):
+        if text in self._clean:
             return text
-        spans = self._all_spans(text)
-        if spans:
+        if spans := self._all_spans(text):
             return splice(text, spans)
-        if len(text) >= 40 and (document := self._encoded_document(text)):
+        if len(text) >= _SMALLEST_DOCUMENT and (document := self._encoded_document(text)):
             return document
         self._clean.add(text)
         return text
 
     def _is_suspect(self, text: str) -> bool:
-        """A quick check that most text fails, and that any text with something to remove passes."""
+        """A quick check that most text fails, and that any text with a span to remove passes."""
         if self._patterns or (self._spellings and any(map(text.__contains__, self._spellings))):
             return True
-        return _short_text_has_clue(text) if len(text) < 200 else _has_clue(text)
+        return len(text) >= _SHORTEST_FIND and (_short_text_has_clue if len(text) < 200 else _has_clue)(text)
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
@@ -134,6 +136,8 @@ class Redactor:
         if not start:
             return None
         try:
+            if head := _BASE64_HEAD.match(text, start.end()):  # media fails here, before all of it is decoded
+                codecs.utf_8_decode(base64.b64decode(head[0], b"-_"))
             plain = base64.b64decode(text[len(start[1]) :], b"-_").decode()
         except ValueError:
             return None
@@ -151,7 +155,7 @@ class Redactor:
         if not self._is_suspect(text):
             return []
         is_encoded = is_base64(text)
-        named = [] if is_encoded else list(named_credentials(text))
+        named = [] if is_encoded or len(text) < _SHORTEST_FIND else list(named_credentials(text))
         return self._spans(text, named, is_encoded=is_encoded)
 
     def _spans(self, text: str, named: list[tuple[int, int]], *, is_encoded: bool) -> list[Span]:
@@ -309,9 +313,6 @@ class Redactor:
                     redacted = named
                 elif child in clean:
                     continue
-                elif not self._is_suspect(child):
-                    clean.add(child)
-                    continue
                 else:
                     redacted = self.text(child)
             elif child_kind is int and self._patterns and (masked := self.text(str(child))) != str(child):
@@ -327,7 +328,8 @@ class Redactor:
         result: Any = node if copy is None else copy
         if is_list or clean.issuperset(node):
             return result
-        if self._is_suspect("\n".join(node)) and any(self.text(name) is not name for name in node):
+        is_suspect = self._is_suspect("\n".join(node)) or max(map(len, node)) >= _SMALLEST_DOCUMENT
+        if is_suspect and any(self.text(name) is not name for name in node):
             return kind({self.text(name): child for name, child in result.items()})
         clean.update(node)
         return result
