@@ -20,6 +20,8 @@ from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback
 from llmcassette.recorder.recorder import Recorder
 
+_WHERE_OPTIONS_GO = "\nFor this command, write such an option under [tool.llmcassette] in pyproject.toml."
+
 
 class _Announcing(Recorder):
     """Says what it refuses at once, since the command may run for hours."""
@@ -36,7 +38,8 @@ class _Announcing(Recorder):
     def announce(self) -> None:
         fresh, self._announced = self.problems[self._announced :], len(self.problems)
         for problem in fresh:
-            _say(f"{type(problem).__name__}: {problem}\n")
+            where = _WHERE_OPTIONS_GO if "@llm_cassette(" in str(problem) else ""
+            _say(f"{type(problem).__name__}: {problem}{where}\n")
 
 
 @contextmanager

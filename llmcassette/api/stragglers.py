@@ -15,6 +15,7 @@ def busy_threads() -> dict[threading.Thread, object]:
     if threading.active_count() == 1:
         return {}
     frames, current = sys._current_frames(), threading.current_thread()
+    del frames[threading.get_ident()]  # this function's own frame, which would keep all its callers' alive
     threads = [thread for thread in threading.enumerate() if thread is not current]
     return {thread: job for thread in threads if (job := _job(frames.get(thread.ident or 0)))}
 

@@ -24,6 +24,12 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | re.Pattern) else value
 
 
+def _in_order(steps: Any) -> Any:
+    if isinstance(steps, set | frozenset):
+        raise ValueError("a set has no order")
+    return steps
+
+
 def _as_list_or_true(value: Any) -> Any:
     return [] if value is False else _as_list(value)
 
@@ -101,7 +107,9 @@ class Options(BaseModel):
     keep_headers: _Names = Field(default=(), description="a list of response header names")
     passthrough: _Hosts = Field(default=(), description="a list of host or host:port globs")
     mute: _Hosts = Field(default=(), description="a list of host or host:port globs")
-    script: Annotated[tuple[Any, ...], _Listed] = Field(default=(), description="a list of llmcassette.script's steps")
+    script: Annotated[tuple[Any, ...], _Listed, BeforeValidator(_in_order)] = Field(
+        default=(), description="a list of llmcassette.script's steps"
+    )
     pace: float = Field(default=0, ge=0, allow_inf_nan=False, strict=True, description="a number such as 1.0 or 0.1")
     repeat: StrictBool = Field(default=False, description="True or False")
     keep_retries: StrictBool = Field(default=False, description="True or False")

@@ -67,15 +67,15 @@ def _shorten(report: Any, numbers: list[int], *, is_first: bool) -> None:
 
 def _describe(number: int, names: list[str], reports: list[Any]) -> str:
     lines = [f"  {getattr(reports[0], _ATTRIBUTE)['lines'][name]}" for name in names]
-    return "\n".join([f"edit {number}: {count(len(reports), 'test')}, {_price(reports)}", *lines])
+    return "\n".join([f"edit {number}: {count(len(reports), 'test')}, {_price(reports)} to record", *lines])
 
 
 def _price(reports: list[Any]) -> str:
     prices = [price for report in reports for price in getattr(report, _ATTRIBUTE)["prices"]]
     if not any(prices):
-        return f"{count(len(prices), 'call')} of unknown cost to record"
-    unknown = f", and {count(prices.count(None), 'call')} of unknown cost" if None in prices else ""
-    return f"about {dollars(sum(filter(None, prices)))} to record{unknown}"
+        return f"{count(len(prices), 'call')} of unknown cost"
+    unknown = f" and {count(prices.count(None), 'call')} of unknown cost" if None in prices else ""
+    return f"about {dollars(sum(filter(None, prices)))}{unknown}"
 
 
 def _files(reports: list[Any], config: pytest.Config) -> str:

@@ -1,12 +1,17 @@
 """Several processes that record under one owner at the same time. Each adds its calls, and none replaces another's."""
 
+import hashlib
 import os
 import sys
+import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.recorder.config import RecorderConfig
 
 _own_dates: set[str] = set()  # of the calls that this process has saved
 _forked_at = 0.0
@@ -29,12 +34,36 @@ def have_written(stored: Recording, when_opened: Recording | None, run_started: 
     """Whether `stored` is the work of a process that records beside this one."""
     if when_opened is None or _dates(stored) != _dates(when_opened):
         return True
-    # A pool's worker may start its next job after the others have saved theirs.
-    multiprocessing = sys.modules.get("multiprocessing")
-    if not (stored.concurrent or (multiprocessing and multiprocessing.parent_process())):
+    if not (stored.concurrent or _is_worker()):
         return False
     since = max(run_started, _forked_at)
     return any(one.recorded not in _own_dates and since < _sent_at(one) <= real_time() for one in stored.exchanges)
+
+
+def _is_worker() -> bool:
+    """A pool's worker may start its next job after the others have saved theirs."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())
+
+
+def note_kept(config: RecorderConfig) -> None:
+    """A save that changes no byte leaves no trace in the cassette, so it leaves one in the temp folder."""
+    with suppress(OSError):
+        _trace(config).touch()
+        os.utime(_trace(config), (real_time(),) * 2)  # the disk's own clock runs a tick behind
+
+
+def have_kept(config: RecorderConfig, opened_at: float) -> bool:
+    """Whether a process that records beside this one got the answers that are stored, and so left them as they are."""
+    try:
+        return _trace(config).stat().st_mtime > (max(config.run_started, _forked_at) if _is_worker() else opened_at)
+    except OSError:
+        return False
+
+
+def _trace(config: RecorderConfig) -> Path:
+    owner = os.fsencode(f"{os.path.realpath(config.path)}\0{config.test}")
+    return Path(tempfile.gettempdir(), f"llmcassette-kept-{hashlib.sha256(owner).hexdigest()[:16]}")
 
 
 def joined(stored: Recording, own: Recording) -> Recording:

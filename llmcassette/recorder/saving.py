@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
@@ -31,6 +32,7 @@ class Saver:
         self._config = config
         self._scrubber = scrubber
         self._key = player.masker.request_key
+        self._opened_at = real_time()
         self._when_opened = player.variants.get(config.test)
         self._attempt_when_opened = None
         with suppress(CassetteError):  # a damaged `.new` file is reported when there is something to write to it
@@ -55,9 +57,16 @@ class Saver:
                 return {config.test: other_processes.joined(old, recording)}
             if old and old.concurrent and config.mode.replays:  # what this process did not ask for, another one will
                 return {config.test: other_processes.joined(old, recording)} if report.sent else {}
-            replaced.update(exchange.key for exchange in (old.exchanges if old else ()))
+            old_keys = {exchange.key for exchange in (old.exchanges if old else ())}
+            drops_calls = not old_keys <= {exchange.key for exchange in recording.exchanges}
+            if old and drops_calls and config.spans_tests and other_processes.have_kept(config, self._opened_at):
+                return {config.test: other_processes.joined(old, recording)}
+            replaced.update(old_keys)
             report.previous = old.exchanges if old else []
-            return self._replacing(old, recording, current, report)
+            wanted = self._replacing(old, recording, current, report)
+            if not wanted and config.spans_tests and recording.exchanges:
+                other_processes.note_kept(config)
+            return wanted
 
         if _update(config.path, changes, recording, config):
             report.wrote = config.path

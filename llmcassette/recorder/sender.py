@@ -128,5 +128,5 @@ def _unreadable(call: LiveCall) -> CassetteError | None:
     return CassetteError(
         "This response was not recorded, because it cannot be searched for secrets: "
         f"{printable(call.capture.unreadable)}."
-        f"\n  {describe_request(call.request)}\nOr ask for another encoding, with Accept-Encoding: gzip."
+        f"\n  {describe_request(call.request)}\nYou can ask for another encoding, with Accept-Encoding: gzip."
     )

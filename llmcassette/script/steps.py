@@ -117,7 +117,9 @@ def call_tool(
         step.reject("the first argument is the tool's name, as text")
     if not isinstance(arguments, dict | BaseModel | str | None):
         step.reject("the arguments are a dict, a pydantic model or text")
-    return replace(step, tool_calls=(tool_call(name, _as_text(arguments or {}, step)),))
+    call = tool_call(name, _as_text(arguments or {}, step))
+    # Reading takes empty text for no arguments, but here it is what the test wants the model to send.
+    return replace(step, tool_calls=(replace(call, arguments="") if arguments == "" else call,))
 
 
 def refuse(reason: str = "I can't help with that.", **options: Unpack[StepOptions]) -> Step:

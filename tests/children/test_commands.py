@@ -46,6 +46,12 @@ def test_run_exits_1_after_a_miss_and_says_how_to_record(server):
     assert "LLMCASSETTE_MODE=record llmcassette run checkout.yaml -- curl" in result.stderr
 
 
+def test_a_guard_under_run_says_where_its_option_goes(server):
+    result = cli("run", "--mode", "record", "checkout.yaml", "--", *curl(server.url, model="gpt-4o"))
+    assert (result.returncode, server.requests) == (1, [])
+    assert "allow_aliases" in result.stderr and "[tool.llmcassette]" in result.stderr
+
+
 def test_what_a_failed_command_recorded_goes_to_a_new_file(server):
     result = cli("run", "checkout.yaml", "--mode=record", "--", "sh", "-c", '"$@"; exit 7', "-", *curl(server.url))
     assert (result.returncode, FILE.exists()) == (7, False)

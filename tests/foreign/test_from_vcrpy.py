@@ -264,3 +264,18 @@ def test_a_file_with_no_version_line_opens(server, http, path, replay):
     path.write_text(path.read_text().replace("version: 1\n", ""))
     with replay():
         assert "Answer 1." in http.request("GET", "/v1/chat/completions", json={"model": "m", "messages": []}).text
+
+
+@pytest.mark.parametrize("is_vcr_suite", [False, True])
+def test_check_names_a_command_that_removes_an_old_files_secret(is_vcr_suite, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text(f"[tool.llmcassette]\nvcr = {str(is_vcr_suite).lower()}\n")
+    headers = {"authorization": ["Bearer n8Kd2Lq7Zx4Vb9Rt6Wy3Hs5P"]}
+    request = {"method": "GET", "uri": "http://127.0.0.1/me", "headers": headers, "body": None}
+    response = {"status": {"code": 200, "message": "OK"}, "headers": {}, "body": {"string": "kite"}}
+    (tmp_path / "old.json").write_text(json.dumps({"interactions": [{"request": request, "response": response}]}))
+    said = cli("check", "old.json", code=1)
+    assert "`llmcassette convert old.json` removes it" in said
+    assert ("migrate" in said) == is_vcr_suite
+    cli("convert", "old.json")
+    assert "no findings" in cli("check", "old.json")

@@ -101,3 +101,32 @@ def test_a_pool_with_more_jobs_than_workers_keeps_them_all(run, project):
     """
     assert run(script, "record") == 0
     assert asked(project.path / "cassettes/pool.yaml") == [*"012345"]
+
+
+@pytest.mark.parametrize("first", "ab")
+def test_a_job_that_gets_the_stored_answer_again_keeps_it_beside_a_new_job(first, run, project, server, monkeypatch):
+    script = """
+        import os, sys, app
+        from llmcassette import llm_cassette
+
+        def job(text, before_saving=int):
+            with llm_cassette("jobs.yaml"):
+                app.ask(text)
+                before_saving()
+
+        def other_job():
+            if os.fork() == 0:
+                job(sys.argv[2])
+                os._exit(0)
+            os.wait()
+
+        job(sys.argv[1], other_job if sys.argv[2:] else int)
+    """
+    server.say(*["Same"] * 4)
+    monkeypatch.setenv("TMPDIR", str(project.mkdir("temp")))
+    path = project.path / "cassettes/jobs.yaml"
+    assert run(script, "record", "a") == 0
+    assert run(script, "record", *sorted("ab", key=first.__eq__)) == 0
+    assert asked(path) == [*"ab"]
+    assert run(script, "record", "c") == 0
+    assert asked(path) == ["c"]

@@ -158,3 +158,14 @@ def test_a_websocket_that_misses_says_that_steps_do_not_answer_it(replay, server
     with pytest.raises(CassetteMiss) as miss, replay(script=[fail("disconnect")]):
         connect(f"ws://127.0.0.1:{server.port}/v1/realtime?model=gpt-realtime-2025-08-28")
     assert miss.value.__notes__ == ["The steps of a script do not answer a WebSocket."]
+
+
+def test_a_set_is_no_script(replay):
+    with pytest.raises(CassetteConfigError, match="a set has no order"):
+        replay(script=frozenset())
+
+
+def test_a_tool_call_may_have_empty_text_for_arguments(gpt, replay):
+    with replay(script=[call_tool("refund", "", check=False)]):
+        reply = gpt.chat.completions.create(model=GPT, messages=[{"role": "user", "content": "Hi"}], **TOOLS)
+    assert reply.choices[0].message.tool_calls[0].function.arguments == ""

@@ -5,7 +5,7 @@ from llmcassette.cli.output import Paths, TestFilter, say, say_nothing_pending
 
 
 def command(paths: Paths = None, test: TestFilter = "") -> None:
-    """Move what failed tests recorded into their cassettes."""
+    """Move the recordings that wait in .new files into their cassettes."""
     from llmcassette.review import finding, pending
 
     files = pending.find_pending(paths or [])
@@ -17,7 +17,8 @@ def command(paths: Paths = None, test: TestFilter = "") -> None:
             accepted.append(recording)
             calls = count(len(recording.exchanges), "call")
             say(f"accepted {name} into {finding.shown(finding.settled_path(file))} ({calls})")
-    if any(recording.stopped_early for recording in accepted):
-        say("These tests failed while recording, so later calls may be missing. LLMCASSETTE_MODE=missing adds them.")
+    if failed := sum(bool(recording.stopped_early) for recording in accepted):
+        tests = count(failed, "test")
+        say(f"{tests} failed while recording, so later calls may be missing. LLMCASSETTE_MODE=missing adds them.")
     if not accepted:
         say_nothing_pending(test)

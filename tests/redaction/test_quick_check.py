@@ -1,0 +1,40 @@
+"""The quick check that spares most text the full search must never spare one that holds a secret."""
+
+import base64
+import random
+
+import pytest
+
+from llmcassette.redaction.redactor import Redactor
+
+SECRET = "n8Kd2Lq7Zx4Vb9Rt6Wy3Hs5P"
+PIECES = [
+    *"api_key API-KEY Token password PWD sig X-Amz-Signature credentials auth cookie jwt host server".split(),
+    *"""= : => := > %3D \\u003d " ' \\" ] ? & ; , @ / :// :\\/\\/ postgres user jdbc:oracle:thin:me/""".split(),
+    *"sk- ghp_ AKIAQ7ZX4VB9RT6WY3HS hf_ xoxb- app.azurewebsites.net/run?code= __REDACTED_7__ é İ".split(),
+    *[" ", "  ", "\n", "\t", "\ud800", "Bearer ", "://me:", "api_key=", SECRET, SECRET, SECRET * 2],
+]
+
+
+class FullSearch(Redactor):
+    def _is_suspect(self, text):
+        return True
+
+
+def test_the_result_is_that_of_the_full_search():
+    chance, changed = random.Random(0), 0
+    for _ in range(10_000):
+        text = "".join(chance.choices(PIECES, k=chance.randint(2, 9)))
+        value = {text: [text]} if chance.random() < 0.2 else text
+        expected = FullSearch().value(value)
+        assert Redactor().value(value) == expected
+        changed += expected != value
+    assert changed > 300
+
+
+@pytest.mark.parametrize("opening", ["", "é" * 20, "x" + "日本語" * 10, "\ufffd" * 12])
+@pytest.mark.parametrize("prefix", ["", "data:text/plain;base64,"])
+def test_a_text_file_in_base64_is_searched_however_it_begins(prefix, opening):
+    encoded = prefix + base64.b64encode(f"{opening} the line is api_key={SECRET}".encode()).decode()
+    decoded = base64.b64decode(Redactor().text(encoded).removeprefix(prefix)).decode()
+    assert decoded == f"{opening} the line is api_key=__REDACTED_1__"
