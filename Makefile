@@ -28,6 +28,7 @@ compat-%: $(BIN)/uv
 
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
+	$(BIN)/python -m benchmarks.instructions $(TRAFFIC)
 	$(BIN)/python -m benchmarks.children
 	$(BIN)/python -m benchmarks.websocket
 	$(BIN)/python -m benchmarks.alarms

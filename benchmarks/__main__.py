@@ -73,6 +73,10 @@ def noise(scratch):
         row(label, verdict(lines[0], most), *(f"{count:,}" for count in lines[1:]))
 
 
+def most_against_cassetter(action, label):
+    return {"replay": 0.75, "record": 1.2}[action] if label == "real traffic" else 1
+
+
 def speed(scratch, traffic):
     table("milliseconds", *TOOLS, "of cassetter's", "of vcrpy's")
     workloads = [("30-turn agent", "agent"), ("500-event stream", "stream")]
@@ -85,7 +89,7 @@ def speed(scratch, traffic):
                 samples["replay", tool].append(run(tool, "replay", workload, scratch / tool))
         for action in ("replay", "record"):
             ours, cassetter, vcrpy, _ = times = [min(samples[action, tool]) for tool in TOOLS]
-            most = {"replay": 0.75, "record": 1.2}[action] if label == "real traffic" else 1
+            most = most_against_cassetter(action, label)
             against = verdict(ours / cassetter, most), f"{ours / vcrpy:.2f}"
             row(f"{action}, {label}", *(f"{seconds * 1000:,.1f}" for seconds in times), *against)
 

@@ -1,9 +1,12 @@
 """One measurement, in a process of its own so that nothing is cached from another.
 
-python -m benchmarks.worker TOOL record|replay WORKLOAD FOLDER time|memory
+python -m benchmarks.worker TOOL record|replay WORKLOAD FOLDER time|memory|all|set-up
+
+The last two print nothing. They are for counting instructions: `set-up` stops where the work would begin.
 """
 
 import json
+import os
 import random
 import sys
 import time
@@ -89,13 +92,15 @@ def main(tool, action, workload, folder, quantity):
     if quantity == "memory":
         tracemalloc.start()
     started = time.process_time()
-    for number, conversation in enumerate(todo):
+    for number, conversation in enumerate([] if quantity == "set-up" else todo):
         if shares_a_file:
             act_as_test(number)
         with block(Path(folder, f"{0 if shares_a_file else number}.yaml")):
             play(client, conversation)
     seconds = time.process_time() - started
     assert records or tool == "floor" or Wire.calls == 0, "a replay went to the wire"
+    if quantity in ("all", "set-up"):
+        os._exit(0)  # Python's own clean-up is no part of the work
     print(tracemalloc.get_traced_memory()[1] if quantity == "memory" else seconds)
 
 
