@@ -61,7 +61,7 @@ class Recorders:
             keeps=run.keeps,
             confirms=bool(run.confirmations) and owner is run.owner and not owner.spans_tests,
             attempt=_chosen_variant() or owner.attempt,
-            spans_tests=owner.spans_tests,
+            may_run_twice=owner.spans_tests or owner is not run.owner,
             is_only_user=self._spec.name is None and not self._owner.spans_tests,
         )
         recorder = self._kind(config)

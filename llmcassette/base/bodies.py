@@ -102,7 +102,7 @@ def _json(content: bytes) -> dict[str, Any] | list[Any] | None:
         value: dict[str, Any] | list[Any] = parse_json(content)
     except (ValueError, RecursionError):
         return None
-    return None if content.count(b"{") + content.count(b"[") > MAX_JSON_DEPTH and too_deep(value) else value
+    return None if too_deep(value) else value
 
 
 def too_deep(value: Any, limit: int = MAX_JSON_DEPTH) -> bool:

@@ -14,12 +14,12 @@ def without_collecting(function: Callable[_Arguments, _Result]) -> Callable[_Arg
 
     @wraps(function)
     def paused(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        was_collecting = gc.isenabled()
+        if not gc.isenabled():  # the application's choice, or another thread's pause
+            return function(*args, **kwargs)
         gc.disable()
         try:
             return function(*args, **kwargs)
         finally:
-            if was_collecting:
-                gc.enable()
+            gc.enable()
 
     return paused

@@ -8,7 +8,8 @@ def merged(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
     by_name: dict[str, str] = {}
     for spelling, value in headers:
         name = spelling.lower()
-        by_name[name] = by_name[name] + ("\n" if name == "set-cookie" else ", ") + value if name in by_name else value
+        joiner = "\n" if name == "set-cookie" else ", "
+        by_name[name] = f"{by_name[name]}{joiner}{value}" if name in by_name else value
     return by_name
 
 

@@ -68,5 +68,6 @@ class Stream:
 
     def _payload_texts(self, event: str) -> list[str]:
         if self.framing == "sse":
-            return ["\n".join(_SSE_DATA.findall(block)) for block in _SSE_BREAK.split(event) if block]
+            blocks = _SSE_BREAK.split(event) if "\r" in event else event.split("\n\n")
+            return ["\n".join(_SSE_DATA.findall(block)) for block in blocks if block]
         return [aws_frames.as_json(event) if self.framing == "aws" else event]

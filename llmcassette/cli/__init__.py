@@ -10,9 +10,8 @@ import sys
 
 
 def main() -> None:
-    # A short command spends most of its time importing, which makes many objects and no garbage.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(100_000)  # a short command mostly imports, which makes many objects and no garbage
+    atexit.register(gc.freeze)  # so that Python does not search them all once more on its way out
     from llmcassette.cli.app import build_app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model's text may not fit the terminal's encoding

@@ -2,7 +2,7 @@
 
 import struct
 from contextlib import suppress
-from copy import copy
+from copy import deepcopy
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -133,7 +133,7 @@ def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
     """Validate and unpack one test's part of a file. Raises Damage, with a path that starts inside that part."""
     validate_test(stored)
     unpacker = Unpacker(read_blob)
-    recording = Recording(**{name: copy(stored[name]) for name in stored if name in _LABELS})
+    recording = Recording(**{name: deepcopy(stored[name]) for name in stored if name in _LABELS})
     at: tuple[str | int, ...] = ("remembered",)
     try:
         for path in recording.varies:

@@ -27,6 +27,7 @@ _NOISE_REFERENCE = re.compile(r"\$+[A-Za-z][\w-]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HOISTED_FIELDS = ID_FIELDS | CLOCK_FIELDS
 _LONGEST_KEY = 150  # YAML allows 1,024 characters, and escaping can make one into six
+_MOST_BITS = 10_000  # Python refuses to read a much longer integer from text
 _SHORTEST_VECTOR = 16
 
 
@@ -77,7 +78,9 @@ class Packer:
         if value is None or kind is bool:
             return value
         if kind is int or kind is float:
-            return value if (value.bit_length() < 10_000 if kind is int else math.isfinite(value)) else _as_json(value)
+            return (
+                value if (value.bit_length() < _MOST_BITS if kind is int else math.isfinite(value)) else _as_json(value)
+            )
         return self._mapping(value, noise) if isinstance(value, dict) else self._special(value)
 
     def blob(self, content: bytes) -> dict[str, Any]:
@@ -105,7 +108,7 @@ class Packer:
             elif kind is str:
                 if len(value) >= SMALLEST_BLOB or "$" in value or not value.isascii():
                     packed[name] = self._text(value)
-            elif not (value is None or (kind is int and 0 <= value < 2**30)):
+            elif not (value is None or (kind is int and value.bit_length() < _MOST_BITS)):
                 is_users = name in MAYBE_USER_DATA and holds_user_data(mapping, name)
                 packed[name] = self.pack(value, None if is_users else noise)
         return packed

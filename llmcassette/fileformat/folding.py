@@ -19,10 +19,7 @@ from llmcassette.fileformat.limits import Budget
 from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
 
 _HOLE = re.compile(r"\{\{([\w.]+)\}\}")
-_NOISE_VALUE = re.compile(
-    rf'"({"|".join(sorted(name for name in ID_FIELDS | CLOCK_FIELDS if name.isidentifier()))})": ?'
-    r'(?:"([\w+/=.:-]{8,})"|([1-9][0-9]{8,18})(?=[,}]))'
-)
+_ID_OR_NUMBER = re.compile(r'"(\w+)": ?(?:"([\w+/=.:-]{8,})"|([1-9][0-9]{8,18})(?=[,}]))')
 _UNICODE_ESCAPE = re.compile(r"(?:\\u[0-9a-f]{4})+")
 _NEEDS_JSON_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _SMALLEST_ECHO = 100
@@ -161,11 +158,13 @@ def _joined(values: Sequence[str]) -> dict[str, Any]:
 
 def _hoist(event: str, noise: NoiseLine) -> str:
     def to_hole(found: re.Match[str]) -> str:
+        if found[1] not in ID_FIELDS and found[1] not in CLOCK_FIELDS:
+            return found[0]
         group = 2 if found[2] else 3
         name = noise.add(found[1], found[2] or int(found[3]))
         return f"{event[found.start() : found.start(group)]}{{{{{name}}}}}{event[found.end(group) : found.end()]}"
 
-    return _NOISE_VALUE.sub(to_hole, event)
+    return _ID_OR_NUMBER.sub(to_hole, event)
 
 
 def unfold(folded: dict[str, Any], noise: dict[str, Any], request: Any, budget: Budget) -> Stream:

@@ -14,7 +14,8 @@ from llmcassette.base.quick_search import quick_search
 _ONE_LINE_WIDTH = 110
 _USAGE_WIDTH = 500  # token counts change together, so they share a line
 _ESCAPED = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff\ufffe\uffff"
-_needs_quotes = quick_search(rf"[{_ESCAPED}]|[\s--\n]\n")  # or it has a space at the end of a line
+_needs_quotes = quick_search(rf"[{_ESCAPED}]|[^\S\n]\n")  # a block can show neither these nor a space at a line's end
+_has_control = quick_search(r"[\x00-\x1f\x7f]")
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 _USAGE = ("usage", "usageMetadata")
@@ -118,18 +119,22 @@ def _text(text: str, indent: str) -> str:
         and text[-1] not in " :"
         and ": " not in text
         and " #" not in text
-        and text.isprintable()
+        and _is_printable(text)
         and (len(text) > 5 or text.lower() not in _KEYWORDS)
     )
     return text if is_plain else _quoted(text)
 
 
 def _quoted(text: str) -> str:
-    if text.isprintable():
+    if _is_printable(text):
         if '"' not in text and "\\" not in text:
             return f'"{text}"'
         return "'" + text.replace("'", "''") + "'"
     return f'"{_escape(text)}"'
+
+
+def _is_printable(text: str) -> bool:
+    return not _has_control(text) if len(text) > 200 and text.isascii() else text.isprintable()
 
 
 def _escape(text: str) -> str:

@@ -84,7 +84,8 @@ def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[di
     """The rules of every key version. A change here would make the keys in old files wrong."""
     url = urlsplit(request.url)
     # Sorted by name only, since the order of a repeated parameter can matter.
-    query = sorted(parse_qsl(url.query, keep_blank_values=True, errors="surrogateescape"), key=lambda pair: pair[0])
+    pairs = parse_qsl(url.query, keep_blank_values=True, errors="surrogateescape") if url.query else []
+    query = sorted(pairs, key=lambda pair: pair[0])
     target: dict[str, Any] = {"query": [list(pair) for pair in query]} if query else {}
     if isinstance(request.body, Form):
         target["form"] = True

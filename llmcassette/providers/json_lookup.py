@@ -14,9 +14,8 @@ def value_at(value: Any, *keys: str) -> Any:
 
 
 def text_at(value: Any, *keys: str) -> str:
-    for key in keys:  # not `value_at`, since each request comes here many times
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""
+    found = value_at(value, *keys)
+    return found if isinstance(found, str) else ""
 
 
 def object_at(value: Any, *keys: str) -> Json:

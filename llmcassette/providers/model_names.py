@@ -2,7 +2,6 @@
 
 import re
 
-from llmcassette.base.bodies import fingerprint
 from llmcassette.base.exchange import KEY_VERSION, Request
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.providers import version_1
@@ -61,12 +60,9 @@ def named_models(request: Request, key_version: int = KEY_VERSION) -> list[tuple
 def model_fields(body: object, key_version: int = KEY_VERSION) -> list[tuple[JsonPath, str]]:
     """Each place in a body that names a model, with the name."""
     model_field = version_1.MODEL_FIELD if key_version == 1 else _MODEL_FIELD
-    # Tools and schemas are large, and seldom name a model.
-    settings = {
-        name: value
-        for name, value in object_at(body).items()
-        if name not in _PROMPT_FIELDS and ("odel" in name or b"odel" in fingerprint(value))
-    }
+    settings = {name: value for name, value in object_at(body).items() if name not in _PROMPT_FIELDS}
+    if "model" not in repr(settings.get("tools")).lower():  # they are large, and seldom name one
+        settings.pop("tools", None)
     return [
         (place, name)
         for place, name in sorted(leaves(settings), key=lambda leaf: len(leaf[0]))

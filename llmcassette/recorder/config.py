@@ -39,7 +39,7 @@ class RecorderConfig:
     keeps: bool  # `verify` saves its calls to the `.new` file
     confirms: bool  # `verify` reports differences and does not raise, since more samples will decide
     attempt: Attempt
-    spans_tests: bool  # it is a script's or a wide fixture's, which several processes may run at once
+    may_run_twice: bool  # in several processes at once, as all but a test that pytest runs may
     is_only_user: bool = False  # the file is named after this test
 
     @property

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -13,7 +14,8 @@ from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.recorder.config import RecorderConfig
 
-_own_dates: set[str] = set()  # of the calls that this process has saved
+_own_calls: Counter[tuple[str, str]] = Counter()  # the key and date of each call that this process has saved
+_own_traces: set[float] = set()
 _forked_at = 0.0
 
 
@@ -27,21 +29,23 @@ if hasattr(os, "register_at_fork"):
 
 
 def note_own(recording: Recording) -> None:
-    _own_dates.update(exchange.recorded for exchange in recording.exchanges)
+    """Call it after the save. Another process may have sent the very same request in the same millisecond."""
+    _own_calls.update((exchange.key, exchange.recorded) for exchange in recording.exchanges)
 
 
 def have_written(stored: Recording, when_opened: Recording | None, run_started: float) -> bool:
     """Whether `stored` is the work of a process that records beside this one."""
     if when_opened is None or _dates(stored) != _dates(when_opened):
         return True
+    # A pool's worker may start its next job after the others have saved theirs.
     if not (stored.concurrent or _is_worker()):
         return False
     since = max(run_started, _forked_at)
-    return any(one.recorded not in _own_dates and since < _sent_at(one) <= real_time() for one in stored.exchanges)
+    recent = Counter((one.key, one.recorded) for one in stored.exchanges if since < _sent_at(one) <= real_time())
+    return any(times > _own_calls[call] for call, times in recent.items())
 
 
 def _is_worker() -> bool:
-    """A pool's worker may start its next job after the others have saved theirs."""
     multiprocessing = sys.modules.get("multiprocessing")
     return bool(multiprocessing and multiprocessing.parent_process())
 
@@ -49,16 +53,18 @@ def _is_worker() -> bool:
 def note_kept(config: RecorderConfig) -> None:
     """A save that changes no byte leaves no trace in the cassette, so it leaves one in the temp folder."""
     with suppress(OSError):
-        _trace(config).touch()
-        os.utime(_trace(config), (real_time(),) * 2)  # the disk's own clock runs a tick behind
+        (trace := _trace(config)).touch()
+        os.utime(trace, (real_time(),) * 2)  # the disk's own clock runs a tick behind
+        _own_traces.add(trace.stat().st_mtime)
 
 
 def have_kept(config: RecorderConfig, opened_at: float) -> bool:
     """Whether a process that records beside this one got the answers that are stored, and so left them as they are."""
     try:
-        return _trace(config).stat().st_mtime > (max(config.run_started, _forked_at) if _is_worker() else opened_at)
+        kept_at = _trace(config).stat().st_mtime
     except OSError:
         return False
+    return kept_at not in _own_traces and kept_at > (max(config.run_started, _forked_at) if _is_worker() else opened_at)
 
 
 def _trace(config: RecorderConfig) -> Path:

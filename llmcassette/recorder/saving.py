@@ -48,7 +48,6 @@ class Saver:
 
     def save(self, recording: Recording, report: Report) -> None:
         config = self._config
-        other_processes.note_own(recording)
         replaced: set[str] = set()
 
         def changes(current: Document) -> dict[str, Recording | None]:
@@ -59,12 +58,12 @@ class Saver:
                 return {config.test: other_processes.joined(old, recording)} if report.sent else {}
             old_keys = {exchange.key for exchange in (old.exchanges if old else ())}
             drops_calls = not old_keys <= {exchange.key for exchange in recording.exchanges}
-            if old and drops_calls and config.spans_tests and other_processes.have_kept(config, self._opened_at):
+            if old and drops_calls and config.may_run_twice and other_processes.have_kept(config, self._opened_at):
                 return {config.test: other_processes.joined(old, recording)}
             replaced.update(old_keys)
             report.previous = old.exchanges if old else []
             wanted = self._replacing(old, recording, current, report)
-            if not wanted and config.spans_tests and recording.exchanges:
+            if not wanted and config.may_run_twice and recording.exchanges:
                 other_processes.note_kept(config)
             return wanted
 
@@ -111,7 +110,6 @@ class Saver:
     def save_for_review(self, recording: Recording, report: Report) -> None:
         """Keep what a failed test paid for, beside the cassette that it did not replace."""
         test = self._config.test
-        other_processes.note_own(recording)
 
         def changes(current: Document) -> dict[str, Recording | None]:
             earlier = current.recording(test)
@@ -162,7 +160,9 @@ def _update(
     path: Path, changes: Callable[[Document], dict[str, Recording | None]], recording: Recording, config: RecorderConfig
 ) -> bool:
     try:
-        return update(path, changes)
+        has_changed = update(path, changes)
+        other_processes.note_own(recording)
+        return has_changed
     except OSError as error:
         problem = CassetteError(f"Cannot write {path}: {error.strerror or error}. The old cassette is unchanged.")
     except CassetteError as error:

@@ -43,7 +43,6 @@ _BASE64_HEAD = re.compile(r"[\w+/-]{40}", re.ASCII)
 _QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
 _GRANTS = ("code", "device_code", "assertion")
 _SMALLEST_DOCUMENT, _LARGEST_DOCUMENT = 40, 2**22
-_SHORTEST_FIND = 12  # fewer characters cannot be a name with a credential, a link or a key
 _has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}")
 _short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
@@ -92,7 +91,7 @@ class Redactor:
         is_model_call = providers.as_model_call(request) is not None
         url = self._url(request.url, is_model_call)
         headers = {name: self._header(name, value) for name, value in request.headers.items()}
-        return Request(request.method, url, headers, self._body(request.body, is_model_call), request.content_type)
+        return replace(request, url=url, headers=headers, body=self._body(request.body, is_model_call))
 
     def response(self, response: Response, request: Request) -> Response:
         is_model_call = providers.as_model_call(request) is not None
@@ -101,9 +100,7 @@ class Redactor:
         headers = {name: self._header(name, value) for name, value in response.headers.items()}
         if headers and self.credentials_known != known:  # the body may repeat a credential from a header
             body = self._body(body, is_model_call)
-        error = response.error and self.text(response.error)
-        if headers != response.headers or body is not response.body or error is not response.error or response.turn:
-            response = replace(response, headers=headers, body=body, error=error)
+        response = replace(response, headers=headers, body=body, error=self.text(response.error))
         if (turn := response.turn) and turn.media and isinstance(body, Stream):
             # What has no text is a binary frame, which may be anything. The rest is audio.
             media = {at: one if body.events[at] else self._bytes(one) for at, one in turn.media.items()}
@@ -128,7 +125,7 @@ class Redactor:
         """A quick check that most text fails, and that any text with a span to remove passes."""
         if self._patterns or (self._spellings and any(map(text.__contains__, self._spellings))):
             return True
-        return len(text) >= _SHORTEST_FIND and (_short_text_has_clue if len(text) < 200 else _has_clue)(text)
+        return _short_text_has_clue(text) if len(text) < 200 else _has_clue(text)
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
@@ -136,7 +133,8 @@ class Redactor:
         if not start:
             return None
         try:
-            if head := _BASE64_HEAD.match(text, start.end()):  # media fails here, before all of it is decoded
+            # Media fails on its first bytes. Unlike `bytes.decode`, this call lets them end inside a character.
+            if head := _BASE64_HEAD.match(text, start.end()):
                 codecs.utf_8_decode(base64.b64decode(head[0], b"-_"))
             plain = base64.b64decode(text[len(start[1]) :], b"-_").decode()
         except ValueError:
@@ -155,7 +153,7 @@ class Redactor:
         if not self._is_suspect(text):
             return []
         is_encoded = is_base64(text)
-        named = [] if is_encoded or len(text) < _SHORTEST_FIND else list(named_credentials(text))
+        named = [] if is_encoded or len(text) < 12 else list(named_credentials(text))  # too short for name and value
         return self._spans(text, named, is_encoded=is_encoded)
 
     def _spans(self, text: str, named: list[tuple[int, int]], *, is_encoded: bool) -> list[Span]:

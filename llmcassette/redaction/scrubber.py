@@ -63,20 +63,10 @@ class Scrubber:
         headers = response_headers.worth_keeping(response.headers, request, wanted)
         if cookies := response.headers.get("set-cookie"):
             self.redactor.learn(credentials_in_headers({"set-cookie": re.sub(";.*", "", cookies)}))
-            if blanked := response_headers.without_values(cookies, response.headers, self.redactor):
-                headers.setdefault("set-cookie", blanked)  # `keep_headers` keeps the values that are no secrets
+            if kept := response_headers.without_values(cookies, response.headers, self.redactor):
+                headers.setdefault("set-cookie", kept)  # `keep_headers` keeps the values that are no secrets
         echoes = response_headers.echoes(response.headers, sent_headers)
-        kept = Response(
-            response.status,
-            headers,
-            response.body,
-            response.ending,
-            response.error,
-            echoes,
-            response.compressed,
-            response.turn,
-        )
-        return self.redactor.response(kept, request)
+        return self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
 
     def is_clean(self, exchange: Exchange) -> bool:
         scrubbed = self.again(exchange)

@@ -50,11 +50,10 @@ def rewrite_stream(stream: Stream, fields: Fields, find: Callable[[str], list[Sp
     pieces = '"'.join(sorted(distinct))
     events = stream.events
     interleaves = _LATER_INDEX.search(pieces) and len(set(_INDEX.findall("".join(events)))) > 1
-    has_secret = any(map(find, _run_together(stream, fields, frozenset())))
-    if interleaves or has_secret:
+    if interleaves:
         events = _rewrite_fields(events, find, by_index=True)
-    if interleaves and has_secret:
-        events = _rewrite_fields(events, find, by_index=False)
+    if events != stream.events or any(map(find, _run_together(stream, fields, frozenset()))):
+        events = _rewrite_fields(events, find, by_index=not interleaves)
     if find(pieces):
         events = [splice(event, _outside_base64(event, find(event))) for event in events]
     return stream if events == stream.events else Stream(stream.framing, events)

@@ -199,3 +199,16 @@ def test_a_mistake_is_one_line_and_exit_2(arguments, cause):
 )
 def test_upstream_may_hold_the_version_or_not(upstream, expected):
     assert BaseUrls({}, upstream).real_url("/v1/messages?beta=true", {"anthropic-version": "1"})[0] == expected
+
+
+def test_a_command_that_gets_the_stored_answer_again_keeps_it_beside_another(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    server.say(*["Same"] * 3)
+    run = ["run", "--mode", "record", "checkout.yaml", "--"]
+    assert cli(*run, *curl(server.url, "a")).returncode == 0
+    waits = ["sh", "-c", shlex.join(curl(server.url, "b")) + "; echo; read line"]
+    with subprocess.Popen([*CLI, *run, *waits], stdin=subprocess.PIPE, **PIPES) as slower:
+        slower.stdout.readline()
+        assert cli(*run, *curl(server.url, "a")).returncode == 0
+        slower.communicate("\n", timeout=60)
+    assert [call.messages[0]["content"] for call in llmcassette.load(FILE).calls] == ["a", "b"]

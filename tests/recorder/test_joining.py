@@ -79,6 +79,19 @@ def test_of_earlier_calls_only_joint_ones_of_this_run_stay(age, is_joint, expect
     assert asked(path) == expected
 
 
+@pytest.mark.parametrize("their_prompt", ["theirs", "mine"])
+def test_a_call_from_the_same_millisecond_as_one_of_ours_is_still_theirs(their_prompt, gpt, record, path):
+    with record():
+        ask(gpt, "mine")
+    ((test, stored),) = read_document(path).recordings.items()
+    (mine,) = stored.exchanges
+    theirs = mine if their_prompt == "mine" else with_key(replace(call("theirs", "Theirs."), recorded=mine.recorded))
+    update(path, lambda _: {test: Recording([mine, theirs], concurrent=True)})
+    with record():
+        ask(gpt, "next")
+    assert asked(path) == ["mine", their_prompt, "next"]
+
+
 def test_a_failed_run_joins_an_attempt_that_was_saved_meanwhile(gpt, record, path):
     with pytest.raises(ZeroDivisionError), record():
         ask(gpt, "mine")

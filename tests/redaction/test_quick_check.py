@@ -1,10 +1,13 @@
 """The quick check that spares most text the full search must never spare one that holds a secret."""
 
 import base64
+import json
 import random
 
 import pytest
 
+from llmcassette.base.exchange import Request, Response
+from llmcassette.base.streams import Stream
 from llmcassette.redaction.redactor import Redactor
 
 SECRET = "n8Kd2Lq7Zx4Vb9Rt6Wy3Hs5P"
@@ -38,3 +41,18 @@ def test_a_text_file_in_base64_is_searched_however_it_begins(prefix, opening):
     encoded = prefix + base64.b64encode(f"{opening} the line is api_key={SECRET}".encode()).decode()
     decoded = base64.b64decode(Redactor().text(encoded).removeprefix(prefix)).decode()
     assert decoded == f"{opening} the line is api_key=__REDACTED_1__"
+
+
+def redacted_lanes(*pieces):
+    events = [f"data: {json.dumps({'index': index, 'text': text})}\n\n" for index, text in pieces]
+    response = Redactor().response(Response(200, body=Stream("sse", events)), Request("GET", "http://127.0.0.1/"))
+    return [payload["text"] for payload in response.body.payloads()]
+
+
+def test_interleaved_answers_are_searched_apart_before_they_are_run_together():
+    pieces = (0, f"api_key={SECRET[:12]}"), (1, "Hello"), (0, SECRET[12:]), (1, " there")
+    assert redacted_lanes(*pieces) == ["api_key=__REDACTED_1__", "Hello", "", " there"]
+
+
+def test_a_short_link_loses_its_password():
+    assert Redactor().text("db://a:Z9@h") == "db://a:__REDACTED_1__@h"

@@ -5,7 +5,7 @@ from llmcassette.cli.output import Paths, TestFilter, say, say_nothing_pending
 
 
 def command(paths: Paths = None, test: TestFilter = "") -> None:
-    """Move the recordings that wait in .new files into their cassettes."""
+    """Move .new recordings into their cassettes."""
     from llmcassette.review import finding, pending
 
     files = pending.find_pending(paths or [])
