@@ -1,6 +1,7 @@
 """Size, diff noise, speed and memory, against cassetter and vcrpy: `python -m benchmarks [TRAFFIC.jsonl.gz]`."""
 
 import difflib
+import operator
 import os
 import resource
 import shutil
@@ -135,7 +136,7 @@ def image(scratch):
 
 
 def milliseconds(commands, folder, rounds):
-    """The least processor time of each command, run in turns."""
+    """The processor times of each command, run in turns."""
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     samples = [[] for _ in commands]
     for _ in range(rounds):
@@ -145,7 +146,7 @@ def milliseconds(commands, folder, rounds):
             assert ran.returncode in (0, 1) and not ran.stderr, ran.stderr
             after = resource.getrusage(resource.RUSAGE_CHILDREN)
             times.append((after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000)
-    return map(min, samples)
+    return samples
 
 
 def start_up(scratch):
@@ -159,7 +160,9 @@ def start_up(scratch):
         for blocked in (plugins, plugins - {"llmcassette"})
     ]
     without, with_it = milliseconds(runs, project, ROUNDS * 12)
-    row("start to exit", f"{without:.0f} ms", f"{with_it:.0f} ms", verdict(with_it - without, 20))
+    # The best times of two identical commands differ by more than the plugin adds. Neighbouring runs are more alike.
+    added = statistics.median(map(operator.sub, with_it, without))
+    row("start to exit", *(f"{statistics.median(times):.0f} ms" for times in (without, with_it)), verdict(added, 20))
 
 
 def commands(scratch):
@@ -172,8 +175,8 @@ def commands(scratch):
         "diff, no change": [program, "diff", "old/0.yaml", "old/0.yaml"],
         "diff, a change and its cost": [program, "diff", "old/0.yaml", "new/0.yaml"],
     }
-    imports, *times = milliseconds(
-        [[sys.executable, "-c", "import pydantic, yaml"], *lines.values()], scratch, ROUNDS * 6
+    imports, *times = map(
+        min, milliseconds([[sys.executable, "-c", "import pydantic, yaml"], *lines.values()], scratch, ROUNDS * 6)
     )
     for label, taken in zip(lines, times, strict=True):
         row(label, f"{taken:.0f}", verdict(taken / imports, 3))

@@ -5,6 +5,7 @@ python -m benchmarks.worker TOOL record|replay WORKLOAD FOLDER time|memory|all|s
 The last two print nothing. They are for counting instructions: `set-up` stops where the work would begin.
 """
 
+import gc
 import json
 import os
 import random
@@ -88,6 +89,7 @@ def main(tool, action, workload, folder, quantity):
     # Imports and first-use set-up are paid once in a run, so another small cassette takes them.
     with block(Path(folder, "warm-up.yaml")):
         play(client, [*workloads.calls(2), workloads.stream(9)[0]._replace(response=b'data: {"a":"b"}\n\n' * 3)])
+    gc.collect()  # or the full collection that the imports have made due would fall on whichever work comes first
     Wire.calls = 0
     if quantity == "memory":
         tracemalloc.start()
