@@ -1,4 +1,4 @@
-"""The speed comparison in instructions, which a busy machine does not change. It needs valgrind.
+"""Speed and scale in instructions, which a busy machine does not change. It needs valgrind.
 
 python -m benchmarks.instructions [TRAFFIC.jsonl.gz]
 """
@@ -37,10 +37,7 @@ def millions(workload, tool):
         return counts
 
 
-def main(traffic=None):
-    if not shutil.which("valgrind"):
-        print("Install valgrind to count instructions too.")
-        return
+def speed(traffic):
     table("millions of instructions", "llmcassette", "cassetter", "of cassetter's")
     workloads = {"real traffic": f"traffic:{traffic}"} if traffic else {}
     for label, workload in {**workloads, "500-event stream": "stream"}.items():
@@ -49,6 +46,25 @@ def main(traffic=None):
         for action in ("replay", "record"):
             ratio = verdict(ours[action] / theirs[action], most_against_cassetter(action, label))
             row(f"{action}, {label}", f"{ours[action]:,.1f}", f"{theirs[action]:,.1f}", ratio)
+
+
+def scale():
+    table("ten times the work, in instructions", "replay", "record")
+    for label, name, small in (
+        ("1,000 then 10,000 calls", "calls", 1000),
+        ("50 then 500 cases in one file", "cases", 50),
+    ):
+        with ThreadPoolExecutor() as pool:
+            few, many = pool.map(partial(millions, tool="llmcassette"), (f"{name}:{small}", f"{name}:{small * 10}"))
+        row(label, *(verdict(many[action] / few[action], 12) for action in ("replay", "record")))
+
+
+def main(traffic=None):
+    if shutil.which("valgrind"):
+        speed(traffic)
+        scale()
+    else:
+        print("Install valgrind to count instructions too.")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from llmcassette.fileformat.limits import MAX_DEPTH, Damage, check_size
 from llmcassette.fileformat.own_layout import read_own_layout
 from llmcassette.fileformat.schema import FORMAT_VERSION, READABLE_VERSIONS, CassetteFile
 from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
+from llmcassette.redaction.secrets import REDACTION_PREFIX
 
 IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
@@ -101,6 +102,10 @@ class Document:
     def recordings(self) -> dict[str, Recording]:
         """Every test's recording, all validated. They are shared between readers, so copy before changing one."""
         return {test: recording for test in self._tests if (recording := self.recording(test))}
+
+    @cached_property
+    def has_redactions(self) -> bool:
+        return REDACTION_PREFIX.encode() in self.content
 
     def blob_names(self) -> set[str]:
         """The payload files that this document refers to."""

@@ -15,7 +15,7 @@ from llmcassette.matching.masks import Masker
 from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
+from llmcassette.redaction.secrets import is_token_exchange
 
 
 class Player:
@@ -71,7 +71,7 @@ class Player:
     @property
     def finder(self) -> Finder:
         if self._current not in self._finders:
-            has_redactions = self.document is not None and REDACTION_PREFIX.encode() in self.document.content
+            has_redactions = self.document is not None and self.document.has_redactions
             recordings = list(map(self._replayable, self.sources.values()))
             finder = Finder(recordings, self._config.options, self._scrubber, has_redactions=has_redactions)
             self._finders[self._current] = finder
