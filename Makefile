@@ -29,6 +29,7 @@ compat-%: $(BIN)/uv
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks $(TRAFFIC)
 	$(BIN)/python -m benchmarks.instructions $(TRAFFIC)
+	$(BIN)/python -m benchmarks.redaction
 	$(BIN)/python -m benchmarks.children
 	$(BIN)/python -m benchmarks.websocket
 	$(BIN)/python -m benchmarks.alarms

@@ -4,7 +4,6 @@ import base64
 import json
 import random
 import string
-import time
 from urllib.parse import quote
 
 import pytest
@@ -233,35 +232,3 @@ def test_generated_keys_are_seldom_missed_under_a_name_that_says_little():
     ]
     missed = [key for key in keys if as_response({"primaryKey": key}) == {"primaryKey": key}]
     assert len(missed) <= len(keys) / 500, missed
-
-
-@pytest.mark.parametrize(
-    "piece",
-    [
-        *[
-            "/",
-            "a",
-            "a1",
-            "key",
-            "key=",
-            "key%3D",
-            "?sig=",
-            "pwd=",
-            "pwd={",
-            "host=a;pwd=b7;",
-            "://a:",
-            "://a:b@",
-            "Bearer ",
-        ],
-        *["-----BEGIN PRIVATE KEY-----", "sk-", "eyJ.eyJ", "ya29.", "__REDACTED_1__ pwd=", "a. ", "api_key=a1"],
-    ],
-)
-def test_long_input_takes_linear_time(piece):
-    def seconds(size):
-        text = "@ " + piece * (size // len(piece))
-        headers = {"cookie": text, "location": text, "x-shop-key": text[2:]}
-        started = time.process_time()
-        Redactor().request(Request("POST", "/", headers, {"key": text[2:], "secret": text[2:], "note": text}))
-        return time.process_time() - started
-
-    assert seconds(32_000) < 24 * seconds(2_000) + 0.1
