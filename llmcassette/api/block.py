@@ -36,8 +36,15 @@ class Block:
         variables = [*KEY_VARIABLES.values(), *((name,) for name in more_keys)]
         self._placeholders = placeholders.fill(variables) if is_replay else []
         self._busy_before = stragglers.busy_threads() if is_replay else None
-        self.is_open = True
         self.parent = open_blocks.push(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self._recorders.is_open
+
+    @is_open.setter
+    def is_open(self, is_open: bool) -> None:
+        self._recorders.is_open = is_open
 
     def recorder(self) -> Recorder:
         return self._recorders.current()
@@ -49,7 +56,7 @@ class Block:
         """Stop intercepting. `close` may follow later, once it is known how the test ended."""
         if self.is_open:
             self._cover.close()  # first, so that a child's last request still finds its test
-            self.is_open = self._recorders.is_open = False
+            self.is_open = False
             open_blocks.pop(self)
             placeholders.release(self._placeholders)
             if self._busy_before is not None:

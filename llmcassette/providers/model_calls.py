@@ -70,12 +70,18 @@ def socket_at(url: str) -> SocketEndpoint | None:
 
 
 def _turn_of_a_model(request: Request) -> ModelCall | None:
-    if (endpoint := socket_at(request.url)) is None:
+    if (candidate := _socket_candidate(request.url)) is None:
         return None
-    query = dict(parse_qsl(urlsplit(request.url).query))
+    return _model_call(candidate, candidate.model or candidate.endpoint.read_model(object_at(request.body)))
+
+
+@lru_cache(maxsize=256)  # candidates compare by identity, so `_model_call` has to be given the same one again
+def _socket_candidate(url: str) -> _Candidate | None:
+    if (endpoint := socket_at(url)) is None:
+        return None
+    query = dict(parse_qsl(urlsplit(url).query))
     in_url = query.get("model") or query.get("deployment", "")
-    candidate = _Candidate(endpoint, address_of(request.url), endpoint.operation, in_url, "", "", frozenset())
-    return _model_call(candidate, in_url or endpoint.read_model(object_at(request.body)))
+    return _Candidate(endpoint, address_of(url), endpoint.operation, in_url, "", "", frozenset())
 
 
 def has_model_path(url: str) -> bool:
