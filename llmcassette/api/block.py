@@ -10,7 +10,6 @@ from llmcassette.api.recorders import RecorderKind, Recorders
 from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
 from llmcassette.base.modes import Mode
-from llmcassette.base.placeholder import KEY_VARIABLES
 from llmcassette.children import launching
 from llmcassette.children.cover import Cover
 from llmcassette.recorder.recorder import Recorder
@@ -33,9 +32,8 @@ class Block:
         children.watch()
         if self.covers_children:
             launching.patch_imported_names()
-        variables = [*KEY_VARIABLES.values(), *((name,) for name in more_keys)]
-        self._placeholders = placeholders.fill(variables) if is_replay else []
-        self._busy_before = stragglers.busy_threads() if is_replay else None
+        self._placeholders = placeholders.fill_for(self.mode, more_keys, recorders.root)
+        self._busy_before = stragglers.busy_threads()
         self.parent = open_blocks.push(self)
 
     @property
@@ -59,8 +57,7 @@ class Block:
             self.is_open = False
             open_blocks.pop(self)
             placeholders.release(self._placeholders)
-            if self._busy_before is not None:
-                open_blocks.stragglers.note(self, self._busy_before)
+            open_blocks.stragglers.note(self, self._busy_before)
 
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""

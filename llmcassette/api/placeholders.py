@@ -3,12 +3,20 @@
 import os
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 
-from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.base.modes import Mode
+from llmcassette.base.placeholder import KEY_VARIABLES, PLACEHOLDER
 
 _lock = threading.Lock()
 _holders: dict[str, int] = {}  # blocks overlap, and the last to end puts a variable back
 _was_empty: set[str] = set()
+
+
+def fill_for(mode: Mode, more_names: Iterable[str], root: Path) -> list[str]:
+    """Fill the keys that a block in `mode` may do without, and return the names to `release` later."""
+    groups = [*KEY_VARIABLES.values(), *((name,) for name in more_names)]
+    return fill(groups) if mode is Mode.REPLAY else []
 
 
 def fill(groups: Iterable[tuple[str, ...]]) -> list[str]:

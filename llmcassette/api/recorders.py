@@ -28,11 +28,11 @@ class Recorders:
         self._owner = owner
         self._part = part
         self._run = running.run
-        self._root = naming.root_of(spec.file)
+        self.root = naming.root_of(spec.file)
         self._kind = self._run.recorder_kind(kind)
-        self.options = project_options(self._root).overridden_by(spec.options)
+        self.options = project_options(self.root).overridden_by(spec.options)
         self.mode = spec.resolve_mode()
-        self.path = naming.cassette_path(spec.name, self._root / self.options.dir, owner)
+        self.path = naming.cassette_path(spec.name, self.root / self.options.dir, owner)
         if self.options.subprocesses:
             require_trustme()
         self.is_open = True
@@ -49,7 +49,7 @@ class Recorders:
             test += f"#{self._part or rivals + 1}"
         config = RecorderConfig(
             self.path,
-            self._root,
+            self.root,
             test,
             self.mode,
             self.options,

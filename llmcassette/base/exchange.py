@@ -123,6 +123,9 @@ class Recording:
     allowed_aliases: list[str] = field(default_factory=list)
     allowed_timestamps: list[str] = field(default_factory=list)
     varies: dict[str, float | str] = field(default_factory=dict)
+    # The test's own `ignore` and `mask`, spelled as in `pyproject.toml`. Only `diff` reads them.
+    ignore: list[str] = field(default_factory=list)
+    mask: list[str] = field(default_factory=list)
     masks: list[StoredMask] = field(default_factory=list)
     rates: dict[str, RecordedRate] = field(default_factory=dict)
     stopped_early: str = ""  # why, in a `.new` file

@@ -31,6 +31,8 @@ _LABELS = (
     "allowed_aliases",
     "allowed_timestamps",
     "varies",
+    "ignore",
+    "mask",
     "masks",
     "rates",
 )

@@ -193,6 +193,10 @@ class StoredTest(_Strict, total=False):
     allowed_timestamps: list[str]
     varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]]
     """How far a value in an answer may move from sample to sample."""
+    ignore: list[str]
+    """The test's own option, for `diff`."""
+    mask: list[str]
+    """The test's own option, for `diff`."""
     masks: list[StoredMask]
     rates: dict[str, StoredRate]
     remembered: dict[str, Any]
