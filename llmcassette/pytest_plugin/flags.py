@@ -71,6 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
     _go_offline(config, flags)  # for when this plugin is itself loaded by a conftest
     is_wanted = {
         "usage": flags.llm_usage_folder,
+        "stopping": flags.llm_usage_folder,
         "tiers.live": flags.llm_tier != "pr" or flags.llm_diagnose,
         "tiers.budget": flags.llm_budget is not None,
         "tiers.diagnosis": flags.llm_diagnose,

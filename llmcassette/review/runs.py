@@ -2,15 +2,21 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
+from llmcassette.review.lifeline import Lifeline
+
+# What a test that is still running gets, and after how many seconds. Ctrl-C may have reached pytest already.
+_PATIENCE = [(signal.SIGTERM, 10)] if sys.platform == "win32" else [(signal.SIGINT, 2), (signal.SIGTERM, 15)]
 
 
 @dataclass(slots=True)
@@ -62,10 +68,13 @@ def run_pytest(
     variables: Mapping[str, str] | None = None,
     replay_only: list[str] | None = None,
     prints_to: int | None = None,
+    errors_to: int | None = None,
+    temporary: Path | None = None,
 ) -> PytestRun:
+    """`temporary` is the command's own temporary folder, which pytest removes if the command is killed."""
     if find_spec("pytest") is None:
         raise CassetteError(f"pytest is not installed for {sys.executable}. Install llmcassette beside your tests.")
-    with tempfile.TemporaryDirectory(prefix="llmcassette-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="llmcassette-", dir=temporary) as scratch:
         flags = [f"--llm-usage-folder={scratch}"]
         if replay_only is not None:
             listed = Path(scratch, "tests")
@@ -73,18 +82,40 @@ def run_pytest(
             flags.append(f"--llm-replay-only={listed}")
         command = [sys.executable, "-m", "pytest", *flags, *arguments]
         sys.stdout.flush()
-        with subprocess.Popen(
-            command, cwd=folder, stdout=prints_to, env={**os.environ, **(variables or {})}
-        ) as process:
+        lifeline = Lifeline(Path(scratch))
+        with lifeline.held(temporary or Path(scratch)):
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env={**os.environ, **(variables or {})},
+                stdin=None if prints_to is None else subprocess.DEVNULL,  # nobody would see a debugger's prompt
+                stdout=prints_to,
+                stderr=errors_to,
+            )
             try:
                 process.wait()
             except KeyboardInterrupt:
-                process.wait()  # pytest got it too, and is saving what was paid for
+                _stop(process, lifeline)
                 raise
         run = PytestRun(process.returncode)
         for file in sorted(Path(scratch).glob("*.json")):
             _add(run, file)
         return run
+
+
+def _stop(process: "subprocess.Popen[bytes]", lifeline: Lifeline) -> None:
+    """No call starts from now on. pytest gets time to save what was paid for, unless a second signal comes."""
+    try:
+        lifeline.cut()
+        for number, seconds in _PATIENCE:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+            if not lifeline.is_ending:
+                process.send_signal(number)
+        process.wait()
+    finally:
+        process.kill()
+        process.wait()
 
 
 def _add(run: PytestRun, file: Path) -> None:

@@ -61,7 +61,8 @@ class _Stages:
         ours = [f"--llm-upgrade-job={self._job.folder}", *flags, "-q", "--no-header", "--no-summary", "--tb=line"]
         # The report says what failed, so pytest's own output is only for someone who watches its progress.
         progress = sys.stderr.fileno() if sys.stderr.isatty() else subprocess.DEVNULL
-        run = run_pytest([*self._arguments[:at], *ours, *self._arguments[at:]], prints_to=progress)
+        arguments = [*self._arguments[:at], *ours, *self._arguments[at:]]
+        run = run_pytest(arguments, prints_to=progress, temporary=self._job.folder)
         if uncollected := next(self._job.notes(Uncollected), None):
             return f"pytest could not collect {uncollected.message}"
         return "" if run.exit_code in _USUAL_EXITS else f"pytest exited with {run.exit_code}."
@@ -72,7 +73,7 @@ class _Stages:
             trouble = self._run_pytest("--llm-mode=missing")
         except KeyboardInterrupt:
             result.was_interrupted = True
-            return Cause("Stopped by Ctrl-C.")
+            return Cause("Stopped by Ctrl-C or a signal.")
         final = (cause for cause in self._causes() if cause.is_final)
         return next(final, Cause(trouble or "pytest skipped the test, or did not run it."))
 

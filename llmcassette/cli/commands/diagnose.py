@@ -1,9 +1,6 @@
 """`llmcassette diagnose`: is a test wrong, fine or flaky?"""
 
 import math
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,20 +66,15 @@ def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator["Ob
 
 
 def _run_pytest(arguments: list[str], file: Path) -> None:
-    from llmcassette.review.runs import writing_only_to
+    from llmcassette.review.runs import run_pytest, writing_only_to
 
     flags, variables = writing_only_to(file.parent)
     own = [f"--llm-diagnose={file}", *flags, "-qq", "--color=no", "--tb=short"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", *own, *arguments],
-        env=os.environ | variables,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
+    log = file.with_name("output")
+    with log.open("wb") as output:
+        to = output.fileno()
+        run = run_pytest([*own, *arguments], variables=variables, prints_to=to, errors_to=to, temporary=file.parent)
     if not file.exists():
-        said = [printable(line) for line in done.stdout.splitlines() if line.strip()][-_MOST_LINES:]
-        typer.echo("\n".join(said), err=True)
-        raise CassetteError(f"No verdict: pytest did not run the test (exit code {done.returncode}).")
+        lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+        typer.echo("\n".join([printable(line) for line in lines if line.strip()][-_MOST_LINES:]), err=True)
+        raise CassetteError(f"No verdict: pytest did not run the test (exit code {run.exit_code}).")
