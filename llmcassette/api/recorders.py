@@ -63,6 +63,7 @@ class Recorders:
             attempt=_chosen_variant() or owner.attempt,
             may_run_twice=owner.spans_tests or owner is not run.owner,
             is_only_user=self._spec.name is None and not self._owner.spans_tests,
+            own_options=self._spec.options,
         )
         recorder = self._kind(config)
         if self.options.script:

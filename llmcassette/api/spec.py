@@ -23,6 +23,11 @@ class Spec:
         text = os.fspath(name) if isinstance(name, os.PathLike) else name
         if text is not None and (not isinstance(text, str) or not text.strip() or "\0" in text):
             raise CassetteConfigError(f'A cassette\'s name is a file name such as "summary.yaml", not {name!r}.')
+        if for_the_suite := sorted(options.keys() & {"vcr", "vcr_plugin"}):
+            raise CassetteConfigError(
+                f"Option {for_the_suite[0]!r} is for a whole suite, and does nothing in llm_cassette(...). "
+                "Write it under [tool.llmcassette] in pyproject.toml."
+            )
         return cls(text, parse_mode(mode, "llm_cassette(mode=...)"), parse_options(options, "llm_cassette(...)"), file)
 
     def overridden_by(self, nearer: "Spec") -> "Spec":

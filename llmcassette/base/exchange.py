@@ -63,6 +63,13 @@ class Request:
     content_type: str = field(default="", compare=False)  # empty if the body implies it, or if it is unknown
 
 
+class StoredToken(TypedDict):
+    """A JSON Web Token without its signature. Its times count seconds from the response."""
+
+    header: dict[str, Any]
+    claims: dict[str, Any]
+
+
 @dataclass(slots=True)
 class Response:
     """A response as it is stored. `status` is None when the call ended before any headers came."""
@@ -75,6 +82,7 @@ class Response:
     echoes: dict[str, str] = field(default_factory=dict)  # for each header that repeated one of the request's, its name
     compressed: str = ""  # the encoding in which the caller got the body, if its library did not undo it
     turn: Turn | None = field(default=None, repr=False)  # of a WebSocket conversation
+    tokens: dict[str, StoredToken] = field(default_factory=dict)  # by the placeholder that stands for each
 
     @property
     def ok(self) -> bool:
@@ -131,3 +139,5 @@ class Recording:
     stopped_early: str = ""  # why, in a `.new` file
     imported_from: str = ""  # the recorder that made it, if not this one
     concurrent: bool = False  # several processes made it together, so none of them uses all of it
+    project: str = ""  # the path from the file's folder to the project that made it, if the file lies outside that one
+    own_server: list[str] = field(default_factory=list)  # what the test asked of the application's server: `POST /ask`

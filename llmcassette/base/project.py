@@ -4,9 +4,13 @@ import os
 import tomllib
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.options import DEFAULT_OPTIONS, Options, parse_options
+
+_PRIVATE_FOLDER = "_cassettes"  # setuptools passes over a name that starts with an underscore
+_NEVER_PACKAGED = frozenset({"test", "tests", "docs", "examples", "scripts", "tools", "benchmarks"})
 
 # Folders that are about to get a `pyproject.toml`. Test ids start from the root, so `migrate` must know it early.
 planned_roots: set[Path] = set()
@@ -21,6 +25,19 @@ def project_root(folder: Path) -> Path:
     return next(roots, folder)
 
 
+def way_back(root: Path, cassette: Path) -> str:
+    """The path from the cassette's folder to `root`, if that folder is another project's, or a `dir` outside this."""
+    configured = project_options(root).dir
+    if ".." not in cassette.parts and not os.path.islink(root / configured) and project_root(cassette.parent) == root:
+        return ""
+    root, folder = root.resolve(), cassette.resolve().parent
+    host = project_root(folder)
+    in_another_project = host != root and (host / "pyproject.toml").is_file()
+    in_outer_dir = configured.parts[:1] == ("..",) and folder.is_relative_to(os.path.normpath(root / configured))
+    is_guest = (in_another_project or in_outer_dir) and folder.drive == root.drive
+    return Path(os.path.relpath(root, folder)).as_posix() if is_guest else ""
+
+
 def project_options(root: Path) -> Options:
     path = f"{root}{os.sep}pyproject.toml"
     try:
@@ -33,10 +50,32 @@ def project_options(root: Path) -> Options:
 @lru_cache(maxsize=64)
 def _read_options(path: str, _modified: int, _size: int) -> Options:
     try:
-        tools = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")).get("tool", {})
+        pyproject = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise CassetteConfigError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
+    tools = pyproject.get("tool", {})
     table = tools.get("llmcassette", {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
         raise CassetteConfigError(f"[tool.llmcassette] in {path} must be a table of options.")
+    if "dir" not in table and _needs_private_folder(Path(path).parent, pyproject):
+        table = {**table, "dir": _PRIVATE_FOLDER}
     return parse_options(table, f"[tool.llmcassette] of {path}")
+
+
+def _needs_private_folder(root: Path, pyproject: dict[str, Any]) -> bool:
+    """Where setuptools looks for the code by itself, it takes `cassettes/` for a package, and the install fails."""
+    if (root / _PRIVATE_FOLDER).is_dir():
+        return True
+    if (root / DEFAULT_OPTIONS.dir).exists() or (root / "src").is_dir() or not _lets_setuptools_search(pyproject):
+        return False
+    packages = {file.parent.name for file in root.glob("*/__init__.py")} - _NEVER_PACKAGED
+    return bool(packages) or "build-system" in pyproject
+
+
+def _lets_setuptools_search(pyproject: dict[str, Any]) -> bool:
+    match pyproject:
+        case {"tool": {"setuptools": {"packages": _} | {"py-modules": _} | {"package-dir": _}}}:
+            return False
+        case {"build-system": {"build-backend": str(backend)}}:
+            return backend.startswith("setuptools")
+    return "project" in pyproject

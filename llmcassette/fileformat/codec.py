@@ -28,6 +28,8 @@ _LABELS = (
     "stopped_early",
     "imported_from",
     "concurrent",
+    "project",
+    "own_server",
     "allowed_aliases",
     "allowed_timestamps",
     "varies",
@@ -77,6 +79,7 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
     stored_response = (
         _present(status=response.status, headers=headers, echoes=response.echoes, compressed=response.compressed)
         | response_body
+        | _present(tokens=response.tokens and packer.pack(response.tokens))
         | _present(turn=turn, ending=response.ending, error=error, retried=exchange.retried)
     )
     meta = _present(
@@ -201,6 +204,10 @@ def _unpack_call(call: dict[str, Any], earlier: Exchange | None, unpacker: Unpac
         dict(answered.get("echoes", ())),
         answered.get("compressed", ""),
     )
+    if "tokens" in answered:
+        response.tokens = unpacker.unpack(answered["tokens"])
+        for token in response.tokens.values():
+            _expect(dict, token["header"]), _expect(dict, token["claims"])
     if (request.method == WEBSOCKET) != bool(answered.get("turn")):
         raise ValueError(f"a call with `method: {WEBSOCKET}` has a `turn` in its response, and no other call has")
     if answered.get("turn"):

@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,6 +13,7 @@ from llmcassette.base.bodies import too_deep
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.garbage import without_collecting
+from llmcassette.base.paths import JsonPath
 from llmcassette.base.text import printable
 from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, BlobCollector, ReadBlob
 from llmcassette.fileformat.codec import pack_recording, shape_damage, unpack_recording, validate_test
@@ -21,6 +23,9 @@ from llmcassette.fileformat.own_layout import read_own_layout
 from llmcassette.fileformat.schema import FORMAT_VERSION, READABLE_VERSIONS, CassetteFile
 from llmcassette.fileformat.yaml_writer import OneLine, write_yaml
 from llmcassette.redaction.secrets import REDACTION_PREFIX
+
+if TYPE_CHECKING:
+    from llmcassette.fileformat.comments import Comment
 
 IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
@@ -49,6 +54,7 @@ class Document:
         self._tests = tests
         self._read_blob = read_blob or partial(_read_blob_beside, path)
         self._rendered: dict[str, bytes] = {}
+        self._may_have_comments = False
 
     @classmethod
     @without_collecting
@@ -56,9 +62,12 @@ class Document:
         """Read `content` as the file at `path`. Payloads come from beside it unless `read_blob` is given."""
         try:
             check_size(content)
-            return cls(path, _parse_tests(content, _is_json(path)), content, read_blob)
+            data, is_plain = (_read_json(content), True) if _is_json(path) else _read_yaml(content)
+            document = cls(path, _tests_in(data), content, read_blob)
         except Damage as damage:
             raise format_error(path, content, likelier_cause(content, damage)) from None
+        document._may_have_comments = not is_plain and b"#" in content
+        return document
 
     @property
     def tests(self) -> list[str]:
@@ -123,8 +132,8 @@ class Document:
         changed.new_blobs = blobs.files
         return changed
 
-    def with_stored(self, changes: dict[str, Any]) -> "Document":
-        """The same for tests that are given as plain data."""
+    def with_stored(self, changes: dict[str, Any], comments_of: Iterable["Document"] = ()) -> "Document":
+        """The same for tests that are given as plain data. Comments stay, and so do those of `comments_of`."""
         tests, rendered = self._tests | changes, self._rendered.copy()
         for test, stored in changes.items():
             rendered.pop(test, None)
@@ -133,6 +142,7 @@ class Document:
         # Sorted, so that the file does not depend on which test or worker finished first.
         if (order := sorted(tests)) != list(tests):
             tests = dict(zip(order, map(tests.__getitem__, order), strict=True))
+        comments: list[Comment] = []
         if _is_json(self.path):
             whole = {"llmcassette": FORMAT_VERSION, "tests": tests, "end": True}
             content = (json.dumps(whole, ensure_ascii=False, indent=2) + "\n").encode()
@@ -140,9 +150,42 @@ class Document:
             rendered.update({test: _render_test(test, tests[test]) for test in tests if test not in rendered})
             head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
             content = b"".join([head, *map(rendered.__getitem__, tests), b"end: true\n"])
+            for source in (self, *comments_of):
+                comments += [one for one in source._comments_kept_in(tests) if one not in comments]
+        if comments:
+            from llmcassette.fileformat.comments import with_comments
+
+            content = with_comments(content, comments)
         changed = Document(self.path, tests, content)
-        changed._rendered = rendered
+        changed._rendered, changed._comments = rendered, comments
         return changed
+
+    @cached_property
+    def _comments(self) -> list["Comment"]:
+        if not self._may_have_comments:
+            return []
+        from llmcassette.fileformat.comments import comments_in  # it needs PyYAML, which is slow to import
+
+        return comments_in(self.content)
+
+    def _comments_kept_in(self, tests: dict[str, Any]) -> list["Comment"]:
+        """A comment goes only with the call, or else the recording, that it stands in."""
+        return [one for one in self._comments if _subject(one.at, self._tests) == _subject(one.at, tests)]
+
+
+def _subject(at: JsonPath, tests: dict[str, Any]) -> object:
+    """What a comment at `at` speaks of, leaving out dates and labels."""
+    if len(at) < 2:
+        return None
+    if len(at) == 2 or at[1] not in tests:
+        return at[1] in tests
+    stored = tests[str(at[1])]
+    calls = stored.get("calls") if isinstance(stored, dict) else None
+    if not isinstance(calls, list):  # a damaged test, which is written back as it was
+        return stored
+    if at[2] == "calls" and at[3:] and isinstance(index := at[3], int):
+        calls = calls[index : index + 1]
+    return [(call.get("request"), call.get("response")) if isinstance(call, dict) else call for call in calls]
 
 
 def _read_blob_beside(path: Path, name: str) -> bytes:
@@ -165,8 +208,7 @@ def _with_noise_on_one_line(call: Any) -> Any:
     return {**call, "meta": OneLine(call["meta"])} if has_meta else call
 
 
-def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
-    data = _read_json(content) if is_json else _read_yaml(content)
+def _tests_in(data: Any) -> dict[str, Any]:
     if not isinstance(data, dict) or "llmcassette" not in data:
         raise Damage(
             "it is not an llmcassette file: it has no `llmcassette:` version line", line=1, advice="Check the path."
@@ -184,13 +226,14 @@ def _parse_tests(content: bytes, is_json: bool) -> dict[str, Any]:
     return dict(data["tests"])
 
 
-def _read_yaml(content: bytes) -> Any:
+def _read_yaml(content: bytes) -> tuple[Any, bool]:
+    """The data, and whether the file is just as the writer left it."""
     try:
-        return read_own_layout(content)
+        return read_own_layout(content), True
     except ValueError:
         from llmcassette.fileformat.yaml_reader import read_yaml
 
-        return read_yaml(content)
+        return read_yaml(content), False
 
 
 def _read_json(content: bytes) -> Any:

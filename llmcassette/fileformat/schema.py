@@ -10,8 +10,8 @@ from llmcassette.base.exchange import Ending
 from llmcassette.base.streams import Framing
 from llmcassette.base.turns import Closer
 
-FORMAT_VERSION = 2
-READABLE_VERSIONS = (1, 2)  # format 2 only adds fields, so one reader serves both
+FORMAT_VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)  # each format only adds fields, so one reader serves all
 
 _Text = str | dict[str, Any]  # text, or a directive that stands for it
 _Tree = dict[str, Any] | list[Any] | None
@@ -113,11 +113,20 @@ class StoredTurn(_Strict, total=False):
     """How the connection ended, on its last turn."""
 
 
+class StoredToken(_Strict, total=False):
+    """A JSON Web Token without its signature. `iat`, `nbf`, `exp` and `auth_time` count seconds from the response."""
+
+    header: Required[dict[str, Any]]
+    claims: Required[dict[str, Any]]
+
+
 class StoredResponse(_Message, total=False):
     status: Annotated[int | None, Field(ge=100, le=999)]
     """Absent if the call ended before any headers came."""
     stream: FoldedStream | None
     turn: StoredTurn | None
+    tokens: dict[str, StoredToken]
+    """By the placeholder that stands for each."""
     echoes: dict[str, str]
     """Headers that repeat one of the request's, each with that one's name."""
     compressed: str
@@ -189,6 +198,10 @@ class StoredTest(_Strict, total=False):
     """The recorder that made it, if it was converted."""
     concurrent: bool
     """Several processes made it, so none uses all of it."""
+    project: str
+    """The path from the file's folder to the project that made the recording, if the file lies outside that one."""
+    own_server: list[str]
+    """What the test asked of the application's own server, which really runs on replay: `POST /ask`."""
     allowed_aliases: list[str]
     allowed_timestamps: list[str]
     varies: dict[str, Annotated[float, Field(ge=0)] | Literal["any"]]
@@ -206,7 +219,7 @@ class StoredTest(_Strict, total=False):
 class CassetteFile(_Strict, total=False):
     """An llmcassette file."""
 
-    llmcassette: Required[Literal[1, 2]]
+    llmcassette: Required[Literal[1, 2, 3]]
     """The format's version."""
     tests: Required[dict[str, StoredTest]]
     end: Required[Literal[True]]

@@ -41,6 +41,7 @@ class RecorderConfig:
     attempt: Attempt
     may_run_twice: bool  # in several processes at once, as all but a test that pytest runs may
     is_only_user: bool = False  # the file is named after this test
+    own_options: Options = field(default_factory=Options.model_construct)  # those that are not the project's
 
     @property
     def shown_path(self) -> str:

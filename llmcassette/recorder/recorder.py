@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, Response, WireRequest
+from llmcassette.base.project import way_back
 from llmcassette.guards.guards import content_of
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.recorder import explanation
@@ -361,6 +363,10 @@ class Recorder(Scope):
             timestamps.update(source.allowed_timestamps)
             recording.imported_from = recording.imported_from or source.imported_from
         recording.allowed_aliases, recording.allowed_timestamps = sorted(aliases), sorted(timestamps)
+        recording.project = way_back(self.config.root, self.config.path)
+        own_options = self.config.own_options
+        recording.ignore = list(own_options.ignore)
+        recording.mask = [redactor.text(_spelled(one)) for one in own_options.mask]
         recording.masks = self._player.own.masks if self._player.own else []
         if self.options.varies:
             from llmcassette.comparison.varies import that_apply
@@ -369,6 +375,14 @@ class Recorder(Scope):
         if stopped_by:
             recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
         return recording
+
+
+def _spelled(mask: str | re.Pattern[str]) -> str:
+    """As in `pyproject.toml`, where a pattern's flags stand inside it."""
+    if isinstance(mask, str):
+        return mask
+    flags = "".join(letter for letter in "aimsx" if mask.flags & getattr(re, letter.upper()))
+    return f"re:(?{flags}){mask.pattern}" if flags else f"re:{mask.pattern}"
 
 
 def _is_scripted(call: Exchange | LiveCall) -> bool:

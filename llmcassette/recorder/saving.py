@@ -140,7 +140,8 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
     timestamps = old.allowed_timestamps or new.allowed_timestamps
     # A recording from before rates were stored is not rewritten just to add them.
     kept = replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps, rates=new.rates if old.rates else {})
-    return old if kept == old else kept
+    # Nor is any rewritten only for what `diff` and `prune` would like to know.
+    return old if replace(kept, ignore=old.ignore, mask=old.mask, project=old.project) == old else kept
 
 
 def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:

@@ -30,8 +30,8 @@ DAMAGE = {
         "version",
     ),
     "newer": (
-        lambda text: text.replace("llmcassette: 2", "llmcassette: 3"),
-        "version 3.*Upgrade llmcassette",
+        lambda text: text.replace("llmcassette: 3", "llmcassette: 4"),
+        "version 4.*Upgrade llmcassette",
         "llmcassette",
     ),
     "not ours": (lambda text: "- a list\n", "not an llmcassette file", "- a list"),
@@ -178,9 +178,9 @@ def test_a_key_that_appears_twice_on_one_line_is_damage(line, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.yaml", "llmcassette: 3\ntests: !new {}\n"),
-        ("a.yaml", "tests: {}\nnotes: " + "x" * 5000 + "\nllmcassette: 3\n"),
-        ("a.json", '{"end": true, "later": "' + "x" * 5000 + '", "llmcassette": 3}'),
+        ("a.yaml", "llmcassette: 4\ntests: !new {}\n"),
+        ("a.yaml", "tests: {}\nnotes: " + "x" * 5000 + "\nllmcassette: 4\n"),
+        ("a.json", '{"end": true, "later": "' + "x" * 5000 + '", "llmcassette": 4}'),
     ],
     ids=["new syntax", "version last", "sorted JSON"],
 )

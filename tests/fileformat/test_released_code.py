@@ -107,7 +107,7 @@ def test_a_format_1_file_is_rewritten_only_when_its_recording_changes(run, relea
 
     routed = ("POST", CHAT, {"x-portkey-config": "pc-small"}, chat())
     assert run(REPOSITORY, mode="missing", requests=[routed, REQUESTS[-1]]).returncode == 0
-    assert path.read_bytes().startswith(b"llmcassette: 2\n")
+    assert path.read_bytes().startswith(b"llmcassette: 3\n")
     assert run(REPOSITORY, requests=[routed, REQUESTS[-1]]).returncode == 0, "the old call still lacks its headers"
     assert "CassetteMiss" in run(REPOSITORY, requests=[routed, ("GET", "/tides", {}, None)]).stderr
 

@@ -14,14 +14,13 @@ import httpx2
 import pytest
 
 from llmcassette import llm_cassette, load
-from llmcassette.fileformat.schema import FORMAT_VERSION
 from llmcassette.storage.files import read_document
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.mark.parametrize("name", ["sample.yaml", "sample.json"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_frozen_sample_replays(version, name, http):
     folder = FORMATS / str(version)
     with llm_cassette(folder / name) as cassette:

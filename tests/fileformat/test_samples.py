@@ -1,4 +1,4 @@
-"""The samples under `formats/` are frozen, and those of the newest format show all that the format can hold."""
+"""The samples under `formats/` are frozen, and together they show all that the format can hold."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from llmcassette.storage.files import read_document
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/cassette.schema.json").read_text())
-SAMPLES = sorted(path for path in (FORMATS / str(FORMAT_VERSION)).iterdir() if path.suffix in (".yaml", ".json"))
+SAMPLES = sorted(path for path in FORMATS.glob("[0-9]*/*") if path.suffix in (".yaml", ".json"))
 
 
 def choices(pattern):
@@ -99,6 +99,7 @@ def test_each_field_and_fixed_value_of_the_schema_is_in_a_sample(stored):
     found = {part for file in stored for part in parts_in(file["tests"], SCHEMA["properties"]["tests"])}
     assert not wanted - found, f"no sample has {sorted(wanted - found)}"
     assert {"Counter.counts_from", "StoredClosing.by: network"} <= wanted
+    assert {file["llmcassette"] for file in stored} == set(range(1, FORMAT_VERSION + 1))
     assert {name for file in stored for name in file} == SCHEMA["properties"].keys()
 
 
@@ -112,7 +113,7 @@ def test_each_sample_meets_the_schema_and_opens_whole(stored):
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for path, file in zip(SAMPLES, stored, strict=True):
         validator.validate(file)
-        assert file["llmcassette"] == FORMAT_VERSION
+        assert file["llmcassette"] == int(path.parent.name)
         calls = {test: len(recording.exchanges) for test, recording in read_document(path).recordings.items()}
         assert calls == {test: len(entry["calls"]) for test, entry in file["tests"].items()}, path.name
 

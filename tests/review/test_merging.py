@@ -172,7 +172,7 @@ def test_what_cannot_be_read_stays_a_conflict_with_both_sides(play, cli, home):
     text = FILE.read_text()
     Path("base").write_text(text)
     Path("ours").write_text(text.replace("Answer 1.", "Ours."))
-    Path("theirs").write_text(text.replace("Answer 1.", "Theirs.").replace("llmcassette: 2", "llmcassette: 9"))
+    Path("theirs").write_text(text.replace("Answer 1.", "Theirs.").replace("llmcassette: 3", "llmcassette: 9"))
     assert "Upgrade llmcassette" in cli("merge", "base", "ours", "theirs", code=1)
     assert all(part in Path("ours").read_text() for part in ("<<<<<<<", "Ours.", "Theirs."))
 

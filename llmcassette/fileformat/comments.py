@@ -1,0 +1,90 @@
+"""The comments that people write in a cassette. Each is tied to a value, so that it finds its place in a new layout."""
+
+import json
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from llmcassette.base.paths import JsonPath
+
+_Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_COMMENT = re.compile(r"#.*")
+
+
+class Comment(NamedTuple):
+    at: JsonPath  # the key or list item that it is about
+    text: str
+
+
+class _Spot(NamedTuple):
+    at: JsonPath
+    line_start: int
+    column: int
+    start: int
+    end: int
+
+
+def comments_in(content: bytes) -> list[Comment]:
+    text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    spots = list(_spots(text))
+    line_starts = [spot.line_start for spot in spots]
+    comments = []
+    for before, after in zip([None, *spots], [*spots, None], strict=True):
+        # A `#` that is not inside a scalar starts a comment.
+        for found in _COMMENT.finditer(text, before.end if before else 0, after.start if after else len(text)):
+            column = found.start() - text.rfind("\n", 0, found.start()) - 1
+            ends_a_line = bool(text[found.start() - column : found.start()].strip())
+            ends_a_test = after is None or (len(after.at) <= 2 and column > after.column)
+            if before and (ends_a_line or ends_a_test):
+                about = spots[bisect_left(line_starts, before.line_start)]
+            else:
+                about = after or spots[0]
+            comments.append(Comment(about.at, found[0].rstrip()))
+    return comments
+
+
+def with_comments(content: bytes, comments: Iterable[Comment]) -> bytes:
+    """`content`, as the writer laid it out, with each comment above the line that it is about."""
+    text = content.decode()
+    line_of: dict[JsonPath, int] = {}
+    for spot in _spots(text):
+        for length in range(len(spot.at) + 1):
+            line_of.setdefault(spot.at[:length], spot.line_start)
+    above: dict[int, list[str]] = defaultdict(list)
+    for at, comment in comments:
+        while at not in line_of:
+            at = at[:-1]
+        above[line_of[at]].append(comment)
+    pieces, done = [], 0
+    for start in sorted(above):
+        line = text[start : text.index("\n", start)]
+        indent = line.removesuffix(line.lstrip(" "))
+        pieces += [text[done:start], *(f"{indent}{comment}\n" for comment in above[start])]
+        done = start
+    return "".join([*pieces, text[done:]]).encode()
+
+
+def _spots(text: str) -> Iterator[_Spot]:
+    """Where each key and each scalar stands, in the order of the file."""
+
+    def below(node: Any, at: JsonPath) -> Iterator[_Spot]:
+        if isinstance(node, yaml.MappingNode):
+            for key, child in node.value:
+                yield from below(key, (*at, key.value))
+                yield from below(child, (*at, key.value))
+        elif isinstance(node, yaml.SequenceNode):
+            for index, child in enumerate(node.value):
+                yield from below(child, (*at, index))
+        else:
+            start, column = node.start_mark.index, node.start_mark.column
+            if node.style in ("|", ">"):  # a comment may follow the sign that opens a block of text
+                yield _Spot(at, start - column, column, start, start + 1)
+                yield _Spot(at, start - column, column, text.index("\n", start), node.end_mark.index)
+            else:
+                yield _Spot(at, start - column, column, start, node.end_mark.index)
+
+    return below(yaml.compose(text, _Parser), ())
