@@ -36,6 +36,16 @@ def decoded(content: bytes, content_encoding: str) -> bytes:
     return content
 
 
+def readable(content: bytes, content_encoding: str, *, is_whole: bool = True) -> tuple[bytes, str]:
+    """The decoded body, or else the body as it is and why it cannot be read. Of a damaged part, nothing is kept."""
+    try:
+        return (decoded(content, content_encoding) if content and content_encoding else content), ""
+    except NeedsPackage as package:
+        return content, f'its body is compressed ({content_encoding}). Run `pip install "{package}"`'
+    except ValueError as error:
+        return (content, str(error)) if is_whole else (b"", "")
+
+
 def encoded(content: bytes, content_encoding: str) -> bytes:
     for encoding in encodings_in(content_encoding):
         content = _ENCODERS[encoding](content)

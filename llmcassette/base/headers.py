@@ -3,11 +3,24 @@
 from collections.abc import Iterable, Mapping
 
 
-def merged(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """A repeated header is joined with commas. Cookies can hold commas themselves, so each gets a line instead."""
+def header_text(raw: bytes) -> str:
+    """The one reading of a header's bytes, whichever library carried them. `header_bytes` gives them back."""
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def header_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def merged(headers: Iterable[tuple[str | bytes, str | bytes]]) -> dict[str, str]:
+    """Give the bytes on the wire, or text that is read as `header_text` reads them.
+
+    A repeated header is joined with commas. Cookies can hold commas themselves, so each gets a line instead.
+    """
     by_name: dict[str, str] = {}
-    for spelling, value in headers:
-        name = spelling.lower()
+    for spelling, raw in headers:
+        name = (header_text(spelling) if isinstance(spelling, bytes) else spelling).lower()
+        value = header_text(raw) if isinstance(raw, bytes) else raw
         joiner = "\n" if name == "set-cookie" else ", "
         by_name[name] = f"{by_name[name]}{joiner}{value}" if name in by_name else value
     return by_name

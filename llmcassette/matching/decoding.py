@@ -1,12 +1,14 @@
 """A request as it left the client, turned into the shape that is matched and stored."""
 
 import re
-import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import replace
 
 from llmcassette import providers
+from llmcassette.base import compression
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
+from llmcassette.base.headers import header_bytes
 from llmcassette.base.turns import FRAMES, SUBPROTOCOLS, WEBSOCKET
 from llmcassette.matching.headers import headers_that_count
 from llmcassette.redaction.subprotocols import stored_names
@@ -20,12 +22,27 @@ def decode_handshake(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> 
     return Request(WEBSOCKET, re.sub("^http", "ws", wire.url), headers, {FRAMES: []})
 
 
+def plain_content(wire: WireRequest) -> tuple[bytes, str]:
+    """The body with its compression undone, or else as it is, with why it cannot be read. That one is never stored."""
+    return compression.readable(wire.content, wire.headers.get("content-encoding", ""))
+
+
 def decode_request(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:
     """The request in its stored shape, but not yet redacted."""
-    headers, content = wire.headers, wire.content
-    if headers.get("content-encoding") in ("gzip", "deflate"):
-        with suppress(zlib.error):
-            content = zlib.decompress(content, wbits=47)
+    return _decoded(wire, plain_content(wire)[0], match_headers)
+
+
+def older_readings(request: Request, wire: WireRequest, match_headers: tuple[str, ...]) -> Iterator[Request]:
+    """How 0.2.0 may have stored `request`. It left Brotli and Zstandard as they were, and read headers as Latin-1."""
+    if "content-encoding" in wire.headers and wire.content:
+        yield _decoded(wire, wire.content, match_headers)
+    if not all(map(str.isascii, request.headers.values())):
+        headers = {name: header_bytes(value).decode("latin-1") for name, value in request.headers.items()}
+        yield replace(request, headers=headers)
+
+
+def _decoded(wire: WireRequest, content: bytes, match_headers: tuple[str, ...]) -> Request:
+    headers = wire.headers
     content_type = headers.get("content-type", "")
     request = Request(wire.method.upper(), wire.url, body=decode_request_body(content_type, content))
     is_model_call = providers.as_model_call(request) is not None

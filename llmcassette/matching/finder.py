@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice, starmap
+from itertools import chain, islice, starmap
 
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.base.paths import leaves
 from llmcassette.matching import older_calls
 from llmcassette.matching.canonical import Canonical, canonical, key_of
+from llmcassette.matching.decoding import older_readings
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.pool import EXACTLY, ReplayPool, Way
 from llmcassette.redaction.scrubber import Scrubber
@@ -28,6 +29,7 @@ class Finder:
         self.pool = ReplayPool([one for recording in recordings for one in recording.exchanges], repeat=options.repeat)
         self.masker = Masker(options, [mask for recording in recordings for mask in recording.masks])
         self._scrubber = scrubber
+        self._match_headers = options.match_headers
         self.is_imported = any(recording.imported_from for recording in recordings)
         self.has_redactions = has_redactions or self.is_imported
 
@@ -37,9 +39,10 @@ class Finder:
         if number is not None or not self.pool.exchanges:
             return number
         reusable = is_token_exchange(request)
-        for form, way in self._attempts(request, wire.content):
-            if (number := self.pool.take(form, request.url, way, reusable=reusable)) is not None:
-                return number
+        for reading in chain([request], older_readings(request, wire, self._match_headers)):
+            for form, way in self._attempts(reading, wire.content):
+                if (number := self.pool.take(form, request.url, way, reusable=reusable)) is not None:
+                    return number
         return None
 
     def samples_of(self, request: Request, content: bytes = b"") -> int:

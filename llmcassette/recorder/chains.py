@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, WireRequest
-from llmcassette.redaction.secrets import REDACTION_PREFIX
+from llmcassette.matching.decoding import plain_content
 
 
 class Chains:
@@ -27,13 +27,11 @@ class Chains:
         return conversation if conversation in self._live_conversations else None
 
     def follows_replayed_call(self, wire: WireRequest) -> str | None:
-        """An id or credential in `wire` that came from a replayed call. The live server may not know it."""
-        url = unquote(wire.url)
+        """An id in `wire` that came from a replayed call. The live server may not know it."""
+        if not self._replayed:
+            return None
+        url, (content, _) = unquote(wire.url), plain_content(wire)
         for name in sorted(self._replayed):
-            if f'"{name}"'.encode() in wire.content or (
-                len(name) > 5 and (name in url or name.encode() in wire.content)
-            ):
+            if f'"{name}"'.encode() in content or (len(name) > 5 and (name in url or name.encode() in content)):
                 return name
-        # A client sends replayed cookies back on its own, whether the server needs them or not.
-        values = (value for name, value in wire.headers.items() if name != "cookie")
-        return "a redacted credential" if any(REDACTION_PREFIX in value for value in values) else None
+        return None

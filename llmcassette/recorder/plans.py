@@ -200,13 +200,8 @@ class Capture:
         return response, max(round(elapsed, 3), 0.001)
 
     def _decompressed(self, content: bytes, *, is_whole: bool) -> bytes:
-        try:
-            return compression.decoded(content, self._compressed) if content else content
-        except compression.NeedsPackage as package:
-            self.unreadable = f'its body is compressed ({self._compressed}). Run `pip install "{package}"`'
-        except ValueError as error:
-            self.unreadable = str(error) if is_whole else ""  # of a body that was cut short, nothing is kept
-        return b""
+        plain, self.unreadable = compression.readable(content, self._compressed, is_whole=is_whole)
+        return b"" if self.unreadable else plain
 
 
 Plan: TypeAlias = Playback | Capture | Step

@@ -1,21 +1,25 @@
 """The sending half of a recorder: guards each live request, and follows it until it can be stored."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
-from llmcassette.base.placeholder import placeholder_error
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
 from llmcassette.fileformat.document import PENDING_SUFFIX
 from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import Canonical, canonical, key_of
+from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
+from llmcassette.recorder import explanation
+from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.live import LiveCall, Retries, retry_number
+from llmcassette.recorder.placeholders import placeholder_error, without_replayed_cookies
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
 from llmcassette.storage.disk import why_unwritable
@@ -26,6 +30,7 @@ class Sender:
         self, config: RecorderConfig, scrubber: Scrubber, masker: Masker, supplied: Callable[[], Iterable[Any]]
     ) -> None:
         self.guards = Guards(config.options, supplied)
+        self.chains = Chains()
         self.warnings: dict[str, str] = {}  # one of each kind is enough
         self._config = config
         self._scrubber = scrubber
@@ -34,24 +39,56 @@ class Sender:
         self._retries = Retries()
         self._redactions_by_key: dict[str, list[str]] = {}
 
-    def start(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
-        """The call to follow, or why `request`, which is not redacted yet, must not be sent."""
-        if problem := placeholder_error(wire.url, wire.headers.values()):
+    def admit(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
+        """The one way out: `request`, redacted and keyed, or else why it must not be sent.
+
+        For a WebSocket's frame, `request` is a turn with that frame alone, and `wire.content` is the frame's data.
+        """
+        redactor = self._scrubber.redactor
+        request = redactor.request(request)
+        if problem := self._wire_problem(request, wire):
             return problem
-        now = real_time()
-        request = self._scrubber.redactor.request(request)
         form = canonical(request)
         masked_values: list[str] = []
         masked = self._masker.apply(form, masked_values)
         if problem := self.objection(request, masked):
             return problem
+        self.chains.note_sent(request)
         masked_key = key_of(masked) if self._masker else ""
-        call = LiveCall(request, key_of(form), retry_number(wire), now, wire.headers, masked_values, masked_key)
-        call.credentials_known = self._scrubber.redactor.credentials_known
+        call = LiveCall(request, key_of(form), retry_number(wire), real_time(), wire.headers, masked_values, masked_key)
+        call.credentials_known = redactor.credentials_known
+        call.capture.rewritten = without_replayed_cookies(wire)
+        return call
+
+    def _wire_problem(self, request: Request, wire: WireRequest) -> CassetteError | None:
+        mode = self._config.mode
+        if problem := placeholder_error(wire, partial(self._is_quote, request)):
+            return problem
+        if (cause := plain_content(wire)[1]) and (mode.writes or mode.compares):
+            return CassetteError(
+                f"This request was not sent, because it cannot be searched for secrets: {printable(cause)}."
+                f"\n  {describe_request(request)}"
+            )
+        if not is_token_exchange(request) and (link := self.chains.follows_replayed_call(wire)):
+            return explanation.broken_chain(request, self._scrubber.redactor.text(link), self._config)
+        return None
+
+    def _is_quote(self, request: Request, placeholder: str) -> bool:
+        """Whether a prompt holds a placeholder that replay did not give, as when a judge reads `cassette.calls`."""
+        if not providers.as_model_call(request) or not REDACTION.fullmatch(placeholder):
+            return False
+        return not self._config.mode.replays or self._scrubber.redactor.secret_of(placeholder) is not None
+
+    def start(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
+        """Admit an HTTP request, and follow it until it ends."""
+        call = self.admit(request, wire)
+        if isinstance(call, CassetteError):
+            return call
+        masked_key = call.masked_key
         if masked_key and any(other.masked_key == masked_key and other.key != call.key for other in self._in_flight):
             self.warnings["concurrent"] = (
                 "Requests that were in flight together differ only in what is masked or ignored, so replay may swap "
-                f"their answers: {describe_request(request)}"
+                f"their answers: {describe_request(call.request)}"
             )
         self._warn_if_only_secrets_differ(call)
         self._retries.note_started(call)

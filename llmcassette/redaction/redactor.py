@@ -59,6 +59,7 @@ class Redactor:
         self._judge = FieldJudge(even_dummies=even_dummies)
         self._spellings: dict[str, str] = {}  # each way to write a known credential, and that credential
         self._numbers: dict[str, int] = {}
+        self._secrets: dict[str, str] = {}  # by redaction
         self._taken: set[int] = set()
         self._clean: set[str] = set()
 
@@ -82,6 +83,10 @@ class Redactor:
 
     def has_removed(self, counts: Callable[[str], bool]) -> bool:
         return any(map(counts, self._numbers))
+
+    def secret_of(self, redaction: str) -> str | None:
+        """None for a redaction that this redactor did not make."""
+        return self._secrets.get(redaction)
 
     def reserve_numbers(self, text: str) -> None:
         """Keep new secrets from taking the number of a redaction that is already in use."""
@@ -192,6 +197,7 @@ class Redactor:
             while number in self._taken:
                 number += 1
             self._numbers[secret] = number
+            self._secrets[f"{REDACTION_PREFIX}{number}__"] = secret
             self._taken.add(number)
         return f"{REDACTION_PREFIX}{self._numbers[secret]}__"
 

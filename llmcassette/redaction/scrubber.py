@@ -7,12 +7,25 @@ from dataclasses import replace
 from functools import cached_property
 
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
-from llmcassette.base.options import Options
+from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.turns import SUBPROTOCOLS
 from llmcassette.redaction import response_headers
+from llmcassette.redaction.names import meaning_of
 from llmcassette.redaction.redactor import Redactor
-from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES, credentials_in_headers, credentials_in_url
+from llmcassette.redaction.secrets import (
+    PROVIDER_KEY_VARIABLES,
+    credentials_in_environment,
+    credentials_in_headers,
+    credentials_in_url,
+)
 from llmcassette.redaction.subprotocols import keys_in
+
+
+def safe_to_show(text: str, options: Options = DEFAULT_OPTIONS) -> str:
+    """`text` without secrets, for a message or a report. Inside a block, use its scrubber's `redactor.text`."""
+    redactor = Scrubber(options).redactor
+    redactor.learn(credentials_in_environment())
+    return redactor.text(text)
 
 
 class Scrubber:
@@ -43,7 +56,9 @@ class Scrubber:
     @cached_property
     def _redactor(self) -> Redactor:
         redactor = Redactor(self.options.redact)
-        redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
+        # `placeholder_env` may also name an endpoint or a region.
+        names = (*PROVIDER_KEY_VARIABLES, *filter(meaning_of, self.options.placeholder_env))
+        redactor.learn(os.environ.get(name, "") for name in names)
         return redactor
 
     def with_dummies_redacted(self, request: Request) -> Request:

@@ -1,6 +1,7 @@
 """Whether a value is a credential, judged by its name and by how it looks, and where requests carry credentials."""
 
 import base64
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Request
+from llmcassette.base.headers import header_text
 from llmcassette.base.quick_search import quick_search
 from llmcassette.redaction.names import Kind, Meaning, describes, meaning_of
 
@@ -212,7 +214,7 @@ def credentials_in_headers(headers: Mapping[str, str]) -> Iterator[str]:
             yield from _SIGNED_PARTS.findall(rest) or [rest.strip() or value]
             if scheme.lower() == "basic":
                 with suppress(ValueError):
-                    user, _, password = base64.b64decode(rest).decode().partition(":")
+                    user, _, password = header_text(base64.b64decode(rest)).partition(":")
                     yield password or user
 
 
@@ -232,6 +234,12 @@ def credentials_in_url(url: str) -> Iterator[str]:
                     yield value
             elif meaning and is_credential_in_link(meaning, value):
                 yield value
+
+
+def credentials_in_environment() -> Iterator[str]:
+    for name in os.environ:
+        if (meaning := meaning_of(name)) and is_unmistakable(meaning, os.environ[name]):
+            yield os.environ[name]
 
 
 def is_token_exchange(request: Request) -> bool:

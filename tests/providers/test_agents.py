@@ -9,12 +9,10 @@ from hypothesis import strategies as st
 
 from llmcassette import CassetteError, TimestampLeak, UnpinnedModel
 from llmcassette.base.calls import ToolCall, Usage
-from llmcassette.base.exchange import Request, WireRequest
+from llmcassette.base.exchange import Request
 from llmcassette.providers import conversation_of, is_resource, issued_ids, named_models, read_call, was_alias_in
 from llmcassette.providers.apis import ENDPOINTS
 from llmcassette.providers.reading import read_answer
-from llmcassette.recorder.chains import Chains
-from llmcassette.redaction.secrets import REDACTION_PREFIX
 from tests.support.apps import GPT, user
 from tests.support.server import Reply
 
@@ -229,8 +227,3 @@ def test_ids_that_a_later_call_may_continue_from(exchange):
 def test_another_services_sessions_are_not_a_providers():
     login = Request("POST", f"{HOST}/v1/sessions/7", body={"user": "ann"})
     assert (is_resource(login), conversation_of(login)) == (False, None)
-
-
-@pytest.mark.parametrize(("header", "link"), [("cookie", None), ("authorization", "a redacted credential")])
-def test_a_replayed_cookie_breaks_no_chain(header, link):
-    assert Chains().follows_replayed_call(WireRequest("GET", HOST, {header: f"a={REDACTION_PREFIX}1__"})) == link
