@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.review.sources import Track, untracked
 from llmcassette.trend.junit import Case, JUnitFile, Sample, read_junit
@@ -15,6 +16,7 @@ from llmcassette.trend.junit import Case, JUnitFile, Sample, read_junit
 OUTCOME = "outcome"  # the measure of a plain test: a rate of one sample in each run
 
 _ONE_RUN = timedelta(hours=12)
+_LARGEST_CLOCK_ERROR = 15 * 3600  # seconds. A local time with no zone can be 14 hours ahead.
 _OUTCOMES = {True: Sample(1, 1.0), False: Sample(1, 0.0)}
 
 
@@ -76,6 +78,9 @@ def _read(paths: Iterable[Path], notes: dict[Path, str]) -> Iterator[JUnitFile]:
             file = read_junit(path, content)
         except (OSError, ValueError) as error:
             notes[path] = f"passed over: {getattr(error, 'strerror', None) or error}"
+            continue
+        if file.time.timestamp() > real_time() + _LARGEST_CLOCK_ERROR:  # it would hide every later run
+            notes[path] = f"passed over: it is dated {file.time.date()}, which is in the future"
             continue
         if not file.is_dated:
             notes[path] = "it has no timestamp, so the time of its last change is used"

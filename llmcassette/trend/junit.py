@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +15,7 @@ from xml.etree import ElementTree
 from llmcassette.base.distributions import student_t
 
 _XDIST_GROUP = re.compile(r"@[^\[\]\s]+$")
+_NODES_CLASS = "test"  # `node --test` gives every test this one
 _MEASURE = re.compile(r"(llm\.(?:rate|scores)(?:\..+)?)\.n")
 _FAILED = frozenset({"failure", "error"})
 _NOT_RUN = ("notrun", "skipped", "disabled")
@@ -55,15 +58,43 @@ def read_junit(path: Path, content: bytes) -> JUnitFile:
     for element in root.iter() if brace else ():
         element.tag = element.tag.removeprefix(prefix + brace)
     cases: dict[str, Case] = {}
-    for suite in (root, *root.iterfind(".//testsuite")):
-        for element in suite.iterfind("testcase"):
-            name = _XDIST_GROUP.sub("", element.get("name", ""))
-            name = "::".join(filter(None, [element.get("classname", suite.get("name")), name]))
-            _add(cases.setdefault(name, Case()), element, name)
+    for name, element in _named_cases(root):
+        _add(cases.setdefault(name, Case()), element, name)
     times = [time for suite in (root, *root.iter("testsuite")) if (time := _time(suite.get("timestamp", "")))]
     time = min(times) if times else datetime.fromtimestamp(path.stat().st_mtime, UTC)
     ran = {name: case for name, case in cases.items() if case.passed is not None or case.measured}
     return JUnitFile(path, time, bool(times), ran)
+
+
+def _named_cases(root: ElementTree.Element) -> Iterator[tuple[str, ElementTree.Element]]:
+    """A test is named by its class. Its suites come first where the class does not tell it from another."""
+    found = [(suites, _name_in_class(suites, element), element) for suites, element in _cases_in_suites(root)]
+    places = Counter(name for _, name in {(suites, name) for suites, name, _ in found})
+    seen: Counter[str] = Counter()
+    for suites, name, element in found:
+        if element.get("classname") == _NODES_CLASS and suites != ("pytest",):
+            seen[name := "::".join([*suites, element.get("name", "")])] += 1
+            yield f"{name} ({seen[name]})" if seen[name] > 1 else name, element  # it names no file either
+        else:
+            yield "::".join([*suites, name]) if places[name] > 1 else name, element
+
+
+def _cases_in_suites(root: ElementTree.Element) -> Iterator[tuple[tuple[str, ...], ElementTree.Element]]:
+    """Each case, with the names of the suites around it."""
+    waiting: list[tuple[tuple[str, ...], ElementTree.Element]] = [((), root)]
+    while waiting:
+        suites, parent = waiting.pop()
+        if parent.tag == "testsuite" and (name := parent.get("name")):
+            suites = (*suites, name)
+        yield from ((suites, child) for child in parent if child.tag == "testcase")
+        waiting += [(suites, child) for child in reversed(parent) if child.tag != "testcase"]
+
+
+def _name_in_class(suites: tuple[str, ...], element: ElementTree.Element) -> str:
+    name = element.get("name", "")
+    if suites == ("pytest",) or name.startswith("test_"):  # a project may give pytest's suite another name
+        name = _XDIST_GROUP.sub("", name)
+    return "::".join(filter(None, [element.get("classname", suites[-1] if suites else ""), name]))
 
 
 def _time(text: str) -> datetime | None:

@@ -96,6 +96,30 @@ def test_other_tools_files_and_damaged_ones(trend, tmp_path):
     assert passed_over == [str(tmp_path / "junit" / name) for name in sorted(list(files)[3:])]
 
 
+def test_a_file_from_the_future_does_not_hide_a_fall(trend, tmp_path):
+    future = write_run(tmp_path / "junit/future.xml", 365 * 900, [case("test_a", (40, 40))])
+    report = trend(*([case("test_a", (passed, 40))] for passed in (40, 40, 20)), code=1)
+    assert flagged(report) == [("test_a", "drop")]
+    assert [(one["file"], "in the future" in one["note"]) for one in report["notes"]] == [(str(future), True)]
+
+
+@pytest.mark.parametrize(
+    ("classname", "expected"),
+    [
+        ("test", {"cart::works", "cart::inner::works", "cart::to a@x", "cart::to a@y", "top", "top (2)"}),
+        ("ui", {"cart::ui::works", "cart::inner::ui::works", "ui::to a@x", "ui::to a@y", "ui::top"}),
+    ],
+    ids=["node", "another tool"],
+)
+def test_tests_with_like_names_stay_apart(classname, expected, cli, tmp_path):
+    works, x, y, top = (
+        f'<testcase name="{name}" classname="{classname}"/>' for name in ("works", "to a@x", "to a@y", "top")
+    )
+    cart = f'<testsuite name="cart">{works}<testsuite name="inner">{works}</testsuite>{x}{y}</testsuite>'
+    (tmp_path / "a.xml").write_text(f"<testsuites>{cart}{top}{top}</testsuites>")
+    assert {one["test"] for one in json.loads(cli("trend", tmp_path, "--format=json"))["series"]} == expected
+
+
 def test_nothing_to_read(cli, tmp_path):
     (tmp_path / "a.xml").write_text("<")
     assert "a.xml: passed over: it is not well-formed" in cli("trend", tmp_path, code=2)
