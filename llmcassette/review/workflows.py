@@ -1,8 +1,10 @@
 """The text of the GitHub Actions workflows that `init` writes."""
 
+import shlex
 import sys
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -54,12 +56,13 @@ def render_workflow(name: str, root: Path, top: Path) -> str:
 def _install_commands(root: Path) -> list[str]:
     """The way that this project installs itself. llmcassette comes as one of its dependencies, never by name."""
     activate = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
-    if (root / "uv.lock").exists():
-        return ["pipx install uv", "uv sync --locked --all-extras --all-groups", activate]
-    if (root / "poetry.lock").exists():
-        return ["pipx install poetry", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --all-extras", activate]
     pyproject = root / "pyproject.toml"
     settings = tomllib.loads(pyproject.read_text(encoding="utf-8-sig")) if pyproject.exists() else {}
+    if (root / "uv.lock").exists():
+        sync = ["uv", "sync", "--locked", "--all-extras", "--all-groups", *_without_conflicts(settings)]
+        return ["pipx install uv", shlex.join(sync), activate]
+    if (root / "poetry.lock").exists():
+        return ["pipx install poetry", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --all-extras", activate]
     arguments = [f"-r {name}" for name in _REQUIREMENTS if (root / name).exists()]
     if "project" in settings or (root / "setup.py").exists():
         extras = [name for name in _TEST_GROUPS if name in settings.get("project", {}).get("optional-dependencies", ())]
@@ -69,3 +72,14 @@ def _install_commands(root: Path) -> list[str]:
         "python -m pip install --upgrade pip",
         f"python -m pip install {' '.join(arguments or ['-r requirements.txt'])}",
     ]
+
+
+def _without_conflicts(settings: dict[str, Any]) -> list[str]:
+    """uv installs only one of each set of conflicting extras and groups. The tests' own is kept, or else the first."""
+    left_out: list[str] = []
+    for conflict in settings.get("tool", {}).get("uv", {}).get("conflicts", ()):
+        choices = [(kind, entry[kind]) for entry in conflict for kind in ("extra", "group") if kind in entry]
+        choices.sort(key=lambda choice: choice[1] not in _TEST_GROUPS)
+        flags = [f"--no-{kind}={name}" for kind, name in choices]
+        left_out += [flag for flag in flags if flag not in left_out][1:]
+    return left_out

@@ -144,6 +144,15 @@ def test_the_workflows_pass_the_linters(cli, git, home, monkeypatch, command):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_uv_installs_one_of_each_set_of_conflicting_extras(cli, git, home):
+    conflicts = '[[{extra = "cpu"}, {extra = "gpu"}], [{group = "old"}, {extra = "gpu"}, {group = "test"}]]'
+    (home / "pyproject.toml").write_text(f"[tool.uv]\nconflicts = {conflicts}\n")
+    (home / "uv.lock").touch()
+    cli("init")
+    sync = "uv sync --locked --all-extras --all-groups --no-extra=gpu --no-group=old\n"
+    assert all(sync in (home / ".github/workflows" / name).read_text() for name in WORKFLOWS)
+
+
 def test_keys_and_the_branchs_code_never_meet_a_token_that_writes(cli, git, home):
     cli("init")
     jobs = yaml.safe_load((home / ".github/workflows/llmcassette-record.yml").read_text())["jobs"]
