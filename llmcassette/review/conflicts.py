@@ -1,7 +1,7 @@
 """Merging cassettes for git: one file as its merge driver, or all that it has left in conflict."""
 
 import os
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,9 +52,23 @@ def resolve_all(repository: Repository, track: Track = untracked) -> list[Outcom
     done = [outcome.path for outcome in outcomes if not outcome.obstacle]
     # A payload is named after its content, so either side's copy will do.
     done += [repository.top / name for name in names if _is_payload(Path(name))]
-    done += [payload for path in done for payload in _restored_payloads(path)]
-    repository.run("update-index", "--add", "--remove", "-z", "--stdin", given=b"".join(_listed(done, repository.top)))
+    _stage(repository, done)
     return outcomes
+
+
+def restore_payloads(repository: Repository) -> list[Path]:
+    """One side may have pruned a payload that the other's recording needs. Git sees no conflict in that."""
+    tracked = dict.fromkeys(map(os.fsdecode, repository.run("ls-files", "-z").split(b"\0")))
+    files = (repository.top / name for name in tracked if finding.has_cassette_name(name))
+    restored = []
+    for cassette in (file for file in files if finding.holds_cassette(file, is_expected=False)):
+        for name in sorted(payloads.names_in(cassette.read_bytes())):
+            if not (payload := cassette.parent / BLOB_FOLDER / name).exists():
+                with suppress(FileNotFoundError):  # a prompt may quote such a name; `check` reports a real loss
+                    write_atomically(payload, repository.any_payload(name), cassette)
+                    restored.append(payload)
+    _stage(repository, restored)
+    return restored
 
 
 def _resolve(path: Path, versions: list[bytes | None]) -> Outcome:
@@ -79,14 +93,6 @@ def _is_payload(path: Path) -> bool:
     return path.parent.name == BLOB_FOLDER and BLOB_NAME.fullmatch(path.name) is not None
 
 
-def _restored_payloads(cassette: Path) -> Iterator[Path]:
-    """One side may have pruned a payload that the other side's recording still needs."""
-    is_cassette = finding.has_cassette_name(cassette.name) and cassette.exists()
-    for name in sorted(payloads.names_in(cassette.read_bytes())) if is_cassette else ():
-        if not (payload := cassette.parent / BLOB_FOLDER / name).exists():
-            write_atomically(payload, payloads.beside_or_in_git(cassette, name), cassette)
-            yield payload
-
-
-def _listed(paths: list[Path], top: Path) -> Iterator[bytes]:
-    return (os.fsencode(path.relative_to(top).as_posix()) + b"\0" for path in paths)
+def _stage(repository: Repository, paths: list[Path]) -> None:
+    listed = b"".join(os.fsencode(path.relative_to(repository.top).as_posix()) + b"\0" for path in paths)
+    repository.run("update-index", "--add", "--remove", "-z", "--stdin", given=listed)

@@ -70,6 +70,15 @@ class Repository:
     def _is_shallow(self) -> bool:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
+    def is_same_on_both_sides(self, file: Path) -> bool:
+        """Whether a merge is under way, and its two sides are known to agree on `file`."""
+        # While git runs a merge driver there is no MERGE_HEAD yet, but a variable names the other side.
+        others = [name.removeprefix("GITHEAD_") for name in os.environ if name.startswith("GITHEAD_")]
+        return all(
+            git(self.top, "diff", "--quiet", "HEAD", other, "--", str(file)).returncode == 0
+            for other in others or ["MERGE_HEAD"]
+        )
+
     def changed(self, base: str, head: str | None) -> list[str]:
         """The paths that differ between two commits, or between one and the working tree with its untracked files."""
         names = self.run("diff", "--name-only", "--no-renames", "-z", base, *filter(None, [head]), "--")
@@ -107,4 +116,5 @@ class Repository:
         added = self.ask("log", "--all", "-1", "--diff-filter=A", "--raw", "--no-abbrev", "--format=", "--", pattern)
         if not added:
             raise FileNotFoundError(errno.ENOENT, "it is not in the repository")
-        return self.run("cat-file", "blob", added.split()[3])
+        path = added.partition("\t")[2]  # the filters fetch what Git LFS holds
+        return self.run("cat-file", "--filters", f"--path={path}", added.split()[3])

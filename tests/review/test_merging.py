@@ -203,3 +203,82 @@ def test_a_call_that_a_line_merge_moved_finds_its_parent(keeps_mark, play, cli):
     FILE.write_text(f"{head}      - request:{stranger}{child}")
     assert load(FILE.absolute()).calls[1].messages[0]["content"][:6] == "second"
     assert "call 2: the key does not match" in cli("check", code=1)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_payload_that_a_clean_merge_lost_comes_back(is_committed, diverge, cli, git, server, http, home):
+    def record(name):
+        server.script(Reply(random.Random(1).randbytes(5000)))
+        with llm_cassette(home / f"cassettes/{name}.yaml", mode="record"):
+            http.get(f"/{name}/{'0' * 32}.png")
+
+    git("config", "merge.renames", "false")
+    diverge(lambda: record("old"), lambda: shutil.rmtree("cassettes"), lambda: record("new"))
+    assert git_merge() == 0
+    if is_committed:
+        git.commit()
+    assert cli("merge").count("Restored") == 1
+    git("commit", "-qm", "merged")
+    assert git("status", "--porcelain") == ""
+    with llm_cassette(home / "cassettes/new.yaml"):
+        assert len(http.get(f"/new/{'0' * 32}.png").content) == 5000
+
+
+@pytest.mark.parametrize("has_driver", [False, True])
+@pytest.mark.parametrize("is_mask_removed", [False, True])
+def test_a_mask_counts_only_if_both_sides_have_it(is_mask_removed, has_driver, play, diverge, cli):
+    def record(prompt, masks="['re:order \\d+']"):
+        Path("pyproject.toml").write_text(f"[tool.llmcassette]\nmask = {masks}\n")
+        play("test_a", [prompt], "record")
+
+    if has_driver:
+        cli("init")
+    theirs = ["order 2", "[]"] if is_mask_removed else ["order 2"]
+    diverge(lambda: record("order 0"), lambda: record("order 1"), lambda: record(*theirs))
+    assert git_merge() == (0 if has_driver else 1)
+    cli("merge")
+    assert re.findall(r"order (\d)", FILE.read_text()) == (["1", "2"] if is_mask_removed else ["1"])
+
+
+def merged_by_driver(cli, **versions):
+    """Each version is made by its function, from the base."""
+    for name, change in versions.items():
+        if name != "base":
+            shutil.copy("base", FILE)
+        change()
+        shutil.copy(FILE, name)
+    cli("merge", "base", "ours", "theirs", FILE)
+    shutil.copy("ours", FILE)
+    return read_document(FILE.absolute())
+
+
+@pytest.mark.parametrize(("last_prompt", "answers"), [("b", [3, 4]), ("edited", [3, 5, 4, 6])])
+def test_the_blocks_of_one_test_are_merged_together(last_prompt, answers, play, cli):
+    def record(second="b"):
+        play("test_a", ["a"], "record")
+        play("test_a#2", [second], "record")
+
+    merged = merged_by_driver(cli, base=record, ours=record, theirs=lambda: record(last_prompt))
+    assert re.findall(r"Answer (\d)", merged.content.decode()) == list(map(str, answers))
+
+
+@pytest.mark.parametrize("their_test", [None, "test_b"])
+def test_both_sides_comments_stay(their_test, play, cli):
+    def comment(on, text):
+        FILE.write_text(re.sub(f"(?m)^.*{on}", f"# {text}\n\\g<0>", FILE.read_text(), count=1))
+
+    def ours():
+        play("test_a", ["ours"], "record")
+        comment("Answer 3", "Ours.")
+
+    def theirs():
+        if their_test:
+            play(their_test, ["theirs"], "record")
+        comment("Answer 4" if their_test else "Answer 2", "Theirs.")
+
+    def base():
+        play("test_a", ["a"], "record")
+        play("test_b", ["b"], "record")
+
+    merged = merged_by_driver(cli, base=base, ours=ours, theirs=theirs)
+    assert re.findall("# (.*)", merged.content.decode()) == ["Ours.", "Theirs."]

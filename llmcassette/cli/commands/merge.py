@@ -21,7 +21,8 @@ def command(
 ) -> None:
     """Merge cassettes test by test.
 
-    With no arguments, it resolves each cassette that git has left in conflict. Exits 1 if one stays in conflict.
+    With no arguments, it resolves each cassette that git has left in conflict, and brings back the payloads that a
+    merge has lost. Exits 1 if a cassette stays in conflict.
     """
     from llmcassette.review import conflicts
     from llmcassette.review.finding import shown
@@ -33,6 +34,8 @@ def command(
         outcomes = [conflicts.as_driver(files[0], files[1], files[2], files[3] if files[3:] else None)]
     elif repository := Repository.around(Path.cwd()):
         outcomes = conflicts.resolve_all(repository, track)
+        for payload in conflicts.restore_payloads(repository):
+            say(f"Restored and staged {shown(payload)}.")
     else:
         raise CassetteError("This is not a git repository.")
     left = [outcome for outcome in outcomes if outcome.obstacle]
