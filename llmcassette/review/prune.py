@@ -11,12 +11,14 @@ from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
-from llmcassette.base.project import project_root
+from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import count
 from llmcassette.fileformat.blobs import BLOB_FOLDER
 from llmcassette.fileformat.document import IMPORTED_TEST, Document, without_variant
 from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.review import finding, payloads
+from llmcassette.review.git import Repository
+from llmcassette.review.merging import owner_of
 from llmcassette.review.runs import Collected, Opened, PytestRun
 from llmcassette.review.sources import Track, untracked
 from llmcassette.storage.files import update_if_unchanged
@@ -60,20 +62,38 @@ def plan(root: Path, run: PytestRun, track: Track = untracked) -> Plan:
     judge = _Judge(root, run)
     result = Plan()
     files = [path for path in finding.find_cassettes([root]) if not finding.is_pending(path)]
+    home = _cassette_folder(root)
     # What a link leads to may be another project's too.
-    files = [path for path in files if path == path.resolve() and judge.root_of(path)]
+    files = [path for path in files if path == path.resolve() and (judge.root_of(path) or home in path.parents)]
     for path in track(files, "Reading"):
         document = finding.must_read(path)
         if not document.imported_from and (tests := judge.leftovers(document)):
             result.cuts.append(Cut(document, tests))
     planned = {cut.document.path: cut.document.replacing(cut.tests).content for cut in result.cuts}
     # A folder may have nothing left in it but payloads.
-    home = root / finding.options_at(root).dir
     folders = {path.parent for path in files} | {blobs.parent for blobs in home.glob(f"**/{BLOB_FOLDER}")}
+    ours = {name for cut in result.cuts for name in cut.document.blob_names()}
     for folder in sorted(folders):
-        if folder == folder.resolve() and judge.root_of(folder / BLOB_FOLDER):
-            result.payloads += payloads.orphans(folder, planned)
+        if folder == folder.resolve():
+            is_inside = judge.root_of(folder / BLOB_FOLDER) is not None
+            result.payloads += [path for path in payloads.orphans(folder, planned) if is_inside or path.name in ours]
     return result
+
+
+def _cassette_folder(root: Path) -> Path:
+    return finding.absolute(root / project_options(root).dir)
+
+
+def _projects_near(root: Path) -> dict[Path, Path]:
+    """The cassette folder of each project that is in the same repository, or above, below or beside `root`."""
+    top = repository.top if (repository := Repository.around(root)) else root
+    files = {top / name for name in finding.names_under(top, lambda name: name == "pyproject.toml")}
+    files |= {*root.parent.glob("*/pyproject.toml"), *(above / "pyproject.toml" for above in root.parents)}
+    folders = {}
+    for file in filter(os.path.isfile, files):
+        with suppress(CassetteError, OSError):  # a project whose settings cannot be read records nothing
+            folders[file.parent.resolve()] = _cassette_folder(file.parent).resolve()
+    return folders
 
 
 def carry_out(planned: Plan) -> None:
@@ -96,6 +116,7 @@ class _Judge:
         self._idle_fixtures = {name for test in self._skipped for name in test.fixtures}
         scripts = (root / name for name in finding.names_under(root, lambda name: name.endswith(".py")))
         self._uncollected = [file for file in scripts if file.resolve() not in self._by_file]
+        self._projects = _projects_near(root)
         self._source = cache(_source)
         self._named = cache(self._cassettes_named_in)
 
@@ -105,9 +126,23 @@ class _Judge:
         nearest = project_root(path.parent)
         return root if nearest == root or not (nearest / "pyproject.toml").exists() else None
 
+    def _maker_of(self, path: Path, test: str, recording: Recording) -> Path | None:
+        """The root of the project whose recording this is, or None unless that is sure to be one that ran."""
+        root = (path.parent / recording.project).resolve() if recording.project else self.root_of(path)
+        if root not in self._roots:
+            return None
+        # An older release did not name the project, and two projects may have a test of the same id.
+        sharers = [other for other, folder in self._projects.items() if other != root and folder in path.parents]
+        return None if any(self._may_have(other, test) for other in sharers) else root
+
+    def _may_have(self, project: Path, test: str) -> bool:
+        if test == IMPORTED_TEST:
+            return True
+        source, function = self._source(project / test.partition("::")[0]), _function_of(test)
+        return bool(source) and (function == "main" or _mentions(source, function.removeprefix("fixture ")))
+
     def leftovers(self, document: Document) -> dict[str, Recording | None]:
-        path, root = document.path, self.root_of(document.path)
-        assert root is not None
+        path = document.path
         blocks = self._blocks[os.fspath(path)]
         if not blocks and any(self._names(file, path) for file in (*self._by_file, *self._uncollected)):
             return {}  # a skipped test or a script would open it, or `load` reads it
@@ -118,7 +153,9 @@ class _Judge:
         result: dict[str, Recording | None] = {}
         for test, recording in document.recordings.items():
             own = [block for block in blocks if block.test == without_variant(test)]
-            maker = re.sub(r"#\w+$", "", without_variant(test))  # a test's second block in one file has a suffix
+            maker = owner_of(test)
+            if (root := self._maker_of(path, maker, recording)) is None:
+                continue
             collected = self._by_file.get(root / test.partition("::")[0], {}).get(maker)
             if test in borrowed or (collected and collected.outcome != "passed"):
                 continue
@@ -160,7 +197,7 @@ class _Judge:
         function = _function_of(test)
         if function.startswith("fixture "):
             function = function.removeprefix("fixture ")
-            return function not in self._idle_fixtures and not re.search(rf"\b{re.escape(function)}\b", source)
+            return function not in self._idle_fixtures and not _mentions(source, function)
         if not neighbours:  # skipped whole, outside `testpaths`, or no test file at all
             return not (root / file).exists()
         if namesakes := [other for other in neighbours.values() if _function_of(other.id) == function]:
@@ -176,6 +213,10 @@ class _Judge:
 
 def _function_of(test: str) -> str:
     return test.partition("::")[2].partition("[")[0].rpartition("::")[2]
+
+
+def _mentions(source: str, name: str) -> bool:
+    return re.search(rf"\b{re.escape(name)}\b", source) is not None
 
 
 def _in_idle_class(name: str, source: str, neighbours: dict[str, Collected]) -> bool:
