@@ -13,7 +13,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.providers.prices import cost
+from llmcassette.providers.prices import Price, price_of
 from llmcassette.storage.disk import locked
 
 
@@ -24,19 +24,19 @@ class Spending(TypedDict):
     input_tokens: int
     output_tokens: int
     dollars: float
-    unpriced: int
+    unpriced: int  # calls whose cost is not known in full
     served_models: list[str]
 
 
 def spending_of(calls: list[Call]) -> Spending:
     answered = [call for call in calls if call.response.ok]
-    costs = list(map(cost, answered))
+    prices = list(map(price_of, answered))
     return Spending(
         calls=len(calls),
         input_tokens=sum(call.usage.input_tokens for call in calls if call.usage),
         output_tokens=sum(call.usage.output_tokens for call in calls if call.usage),
-        dollars=float(sum(filter(None, costs))),
-        unpriced=costs.count(None),
+        dollars=float(sum(price.dollars for price in prices)),
+        unpriced=sum(not price.is_whole for price in prices),
         served_models=sorted({name for call in answered if (name := call.served_model or call.model)}),
     )
 
@@ -49,7 +49,7 @@ def describe(parts: Iterable[Spending]) -> str:
     spent, unpriced = sum(part["dollars"] for part in parts), sum(part["unpriced"] for part in parts)
     price = dollars(spent)
     if unpriced:
-        price = f"{price} and {count(unpriced, 'call')} of unknown cost" if spent else "cost unknown"
+        price = f"at least {price}, with {count(unpriced, 'call')} of unknown cost" if spent else "cost unknown"
     models = sorted({model for part in parts for model in part["served_models"]})
     served = f", served by {printable(', '.join(models))}" if models else ""
     used = count(tokens, "token") if tokens else "tokens not reported"  # a stream has to be asked for them
@@ -76,11 +76,11 @@ class Budget:
         call = providers.read_call(exchange)
         if call is None or not call.response.ok:
             return
-        price = cost(call)
+        price = price_of(call)
         with self._ledger() as ledger:
-            ledger["spent"] = str(Decimal(ledger["spent"]) + (price or 0))
-            ledger["unpriced"] += price is None
-            if price is None and (cause := _why_unbounded(call)):
+            ledger["spent"] = str(Decimal(ledger["spent"]) + price.dollars)
+            ledger["unpriced"] += not price.is_whole
+            if not price.is_whole and (cause := _why_unbounded(call, price)):
                 ledger["unbounded"][str(call.model)] = cause
 
     def refusal(self, request: Request) -> CassetteError | None:
@@ -105,18 +105,23 @@ class Budget:
 
     def summary(self) -> str:
         with self._ledger() as ledger:
-            parts = [f"spent {dollars(Decimal(ledger['spent']))} of a budget of {dollars(self._limit)}"]
+            spent = dollars(Decimal(ledger["spent"]))
+            parts = [
+                f"spent {f'at least {spent}' if ledger['unpriced'] else spent} of a budget of {dollars(self._limit)}"
+            ]
             if ledger["unpriced"]:
-                parts.append(f"{count(ledger['unpriced'], 'call')} of unknown cost not counted")
+                parts.append(f"{count(ledger['unpriced'], 'call')} of unknown cost")
             if ledger["refused"]:
                 parts.append(f"{count(ledger['refused'], 'call')} refused")
         return "; ".join(parts)
 
 
-def _why_unbounded(call: Call) -> str | None:
+def _why_unbounded(call: Call, price: Price) -> str | None:
     """Why more calls like this unpriced one could run up any bill, unless it is a local model's or was cut short."""
     if is_loopback(host_and_port(call.request.url)[0]):
         return None
+    if price.unpriced_fees:
+        return f"no price is known for its {' and '.join(price.unpriced_fees)}"
     if call.usage:
         return "the installed genai-prices has no price for it"
     if (call.text or call.tool_calls) and not (call.response.ending or call.response.turn):

@@ -3,12 +3,16 @@
 from contextlib import suppress
 from dataclasses import asdict
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from llmcassette.base.calls import Call
+from llmcassette.providers import fees
 from llmcassette.providers.apis.gemini_live import usual_usage
-from llmcassette.providers.json_lookup import Json, object_at
+from llmcassette.providers.json_lookup import Json, number_at, object_at
 from llmcassette.providers.reading import payloads_of
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 # Where a response, or an event of a stream, reports its usage.
 _USAGE_PATHS = [
@@ -38,33 +42,83 @@ _FORMATS = [
 ]
 
 
-def cost(call: Call) -> Decimal | None:
-    """In US dollars at today's list price, or None if the call's usage or its model's price is unknown."""
-    if call.scripted:
-        return Decimal(0)
-    if call.usage is None:
-        return None
-    import genai_prices
+class Price(NamedTuple):
+    """In US dollars at today's list prices. Unless it is whole, the call cost at least this."""
 
-    totals = asdict(call.usage)
-    billed = _billed_units(_reported_usage(call), totals)
+    dollars: Decimal = Decimal(0)
+    has_unpriced_tokens: bool = False  # the call's usage or its model's price is unknown
+    unpriced_fees: tuple[str, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.has_unpriced_tokens or self.unpriced_fees)
+
+
+def cost(call: Call) -> Decimal | None:
+    """The known part of the price, or None if not even the tokens have one."""
+    price = price_of(call)
+    return None if price.has_unpriced_tokens else price.dollars
+
+
+def price_of(call: Call) -> Price:
+    if call.scripted:
+        return Price()
+    payloads = list(payloads_of(call.response.body))
+    transcriptions = list(filter(fees.is_transcription, payloads))
+    transcriber = fees.transcribing_model(call, payloads) if transcriptions else ""
+    parts = [_of_transcription(object_at(one, "usage"), transcriber, call.provider) for one in transcriptions]
+    if call.usage:
+        parts.append(_of_answer(call, asdict(call.usage), [one for one in payloads if not fees.is_transcription(one)]))
+    elif call.text or call.tool_calls or not transcriptions:  # a session may do nothing but transcribe
+        parts.append(Price(has_unpriced_tokens=True))
+    return Price(
+        sum((part.dollars for part in parts), Decimal(0)),
+        any(part.has_unpriced_tokens for part in parts),
+        tuple(sorted({fee for part in parts for fee in part.unpriced_fees})),
+    )
+
+
+def _of_answer(call: Call, totals: dict[str, int], payloads: list[Any]) -> Price:
+    billed = _billed_units(_reported_usage(payloads), totals)
+    uses = dict(fees.tool_uses(call, payloads)) | {unit: billed[unit] for unit in fees.LISTED_TOOLS if billed.get(unit)}
+    listed = {unit: count for unit, count in uses.items() if unit in fees.LISTED_TOOLS}
     # Cached audio cannot be priced if the response does not say how much of the cache was audio. It then gets no
     # discount. Counts that contradict each other leave only the totals.
     undiscounted = {unit: count for unit, count in billed.items() if not unit.startswith("cache")}
     for units in (billed, undiscounted, totals):
-        usage = genai_prices.Usage(**units)
-        # Behind a gateway the provider is only a guess, so the model's name alone is tried too.
-        for provider in (call.provider, None):
-            for model in filter(None, (call.served_model, call.model)):
-                with suppress(LookupError, ValueError):
-                    return genai_prices.calc_price(usage, model, provider_id=provider).total_price
+        if found := _looked_up(units | listed, [call.served_model, call.model], call.provider):
+            unpriced = (unit for unit in uses if getattr(found.model_price, f"{unit}_kcount", None) is None)
+            return Price(found.total_price, unpriced_fees=tuple(unit.replace("_", " ") for unit in unpriced))
+    return Price(has_unpriced_tokens=True)
+
+
+def _of_transcription(usage: Json, model: str, provider: str) -> Price:
+    if isinstance(seconds := usage.get("seconds"), int | float):
+        units = {"audio_seconds": seconds, "input_audio_seconds": seconds}
+    else:
+        units = _billed_units(usage, {unit: number_at(usage, unit) or 0 for unit in ("input_tokens", "output_tokens")})
+    found = _looked_up(units, [model], provider)
+    # A model that is priced by the token gives 0 for seconds, and the other way round.
+    if usage and found and (found.total_price or not any(units.values())):
+        return Price(found.total_price)
+    return Price(unpriced_fees=("transcription",))
+
+
+def _looked_up(units: dict[str, Any], models: list[str | None], provider: str) -> "PriceCalculation | None":
+    import genai_prices
+
+    # Behind a gateway the provider is only a guess, so the model's name alone is tried too.
+    for provider_id in (provider, None):
+        for model in filter(None, models):
+            with suppress(LookupError, ValueError):
+                return genai_prices.calc_price(genai_prices.Usage(**units), model, provider_id=provider_id)
     return None
 
 
-def _reported_usage(call: Call) -> Json:
+def _reported_usage(payloads: list[Any]) -> Json:
     """The usage as the provider wrote it. A stream spreads it over several events."""
     usage: Json = {}
-    for payload in payloads_of(call.response.body):
+    for payload in payloads:
         event = object_at(payload, "chunk") or payload  # Bedrock wraps each event of the model's own stream
         for path in _USAGE_PATHS:
             usage = _merged(usage, object_at(event, *path))

@@ -82,8 +82,11 @@ def as_text(stats: Stats, most_files: int) -> str:
         f"{count(total.tokens, 'token')}.",
     ]
     if total.has_price:
-        unpriced = f", without {count(total.unpriced_calls, 'call')} of unknown price (?)" * bool(total.unpriced_calls)
-        lines.append(f"A full re-record would cost about {dollars(total.cost)} at list prices{unpriced}.")
+        price = f"about {dollars(total.cost)} at list prices"
+        if total.unpriced_calls:
+            unpriced = count(total.unpriced_calls, "call")
+            price = f"at least {dollars(total.cost)} at list prices, with {unpriced} of unknown price"
+        lines.append(f"A full re-record would cost {price}.")
     else:
         lines.append("What a full re-record would cost is unknown: no call has both a token count and a listed price.")
     if total.seconds >= 1:
@@ -97,11 +100,17 @@ def _rows(totals: dict[str, Totals], sizes: Any) -> list[list[str]]:
         [
             printable(name),
             *(f"{number:,}" for number in (one.calls, one.input_tokens, one.output_tokens)),
-            (dollars(one.cost) if one.has_price else "") + "?" * bool(one.unpriced_calls),
+            _cost(one),
             _size(sizes[name]),
         ]
         for name, one in costliest
     ]
+
+
+def _cost(totals: Totals) -> str:
+    if not totals.has_price:
+        return "?"
+    return f"at least {dollars(totals.cost)}" if totals.unpriced_calls else dollars(totals.cost)
 
 
 def _size(size: float) -> str:

@@ -173,7 +173,7 @@ def test_stats(cli, tape):
     assert (data["total"]["calls"], data["total"]["input_tokens"], data["total"]["unpriced_calls"]) == (3, 30, 1)
     assert data["total"]["bytes"] == sum(path.stat().st_size for path in paths)
     text = cli("stats", "--top", "1")
-    assert "re-record would cost about $0.00015 at list prices, without 1 call of unknown price" in text
+    assert "re-record would cost at least $0.00015 at list prices, with 1 call of unknown price" in text
     assert "and 2 more files" in text
 
 

@@ -162,8 +162,8 @@ def test_typo():
     result.stdout.fnmatch_lines(
         [
             "*llm_eval takes one name*data='fresh'*",
-            "*test_first passed; 2 calls, 30 tokens, $0.000075 and 1 call of unknown cost, *",
-            "*1 call of unknown cost not counted; 1 call refused",
+            "*test_first passed; 2 calls, 30 tokens, at least $0.000075, with 1 call of unknown cost, *",
+            "*spent at least *1 call of unknown cost; 1 call refused",
         ]
     )
     assert len(server.requests) == 2
