@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain, repeat
@@ -154,12 +155,12 @@ class Capture:
         self._started = stopwatch()
         self._elapsed = 0.0
 
-    def begin(self, status: int, headers: Mapping[str, str], undone: Container[str]) -> None:
+    def begin(self, status: int, headers: dict[str, str], undone: Container[str]) -> None:
         """Header names are lower case. `undone` are the content encodings that the transport's library decodes."""
         encodings = compression.encodings_in(headers.get("content-encoding", ""))
         self._compressed = ", ".join(name for name in encodings if name not in undone)
         self.is_decoded = any(name in undone for name in encodings)
-        self._status, self.headers, self.is_waiting = status, dict(headers), False
+        self._status, self.headers, self.is_waiting = status, copy(headers), False
         self._elapsed = stopwatch() - self._started
 
     def feed(self, chunk: bytes) -> None:

@@ -1,10 +1,12 @@
 """Decides whether a field, a URL parameter or a header holds a credential, given what stands around it."""
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 from urllib.parse import unquote
 
+from llmcassette.base.paths import leaves
 from llmcassette.redaction.names import Kind, Meaning, describes, groups_credentials, is_data_by_context, meaning_of
 from llmcassette.redaction.secrets import (
     has_digit,
@@ -13,11 +15,14 @@ from llmcassette.redaction.secrets import (
     is_credential_header,
     is_credential_in_link,
     is_unmistakable,
+    looks_random,
     looks_secret,
     may_replace_credential,
 )
 
 _TOKEN_PARAMETER = re.compile(r"[?&]token=([^&#>\s]+)", re.IGNORECASE)
+_LOGIN_TOKEN = re.compile(r"[\w.~+/=:-]{20,}", re.ASCII)
+_TOKEN_FIELD = re.compile(rf'"token": ?"({_LOGIN_TOKEN.pattern})"', re.ASCII)
 # In `{"name": "API_KEY", "value": ...}` one of these fields names the value.
 _LABELS = ("name", "Name", "key", "Key", "header", "type", "object")
 
@@ -97,6 +102,17 @@ class FieldJudge:
 
     def _is_dummy(self, meaning: Meaning, value: str) -> bool:
         return self._even_dummies and may_replace_credential(meaning, value)
+
+
+def login_tokens(frames: Any) -> Iterator[str]:
+    """On a WebSocket a client often logs in with a bare `token`, so there a random one always counts."""
+    for path, leaf in leaves(frames):
+        if not isinstance(leaf, str):
+            continue
+        if len(path) <= 2:  # a frame that is not JSON, such as Socket.IO's `40{"token":"..."}`
+            yield from filter(looks_random, _TOKEN_FIELD.findall(leaf))
+        if path[-1:] == ("token",) and _LOGIN_TOKEN.fullmatch(leaf) and looks_random(leaf):
+            yield leaf
 
 
 def _neighbours(node: Any, step: Any) -> list[str]:

@@ -8,16 +8,18 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import quote, unquote, unquote_plus, urlsplit, urlunsplit
+from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit, urlunsplit
 
 from llmcassette import providers
-from llmcassette.base.exchange import Body, Form, Request, Response
+from llmcassette.base.exchange import Body, Form, Request, Response, StoredToken
 from llmcassette.base.quick_search import quick_search
 from llmcassette.base.streams import Stream
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
-from llmcassette.redaction.fields import FieldJudge, Place
+from llmcassette.redaction import escapes
+from llmcassette.redaction.fields import FieldJudge, Place, login_tokens
 from llmcassette.redaction.free_text import FREE_TEXT_CLUES, named_credentials, passwords_in_links
 from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
@@ -30,6 +32,7 @@ from llmcassette.redaction.secrets import (
     without_scheme,
 )
 from llmcassette.redaction.shapes import SHAPE_CLUES, shapes_at_start, shapes_in
+from llmcassette.redaction.stand_ins import placeholder_of
 from llmcassette.redaction.stream_text import (
     Span,
     fields_of,
@@ -40,9 +43,11 @@ from llmcassette.redaction.stream_text import (
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
 _BASE64_HEAD = re.compile(r"[\w+/-]{40}", re.ASCII)
-_QUERY_PAIR = re.compile(r"(?<=[?&#])([\w-]+)=([^&#>\s]+)")
+_QUERY_PAIR = re.compile(r"(?<=[?&#])[\w-]+=[^&#>\s]+")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _GRANTS = ("code", "device_code", "assertion")
 _SMALLEST_DOCUMENT, _LARGEST_DOCUMENT = 40, 2**22
+_LARGEST_MESSAGE = 2**16
 _has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}")
 _short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
@@ -57,32 +62,34 @@ class Redactor:
         self._even_dummies = even_dummies
         self._patterns = list(patterns)
         self._judge = FieldJudge(even_dummies=even_dummies)
-        self._spellings: dict[str, str] = {}  # each way to write a known credential, and that credential
-        self._numbers: dict[str, int] = {}
+        self._known: dict[str, None] = {}
+        self._finds_spaces = bool(self._patterns)  # then a `+` may stand for part of a secret
+        self._redactions: dict[str, str] = {}  # by secret
         self._secrets: dict[str, str] = {}  # by redaction
         self._taken: set[int] = set()
         self._clean: set[str] = set()
 
     @property
     def credentials_known(self) -> int:
-        return len(self._spellings)
+        return len(self._known)
 
     def learn(self, credentials: Iterable[str]) -> None:
         """Remove these wherever they show from now on."""
         for secret in credentials:
             if (
                 secret
-                and secret not in self._spellings
+                and secret not in self._known
                 and (self._even_dummies or looks_secret(secret))
                 and REDACTION_PREFIX not in secret
             ):
-                in_json = json.dumps(secret)[1:-1]
-                spellings = (quote(secret, safe="", errors="replace"), in_json, in_json.replace("/", "\\/"), secret)
-                self._spellings.update(dict.fromkeys(spellings, secret))
+                self._known[secret] = None
+                if _UNDECODED.search(secret):  # some clients send a header as Latin-1
+                    self._known[_UNDECODED.sub(lambda byte: chr(ord(byte[0]) - 0xDC00), secret)] = None
+                self._finds_spaces = self._finds_spaces or " " in secret
                 self._clean.clear()
 
     def has_removed(self, counts: Callable[[str], bool]) -> bool:
-        return any(map(counts, self._numbers))
+        return any(map(counts, self._redactions))
 
     def secret_of(self, redaction: str) -> str | None:
         """None for a redaction that this redactor did not make."""
@@ -94,6 +101,8 @@ class Redactor:
 
     def request(self, request: Request) -> Request:
         is_model_call = providers.as_model_call(request) is not None
+        if request.method == WEBSOCKET:
+            self.learn(login_tokens(request.body))
         url = self._url(request.url, is_model_call)
         headers = {name: self._header(name, value) for name, value in request.headers.items()}
         return replace(request, url=url, headers=headers, body=self._body(request.body, is_model_call))
@@ -110,7 +119,14 @@ class Redactor:
             # What has no text is a binary frame, which may be anything. The rest is audio.
             media = {at: one if body.events[at] else self._bytes(one) for at, one in turn.media.items()}
             response.turn = replace(turn, media=media)
+        if response.tokens:
+            response.tokens = {placeholder: self.token(token) for placeholder, token in response.tokens.items()}
         return response
+
+    def token(self, token: StoredToken) -> StoredToken:
+        """Its claims are judged like the fields of any API."""
+        redacted: StoredToken = self._tree(token, Place.OTHER_CALL)
+        return redacted
 
     def value(self, value: Any) -> Any:
         """Any JSON value, redacted."""
@@ -127,10 +143,13 @@ class Redactor:
         return text
 
     def _is_suspect(self, text: str) -> bool:
-        """A quick check that most text fails, and that any text with a span to remove passes."""
-        if self._patterns or (self._spellings and any(map(text.__contains__, self._spellings))):
+        """A quick check that most text fails, and that any text with a secret in plain sight passes."""
+        if self._patterns or (self._known and any(map(text.__contains__, self._known))):
             return True
         return _short_text_has_clue(text) if len(text) < 200 else _has_clue(text)
+
+    def _may_hold_secret(self, text: str) -> bool:
+        return self._is_suspect(text) or escapes.has_escapes(text, with_spaces=self._finds_spaces)
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
@@ -152,54 +171,49 @@ class Redactor:
 
         Names are not read, so this suits the text of a whole cassette, whose fields are judged in their own place.
         """
-        return self._spans(text, [], is_encoded=is_base64(text))
+        return self._all_spans(text, reads_names=False)
 
-    def _all_spans(self, text: str) -> list[Span]:
-        if not self._is_suspect(text):
+    def _all_spans(self, text: str, *, reads_names: bool = True) -> list[Span]:
+        if not self._may_hold_secret(text):
             return []
-        is_encoded = is_base64(text)
-        named = [] if is_encoded or len(text) < 12 else list(named_credentials(text))  # too short for name and value
-        return self._spans(text, named, is_encoded=is_encoded)
-
-    def _spans(self, text: str, named: list[tuple[int, int]], *, is_encoded: bool) -> list[Span]:
-        found = []
-        for start, end in [*named, *passwords_in_links(text)] if "@" in text else named:
-            if not self._judge.is_handle(value := unquote(text[start:end])):
-                self.learn([value, text[start:end]])
-                found.append((start, end))
-        for spelling in self._spellings:
-            if spelling in text:
-                found += _places_of(spelling, text)
-        if is_encoded:
-            found += shapes_at_start(text)
+        if is_base64(text):
+            found = [escapes.Found(*at, text[slice(*at)]) for at in [*self._known_in(text), *shapes_at_start(text)]]
         else:
-            if len(text) >= 20:
-                found += shapes_in(text)
-            for pattern in self._patterns:
-                found += [match.span() for match in pattern.finditer(text) if match[0]]
+            found = escapes.search(text, partial(self._in_plain_sight, reads_names), with_spaces=self._finds_spaces)
         if REDACTION_PREFIX in text:
             self.reserve_numbers(text)
             found = _outside_redactions(found, text)
-        if not found:
-            return []
-        merged: list[list[int]] = []
-        for start, end in sorted(found):
-            if merged and start < merged[-1][1]:
-                merged[-1][1] = max(merged[-1][1], end)
-            else:
-                merged.append([start, end])
-        return [(start, end, self._redaction(text[start:end])) for start, end in merged]
+        return [(one.start, one.end, self._redaction(one.value)) for one in escapes.joined(found, text)]
 
-    def _redaction(self, spelling: str) -> str:
-        secret = self._spellings.get(spelling, spelling)
-        if secret not in self._numbers:
-            number = len(self._numbers) + 1
+    def _in_plain_sight(self, reads_names: bool, text: str) -> list[tuple[int, int]]:
+        if not self._is_suspect(text):
+            return []
+        found = []
+        named = named_credentials(text) if reads_names and len(text) >= 12 else ()  # too short for name and value
+        for start, end in [*named, *passwords_in_links(text)]:
+            if not self._judge.is_handle(value := unquote(text[start:end])):
+                self.learn([value, text[start:end]])
+                found.append((start, end))
+        found += self._known_in(text)
+        if len(text) >= 20:
+            found += shapes_in(text)
+        return found + [match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
+
+    def _known_in(self, text: str) -> list[tuple[int, int]]:
+        return [place for secret in self._known if secret in text for place in _places_of(secret, text)]
+
+    def _redaction(self, secret: str) -> str:
+        if placeholder := placeholder_of(secret):  # a token that replay gave has come back
+            self.reserve_numbers(placeholder)
+            return placeholder
+        if secret not in self._redactions:
+            number = len(self._redactions) + 1
             while number in self._taken:
                 number += 1
-            self._numbers[secret] = number
-            self._secrets[f"{REDACTION_PREFIX}{number}__"] = secret
             self._taken.add(number)
-        return f"{REDACTION_PREFIX}{self._numbers[secret]}__"
+            self._redactions[secret] = redaction = f"{REDACTION_PREFIX}{number}__"
+            self._secrets[redaction] = secret
+        return self._redactions[secret]
 
     def _credential(self, value: str) -> str:
         token = without_scheme(value)
@@ -222,10 +236,8 @@ class Redactor:
                 name, _, value = map(unquote_plus, pair.partition("="))
                 if is_model_call and self._judge.is_key_parameter(name):
                     self.learn([value])
-                elif self._judge.parameter(name, value):
-                    query.append(f"{pair.partition('=')[0]}={self._credential(value)}")
                 else:
-                    query.append(pair)
+                    query.append(self._parameter(pair))
             url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query="&".join(query)))
         return self.text(url)
 
@@ -237,7 +249,7 @@ class Redactor:
         if name == "link":
             self._judge.note_page_link(value)
         if name in ("location", "link", "x-goog-upload-url"):
-            value = _QUERY_PAIR.sub(self._query_pair, value)
+            value = _QUERY_PAIR.sub(lambda pair: self._parameter(pair[0]), value)
         return self._json_text(value)
 
     def _cookies(self, cookies: str) -> str:
@@ -247,28 +259,39 @@ class Redactor:
 
         return self.text(COOKIE.sub(redacted, cookies))
 
-    def _query_pair(self, pair: re.Match[str]) -> str:
-        value = unquote_plus(pair[2])
-        return f"{pair[1]}={self._credential(value)}" if self._judge.parameter(pair[1], value) else pair[0]
+    def _parameter(self, pair: str) -> str:
+        name, _, value = map(unquote_plus, pair.partition("="))
+        if self._judge.parameter(name, value):
+            return f"{pair.partition('=')[0]}={self._credential(value)}"
+        judged = self._json_fields(value)
+        return pair if judged == value else f"{pair.partition('=')[0]}={quote_plus(judged)}"
 
     def _json_text(self, text: str) -> str:
-        """Text that may be JSON, in which case its fields are judged and its layout is kept."""
+        return self.text(self._json_fields(text))
+
+    def _json_fields(self, text: str) -> str:
+        """If `text` is JSON, its fields are judged and its layout is kept."""
         if text.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
                 value = json.loads(text)
                 if self._tree(value, Place.OTHER_CALL) is not value:
-                    text = rewrite_fields_named(text, self._if_removed)
-        return self.text(text)
+                    rewritten = rewrite_fields_named(text, self._if_removed)
+                    return text if rewritten == text else rewritten
+        return text
 
     def _if_removed(self, name: str, value: str) -> str:
         """Finds again, in JSON text, a credential too short to be searched for without its name."""
-        is_removed = without_scheme(value) in self._numbers and meaning_of(name)
+        if value.startswith(("{", "[")):
+            value = rewrite_fields_named(value, self._if_removed)
+        is_removed = without_scheme(value) in self._redactions and meaning_of(name)
         return self._credential(value) if is_removed else value
 
     def _stream(self, stream: Stream, place: Place) -> Stream:
         fields, containers = fields_of(stream)
         if any(map(self._judge.is_worth_reading, containers.union(fields))):  # parsing every event is slow
             payloads = list(stream.payloads())
+            if stream.framing == "websocket" and place is Place.MODEL_CALL:
+                self.learn(login_tokens(payloads))
             if self._tree(payloads, place) is not payloads:
                 stream = Stream(stream.framing, [rewrite_fields_named(one, self._if_removed) for one in stream.events])
                 fields, _ = fields_of(stream)
@@ -315,6 +338,8 @@ class Redactor:
                     named := self._named(node, step, parent, place)
                 ):
                     redacted = named
+                elif place is Place.OTHER_CALL:
+                    redacted = self._json_text(child)
                 elif child in clean:
                     continue
                 else:
@@ -332,7 +357,7 @@ class Redactor:
         result: Any = node if copy is None else copy
         if is_list or clean.issuperset(node):
             return result
-        is_suspect = self._is_suspect("\n".join(node)) or max(map(len, node)) >= _SMALLEST_DOCUMENT
+        is_suspect = self._may_hold_secret("\n".join(node)) or max(map(len, node)) >= _SMALLEST_DOCUMENT
         if is_suspect and any(self.text(name) is not name for name in node):
             return kind({self.text(name): child for name, child in result.items()})
         clean.update(node)
@@ -351,27 +376,33 @@ class Redactor:
 
     def _bytes(self, content: bytes) -> bytes:
         # In media a pattern could match by chance, so only bytes that look like text get the full search.
-        if b"\0" not in content[:1024] and len(content) < 2**20:
+        if b"\0" not in (content[:1024] if len(content) < 2**20 else content):
             text = content.decode("latin-1")
-            return splice(text, spans).encode("latin-1") if (spans := self._all_spans(text)) else content
-        for spelling in self._spellings:
-            if (encoded := spelling.encode(errors="replace")) in content:
-                content = content.replace(encoded, self._redaction(spelling).encode())
+            self.learn(login_tokens(text))
+            if spans := self._all_spans(text):
+                content = splice(text, spans).encode("latin-1")
+        elif len(content) < _LARGEST_MESSAGE:  # as of protobuf
+            text = content.decode("latin-1")
+            self.learn(text[start:end] for start, end in shapes_in(text))
+        for secret in self._known:
+            for spelling in (secret.encode(errors="replace"), quote(secret, safe="", errors="replace").encode()):
+                if spelling in content:
+                    content = content.replace(spelling, self._redaction(secret).encode())
         return content
 
 
-def _places_of(spelling: str, text: str) -> list[tuple[int, int]]:
+def _places_of(secret: str, text: str) -> list[tuple[int, int]]:
     """A short credential counts only as a whole word."""
-    places, start = [], text.find(spelling)
+    places, start = [], text.find(secret)
     while start >= 0:
-        end = start + len(spelling)
-        is_found = len(spelling) >= 16 or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+        end = start + len(secret)
+        is_found = len(secret) >= 16 or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
         if is_found:
             places.append((start, end))
-        start = text.find(spelling, end if is_found else start + 1)
+        start = text.find(secret, end if is_found else start + 1)
     return places
 
 
-def _outside_redactions(found: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
+def _outside_redactions(found: list[escapes.Found], text: str) -> list[escapes.Found]:
     done = [(-1, -1), *(redaction.span() for redaction in REDACTION.finditer(text))]
-    return [(start, end) for start, end in found if end > done[bisect_right(done, (start, len(text))) - 1][1]]
+    return [one for one in found if one.end > done[bisect_right(done, (one.start, len(text))) - 1][1]]

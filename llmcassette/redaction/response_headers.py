@@ -57,7 +57,7 @@ def echoes(received: Mapping[str, str], sent: Mapping[str, str]) -> dict[str, st
 
 def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor) -> str:
     """Each cookie with a stand-in value, and with no date on which it would stop replaying."""
-    now = _seconds(headers.get("date", "")) or real_time()
+    now = sent_at(headers) or real_time()
     lines = []
     for cookie in cookies.splitlines():
         pair, *attributes = (part.strip() for part in cookie.split(";"))
@@ -71,6 +71,11 @@ def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor)
             stand_in = redacted if not value or REDACTION.fullmatch(redacted) else _COOKIE_VALUE
             lines.append("; ".join([f"{name}={stand_in}", *lasting]))
     return "\n".join(lines)
+
+
+def sent_at(headers: Mapping[str, str]) -> float | None:
+    """By the server's clock."""
+    return _seconds(headers.get("date", ""))
 
 
 def _has_ended(attribute: str, now: float) -> bool:

@@ -2,18 +2,20 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
+from llmcassette.base.exchange import Exchange, Request, Response, StoredToken, WireRequest
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.turns import SUBPROTOCOLS
-from llmcassette.redaction import response_headers
+from llmcassette.redaction import response_headers, stand_ins
 from llmcassette.redaction.names import meaning_of
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import (
     PROVIDER_KEY_VARIABLES,
+    REDACTION,
     credentials_in_environment,
     credentials_in_headers,
     credentials_in_url,
@@ -37,6 +39,7 @@ class Scrubber:
             self._redactor = redactor
         self._unread: list[tuple[str, dict[str, str]]] = []
         self._carried: dict[str, None] = {}
+        self._dead_tokens: dict[str, str] = {}  # so that a token reads the same in every response that has it
 
     def note(self, wire: WireRequest) -> None:
         self._unread.append((wire.url, wire.headers))
@@ -81,7 +84,30 @@ class Scrubber:
             if kept := response_headers.without_values(cookies, response.headers, self.redactor):
                 headers.setdefault("set-cookie", kept)  # `keep_headers` keeps the values that are no secrets
         echoes = response_headers.echoes(response.headers, sent_headers)
-        return self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
+        stored = self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
+        if self.redactor.has_removed(lambda secret: secret.count(".") == 2):
+            stored.tokens = self._tokens_in(stored, response_headers.sent_at(response.headers) or time.time())
+        return stored
+
+    def _tokens_in(self, stored: Response, now: float) -> dict[str, StoredToken]:
+        tokens = {}
+        for placeholder in dict.fromkeys(found[0] for found in REDACTION.finditer(repr([stored.body, stored.headers]))):
+            if token := stand_ins.stored_token(self.redactor.secret_of(placeholder) or "", now):
+                tokens[placeholder] = self.redactor.token(token)
+        return tokens
+
+    def as_replayed(self, exchange: Exchange) -> Exchange:
+        """`exchange` with a dead token for each JSON Web Token. Its life starts now, by the application's clock."""
+        response = exchange.response
+        if not response.tokens:
+            return exchange
+        dead = {}
+        for placeholder, token in response.tokens.items():
+            # Recordings of other tests number their placeholders from 1 too, so the claims tell them apart.
+            identity = repr((placeholder, stand_ins.lasting_claims(token)))
+            fresh = stand_ins.dead_token(placeholder, token, time.time())
+            dead[placeholder] = self._dead_tokens.setdefault(identity, fresh)
+        return replace(exchange, response=stand_ins.with_replaced(response, dead))
 
     def is_clean(self, exchange: Exchange) -> bool:
         scrubbed = self.again(exchange)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from llmcassette.redaction.stand_ins import DEAD_SIGNATURE
+
 # Each pattern is filed under text that it must contain, since looking for that text is far quicker than the pattern.
 _SHAPES = {
     "sk-": r"sk-(?=[\w-]*(?:[A-Z]|[a-z]{20}|\d{8}|(?=[a-z]*\d)[a-z\d]{12}))[\w-]{20,}",  # not a slug of words
@@ -31,6 +33,7 @@ _SHAPES = {
 # A key starts a word. It also does so after an escaped line break or a percent-encoded character.
 _STARTS_WORD = r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _PATTERNS = {clue: _STARTS_WORD + shape for clue, shape in _SHAPES.items()} | {
+    DEAD_SIGNATURE: rf"{_STARTS_WORD}eyJ[\w-]*+\.[\w-]++\.{DEAD_SIGNATURE}[\w-]{{15}}",
     "PRIVATE KEY-": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w\s+/=\\:,]|-(?!----)){16,}+"
     r"-----END [A-Z ]{0,20}PRIVATE KEY-----",
     "X-Amz-S": r"(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=))[\w%.-]{16,}",

@@ -1,0 +1,103 @@
+"""Searching a text in each way that it can be read: percent-encoded, form-encoded or JSON-escaped, layer on layer."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+_MOST_LAYERS = 4
+# Each match stands for one character.
+_PERCENT = r"%(?:[CD]\w%[89AB]\w|E\w(?:%[89AB]\w){2}|F[0-4](?:%[89AB]\w){3}|\w\w)".replace(r"\w", "[0-9A-F]")
+_URL_ESCAPE = re.compile(_PERCENT, re.IGNORECASE)
+_FORM_ESCAPE = re.compile(rf"\+|{_PERCENT}", re.IGNORECASE)
+_JSON_ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))')
+_LAST_ESCAPE = re.compile(r"(?:%(?:25)*[0-9A-Fa-f]{2}|\\(?:[bfnrt]|u[0-9A-Fa-f]{4}))\Z")
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    value: str  # as it reads without its escapes
+
+
+def has_escapes(text: str, *, with_spaces: bool) -> bool:
+    return "%" in text or "\\" in text or (with_spaces and "+" in text)
+
+
+def search(text: str, find: Callable[[str], Iterable[tuple[int, int]]], *, with_spaces: bool) -> list[Found]:
+    """What `find` finds in any reading of `text`. `with_spaces` also reads a `+` as a space."""
+    return [
+        Found(reading.in_original(start), reading.in_original(end), reading.text[start:end])
+        for reading in _readings(text, with_spaces)
+        for start, end in find(reading.text)
+    ]
+
+
+def joined(found: list[Found], text: str) -> list[Found]:
+    """In order, with those that overlap made one."""
+    result: list[Found] = []
+    for one in sorted(found, key=lambda one: one.start):
+        if not result or one.start >= result[-1].end:
+            result.append(one)
+            continue
+        last = result.pop()
+        # A pattern takes the `n` of `\\nann@example.com` for part of the address, and would leave half an escape.
+        escape = _LAST_ESCAPE.search(text, max(last.start - 9, 0), one.start)
+        start = one.start if escape and escape.start() < last.start else last.start
+        end = max(last.end, one.end)
+        values = [part.value for part in (one, last) if (part.start, part.end) == (start, end)]
+        result.append(Found(start, end, min(values, key=len, default=text[start:end])))
+    return result
+
+
+class _Reading:
+    """A text with one layer of escapes undone."""
+
+    def __init__(self, text: str, source: "tuple[_Reading, re.Pattern[str]] | None" = None) -> None:
+        self.text = text
+        self._source = source
+
+    def in_original(self, position: int) -> int:
+        if self._source is None:
+            return position
+        places, growth = self._escapes
+        return self._source[0].in_original(position + growth[bisect_left(places, position)])
+
+    @cached_property
+    def _escapes(self) -> tuple[list[int], list[int]]:
+        """Where the characters that were escaped stand, and how much longer the source is before each."""
+        assert self._source is not None
+        outer, pattern = self._source
+        places, growth = [], [0]
+        for escape in pattern.finditer(outer.text):
+            places.append(escape.start() - growth[-1])
+            growth.append(growth[-1] + len(escape[0]) - 1)
+        return places, growth
+
+
+def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
+    layer, seen = [_Reading(text)], {text}
+    yield from layer
+    for _ in range(_MOST_LAYERS):
+        outer_layer, layer = layer, []
+        for outer in outer_layer:
+            for mark, pattern in (("\\", _JSON_ESCAPE), ("%", _URL_ESCAPE), ("+", _FORM_ESCAPE)):
+                if mark not in outer.text or (mark == "+" and not with_spaces):
+                    continue
+                if (inner := pattern.sub(lambda escape: _character(escape[0]), outer.text)) not in seen:
+                    seen.add(inner)
+                    layer.append(_Reading(inner, (outer, pattern)))
+        if not layer:
+            return
+        yield from layer
+
+
+@lru_cache(maxsize=1024)
+def _character(escape: str) -> str:
+    if escape[0] == "\\":
+        return str(json.loads(f'"{escape}"'))
+    # A single byte may be Latin-1, as older forms send it.
+    return unquote_plus(escape, "latin-1" if len(escape) == 3 else "utf-8")[0]
