@@ -12,7 +12,7 @@ from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.found_secrets import needs_revoking
 from llmcassette.foreign.reader import Original
 from llmcassette.guards.aliases import aliases_in
-from llmcassette.matching.decoding import decode_request
+from llmcassette.matching.decoding import decode_request, plain_content
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.redaction.scrubber import Scrubber
@@ -30,6 +30,9 @@ class Converted:
 
 def convert(old: ForeignDocument, options: Options) -> Converted:
     """What `old` becomes in our format. Nothing is written."""
+    for number, original in enumerate(old.imported.originals, 1):
+        if cause := plain_content(original.wire)[1]:
+            raise CassetteError(f"{old.path}: request {number} cannot be searched for secrets: {cause}.")
     # Only `redact` shapes what is stored. The others would loosen the proof below.
     options = DEFAULT_OPTIONS.model_copy(update={"redact": options.redact})
     recording = _redacted(old.imported.recording, options)

@@ -1,7 +1,5 @@
 """Which kinds of secret another recorder's file holds. Only some are worth revoking."""
 
-import base64
-import json
 import re
 
 from llmcassette.base.clock import real_time
@@ -9,6 +7,7 @@ from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.foreign.reader import Original, exchanges_of
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url, looks_random, looks_secret
+from llmcassette.redaction.stand_ins import stored_token
 
 KEY = "a key or token that a request carried"
 IN_BODY = "a secret in a body"
@@ -53,11 +52,9 @@ def _still_works(value: str) -> bool:
 
 def _has_expired(value: str) -> bool:
     """Only a JSON Web Token says when it does."""
-    try:
-        _, claims, _ = value.split(".")
-        return bool(0 < json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"] < real_time())
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return False
+    token = stored_token(value, now=0)
+    expiry = token and token["claims"].get("exp")
+    return isinstance(expiry, int | float) and 0 < expiry < real_time()
 
 
 def _is_real(value: str) -> bool:

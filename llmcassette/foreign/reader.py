@@ -143,7 +143,7 @@ def _read_interaction(interaction: dict[str, Any]) -> Original:
 
 def _headers(message: dict[str, Any]) -> dict[str, str]:
     return merged(
-        (name, value.decode("latin-1") if isinstance(value, bytes) else str(value))
+        (name, value if isinstance(value, bytes) else str(value))
         for name, values in (message.get("headers") or {}).items()
         for value in (values if isinstance(values, list) else [values])
     )

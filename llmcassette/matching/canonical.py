@@ -216,16 +216,14 @@ def _digest_of_bytes(value: bytes) -> dict[str, str]:
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_digest_of_bytes, check_circular=False).encode
 
 
-def key_of(form: Canonical, *, number_secrets: bool = True) -> str:
+def key_of(form: Canonical) -> str:
     text = _encode([form.target, form.body])
     if form.keeps_schema_order and '"properties":' in text:
         text += "".join(_encode(names) for _, names in property_orders(form.body))
     if REDACTION_PREFIX in text:
         # A redaction's number depends on what else the test sent, so they are renumbered within this request.
         numbers: dict[str, int] = {}
-        text = REDACTION.sub(
-            lambda redaction: f"\0{numbers.setdefault(redaction[0], len(numbers)) if number_secrets else ''}\0", text
-        )
+        text = REDACTION.sub(lambda redaction: f"\0{numbers.setdefault(redaction[0], len(numbers))}\0", text)
     digest = hashlib.sha256()
     for at in range(0, len(text), _HUGE_TEXT):  # in slices, so that a large image is not copied whole
         digest.update(text[at : at + _HUGE_TEXT].encode())

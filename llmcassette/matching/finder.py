@@ -1,25 +1,23 @@
 """Finds the recording for a request: an exact match if there is one, else one that the options or redaction allow."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import chain, islice, starmap
+from functools import cached_property
+from itertools import chain, starmap
 
-from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.exchange import Recording, Request, WireRequest
 from llmcassette.base.options import Options
-from llmcassette.base.paths import leaves
 from llmcassette.matching import older_calls
-from llmcassette.matching.canonical import Canonical, canonical, key_of
-from llmcassette.matching.decoding import older_readings
+from llmcassette.matching.blanks import Blanks
+from llmcassette.matching.canonical import Canonical, canonical
+from llmcassette.matching.decoding import older_readings, plain_content
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.pool import EXACTLY, ReplayPool, Way
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange, looks_random
+from llmcassette.redaction.secrets import is_token_exchange
+from llmcassette.redaction.stand_ins import stand_ins_in
 
 _LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
-_MOST_COMPARED = 20
-_BLIND_TO_SECRETS = Way(partial(key_of, number_secrets=False))
 
 
 class Finder:
@@ -38,9 +36,9 @@ class Finder:
         number = self.pool.take_if_next(request) if len(wire.content) < _LARGEST_SHORTCUT else None
         if number is not None or not self.pool.exchanges:
             return number
-        reusable = is_token_exchange(request)
+        reusable, (content, _) = is_token_exchange(request), plain_content(wire)
         for reading in chain([request], older_readings(request, wire, self._match_headers)):
-            for form, way in self._attempts(reading, wire.content):
+            for form, way in self._attempts(reading, content):
                 if (number := self.pool.take(form, request.url, way, reusable=reusable)) is not None:
                     return number
         return None
@@ -51,68 +49,56 @@ class Finder:
 
     def _attempts(self, request: Request, content: bytes) -> Iterator[tuple[Canonical, Way]]:
         """From the strictest to the loosest."""
+        ways = [EXACTLY, *self._looser_ways] if self.masker else [EXACTLY, *self._looser_ways[1:]]
+        forms = []
         for form in self._stored_forms(request):
-            yield from ((form, way) for way in self._ways)
-            if REDACTION_PREFIX.encode() in content:  # it may hold one secret twice: replayed, and from its source
-                yield form, _BLIND_TO_SECRETS
+            forms.append(form)
+            yield from ((way.compared(form), way) for way in ways)
         if self._has_older_calls:
-            yield canonical(self._scrubber.redactor.request(request)), self._redacted_again
+            yield self._redacted_again.compared(forms[0]), self._redacted_again
+        if self.has_redactions:
+            # A request that holds what replay gave may hold one secret twice: replayed, and from its source.
+            yield from self._with_blanks_filled(forms, is_one_to_one=not stand_ins_in(content))
+
+    def _with_blanks_filled(self, forms: list[Canonical], *, is_one_to_one: bool) -> Iterator[tuple[Canonical, Way]]:
+        for way, recorded in self._blanks.items():
+            for form in map(way.compared, forms):
+                for blanks in recorded:
+                    if filled := blanks.filled(form, self._scrubber.may_be_secret, is_one_to_one=is_one_to_one):
+                        yield filled, way
+
+    @cached_property
+    def _blanks(self) -> dict[Way, list[Blanks]]:
+        by_way = {}
+        for way in self._looser_ways:
+            found = (Blanks.of(self.pool.exchanges[number], form) for number, form in self.pool.as_compared(way))
+            by_way[way] = list({blanks.identity(): blanks for blanks in found if blanks}.values())
+        return by_way
 
     @cached_property
     def _has_older_calls(self) -> bool:
         return any(map(older_calls.lacks_headers, self.pool.exchanges))
 
     @cached_property
-    def _ways(self) -> list[Way]:
-        ways = [EXACTLY, _masked(self.masker)] if self.masker else [EXACTLY]
+    def _looser_ways(self) -> list[Way]:
+        ways = [Way(self.masker.apply)]
         if self._has_older_calls:
             ways += [
-                _masked(self.masker.for_older_calls(), older_calls.lacks_headers),
-                _masked(self.masker.for_older_calls(any_order=True), older_calls.lacks_order),
+                Way(self.masker.for_older_calls().apply, older_calls.lacks_headers),
+                Way(self.masker.for_older_calls(any_order=True).apply, older_calls.lacks_order),
             ]
         return ways
 
     @cached_property
     def _redacted_again(self) -> Way:
         """For a recording that holds a value which only counts as a secret since it was made."""
-        way = _masked(self.masker.for_older_calls(), older_calls.lacks_headers)
-        return way._replace(stored_as=self._scrubber.redactor.request)
+        return Way(self.masker.for_older_calls().apply, older_calls.lacks_headers, self._scrubber.redactor.request)
 
     def _stored_forms(self, request: Request) -> Iterator[Canonical]:
         """Each form in which `request` may have been stored. Most are there so that redaction never causes a miss."""
         redacted = self._scrubber.redactor.request(request)
-        form = canonical(redacted)
-        yield form
+        yield canonical(redacted)
         if redacted.headers and self.is_imported:  # other recorders often filter these out
             yield canonical(replace(redacted, headers={}))
         if redacted != request:  # it was recorded before this value counted as a secret
             yield canonical(request)
-        if not self.has_redactions:
-            return
-        if (strict := self._scrubber.with_dummies_redacted(request)) != redacted:
-            yield canonical(strict)
-        unused = (number for number in range(len(self.pool.forms)) if number not in self.pool.used)
-        for number in islice(unused, _MOST_COMPARED):
-            words = _words_at_redactions(form, self.pool.forms[number])
-            if secrets := list(filter(looks_random, words)):
-                # A credential is removed from a whole recording, also from requests made before any carried it.
-                self._scrubber.redactor.learn(secrets)
-                yield canonical(self._scrubber.redactor.request(request))
-            if words and self.pool.exchanges[number].key_version == 1:  # that release took more values for secrets
-                yield canonical(self._scrubber.with_redacted(request, words))
-
-
-def _masked(masker: Masker, admits: Callable[[Exchange], bool] = EXACTLY.admits) -> Way:
-    return Way(lambda form: key_of(masker.apply(form)), admits)
-
-
-def _words_at_redactions(form: Canonical, recorded: Canonical) -> list[str]:
-    """The long words of a request that stand just where a recording has its redactions."""
-    sent = dict(leaves([form.target, form.body]))
-    words: list[str] = []
-    for path, stored in leaves([recorded.target, recorded.body]):
-        if isinstance(stored, str) and REDACTION_PREFIX in stored and isinstance(sent.get(path), str):
-            pattern = r"([\w.~+/=:-]{12,})".join(map(re.escape, REDACTION.split(stored)[::2]))
-            if found := re.fullmatch(pattern, sent[path]):
-                words += (word for word in found.groups() if REDACTION_PREFIX not in word and re.search(r"\d", word))
-    return words

@@ -1,7 +1,7 @@
 """The recordings that a test may replay, and which of them it has used."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from llmcassette.matching.canonical import Canonical, canonical, key_of
 class Way(NamedTuple):
     """One way to compare a request with the recordings."""
 
-    key_of: Callable[[Canonical], str]
+    compared: Callable[[Canonical], Canonical]  # what of a request counts
     admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may be matched this way
     stored_as: Callable[[Request], Request] | None = None  # changes each stored request first
 
 
-EXACTLY = Way(key_of)
+EXACTLY = Way(lambda form: form)
 
 
 class ReplayPool:
@@ -53,8 +53,8 @@ class ReplayPool:
         return self._first_unused
 
     def take(self, form: Canonical, url: str, way: Way, *, reusable: bool = False) -> int | None:
-        """The next sample that matches `form` in this way, preferring one from the same host."""
-        index, key = self._index(way), way.key_of(form)
+        """The next sample that matches, preferring one from the same host. `form` is as `way` compares it."""
+        index, key = self._index(way), key_of(form)
         host, port = host_and_port(url)
         is_exact = way is EXACTLY
         for place in ((key, host, port), (key, host), key):
@@ -70,18 +70,22 @@ class ReplayPool:
         return None
 
     def samples_of(self, form: Canonical, way: Way) -> int:
-        return len(self._index(way).samples.get(way.key_of(form), ()))
+        return len(self._index(way).samples.get(key_of(form), ()))
+
+    def as_compared(self, way: Way) -> Iterator[tuple[int, Canonical]]:
+        """Each recording that may be matched in this way."""
+        for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
+            if way.admits(exchange):
+                yield number, way.compared(canonical(way.stored_as(exchange.request)) if way.stored_as else form)
 
     def _index(self, way: Way) -> "_Index":
         if way not in self._indexes:
             index = self._indexes[way] = _Index()
-            for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
-                if way.admits(exchange):
-                    key = way.key_of(canonical(way.stored_as(exchange.request)) if way.stored_as else form)
-                    host, port = host_and_port(exchange.request.url)
-                    index.samples[key].append(number)
-                    for place in ((key, host, port), (key, host), key):
-                        index.waiting[place].append(number)
+            for number, form in self.as_compared(way):
+                key, (host, port) = key_of(form), host_and_port(self.exchanges[number].request.url)
+                index.samples[key].append(number)
+                for place in ((key, host, port), (key, host), key):
+                    index.waiting[place].append(number)
         return self._indexes[way]
 
 

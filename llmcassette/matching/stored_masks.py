@@ -20,12 +20,15 @@ def as_tree(form: Canonical) -> dict[str, Any]:
     return {**form.target, "body": form.body}
 
 
+def from_tree(tree: dict[str, Any], like: Canonical) -> Canonical:
+    return replace(like, target={name: one for name, one in tree.items() if name != "body"}, body=tree["body"])
+
+
 def apply_masks(form: Canonical, masks: Sequence[StoredMask]) -> Canonical:
     tree = as_tree(form)
     for mask in masks:
-        tree = _changed_at(tree, parse_path(mask["path"]), partial(masked, mask))
-    body = tree.pop("body")
-    return replace(form, target=tree, body=body)
+        tree = changed_at(tree, parse_path(mask["path"]), partial(masked, mask))
+    return from_tree(tree, form)
 
 
 def masked(mask: StoredMask, value: Any) -> Any:
@@ -42,14 +45,14 @@ def masked(mask: StoredMask, value: Any) -> Any:
     return splice(value, spans)
 
 
-def _changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
+def changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
     if not path:
         return change(node)
     step = path[0]
     if isinstance(node, dict) and step in node:
-        return {**node, step: _changed_at(node[step], path[1:], change)}
+        return {**node, step: changed_at(node[step], path[1:], change)}
     if isinstance(node, list) and isinstance(step, int) and step < len(node):
-        return [*node[:step], _changed_at(node[step], path[1:], change), *node[step + 1 :]]
+        return [*node[:step], changed_at(node[step], path[1:], change), *node[step + 1 :]]
     return node
 
 

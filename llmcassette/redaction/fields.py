@@ -10,14 +10,11 @@ from llmcassette.base.paths import leaves
 from llmcassette.redaction.names import Kind, Meaning, describes, groups_credentials, is_data_by_context, meaning_of
 from llmcassette.redaction.secrets import (
     has_digit,
-    header_meaning,
     is_credential,
-    is_credential_header,
     is_credential_in_link,
     is_unmistakable,
     looks_random,
     looks_secret,
-    may_replace_credential,
 )
 
 _TOKEN_PARAMETER = re.compile(r"[?&]token=([^&#>\s]+)", re.IGNORECASE)
@@ -38,8 +35,7 @@ class Place(Enum):
 class FieldJudge:
     """Remembers the cursors and ids that it has seen, so that one sent back as a bare `token` is still data."""
 
-    def __init__(self, *, even_dummies: bool) -> None:
-        self._even_dummies = even_dummies
+    def __init__(self) -> None:
         self._handles: set[str] = set()
 
     def is_handle(self, value: str) -> bool:
@@ -64,13 +60,7 @@ class FieldJudge:
         meaning = meaning_of(name)
         if meaning is None or self._is_known_data(meaning, value):
             return False
-        return is_credential_in_link(meaning, value) or self._is_dummy(meaning, value)
-
-    def header(self, name: str, value: str) -> bool:
-        if is_credential_header(name, value):
-            return True
-        meaning = header_meaning(name)
-        return meaning is not None and self._is_dummy(meaning, value)
+        return is_credential_in_link(meaning, value)
 
     def field(self, node: Any, step: Any, parent: str, place: Place) -> bool:
         """Whether the string `node[step]` is a credential. `node` is a list or dict under the name `parent`."""
@@ -87,8 +77,6 @@ class FieldJudge:
             return False
         if place is Place.USER_DATA:
             return is_unmistakable(meaning, value)
-        if self._is_dummy(meaning, value):
-            return True
         if not is_credential(meaning, value):
             return False
         if meaning.kind is Kind.BARE and is_data_by_context(meaning.noun, parent, _neighbours(node, step)):
@@ -99,9 +87,6 @@ class FieldJudge:
 
     def _is_known_data(self, meaning: Meaning, value: str) -> bool:
         return meaning.kind in (Kind.BARE, Kind.POSSIBLE) and value in self._handles
-
-    def _is_dummy(self, meaning: Meaning, value: str) -> bool:
-        return self._even_dummies and may_replace_credential(meaning, value)
 
 
 def login_tokens(frames: Any) -> Iterator[str]:

@@ -18,7 +18,7 @@ from llmcassette.base.quick_search import quick_search
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
-from llmcassette.redaction import escapes
+from llmcassette.redaction import archives, escapes
 from llmcassette.redaction.fields import FieldJudge, Place, login_tokens
 from llmcassette.redaction.free_text import FREE_TEXT_CLUES, named_credentials, passwords_in_links
 from llmcassette.redaction.names import groups_credentials, meaning_of
@@ -27,6 +27,7 @@ from llmcassette.redaction.secrets import (
     REDACTION,
     REDACTION_PREFIX,
     is_base64,
+    is_credential_header,
     is_login_cookie,
     looks_secret,
     without_scheme,
@@ -58,10 +59,9 @@ class Redactor:
     One redactor serves a whole test, so that a secret keeps its number.
     """
 
-    def __init__(self, patterns: Iterable[re.Pattern[str]] = (), *, even_dummies: bool = False) -> None:
-        self._even_dummies = even_dummies
+    def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
         self._patterns = list(patterns)
-        self._judge = FieldJudge(even_dummies=even_dummies)
+        self._judge = FieldJudge()
         self._known: dict[str, None] = {}
         self._finds_spaces = bool(self._patterns)  # then a `+` may stand for part of a secret
         self._redactions: dict[str, str] = {}  # by secret
@@ -76,12 +76,7 @@ class Redactor:
     def learn(self, credentials: Iterable[str]) -> None:
         """Remove these wherever they show from now on."""
         for secret in credentials:
-            if (
-                secret
-                and secret not in self._known
-                and (self._even_dummies or looks_secret(secret))
-                and REDACTION_PREFIX not in secret
-            ):
+            if secret and secret not in self._known and looks_secret(secret) and REDACTION_PREFIX not in secret:
                 self._known[secret] = None
                 if _UNDECODED.search(secret):  # some clients send a header as Latin-1
                     self._known[_UNDECODED.sub(lambda byte: chr(ord(byte[0]) - 0xDC00), secret)] = None
@@ -244,7 +239,7 @@ class Redactor:
     def _header(self, name: str, value: str) -> str:
         if name == "cookie":
             return self._cookies(value)
-        if name != "set-cookie" and self._judge.header(name, value):
+        if name != "set-cookie" and is_credential_header(name, value):
             return self._credential(value)
         if name == "link":
             self._judge.note_page_link(value)
@@ -254,8 +249,7 @@ class Redactor:
 
     def _cookies(self, cookies: str) -> str:
         def redacted(cookie: re.Match[str]) -> str:
-            is_secret = is_login_cookie(cookie[1], cookie[2]) or (self._even_dummies and looks_secret(cookie[2]))
-            return f"{cookie[1]}={self._whole(cookie[2])}" if is_secret else cookie[0]
+            return f"{cookie[1]}={self._whole(cookie[2])}" if is_login_cookie(cookie[1], cookie[2]) else cookie[0]
 
         return self.text(COOKIE.sub(redacted, cookies))
 
@@ -375,12 +369,20 @@ class Redactor:
         return value if redacted == value else redacted
 
     def _bytes(self, content: bytes) -> bytes:
+        if content.startswith(archives.SIGNATURES):
+            changed = archives.with_files_changed(content, self._file)
+            if changed is not content:
+                return changed
+        return self._file(content)
+
+    def _file(self, content: bytes) -> bytes:
         # In media a pattern could match by chance, so only bytes that look like text get the full search.
         if b"\0" not in (content[:1024] if len(content) < 2**20 else content):
-            text = content.decode("latin-1")
+            encoding = "utf-8" if content.decode(errors="ignore").encode() == content else "latin-1"
+            text = content.decode(encoding)
             self.learn(login_tokens(text))
             if spans := self._all_spans(text):
-                content = splice(text, spans).encode("latin-1")
+                content = splice(text, spans).encode(encoding)
         elif len(content) < _LARGEST_MESSAGE:  # as of protobuf
             text = content.decode("latin-1")
             self.learn(text[start:end] for start, end in shapes_in(text))

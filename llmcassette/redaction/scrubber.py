@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -64,17 +64,10 @@ class Scrubber:
         redactor.learn(os.environ.get(name, "") for name in names)
         return redactor
 
-    def with_dummies_redacted(self, request: Request) -> Request:
-        """For matching only: a test key too short to be taken for a secret may stand where a real one was recorded."""
-        return self.with_redacted(request, self._carried)
-
-    def with_redacted(self, request: Request, values: Iterable[str]) -> Request:
-        """For matching only: `request` without `values`, whether or not they look like secrets."""
-        redacted = self.redactor.request(request)
-        strict = Redactor(even_dummies=True)
-        strict.reserve_numbers(repr(redacted))
-        strict.learn(values)
-        return strict.request(redacted)
+    def may_be_secret(self, word: str) -> bool:
+        """Also for a dummy that a request has carried as its credential, which is too short to be searched for."""
+        redacted = self.redactor.text(word)
+        return bool(word) and (word in self._carried or REDACTION.fullmatch(redacted) is not None)
 
     def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
         wanted = self.options.keep_headers

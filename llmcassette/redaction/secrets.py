@@ -161,16 +161,6 @@ def is_credential_in_link(meaning: Meaning, value: str) -> bool:
     return is_credential(meaning, value)
 
 
-def may_replace_credential(meaning: Meaning, value: str) -> bool:
-    """For matching only: whether a recording may have a redaction where a request has `value`."""
-    is_vague = meaning.kind is Kind.BARE or meaning in ((Kind.LIKELY, "secret"), (Kind.LIKELY, "authorization"))
-    if is_vague and len(value) >= 16 and has_digit(value) and not _is_path(value):
-        return True  # format 1 files have all of these redacted
-    if meaning.kind in (Kind.LIKELY, Kind.POSSIBLE):
-        return _DUMMY_WORD.search(value) is not None
-    return meaning.kind is Kind.CERTAIN and bool(value)
-
-
 @lru_cache(maxsize=1024)
 def header_meaning(name: str) -> Meaning | None:
     """Headers seldom hold data, so their names count for more than those of fields."""

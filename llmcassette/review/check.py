@@ -19,6 +19,7 @@ from llmcassette.foreign.found_secrets import needs_revoking
 from llmcassette.guards.aliases import aliases_of
 from llmcassette.matching.stored_keys import is_edited, with_key
 from llmcassette.redaction.redactor import Redactor
+from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.review import finding, payloads
 from llmcassette.review.scrubbing import marked_and_scrubbed, scrubbed
 from llmcassette.storage.files import update
@@ -44,7 +45,7 @@ class Checked:
 
 
 def check(path: Path, max_age: timedelta | None) -> Checked:
-    result = Checked()
+    result, options = Checked(), finding.options_at(path)
     if finding.is_pending(path):
         advice = "See it with `llmcassette diff`, then `llmcassette accept` or `llmcassette reject` it."
         result.findings.append(Finding("pending", f"A failed test left this recording. {advice}"))
@@ -52,16 +53,15 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
         document = finding.must_read(path)
         recordings = document.recordings
     except CassetteFormatError as error:
-        result.findings.append(Finding("invalid", Redactor().text(error.cause.strip()), error.line))
+        result.findings.append(Finding("invalid", safe_to_show(error.cause.strip(), options), error.line))
         return result
-    options = finding.options_at(path)
     result.findings += _secrets(document, options)
     if options.vcr and document.imported_from:  # its aliases are allowed when it is migrated
         advice = "It is matched as loosely as before. Run `llmcassette migrate` once its tests pass."
         result.findings.append(Finding("vcrpy", f"It is still in vcrpy's format. {advice}", is_advice=True))
         return result
     for test, recording in recordings.items():
-        name = _named(test)
+        name = _named(test, options)
         result.findings += _keys(name, recording)
         result.findings += _stale(name, recording)
         if variants := document.variants(test)[1:]:
@@ -77,8 +77,8 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
     return result
 
 
-def _named(test: str) -> str:
-    return "The imported recording" if test == IMPORTED_TEST else Redactor().text(test)
+def _named(test: str, options: Options) -> str:
+    return "The imported recording" if test == IMPORTED_TEST else safe_to_show(test, options)
 
 
 def fix(path: Path) -> None:
@@ -119,7 +119,7 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
         yield Finding("secret", f"A test's id holds a secret. Give its parameter an id. {_REVOKE}.", line)
         spans = []
     if holders or spans:
-        where = _named(holders[0]) if holders else "The file"
+        where = _named(holders[0], options) if holders else "The file"
         others = f" (and {count(len(holders) - 1, 'other test')})" if holders[1:] else ""
         yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)
 

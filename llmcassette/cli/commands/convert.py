@@ -23,6 +23,7 @@ def command(
 
     Each is replaced in place, without its secrets.
     """
+    from llmcassette.redaction.scrubber import safe_to_show
     from llmcassette.review import finding
 
     for path in paths:
@@ -40,7 +41,7 @@ def command(
             result = _convert(file, write=not dry_run, must_be_cassette=file in paths)
         except (CassetteError, OSError) as error:
             failures += 1
-            typer.echo(printable(f"left as it is: {error}"), err=True)
+            typer.echo(printable(safe_to_show(f"left as it is: {error}", finding.options_at(file))), err=True)
             continue
         if result:
             done.append(result)
