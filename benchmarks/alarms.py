@@ -13,22 +13,26 @@ from random import Random
 
 from llmcassette.trend.history import OUTCOME
 from tests.support import junit
-from tests.support.simulations import of_rate, of_scores, passes, series, steady, trend_flags, upgrade_flags
+from tests.support.simulations import of_rate, of_scores, passes, series, simulated_upgrade, steady, trend_flags
 
 TESTS = 200
 
 
 def upgrades(repeats=1000):
-    print(f"upgrade, {TESTS} tests, {repeats} upgrades in each cell; columns are --samples 10, 20 and 40")
-    cases = {f"no change, all good {rate:.0%} of the time": [(rate, rate)] * TESTS for rate in (0.95, 0.8, 0.5)}
+    print(f"upgrade, {TESTS} tests, {repeats} upgrades in each cell: flagged, and runs for each test")
+    print("columns are --samples 10, 20 and 40")
+    cases = {f"no change, all good {rate:.0%} of the time": [(rate, rate)] * TESTS for rate in (1, 0.95, 0.8, 0.5)}
     cases |= {
         f"one falls from 95% to {new:.0%}": [(0.95, new), *[(0.95, 0.95)] * (TESTS - 1)] for new in (0, 0.2, 0.5, 0.7)
     }
     for name, rates in cases.items():
         random = Random(name)
-        flags = [[upgrade_flags(random, rates, samples) for _ in range(repeats)] for samples in (10, 20, 40)]
-        shares = [sum(bool(one) if "no change" in name else 0 in one for one in cell) / repeats for cell in flags]
-        print(f"  {name:<40}", *(f"{share:6.1%}" for share in shares))
+        cells = []
+        for samples in (10, 20, 40):
+            flags, runs = zip(*(simulated_upgrade(random, rates, samples) for _ in range(repeats)), strict=True)
+            flagged = sum(bool(one) if "no change" in name else 0 in one for one in flags)
+            cells.append(f"{flagged / repeats:8.1%} {sum(runs) / repeats / TESTS:5.1f}")
+        print(f"  {name:<40}", *cells)
 
 
 def false_alarms(histories=25, nights=41):

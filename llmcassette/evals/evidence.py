@@ -1,17 +1,17 @@
 """What a call put out, and how a failed check shows it."""
 
 import json
-import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import printable
 from llmcassette.comparison.differences import shorten, show
-from llmcassette.redaction.redactor import Redactor
-from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
+from llmcassette.redaction.scrubber import safe_to_show
 
 _CONTEXT = 40
 _LONGEST_ANSWER = 400
@@ -100,6 +100,4 @@ def excerpt(text: str, start: int, end: int) -> str:
 
 def without_secrets(text: str) -> str:
     """For the application's own values and messages, which no cassette has redacted."""
-    redactor = Redactor()
-    redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
-    return redactor.text(text)
+    return safe_to_show(text, project_options(project_root(Path.cwd())))

@@ -1,9 +1,8 @@
 """One stage of `llmcassette upgrade`, inside pytest."""
 
-import os
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -11,17 +10,15 @@ from llmcassette.api import running
 from llmcassette.api.running import Attempt
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import Mode
-from llmcassette.comparison.changes import Kind
 from llmcassette.comparison.differences import shorten
+from llmcassette.evals.evidence import without_secrets
 from llmcassette.evals.spending import Budget
 from llmcassette.pytest_plugin import rerunning
 from llmcassette.pytest_plugin.owners import cassette_id, name_of
-from llmcassette.redaction.redactor import Redactor
-from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
 from llmcassette.upgrade import causes, signing, survey
-from llmcassette.upgrade.job import Cause, Job, Ran, Sampled, Stage, Tried, Uncollected
+from llmcassette.upgrade.job import Cause, Job, Looked, Ran, Sampled, Stage, Tried, Uncollected, difference_in
 from llmcassette.upgrade.recorder import Trial
-from llmcassette.upgrade.significance import least_samples
+from llmcassette.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 
 _LONGEST_FAILURE = 300
 
@@ -42,9 +39,7 @@ class _Stage:
 
     def _one_line(self, text: str) -> str:
         """An assertion's message can hold anything, such as a key."""
-        redactor = Redactor()
-        redactor.learn(os.environ.get(name, "") for name in PROVIDER_KEY_VARIABLES)
-        for redact in (*self._trial.redactions, redactor.text):
+        for redact in (*self._trial.redactions, without_secrets):
             text = redact(text)
         return shorten(text.strip().partition("\n")[0], _LONGEST_FAILURE)
 
@@ -116,6 +111,11 @@ class _Live(_Stage):
             self._job.stop()
         return cause
 
+    def _count_as_differing(self) -> None:
+        """Once more tests differ than the samples could judge, nothing more is paid for."""
+        if self._job.samples and self._job.samples < least_samples(self._job.count_differing(1)):
+            self._job.stop()
+
 
 class _FirstTrial(_Live):
     def __init__(self, job: Job) -> None:
@@ -124,13 +124,11 @@ class _FirstTrial(_Live):
         self._own: list[Tried] = []  # of the running test
 
     def _has_ended(self, ran: Ran) -> None:
-        """Once more tests differ than the samples could judge, nothing more is paid for."""
         super()._has_ended(ran)
-        job, own, self._own = self._job, self._own, []
+        own, self._own = self._own, []
         is_judged = not (ran.was_skipped or ran.cause or any(tried.cause for tried in own))
-        differs = is_judged and (ran.failure or any(tried.changes(Kind.BEHAVIOUR) for tried in own))
-        if differs and job.samples and job.samples < least_samples(job.count_differing(1)):
-            job.stop()
+        if is_judged and difference_in(ran.failure, own):
+            self._count_as_differing()
 
     def _on_tried(self, tried: Tried, save: Callable[[], None]) -> None:
         save()
@@ -139,8 +137,19 @@ class _FirstTrial(_Live):
         self._own += [tried] if tried.test and not survey.fixture_of(tried) else []
 
 
+class _Sample(NamedTuple):
+    failure: str
+    blocks: list[Tried]
+    saves: list[Callable[[], None]]  # each writes a block's calls to its `.new` file
+    cause: Cause | None  # why it does not count
+
+    @property
+    def difference(self) -> str:
+        return difference_in(self.failure, self.blocks)
+
+
 class _Samples(_Live):
-    """pytest's own run of each test is a replay. The samples follow it, in turns, so a bad minute hits both models."""
+    """pytest's own run of each test is a replay, which costs nothing. The samples follow it."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -155,32 +164,56 @@ class _Samples(_Live):
             self._tear_down(item, error)
         else:
             self._tear_down(item, None)
-        swap, name = self._job.swap, name_of(item)
-        for _ in range(self._job.samples):
-            old_is_good, cause = self._sample(item, swap.old)
-            if cause:  # nothing can be worse than a model that is gone, so its samples must not count
-                cause = replace(cause, is_rejection=False)
-                return self._job.note(Sampled(name, False, False, cause))
-            new_is_good, cause = self._sample(item, swap.new)
-            cause = None if cause and cause.is_rejection else cause
-            self._job.note(Sampled(name, old_is_good, new_is_good, cause))
-            if cause or self._job.is_stopped:
-                return None
-        return None
+        if name_of(item) in self._job.in_doubt or self._differs_on_another_look(item):
+            self._compare(item)
 
-    def _sample(self, item: Any, model: str) -> tuple[bool, Cause | None]:
+    def _differs_on_another_look(self, item: pytest.Item) -> bool:
+        job = self._job
+        for _ in range(runs_to_be_fine(job.samples) - 1):
+            sample = self._sample(item, job.swap.new)
+            if sample.cause:
+                job.note(Looked(name_of(item), cause=sample.cause))
+                return False
+            if difference := sample.difference:
+                job.note(Looked(name_of(item), difference, sample.blocks))
+                self._count_as_differing()
+                return True
+        job.note(Looked(name_of(item)))
+        return False
+
+    def _compare(self, item: pytest.Item) -> None:
+        """The models take turns, so that a bad minute hits both."""
+        job, tally = self._job, Tally(name_of(item))
+        passed = None
+        while not (tally.is_enough(job.samples) or job.is_stopped):
+            old = self._sample(item, job.swap.old)
+            new = old if old.cause else self._sample(item, job.swap.new)
+            job.note(Sampled(tally.test, not old.difference, not new.difference, new.cause))
+            if new.cause:
+                return
+            tally.add(not old.difference, not new.difference)
+            passed = passed or (None if new.failure else new)
+        # The next upgrade reuses the `.new` file, so a test that may be worse must not leave a lucky pass there.
+        if passed and tally.test in job.have_failed and not judged([tally])[0].is_regression:
+            for save in passed.saves:
+                save()
+
+    def _sample(self, item: Any, model: str) -> _Sample:
         assert self._ran
         self._blocks, self._ran.failure, self._trial.model = [], "", model
         error = self._tear_down(item, rerunning.run_again(item, Attempt()))
         self._trial.model = None
-        cause = next((tried.cause for tried, _ in self._blocks if tried.cause), None) or self._cause_of(error)
-        has_passed = error is None and not self._ran.failure  # a subtest fails without an exception
-        if has_passed and model == self._job.swap.new and name_of(item) in self._job.have_failed:
-            self._job.have_failed.remove(name_of(item))
-            for _, save in self._blocks:
-                save()
-        is_good = has_passed and not any(tried.changes(Kind.BEHAVIOUR) for tried, _ in self._blocks)
-        return is_good, self._stopping_for(cause)
+        blocks, saves = [tried for tried, _ in self._blocks], [save for _, save in self._blocks]
+        # A subtest fails without an exception.
+        failure = self._one_line(f"{type(error).__name__}: {error}") if error else self._ran.failure
+        cause = next((tried.cause for tried in blocks if tried.cause), None) or self._cause_of(error)
+        if cause and cause.is_rejection:
+            # The new model's rejection is a bad sample. Nothing can be worse than an old model that is gone.
+            is_new = model == self._job.swap.new
+            failure, cause = (failure or cause.message, None) if is_new else ("", replace(cause, is_rejection=False))
+        elif not (cause or failure or any(tried.after for tried in blocks)):
+            cause = causes.NEVER_ASKED
+        return _Sample(failure, blocks, saves, self._stopping_for(cause))
 
     def _tear_down(self, item: pytest.Item, error: BaseException | None) -> BaseException | None:
         return rerunning.tear_down(item, error, every_scope=name_of(item) in self._job.share_calls)[0]

@@ -38,6 +38,7 @@ class Opened:
     borrowed_from: list[str]
     variant: str  # the id of the recording that fitted, if a merge left the test several
     keys: list[str] | None  # of the calls replayed; None if that says nothing about the others
+    has_recorded: bool = False  # it sent a call, or changed a file
 
 
 @dataclass(slots=True)

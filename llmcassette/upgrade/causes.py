@@ -14,6 +14,8 @@ _NO_ACCESS = (401, 403)
 REJECTIONS = (400, 404, 410, 413, 422)
 _CLOSING_REJECTIONS = (1003, 1007, 1008)  # unsupported data, invalid data, against policy
 
+NEVER_ASKED = Cause("The test passed without a call to the new model. Perhaps the application caches its answers.")
+
 
 def of_refusal(problem: CassetteError) -> Cause:
     return Cause(" ".join(str(problem).split()))

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from llmcassette.base.exchange import Exchange
 from llmcassette.comparison.changes import Change, Kind, Pair
+from llmcassette.comparison.showing import one_line
 from llmcassette.review.totals import Totals
 from llmcassette.upgrade.swapping import Swap
 
@@ -20,7 +21,7 @@ _Note = TypeVar("_Note")
 class Stage(Enum):
     SURVEY = auto()  # replay offline, to see which tests use the old model
     TRIAL = auto()  # run each of those once on the new model
-    SAMPLES = auto()  # run each that differed many times on both
+    SAMPLES = auto()  # run each a few more times, and each that differs many times on both
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Used:
     uses_old: bool
     recorded: Totals = field(default_factory=Totals)  # of the calls to the old model, in a dry run
     repriced: Totals = field(default_factory=Totals)  # the same tokens on the new one
+    others: Totals = field(default_factory=Totals)  # of the calls to other models, which a new answer can send live
     alias: str = ""  # why the alias guard would refuse the new model
 
 
@@ -75,6 +77,22 @@ class Ran:
 
 
 @dataclass(slots=True)
+class Looked:
+    """The further runs on the new model, of a test whose first run was good. They end at the first that is not."""
+
+    test: str
+    difference: str = ""
+    blocks: list[Tried] = field(default_factory=list)  # of the run that differed
+    cause: Cause | None = None
+
+
+def difference_in(failure: str, blocks: list[Tried]) -> str:
+    """How a run fails, or else behaves differently. Empty if it is good."""
+    changes = [change for block in blocks for change in block.changes(Kind.BEHAVIOUR)]
+    return failure or (one_line(min(changes, key=lambda one: one.aspect)) if changes else "")
+
+
+@dataclass(slots=True)
 class Sampled:
     """One run of a test on each model, and whether it passed with the recorded behaviour."""
 
@@ -99,6 +117,7 @@ class Job:
     stage: Stage = Stage.SURVEY
     tests: set[str] = field(default_factory=set)
     share_calls: set[str] = field(default_factory=set)  # tests for which a wider fixture calls the old model
+    in_doubt: set[str] = field(default_factory=set)  # their first run differed
     have_failed: set[str] = field(default_factory=set)  # a sample that passes replaces what these left in `.new` files
 
     @classmethod

@@ -92,7 +92,7 @@ class _Swapping(Recorder):
         assert isinstance(call, LiveCall)
         self._swapped.append(call)
         call.capture = _ReadingRejections(self.replay_of_last_sent(wire))
-        call.capture.rewritten = None if sent is wire else sent
+        call.capture.rewritten = plan.rewritten or (None if sent is wire else sent)
         return call.capture
 
     def _leads_to_old_model(self, handshake: Request) -> bool:

@@ -52,6 +52,8 @@ class Upgrade:
     cut_short: list[Tally] = field(default_factory=list)  # the samples so far, of tests that did not get them all
     before: Spent = field(default_factory=Spent)
     after: Spent = field(default_factory=Spent)  # an estimate, in a dry run
+    least: Totals = field(default_factory=Totals)  # that a dry run expects the whole command to pay for
+    most: Totals = field(default_factory=Totals)
     waiting: int = 0  # recordings in `.new` files
     spending: str = ""  # of the budget
     was_interrupted: bool = False

@@ -3,23 +3,22 @@
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, first_of
 from llmcassette.comparison.changes import Kind, Pair
-from llmcassette.comparison.showing import one_line
 from llmcassette.evals.spending import Budget
 from llmcassette.review import finding
 from llmcassette.review.diff import ChangedTest, Review, with_entries
 from llmcassette.review.runs import run_pytest
 from llmcassette.review.sources import Place
-from llmcassette.upgrade.job import Cause, Job, Ran, Sampled, Stage, Tried, Uncollected, Used
+from llmcassette.upgrade import causes
+from llmcassette.upgrade.job import Cause, Job, Looked, Ran, Sampled, Stage, Tried, Uncollected, Used, difference_in
 from llmcassette.upgrade.result import Upgrade
-from llmcassette.upgrade.significance import Tally, judged, least_samples
-from llmcassette.upgrade.survey import blocks_by_test, fixture_of
+from llmcassette.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
+from llmcassette.upgrade.survey import blocks_by_test, estimate, fixture_of
 from llmcassette.upgrade.swapping import Swap
 
 _USUAL_EXITS = (0, 1, 5)  # all passed, some failed, there were none
@@ -40,7 +39,7 @@ def upgrade(
         result = stages.survey()
         if not is_dry_run:
             stages.try_once(result)
-            if samples and result.differing:
+            if samples:
                 stages.sample(result)
             stages.review(result)
             result.spending = "" if budget is None else Budget(budget, job.folder).summary()
@@ -75,11 +74,13 @@ class _Stages:
             result.was_interrupted = True
             return Cause("Stopped by Ctrl-C or a signal.")
         final = (cause for cause in self._causes() if cause.is_final)
+        trouble = self._too_few_samples(self._job.count_differing()) or trouble
         return next(final, Cause(trouble or "pytest skipped the test, or did not run it."))
 
     def _causes(self) -> list[Cause]:
         job = self._job
-        notes: list[Ran | Tried | Sampled] = [*job.notes(Tried), *job.notes(Sampled), *job.notes(Ran)]
+        notes: list[Tried | Looked | Sampled | Ran]
+        notes = [*job.notes(Tried), *job.notes(Looked), *job.notes(Sampled), *job.notes(Ran)]
         return [note.cause for note in notes if note.cause]
 
     def _too_few_samples(self, differing: int) -> str:
@@ -118,6 +119,7 @@ class _Stages:
         if job.is_dry_run:
             result.before.calls = [block.recorded for block in using]
             result.after.calls = [block.repriced for block in using]
+            result.least, result.most = estimate(by_test, job.samples)
         return result
 
     def try_once(self, result: Upgrade) -> None:
@@ -125,8 +127,6 @@ class _Stages:
         job.stage = Stage.TRIAL
         self._say(f"running {count(len(job.tests), 'test')} on {job.swap.new}")
         left_out = self._run_live(result)
-        if too_few := self._too_few_samples(job.count_differing()):
-            left_out = Cause(f"{too_few} No samples were taken.")
         ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Tried))
         self._tried = blocks_by_test(blocks, ran)
         counted: dict[int, Tried] = {}  # a fixture's block serves many tests
@@ -138,13 +138,8 @@ class _Stages:
             counted |= {id(block): block for block in own}
             if ran[test].failure:
                 result.failures[test] = ran[test].failure
-            changes = [change for block in own for change in block.changes(Kind.BEHAVIOUR)]
-            if ran[test].failure or changes:
-                result.differing[test] = ran[test].failure or one_line(min(changes, key=lambda one: one.aspect))
-            elif any(block.changes(Kind.WORDING) for block in own):
-                result.reworded += 1
-            else:
-                result.unchanged += 1
+            if difference := difference_in(ran[test].failure, own):
+                result.differing[test] = difference
         for block in counted.values():
             result.before.add(block.before)
             result.after.add(block.after)
@@ -152,33 +147,58 @@ class _Stages:
 
     def review(self, result: Upgrade) -> None:
         """What an unstable test did in one run is no change of behaviour."""
-        tests = result.differing.keys() - {one.test for one in result.unstable}
-        blocks = {id(block): block for test in sorted(tests) for block in self._tried.get(test, [])}
-        result.review.tests = [_changed(block) for block in blocks.values() if block.changes(Kind.BEHAVIOUR)]
+        left_out = {*result.rejected, *result.unjudged} - result.differing.keys()
+        judged_tests = [test for test in result.tests if test not in left_out]
+        for test in judged_tests:
+            if test not in result.differing:
+                is_reworded = any(block.changes(Kind.WORDING) for block in self._tried.get(test, []))
+                result.reworded += is_reworded
+                result.unchanged += not is_reworded
+        unstable = {one.test for one in result.unstable}
+        blocks = {
+            id(block): _changed(block, [Kind.WORDING] if test in unstable else [Kind.BEHAVIOUR, Kind.WORDING])
+            for test in judged_tests
+            for block in self._tried.get(test, [])
+        }
+        result.review.tests = [changed for changed in blocks.values() if changed.kinds]
         with_entries(result.review)
 
     def sample(self, result: Upgrade) -> None:
-        job, tests = self._job, sorted(result.differing)
-        if too_few := self._too_few_samples(len(tests)):
-            return result.blame(Cause(f"{too_few} No samples were taken."), tests)
-        if result.was_interrupted or job.is_stopped:
-            return result.blame(Cause("The run stopped before the samples were taken."), tests)
-        job.stage, job.tests, job.have_failed = Stage.SAMPLES, set(tests), set(result.failures)
-        self._say(f"running {count(len(tests), 'test')} {job.samples} times on each model")
-        left_out = self._run_live(result)
-        samples = defaultdict(list)
+        job = self._job
+        tests = sorted(set(result.tests) - {*result.rejected, *result.unjudged})
+        if too_few := self._too_few_samples(len(result.differing)):
+            result.blame(Cause(too_few), tests)
+        elif result.was_interrupted or job.is_stopped:
+            result.blame(Cause("The run stopped before the samples were taken."), tests)
+        elif tests:
+            job.stage, job.tests = Stage.SAMPLES, set(tests)
+            job.in_doubt, job.have_failed = set(result.differing), set(result.failures)
+            runs = f"{runs_to_be_fine(job.samples)} good runs, or up to {job.samples} on each model"
+            self._say(f"sampling {count(len(tests), 'test')}: {runs}")
+            self._judge_samples(result, self._run_live(result))
+
+    def _judge_samples(self, result: Upgrade, left_out: Cause) -> None:
+        job = self._job
+        looks = {look.test: look for look in job.notes(Looked)}
+        for test in sorted(job.tests - job.in_doubt):
+            look = looks.get(test, Looked(test, cause=left_out))
+            if look.cause:
+                result.blame(look.cause, [test])
+            elif look.difference:
+                result.differing[test], self._tried[test] = look.difference, look.blocks
+        tallies = {test: Tally(test) for test in sorted(result.differing)}
+        stopped_by = {}
         for sample in job.notes(Sampled):
-            samples[sample.test].append(sample)
-        tallies = []
-        for test in tests:
-            taken = [one for one in samples[test] if not one.cause]
-            old, new = sum(one.old_is_good for one in taken), sum(one.new_is_good for one in taken)
-            tallies.append(Tally(test, len(taken), old, new))
-            if len(taken) < job.samples:
-                result.blame(next((one.cause for one in samples[test] if one.cause), left_out), [test])
-        result.tallies = [one for one in judged(tallies) if one.n == job.samples]
-        result.cut_short = [one for one in tallies if 0 < one.n < job.samples]
-        return None
+            if sample.cause:
+                stopped_by[sample.test] = sample.cause
+            else:
+                tallies[sample.test].add(sample.old_is_good, sample.new_is_good)
+        for tally in judged(list(tallies.values())):
+            if tally.is_enough(job.samples):
+                result.tallies.append(tally)
+            else:
+                result.blame(stopped_by.get(tally.test, left_out), [tally.test])
+                result.cut_short += [tally] if tally.n else []
 
 
 def _why_unjudged(ran: Ran | None, blocks: list[Tried], left_out: Cause) -> Cause | None:
@@ -187,11 +207,10 @@ def _why_unjudged(ran: Ran | None, blocks: list[Tried], left_out: Cause) -> Caus
     if cause := next((block.cause for block in blocks if block.cause), ran.cause):
         return cause
     if not ran.failure and not any(block.after for block in blocks):
-        return Cause("The test passed without a call to the new model. Perhaps the application caches its answers.")
+        return causes.NEVER_ASKED
     return None
 
 
-def _changed(block: Tried) -> ChangedTest:
-    """Wording is only counted."""
-    pairs = [Pair(one.old, one.new, [ch for ch in one.changes if ch.kind is Kind.BEHAVIOUR]) for one in block.pairs]
+def _changed(block: Tried, kinds: list[Kind]) -> ChangedTest:
+    pairs = [Pair(one.old, one.new, [ch for ch in one.changes if ch.kind in kinds]) for one in block.pairs]
     return ChangedTest(Place(finding.shown(block.path), block.owner), pairs, [], block.is_saved, "")

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import chain
 from typing import TypeVar
 
 from llmcassette import providers
@@ -12,6 +13,7 @@ from llmcassette.recorder.config import Report
 from llmcassette.review.totals import Totals
 from llmcassette.storage.files import read_document
 from llmcassette.upgrade.job import Job, Ran, Tried, Used
+from llmcassette.upgrade.significance import runs_to_be_fine
 from llmcassette.upgrade.swapping import models_of
 
 _Block = TypeVar("_Block", Used, Tried)
@@ -33,7 +35,30 @@ def used_by(report: Report, test: str | None, job: Job) -> Used:
         if job.is_dry_run and (call := providers.read_call(exchange)):
             used.recorded.add(Totals.of(call))
             used.repriced.add(Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
+    if job.is_dry_run:
+        for call in filter(None, (providers.read_call(one) for one in exchanges if not swap.applies_to(one.request))):
+            used.others.add(Totals.of(call))
     return used
+
+
+def estimate(by_test: dict[str, list[Used]], samples: int) -> tuple[Totals, Totals]:
+    """The least that is sent, if every test is fine, and the most, if none is and every judge is asked again."""
+    least, most = Totals(), Totals()
+    # The first run sets a shared fixture up once. Each sample of each test does so again.
+    for block in {id(block): block for blocks in by_test.values() for block in blocks}.values():
+        _add(least, 1, block.repriced)
+        _add(most, 1, block.repriced, block.others)
+    looks = runs_to_be_fine(samples) - 1 if samples else 0
+    for block in chain.from_iterable(by_test.values()):
+        _add(least, looks, block.repriced)
+        _add(most, looks + samples, block.repriced, block.others)
+        _add(most, samples, block.recorded, block.others)
+    return least, most
+
+
+def _add(total: Totals, times: int, *parts: Totals) -> None:
+    for part in parts:
+        total.add(Totals(*(times * value for value in astuple(part))))
 
 
 def _recorded(report: Report) -> list[Exchange]:

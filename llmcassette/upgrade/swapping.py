@@ -1,10 +1,7 @@
 """Puts one model's name in place of another's, wherever a request carries it."""
 
-import gzip
 import json
 import re
-import zlib
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -13,12 +10,13 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from llmcassette import providers
+from llmcassette.base import compression
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Form, Request, WireRequest
 from llmcassette.base.turns import FRAMES
 from llmcassette.base.websocket_frames import Frame
-from llmcassette.matching.decoding import decode_handshake, decode_request
+from llmcassette.matching.decoding import decode_handshake, decode_request, plain_content
 from llmcassette.providers.model_names import model_fields
 from llmcassette.upgrade.signing import signed_again
 
@@ -110,14 +108,13 @@ class Swap:
         return signed_again(swapped)
 
     def _content(self, wire: WireRequest, body: Any) -> bytes:
+        plain, _ = plain_content(wire)
         if isinstance(body, Form):
-            return _FORM_FIELD.sub(self._in_form_field, wire.content)
-        content = json.dumps(body, separators=(",", ":")).encode()
-        with suppress(KeyError, zlib.error):  # aiohttp has set the header, but compresses only as it sends
-            compress: Any = {"gzip": gzip.compress, "deflate": zlib.compress}[wire.headers["content-encoding"]]
-            zlib.decompress(wire.content, wbits=47)
-            content = compress(content)
-        return content
+            content = _FORM_FIELD.sub(self._in_form_field, plain)
+        else:
+            content = json.dumps(body, separators=(",", ":")).encode()
+        # aiohttp has set the header, but compresses only as it sends.
+        return content if plain == wire.content else compression.encoded(content, wire.headers["content-encoding"])
 
     def _in_form_field(self, field: re.Match[bytes]) -> bytes:
         return field[1] + self.in_name(field[2].decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -5,7 +5,7 @@ import statistics
 from llmcassette.trend.falls import find_falls
 from llmcassette.trend.history import OUTCOME, History, Point, Run, Series
 from llmcassette.trend.junit import Case, Sample
-from llmcassette.upgrade.significance import Tally, judged, least_samples
+from llmcassette.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from tests.support.junit import START
 
 
@@ -13,12 +13,20 @@ def passes(random, n, rate):
     return sum(random.random() < rate for _ in range(n))
 
 
-def upgrade_flags(random, rates, samples):
-    """The indexes that are flagged, from each test's rate of good runs on the old model and on the new."""
-    differing = [index for index, (_, new) in enumerate(rates) if random.random() >= new]
-    assert samples >= least_samples(max(1, len(differing)))
-    tallies = [Tally(at, samples, *(passes(random, samples, rate) for rate in rates[at])) for at in differing]
-    return {one.test for one in judged(tallies) if one.is_regression}
+def simulated_upgrade(random, rates, samples):
+    """The indexes that are flagged, and the number of runs, from each test's rate of good runs on the two models."""
+    tallies, runs = [], 0
+    for index, (old, new) in enumerate(rates):
+        for _ in range(runs_to_be_fine(samples)):
+            runs += 1
+            if random.random() >= new:
+                tallies.append(tally := Tally(index))
+                while not tally.is_enough(samples):
+                    tally.add(random.random() < old, random.random() < new)
+                runs += 2 * tally.n
+                break
+    assert samples >= least_samples(max(1, len(tallies)))
+    return {one.test for one in judged(tallies) if one.is_regression}, runs
 
 
 def of_rate(random, rate, n=40):

@@ -146,7 +146,7 @@ def test_shared(shared):
     assert report["regressions"][0]["p_value"] == pytest.approx(3 / 252)
     assert [(one["old"], one["new"]) for one in report["unstable"]] == [(5, 4)]
     differing = ("worse", "wobbles", "shared")
-    assert shop.sent() == {(NEW, "same"): 1} | {(m, text): n for m, n in ((OLD, 5), (NEW, 6)) for text in differing}
+    assert shop.sent() == {(NEW, "same"): 2} | {(m, text): n for m, n in ((OLD, 5), (NEW, 6)) for text in differing}
     assert "broken" not in (shop.path / "cassettes/each.yaml.new").read_text()
 
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from llmcassette.base.distributions import fisher_fall, holm, student_tail
-from llmcassette.upgrade.significance import least_samples
-from tests.support.simulations import upgrade_flags
+from llmcassette.upgrade.significance import Tally, judged, least_samples
+from tests.support.simulations import simulated_upgrade
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,16 @@ def test_the_correction():
     assert [least_samples(tests) for tests in (1, 3, 4, 50, 200)] == [4, 4, 5, 7, 8]
 
 
-def test_few_false_alarms_in_200_tests_and_a_large_fall_is_seen():
+def test_few_false_alarms_in_200_tests_and_a_fall_to_half_is_seen_cheaply():
     random = Random(1)
-    assert sum(bool(upgrade_flags(random, [(0.8, 0.8)] * 200, 20)) for _ in range(100)) <= 5
-    assert sum(0 in upgrade_flags(random, [(0.95, 0.1), *[(0.95, 0.95)] * 199], 20) for _ in range(100)) >= 80
+    assert sum(bool(simulated_upgrade(random, [(0.8, 0.8)] * 200, 20)[0]) for _ in range(100)) <= 5
+    upgrades = [simulated_upgrade(random, [(0.95, 0.5), *[(0.95, 0.95)] * 199], 40) for _ in range(300)]
+    assert sum(0 in flagged for flagged, _ in upgrades) >= 0.8 * 300
+    assert sum(runs for _, runs in upgrades) / 300 < 7.5 * 200
+
+
+@pytest.mark.parametrize("samples", [7, 20, 40])
+def test_a_tally_that_stops_early_is_never_a_regression(samples):
+    tallies = (Tally("t", n, old, new) for n in range(samples) for old in range(n + 1) for new in range(old + 1))
+    early = [one for one in tallies if one.is_enough(samples)]
+    assert early and not any(judged([one])[0].is_regression for one in early)

@@ -66,6 +66,7 @@ def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator["Ob
 
 
 def _run_pytest(arguments: list[str], file: Path) -> None:
+    from llmcassette.evals.evidence import without_secrets
     from llmcassette.review.runs import run_pytest, writing_only_to
 
     flags, variables = writing_only_to(file.parent)
@@ -75,6 +76,6 @@ def _run_pytest(arguments: list[str], file: Path) -> None:
         to = output.fileno()
         run = run_pytest([*own, *arguments], variables=variables, prints_to=to, errors_to=to, temporary=file.parent)
     if not file.exists():
-        lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+        lines = without_secrets(log.read_text(encoding="utf-8", errors="replace")).splitlines()
         typer.echo("\n".join([printable(line) for line in lines if line.strip()][-_MOST_LINES:]), err=True)
         raise CassetteError(f"No verdict: pytest did not run the test (exit code {run.exit_code}).")

@@ -2,13 +2,16 @@
 
 import os
 import random
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count
 from llmcassette.cli.output import say
+
+if TYPE_CHECKING:
+    from llmcassette.review.runs import Opened
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
@@ -62,8 +65,17 @@ def command(
             say(f"  {name}" + ("    (its id differs from run to run)" if outcomes[name] == "gone" else ""))
         say("Something changes between runs, such as a random id, a temp path or a set's order. See the misses above.")
     elif not replayed.exit_code:
-        say(f"llmcassette: {count(len(writers.intersection(tests)), 'test')} recorded and replayed.")
+        say(f"llmcassette: {_outcome(writers.intersection(tests), recorded.blocks)}")
     if recorded.exit_code:
         say(f"llmcassette: {count(len(recorded.with_outcome('failed')), 'test')} failed while recording.")
     if broken or recorded.exit_code or replayed.exit_code:
         raise typer.Exit(1)
+
+
+def _outcome(tests: set[str | None], blocks: list["Opened"]) -> str:
+    """Mode `missing` records only what the cassettes lack."""
+    recording = {block.node for block in blocks if block.mode == "record" or block.has_recorded}
+    if not recording:
+        return f"no call was missing, and {count(len(tests), 'test')} replayed."
+    others = f"; {len(tests - recording):,} more only replayed" if tests - recording else ""
+    return f"{count(len(tests & recording), 'test')} recorded and replayed{others}."

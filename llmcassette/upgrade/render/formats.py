@@ -67,12 +67,18 @@ def as_json(result: Upgrade) -> str:
         "regressions": list(map(asdict, result.regressions)),
         "unstable": list(map(asdict, result.unstable)),
         "cut_short": list(map(asdict, result.cut_short)),
-        "changes": list(map(data.change_as_json, result.review.entries)),
+        "changes": _entries(result, Kind.BEHAVIOUR),
+        "rewordings": _entries(result, Kind.WORDING),
         "reworded": result.reworded,
         "unchanged": result.unchanged,
         "totals": {"old": _totals(result.before), "new": _totals(result.after)},
+        "estimate": {"least": result.least.as_json(), "most": result.most.as_json()} if result.is_dry_run else None,
     }
     return json.dumps(found, indent=2, default=str) + "\n"
+
+
+def _entries(result: Upgrade, kind: Kind) -> list[Any]:
+    return [data.change_as_json(entry) for entry in result.review.entries if entry.change.kind is kind]
 
 
 def _totals(spent: Spent) -> dict[str, Any]:

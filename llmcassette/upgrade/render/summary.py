@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from llmcassette.base.text import count, dollars
 from llmcassette.review.render.listing import Listing, Row, Tone
+from llmcassette.review.totals import Totals
 from llmcassette.upgrade.result import Upgrade
 from llmcassette.upgrade.significance import Tally
 
@@ -22,9 +23,7 @@ def verdict(result: Upgrade) -> str:
     """It names no model, so it holds none of the user's text."""
     tests = count(len(result.tests), "test")
     if result.is_dry_run:
-        estimate = result.after.total
-        price = f"about {dollars(estimate.cost)}" if estimate.has_price else "with no price known for the new model"
-        return f"Dry run: {tests} would make {count(estimate.calls, 'call')}, {price}. Nothing was sent."
+        return f"Dry run: {tests} would make {_estimate(result.least, result.most)}. Nothing was sent."
     if result.unjudged:
         return f"No verdict: {len(result.unjudged):,} of {tests} could not be judged."
     if result.rejected:
@@ -38,6 +37,22 @@ def verdict(result: Upgrade) -> str:
     if result.differing:
         return f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
     return f"Ready: the new model passes with the recorded behaviour, in {tests}."
+
+
+def _estimate(least: Totals, most: Totals) -> str:
+    calls = (
+        count(most.calls, "call") if least.calls == most.calls else f"{least.calls:,} to {count(most.calls, 'call')}"
+    )
+    if not most.has_price:
+        return f"{calls}, with no price known"
+    highest = f"at least {dollars(most.cost)}" if most.unpriced_calls else dollars(most.cost)
+    if least.calls == most.calls:
+        return f"{calls}, {highest if most.unpriced_calls else f'about {highest}'}"
+    return f"{calls}: {_cost(least)} at the least, and {highest} at the most"
+
+
+def _cost(totals: Totals) -> str:
+    return dollars(totals.cost)
 
 
 def tone(result: Upgrade) -> Tone:
@@ -125,10 +140,9 @@ def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".
 
 def advice(result: Upgrade) -> Iterator[str]:
     if result.is_dry_run:
-        old, new = result.before.total, result.after.total
-        yield "The estimate is the recorded tokens at the new model's price."
-        if result.samples and old.has_price and new.has_price:
-            yield f"If every test differs, the samples add about {dollars((old.cost + new.cost) * result.samples)}."
+        yield "The estimate is the recorded tokens at each model's price."
+        if result.most.calls > result.least.calls:
+            yield "It is the least if every test is fine, and the most if every one differs."
     if result.differing and not result.samples:
         yield "One run cannot tell a worse model from chance. `--samples 20` can."
     if result.spending:
