@@ -48,6 +48,7 @@ class _Usage:
                 "test": config.test,
                 "node": self._running,
                 "mode": config.mode,
+                "has_recorded": bool(report.sent or report.wrote),
                 "borrowed_from": sorted(report.borrowed_from),
                 "variant": report.fitting_variant,
                 "keys": [exchange.key for exchange in report.replayed] if is_exact else None,
