@@ -9,9 +9,6 @@ from llmcassette.api.cassette import Cassette
 from llmcassette.api.recorders import RecorderKind, Recorders
 from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
-from llmcassette.base.modes import Mode
-from llmcassette.children import launching
-from llmcassette.children.cover import Cover
 from llmcassette.recorder.recorder import Recorder
 
 
@@ -22,17 +19,14 @@ class Block:
         """`part` keeps this block's recording apart from the owner's others in the same file."""
         self._recorders = recorders = Recorders(spec, owner, part, kind)
         self.owner, self.mode = owner, recorders.mode
-        is_replay, more_keys = self.mode is Mode.REPLAY, recorders.options.placeholder_env
-        self._cover = Cover(recorders.current)
-        self._child_variables = partial(self._cover.variables, placeholder_env=more_keys if is_replay else None)
-        env = partial(self._child_variables, os.environ)
+        options = recorders.options
+        self._children = children.Children(recorders.current, options, self.mode, recorders.root, recorders.path)
+        env = partial(self._children.variables, os.environ)
         self.cassette = Cassette(recorders.path, self.mode, recorders.exchanges, recorders.remember, env)
-        self.covers_children = recorders.options.subprocesses
+        self.covers_children = options.subprocesses
         self.is_disowned = False
         children.watch()
-        if self.covers_children:
-            launching.patch_imported_names()
-        self._placeholders = placeholders.fill_for(self.mode, more_keys, recorders.root)
+        self._placeholders = placeholders.fill_for(self.mode, options.placeholder_env, recorders.root)
         self._busy_before = stragglers.busy_threads()
         self.parent = open_blocks.push(self)
 
@@ -48,12 +42,12 @@ class Block:
         return self._recorders.current()
 
     def child_variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        return self._child_variables(env)
+        return self._children.variables(env)
 
     def leave(self) -> None:
         """Stop intercepting. `close` may follow later, once it is known how the test ended."""
         if self.is_open:
-            self._cover.close()  # first, so that a child's last request still finds its test
+            self._children.close()  # first, so that a child's last request still finds its test
             self.is_open = False
             open_blocks.pop(self)
             placeholders.release(self._placeholders)

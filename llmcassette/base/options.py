@@ -113,7 +113,7 @@ class Options(BaseModel):
     pace: float = Field(default=0, ge=0, allow_inf_nan=False, strict=True, description="a number such as 1.0 or 0.1")
     repeat: StrictBool = Field(default=False, description="True or False")
     keep_retries: StrictBool = Field(default=False, description="True or False")
-    subprocesses: StrictBool = Field(default=False, description="True or False")
+    subprocesses: StrictBool | None = Field(default=None, description="True or False")
     on_unused: Literal["warn", "fail", "ignore"] = Field(default="warn", description='"warn", "fail" or "ignore"')
     placeholder_env: _Names = Field(default=(), description="a list of environment variable names")
     vcr: StrictBool = Field(default=False, description="true or false")

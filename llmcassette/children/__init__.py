@@ -1,8 +1,9 @@
 """Brings the HTTP calls of other processes to the route.
 
-`launching` gives each new child the variables of a `Cover`, which point it at a small `Server` in this process. The
-server is a translator like any transport: it asks the route, with the scope that it was handed, and decides nothing.
+`launching` gives each new child the variables of a `Cover`, which point it at a port of this process's one `Server`.
+The server is a translator like any transport: it asks the route about what `claims` says is the cassette's, and passes
+the rest on. Python and Node children run a preload, and send it only what may be the cassette's.
 
 The parent's own environment never changes. Nothing is started, and nothing heavy is imported, until a child needs it.
-No child can make the closing of a server wait, and a closed server leaves no port, thread or file.
+No child can make the end of a block wait, and a closed server leaves no port, thread or file.
 """

@@ -1,12 +1,9 @@
 """Carries out the route's plans on a child's connection."""
 
-import asyncio
 import sys
-from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import responses
-from typing import Any
 from urllib.parse import urlsplit
 
 import h11
@@ -15,9 +12,8 @@ from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.children.peer import Peer, encoded, headers_of
-from llmcassette.children.upstream import Upstream, login_of
+from llmcassette.children.peer import Peer, encoded, first_of, headers_of
+from llmcassette.children.upstream import PASSAGE_HEADER, Passage, Upstream
 from llmcassette.interception.transports import http1
 from llmcassette.recorder.plans import Capture, Playback
 
@@ -26,7 +22,7 @@ from llmcassette.recorder.plans import Capture, Playback
 _WAS_WAITING = 1.0
 # So on replay, one that is still there after this long wants more than was recorded.
 _WANTS_MORE = 3.0
-_FOR_THIS_HOP = (b"proxy-connection", b"proxy-authorization", b"expect", b"keep-alive")
+_FOR_THIS_HOP = (b"proxy-connection", b"proxy-authorization", b"expect", b"keep-alive", PASSAGE_HEADER.encode())
 _FOR_AN_UPGRADE = (b"connection", b"upgrade", b"http2-settings")
 
 
@@ -37,6 +33,7 @@ class Asked:
     child: Peer
     head: h11.Request
     wire: WireRequest
+    passage: Passage
     cors: dict[str, str] = field(default_factory=dict)  # response headers for a web page
 
     @property
@@ -77,7 +74,7 @@ async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> 
     """Send the request live, and give the child each piece of the answer as it comes."""
     relay = _Relay(asked, upstream, capture)
     try:
-        await _first_of(relay.run(), asked.child.hangs_up())
+        await first_of(relay.run(), asked.child.hangs_up())
     finally:
         if capture:
             capture.end(
@@ -87,17 +84,6 @@ async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> 
         await play(asked, relay.playback_instead)
 
 
-async def _first_of(*jobs: Coroutine[Any, Any, object]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()
-
-
 class _Relay:
     def __init__(self, asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
         self.heard_at = stopwatch()
@@ -105,14 +91,12 @@ class _Relay:
         self._asked = asked
         self._upstream = upstream
         self._capture = capture
-        wire = asked.wire
-        is_own_server = capture is None and is_this_machine(host_and_port(wire.url)[0])
-        self._proxy = None if is_own_server else upstream.proxy_for(wire.url)
+        self._passage = upstream.with_proxy(asked.passage, asked.wire.url, is_recorded=capture is not None)
 
     async def run(self) -> None:
         ending: Ending = "connect_error"
         try:
-            async with self._upstream.connect(self._asked.wire.url, self._proxy) as server:
+            async with self._upstream.connect(self._asked.wire.url, self._passage) as server:
                 ending = "read_error"
                 await self._send_request(server)
                 await self._pass_response(server)
@@ -133,9 +117,11 @@ class _Relay:
         headers = [(name, replaced.get(name.lower(), value)) for name, value in self._passed(self._asked.head)]
         headers += [] if "host" in headers_of(self._asked.head) else [(b"Host", replaced[b"host"])]
         target = wire.url.removeprefix(f"{url.scheme}://{url.netloc}") or "/"
-        if self._proxy and url.scheme == "http":
-            target, headers = wire.url, headers + encoded(login_of(self._proxy))
-        await server.send(h11.Request(method=wire.method, target=target, headers=headers), h11.Data(data=wire.content))
+        if self._passage.has_http_proxy and url.scheme == "http":
+            target, headers = wire.url, headers + encoded(self._passage.login_headers())
+        head = h11.Request(method=wire.method, target=target, headers=headers)
+        await server.send_request(head, self._asked.child.quoted)
+        await server.send(h11.Data(data=wire.content))
         async for chunk in self._asked.child.body():
             await server.send(h11.Data(data=chunk))
         await server.send(h11.EndOfMessage())

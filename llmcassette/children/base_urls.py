@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import SplitResult, urlsplit
 
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.urls import host_and_port
 
 # With the URL that applies when the variable is unset. AWS is left to the proxy, since its signature covers the host.
 DEFAULTS = {
@@ -34,6 +35,8 @@ class BaseUrls:
         if "://" not in (host := urls["OLLAMA_HOST"]):  # Ollama takes a bare host too
             urls["OLLAMA_HOST"] = f"http://{host}" if ":" in host else f"http://{host}:11434"
         self._urls = {name: parts for name, url in urls.items() if (parts := http_url(url))}
+        # The hosts and ports of those that the user set.
+        self.addresses = {host_and_port(url.geturl()) for name, url in self._urls.items() if name in self._chosen}
 
     def variables(self, address: str) -> dict[str, str]:
         if self._upstream:

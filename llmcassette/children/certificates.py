@@ -1,14 +1,16 @@
 """The certificate authority that lets the server read a child's HTTPS. Its key exists only in this process's memory."""
 
+import hashlib
 import os
 import ssl
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
+import certifi
 import trustme
 
-from llmcassette.children.variables import CA_VARIABLES
+from llmcassette.children.variables import CA_VARIABLES, NODE_ROOTS
 
 
 @cache
@@ -31,18 +33,31 @@ def _choose_by_name(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None,
         connection.context = context_for(name)
 
 
-def write_bundles(folder: Path, env: Mapping[str, str]) -> tuple[Path, dict[str, str]]:
-    """The authority's own file, and for each variable a file that adds it to what the variable held before."""
-    ours = _authority().cert_pem.bytes()
-    (own_file := folder / "authority.pem").write_bytes(ours)
-    bundles = {"": own_file}
-    variables = {}
-    for name in CA_VARIABLES:
-        # Node adds its variable to the usual roots. The others replace them.
-        roots = None if name == "NODE_EXTRA_CA_CERTS" else ssl.get_default_verify_paths().cafile
-        source = env[name] if os.path.isfile(env.get(name, "")) else roots or ""
-        if source not in bundles:
-            bundles[source] = folder / f"bundle-{len(bundles)}.pem"
-            bundles[source].write_bytes(ours + Path(source).read_bytes())
-        variables[name] = str(bundles[source])
-    return own_file, variables
+def write_authority(folder: Path) -> Path:
+    (file := folder / "authority.pem").write_bytes(_authority().cert_pem.bytes())
+    return file
+
+
+def write_bundles(authority: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """For each variable, a file beside `authority` that adds it to what the variable held before."""
+    bundle_with = cache(partial(_bundle, authority))
+    usual = _file_in(env, "SSL_CERT_FILE") or _system_roots()
+    # Node adds its variable to the usual roots. The others replace them.
+    return {name: bundle_with(_file_in(env, name) or ("" if name == NODE_ROOTS else usual)) for name in CA_VARIABLES}
+
+
+def _file_in(env: Mapping[str, str], name: str) -> str:
+    return env[name] if os.path.isfile(env.get(name, "")) else ""
+
+
+def _system_roots() -> str:
+    """macOS and Windows keep theirs in no file."""
+    return ssl.get_default_verify_paths().cafile or certifi.where()
+
+
+def _bundle(authority: Path, roots: str) -> str:
+    content = authority.read_bytes() + (Path(roots).read_bytes() if roots else b"")
+    bundle = authority.with_name(f"bundle-{hashlib.sha256(content).hexdigest()[:16]}.pem")
+    if not bundle.exists():  # or else a child may be reading it
+        bundle.write_bytes(content)
+    return str(bundle)

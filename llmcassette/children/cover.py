@@ -1,69 +1,87 @@
-"""Covers children: hands out their variables, and owns the servers that those point at."""
+"""Covers children: hands out their variables, and holds the ports of the server that those point at."""
 
 import os
 import threading
 from collections.abc import Callable, Mapping
-from functools import cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from llmcassette.base.errors import CassetteConfigError, CassetteError
-from llmcassette.children.variables import NETWORK_VARIABLES, PRELOAD_SETTINGS, placeholder_keys, preload_variables
+from llmcassette.base.errors import CassetteError
+from llmcassette.children.variables import NETWORK_VARIABLES, PRELOAD_SETTINGS
 from llmcassette.recorder.scope import Scope
 
 if TYPE_CHECKING:
-    from llmcassette.children.server import Server
+    from llmcassette.children.server import Port, Server
 
-
-@cache
-def require_trustme() -> None:
-    if find_spec("trustme") is None:
-        raise CassetteConfigError(
-            "Covering child processes needs the package trustme, which is llmcassette's extra `subprocesses`. "
-            "Run `pip install trustme`."
-        )
+_lock = threading.RLock()
+_server: "Server | None" = None
+_taking_all: set["Cover"] = set()
 
 
 class Cover:
-    def __init__(self, find_scope: Callable[[], Scope]) -> None:
+    def __init__(self, find_scope: Callable[[], Scope], *, takes_all: bool = False) -> None:
+        """With `takes_all`, Python and Node children send all their requests to the server while this is open."""
         self._find_scope = find_scope
-        self._lock = threading.Lock()
         self._is_closed = False
-        # Children that were given other base URLs, proxies or roots get a server each. Usually there is one.
-        self._servers: dict[tuple[tuple[str, str], ...], Server] = {}
+        # Children that were given other base URLs, proxies or roots get a port each. Usually there is one.
+        self._ports: dict[tuple[tuple[str, str], ...], Port] = {}
+        if takes_all:
+            with _lock:
+                _taking_all.add(self)
+                _tell_preloads()
 
-    def variables(self, env: Mapping[str, str], placeholder_env: tuple[str, ...] | None) -> dict[str, str]:
-        """What to add to `env`. With `placeholder_env`, the usual keys and those get a placeholder if unset."""
-        network = {name: value for name in NETWORK_VARIABLES if (value := env.get(name, os.environ.get(name)))}
-        server = self._server(network)
-        defaults = server.base_url_variables
-        # Python and Node need no base URL. One that appears from nowhere changes what some frameworks send, and
-        # would win over the one in a `.env` file.
-        hidden = [name for name in defaults if name not in network]
-        if placeholder_env is not None:
-            defaults = defaults | placeholder_keys(env, placeholder_env)
-        forced = server.proxy_variables
-        settings = server.preload_settings | {"forced": forced, "defaults": defaults, "hidden": hidden}
-        return forced | defaults | preload_variables(env, settings | {"parent": os.getpid()})
-
-    def _server(self, network: dict[str, str]) -> "Server":
-        with self._lock:
+    def port_for(self, env: Mapping[str, str]) -> "Port":
+        network = {name: env[name] for name in NETWORK_VARIABLES if env.get(name)}
+        with _lock:
             if self._is_closed:
                 raise CassetteError("This cassette's block has ended, so it can cover no more child processes.")
-            if (key := tuple(network.items())) not in self._servers:
-                require_trustme()
-                from llmcassette.children.server import Server
+            if (key := tuple(network.items())) not in self._ports:
+                self._ports[key] = running_server().lend_port(self._find_scope, network)
+            return self._ports[key]
 
-                self._servers[key] = Server(self._find_scope, network)
-            return self._servers[key]
-
-    def close(self) -> None:
-        with self._lock:
+    def close(self, afterwards: Callable[[], Scope]) -> None:
+        """Children that are still running keep their port, and `afterwards` finds the scope of their requests."""
+        with _lock:
             self._is_closed = True
-        while self._servers:
-            self._servers.popitem()[1].close()
+            while _server and self._ports:
+                _server.take_back(self._ports.popitem()[1], afterwards)
+            if self in _taking_all:
+                _taking_all.remove(self)
+                _tell_preloads()
+
+
+def running_server() -> "Server":
+    global _server
+    with _lock:
+        if _server is None:
+            from llmcassette.children.server import Server  # only a process with children pays for this
+
+            _server = Server()
+            _tell_preloads()
+        return _server
+
+
+def _tell_preloads() -> None:
+    if _server and _taking_all:
+        _server.takes_all.touch()
+    elif _server:
+        _server.takes_all.unlink(missing_ok=True)
 
 
 def is_covered_from_here(env: Mapping[str, str]) -> bool:
     """Whether `env` has variables from this process already, such as those of `child_env()`."""
     return f'"parent": {os.getpid()},' in env.get(PRELOAD_SETTINGS, "")
+
+
+def _start_afresh() -> None:
+    """A fork has no thread to serve its copy of the server."""
+    global _lock, _server
+    _lock, _server = threading.RLock(), None
+    _taking_all.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+def require_trustme() -> None:
+    """It is a dependency now."""

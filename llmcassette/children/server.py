@@ -1,45 +1,35 @@
-"""Listens for children in a thread of its own, and opens the tunnels and the TLS in which their requests come."""
+"""The one server of a process, which listens for its children in a thread of its own."""
 
 import asyncio
 import atexit
+import contextvars
 import os
-import re
 import socket
-import ssl
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from shutil import rmtree
-from typing import Any
-
-import h11
 
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.text import printable
-from llmcassette.base.urls import host_and_port, is_loopback, is_this_machine
-from llmcassette.children import certificates
-from llmcassette.children.base_urls import BaseUrls, http_url
-from llmcassette.children.peer import READ_SIZE, connected
-from llmcassette.children.translator import Translator, why_no_tunnel
+from llmcassette.base.urls import is_loopback, is_this_machine
+from llmcassette.children import certificates, claims
+from llmcassette.children.base_urls import BaseUrls
+from llmcassette.children.launching import THREAD_NAME
+from llmcassette.children.translator import Translator
+from llmcassette.children.tunnels import attend
 from llmcassette.children.upstream import Upstream
 from llmcassette.children.variables import proxy_variables
 from llmcassette.interception import dispatch
-from llmcassette.interception.raw_requests import RawRequest
 from llmcassette.recorder.scope import Scope
 
 _BACKLOG = 1024
-_TLS_HANDSHAKE = b"\x16"
-_HTTP = re.compile(rb"[A-Z]+(?: |\Z)")
-# HTTP/2 in the clear, or a TLS client that lists it as its only protocol, as gRPC does.
-_ONLY_HTTP_2 = re.compile(rb"PRI \* |\x16(?!.*http/1\.1).*\x00\x10\x00.\x00.(?:\x08grpc-exp)?\x02h2", re.DOTALL)
-_NO_HTTP_2 = (
-    "A child process spoke HTTP/2, which llmcassette cannot record, so nothing was sent. Make its client use HTTP/1.1. "
-    "The AWS SDK for Node takes `requestHandler: new NodeHttpHandler()`."
-)
+_MOST_SPARE_PORTS = 64
+_LONGEST_PAUSE = 5.0
+_TAKES_ALL = "takes-all"  # while this file exists, the preloads send every request to the server
 
 _running: set["Server"] = set()
 
@@ -49,37 +39,102 @@ class _Loop(asyncio.SelectorEventLoop):
         return stopwatch()  # the test may have frozen the clock
 
 
-class Server:
-    def __init__(
-        self,
-        find_scope: Callable[[], Scope],
-        env: Mapping[str, str],
-        host: str = "127.0.0.1",
-        port: int = 0,
-        upstream: str = "",
-    ) -> None:
-        """`env` has the base URLs, proxies and roots that apply upstream."""
-        base_urls = BaseUrls(env, upstream)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        # One port is the proxy and the base URL. The preloads connect to the other in place of the real server.
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-        stand_in = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
-        ports = listener.getsockname()[1], stand_in.getsockname()[1]
+class Port:
+    """A proxy and a base URL in one. The port that a child uses tells whose child it is."""
+
+    def __init__(self, listener: socket.socket, authority: Path) -> None:
+        self.listener = listener
+        self.network: Mapping[str, str] = {}
+        self._authority = authority
+        host, self.number = listener.getsockname()[:2]
         self.is_public = not is_loopback(host)
-        self._translator = Translator(find_scope, base_urls, Upstream(env), ports, self.is_public)
-        self._sockets = {listener, stand_in}
+        name = "127.0.0.1" if self.is_public and is_this_machine(host) else f"[{host}]" if ":" in host else host
+        self.address = f"{name}:{self.number}"
+
+    def assign(self, find_scope: Callable[[], Scope], network: Mapping[str, str], upstream: str = "") -> None:
+        """`network` has the base URLs, proxies and roots that apply upstream."""
+        self.find_scope, self.network = find_scope, network
+        self.base_urls = BaseUrls(network, upstream)
+        self.translator = Translator(
+            lambda: self.find_scope(), self.base_urls, Upstream(network), self.number, self.is_public
+        )
+        self.variables = (
+            self.base_urls.variables(self.address)
+            | proxy_variables(self.address)
+            | certificates.write_bundles(self._authority, network)
+        )
+
+    def preload_settings(self, mute: tuple[str, ...]) -> dict[str, object]:
+        return {
+            "parent": os.getpid(),
+            "port": self.number,
+            "authority": str(self._authority),
+            "takes_all": str(self._authority.with_name(_TAKES_ALL)),
+            "hosts": claims.host_pattern(self.base_urls, mute),
+            "paths": claims.path_pattern(),
+        }
+
+
+class Server:
+    def __init__(self) -> None:
+        self._sockets: set[socket.socket] = set()
+        self._spare_ports: list[Port] = []  # the one that was used longest ago is first
+        self._jobs: set[asyncio.Task[None]] = set()
         self._folder = Path(tempfile.mkdtemp(prefix="llmcassette-"))
+        self._authority = certificates.write_authority(self._folder)
+        self.takes_all = self._folder / _TAKES_ALL
         self._loop = _Loop()
+        self._loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix=THREAD_NAME))
         self._stop = asyncio.Event()
-        self._thread = threading.Thread(target=self._run, args=(listener, stand_in), name="llmcassette", daemon=True)
+        self._may_go_on = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
         self._thread.start()
         _running.add(self)
-        authority, bundles = certificates.write_bundles(self._folder, env)
-        name = "127.0.0.1" if self.is_public and is_this_machine(host) else f"[{host}]" if ":" in host else host
-        self.address = f"{name}:{ports[0]}"
-        self.base_url_variables = base_urls.variables(self.address)
-        self.proxy_variables = proxy_variables(self.address) | bundles
-        self.preload_settings: dict[str, object] = {"port": ports[1], "authority": str(authority)}
+
+    def listen(self, host: str = "127.0.0.1", number: int = 0) -> Port:
+        """Nobody is answered until the port has been assigned and opened."""
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, number), family=family, backlog=_BACKLOG)
+        listener.setblocking(False)
+        self._sockets.add(listener)
+        return Port(listener, self._authority)
+
+    def open(self, port: Port) -> None:
+        self._loop.call_soon_threadsafe(self._loop.add_reader, port.listener, self._accept, port)
+
+    def lend_port(self, find_scope: Callable[[], Scope], network: Mapping[str, str]) -> Port:
+        """Ports are never closed, since a child may still use one. So they are used again."""
+        fitting = [port for port in self._spare_ports if port.network == network]
+        if fitting or len(self._spare_ports) >= _MOST_SPARE_PORTS:
+            self._spare_ports.remove(port := (fitting or self._spare_ports)[0])
+        else:
+            port = self.listen()
+        port.assign(find_scope, network)
+        self.open(port)
+        return port
+
+    def take_back(self, port: Port, find_scope: Callable[[], Scope]) -> None:
+        self.pause()  # so that no request is halfway into a cassette that is being saved
+        port.find_scope = find_scope
+        self.resume()
+        self._spare_ports.append(port)
+
+    def pause(self) -> None:
+        """Returns once the server's thread is between two steps, and holds no lock."""
+        has_paused, may_go_on = threading.Event(), threading.Event()
+        self._may_go_on.set()  # another thread may have paused it
+        self._may_go_on = may_go_on
+
+        def wait() -> None:
+            has_paused.set()
+            may_go_on.wait(_LONGEST_PAUSE)
+
+        if self in _running and threading.current_thread() is not self._thread:
+            self._loop.call_soon_threadsafe(wait)
+            has_paused.wait(_LONGEST_PAUSE)
+
+    def resume(self) -> None:
+        self._may_go_on.set()
 
     def close(self) -> None:
         if self in _running:
@@ -87,116 +142,66 @@ class Server:
             self._loop.call_soon_threadsafe(self._stop.set)
             self._thread.join()
             self._loop.close()
+            self._close_sockets()
             rmtree(self._folder, ignore_errors=True)
 
-    def _run(self, listener: socket.socket, stand_in: socket.socket) -> None:
+    def _run(self) -> None:
         dispatch.is_sending.set(True)  # the route has decided on whatever leaves this thread
-        self._loop.run_until_complete(self._serve(listener, stand_in))
+        self._context = contextvars.copy_context()
+        self._loop.run_until_complete(self._serve())
 
-    async def _serve(self, listener: socket.socket, stand_in: socket.socket) -> None:
-        jobs: set[asyncio.Task[None]] = set()
-
-        def accept(source: socket.socket) -> None:
-            with suppress(OSError):
-                sock = source.accept()[0]
-                self._sockets.add(sock)
-                jobs.add(job := asyncio.create_task(self._attend(sock, "" if source is stand_in else None)))
-                job.add_done_callback(jobs.discard)
-
-        for source in (listener, stand_in):
-            source.setblocking(False)
-            self._loop.add_reader(source, accept, source)
+    async def _serve(self) -> None:
         await self._stop.wait()
-        for source in (listener, stand_in):
-            self._loop.remove_reader(source)
-        for job in jobs:
-            job.cancel()
-        await asyncio.gather(*jobs, return_exceptions=True)
+        while self._jobs:
+            for job in self._jobs:
+                job.cancel()
+            await asyncio.gather(*self._jobs, return_exceptions=True)
+            await asyncio.sleep(0)  # a job is forgotten in the loop's next turn
         await self._loop.shutdown_asyncgens()
-        self._close_sockets()
 
     def _close_sockets(self) -> None:
         while self._sockets:
             self._sockets.pop().close()
 
-    async def _attend(self, sock: socket.socket, address: str | None) -> None:
+    def _accept(self, port: Port) -> None:
+        with suppress(OSError):
+            sock = port.listener.accept()[0]
+            self._sockets.add(sock)
+            # Not the context of the block that opened the port, which may have ended long ago.
+            job = self._loop.create_task(self._attend(sock, port.translator), context=self._context.copy())
+            self._jobs.add(job)
+            job.add_done_callback(self._jobs.discard)
+
+    async def _attend(self, sock: socket.socket, translator: Translator) -> None:
         try:
             sock.setblocking(False)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            if (first := await self._peek(sock)).startswith(b"CONNECT "):
-                address = await self._accept_tunnel(sock)
-                first = await self._peek(sock)
-            if first:
-                await self._converse(sock, first, address)
+            await attend(sock, translator)
         except OSError:
-            pass  # the child has gone
+            pass  # the child has gone, or the server that it asked for is not there
         except Exception as error:
             problem = CassetteError(f"A child's request could not be answered: {type(error).__name__}: {error}")
-            self._translator.find_scope().refuse(problem)
+            translator.find_scope().refuse(problem)
         finally:
             await asyncio.sleep(0)  # a transport lets go of its socket in the loop's next turn
             self._sockets.discard(sock)
             sock.close()
-
-    async def _peek(self, sock: socket.socket) -> bytes:
-        """What the child says first. It stays in the socket, since it may be the start of TLS."""
-        is_readable = asyncio.Event()
-        self._loop.add_reader(sock, is_readable.set)
-        try:
-            await is_readable.wait()
-        finally:
-            self._loop.remove_reader(sock)
-        return sock.recv(READ_SIZE, socket.MSG_PEEK)
-
-    async def _accept_tunnel(self, sock: socket.socket) -> str:
-        request = RawRequest(lambda headers: "")
-        with suppress(ValueError):
-            while not request.wire and (data := await self._loop.sock_recv(sock, READ_SIZE)):
-                request.feed(data)
-        if not (request.wire and http_url(f"https://{request.wire.url}")):
-            await self._loop.sock_sendall(sock, b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
-            raise ConnectionAbortedError
-        await self._loop.sock_sendall(sock, b"HTTP/1.1 200 Connection established\r\n\r\n")
-        return request.wire.url
-
-    async def _converse(self, sock: socket.socket, first: bytes, address: str | None) -> None:
-        accept = partial(self._loop.connect_accepted_socket, sock=sock)
-        is_secure, is_http_2 = first.startswith(_TLS_HANDSHAKE), _ONLY_HTTP_2.match(first)
-        if address and (is_http_2 or not (is_secure or _HTTP.match(first))):
-            return await self._tunnel(accept, f"https://{address}")
-        if is_http_2:
-            self._translator.find_scope().refuse(CassetteError(_NO_HTTP_2))
-            return None
-        host = host_and_port(f"https://{address or 'localhost'}")[0]
-        accept = partial(accept, ssl=certificates.context_for(host) if is_secure else None)
-        try:
-            async with connected(h11.SERVER, accept) as child:
-                await self._translator.converse(child, "https" if is_secure else "http", address)
-                await child.close()
-        except ssl.SSLError as error:
-            if re.search("ALERT_(UNKNOWN_CA|BAD_CERTIFICATE|CERTIFICATE_UNKNOWN)", str(error)):
-                self._translator.find_scope().refuse(_distrust(host))
-        return None
-
-    async def _tunnel(self, accept: Callable[..., Any], url: str) -> None:
-        upstream = self._translator.upstream
-        if not self.is_public and not why_no_tunnel(self._translator.find_scope(), url):
-            proxy = None if is_this_machine(host_and_port(url)[0]) else upstream.proxy_for(url)
-            async with connected(h11.SERVER, accept) as child, upstream.connect(url, proxy, is_raw=True) as server:
-                await child.splice(server)
-
-
-def _distrust(host: str) -> CassetteError:
-    return CassetteError(
-        f"A child process does not trust llmcassette's certificate for {printable(host)}, so nothing was sent. "
-        "Make it read its roots from the file in $SSL_CERT_FILE, or use a provider's base-URL variable."
-    )
 
 
 @atexit.register
 def _close_all() -> None:
     for server in list(_running):
         server.close()
+
+
+def _pause_all() -> None:
+    for server in list(_running):
+        server.pause()
+
+
+def _resume_all() -> None:
+    for server in list(_running):
+        server.resume()
 
 
 def _leave_to_parent() -> None:
@@ -208,4 +213,5 @@ def _leave_to_parent() -> None:
 
 _inherited: list[Server] = []  # if they were collected, their loops would complain of unfinished work
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_parent)
+    # A lock that the server's thread held at that moment, such as that of an import, would stay held in the fork.
+    os.register_at_fork(before=_pause_all, after_in_parent=_resume_all, after_in_child=_leave_to_parent)

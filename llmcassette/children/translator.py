@@ -13,12 +13,13 @@ from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.children.answering import Asked, pass_on, play
 from llmcassette.children.base_urls import BaseUrls, http_url
+from llmcassette.children.claims import claims_host, claims_request
 from llmcassette.children.peer import Peer, headers_of
-from llmcassette.children.upstream import Upstream
+from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.websockets import carry
 from llmcassette.interception.backstop import sockets
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
-from llmcassette.recorder.route import route, route_socket
+from llmcassette.recorder.route import let_through, route, route_socket
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
 
@@ -35,26 +36,49 @@ class Translator:
     find_scope: Callable[[], Scope]
     base_urls: BaseUrls
     upstream: Upstream
-    own_ports: tuple[int, ...]
+    own_port: int
     is_public: bool  # other machines can reach the server
 
-    async def converse(self, child: Peer, scheme: str, address: str | None) -> None:
-        """`address` is where the child meant to connect: empty if only its requests tell, and None for this server."""
+    async def converse(self, child: Peer, scheme: str, passage: Passage) -> None:
+        """`passage` is what is known of the connection before its first request."""
         try:
             while isinstance(head := await child.receive(), h11.Request):
-                asked = _read(child, head, scheme, address)
-                is_direct = address is None and head.target.startswith(b"/")
-                await self._answer(asked, is_for_us=is_direct or self._is_own(asked.wire.url))
+                headers = headers_of(head)
+                passage = self.passage_in(headers) or passage
+                asked = _read(child, head, headers, scheme, passage)
+                is_direct = not passage.origin and head.target.startswith(b"/")
+                await self._answer(asked, is_for_us=is_direct or self.is_own(asked.wire.url))
                 if child.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
                     break
                 child.http.start_next_cycle()
         except h11.RemoteProtocolError as error:
             await _reject(child, error)
 
-    def _is_own(self, url: str) -> bool:
+    def passage_in(self, headers: dict[str, str]) -> Passage | None:
+        """What a preload says of a request. Its header is taken out of `headers`."""
+        passage = Passage.take_from(headers)
+        # Under `serve`, the child's own proxy is this server.
+        is_circular = passage and passage.proxy and self.is_own(passage.proxy)
+        return replace(passage, proxy=None) if passage and is_circular else passage
+
+    def is_own(self, url: str) -> bool:
         """A child may reach its base URL through the proxy. A web page may give any name to this machine."""
-        parts = urlsplit(url)
-        return parts.scheme == "http" and parts.port in self.own_ports
+        return urlsplit(url).port == self.own_port
+
+    def opens(self, url: str) -> bool:
+        """Whether the TLS in a tunnel to `url` is opened."""
+        return self.is_own(url) or claims_host(self.find_scope(), self.base_urls, url)
+
+    def why_no_tunnel(self, url: str) -> str:
+        """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
+        scope = self.find_scope()
+        if scope.mode.sends or scope.passes(url) or not claims_host(scope, self.base_urls, url):
+            return ""
+        try:
+            sockets.check(scope, "connect to", *host_and_port(url))
+        except OSError as error:
+            return str(error.strerror)
+        return ""
 
     async def _answer(self, asked: Asked, *, is_for_us: bool) -> None:
         plan = await self._plan(asked, is_for_us=is_for_us)
@@ -80,12 +104,12 @@ class Translator:
         if is_guess and scope.mode.sends:
             return _turned_away(_NO_UPSTREAM, 400)
         if wire.headers.get("upgrade", "").lower() == "websocket":
-            return route_socket(scope, wire)
+            return route_socket(scope, wire) if claims_request(scope, self.base_urls, wire) else Step.LET_THROUGH
         if asked.is_upgrade or wire.method == _MAY_CONNECT:
-            if cause := why_no_tunnel(scope, wire.url):
+            if cause := self.why_no_tunnel(wire.url):
                 return _turned_away(cause)
             return Step.LET_THROUGH if asked.is_upgrade else Playback(200, {}, [])
-        if (plan := route(scope, wire)) is not Step.READ_BODY:
+        if (plan := self._route(wire)) is not Step.READ_BODY:
             return plan
         content = bytearray()
         async for chunk in asked.child.body():
@@ -96,7 +120,11 @@ class Translator:
                     f"A child's request to {host} is over the limit of {size} MiB. It was not sent."
                 )
                 return replace(scope.refuse(problem), status=413)
-        return route(self.find_scope(), wire.with_body(bytes(content)))  # the block may have ended meanwhile
+        return self._route(wire.with_body(bytes(content)))
+
+    def _route(self, wire: WireRequest) -> Plan:
+        scope = self.find_scope()  # the block may have ended while the body came
+        return route(scope, wire) if claims_request(scope, self.base_urls, wire) else let_through(scope, wire)
 
     def _answer_to_web_page(self, asked: Asked) -> Playback | None:
         """Any page that is open in a browser on this machine can send requests to loopback."""
@@ -116,26 +144,15 @@ class Translator:
         return None
 
 
-def why_no_tunnel(scope: Scope, url: str) -> str:
-    """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
-    if scope.mode.sends or scope.passes(url):
-        return ""
-    try:
-        sockets.check(scope, "connect to", *host_and_port(url))
-    except OSError as error:
-        return str(error.strerror)
-    return ""
-
-
-def _read(child: Peer, head: h11.Request, scheme: str, address: str | None) -> Asked:
-    headers, url = headers_of(head), head.target.decode()
+def _read(child: Peer, head: h11.Request, headers: dict[str, str], scheme: str, passage: Passage) -> Asked:
+    url = head.target.decode()
     if url.startswith("/"):  # a proxy is given the whole URL
-        host = address or headers.get("host", "localhost")
-        url = f"{scheme}://{host.removesuffix(':443' if scheme == 'https' else ':80')}{url}"
+        origin = passage.origin or f"{scheme}://{headers.get('host', 'localhost')}"
+        url = origin.removesuffix(":443" if origin.startswith("https:") else ":80") + url
     if not (parts := http_url(url)):
         raise h11.RemoteProtocolError(f"{url!r} is not an HTTP URL")
     url = url if parts.path else parts._replace(path="/").geturl()
-    return Asked(child, head, WireRequest(head.method.decode(), url, headers, is_body_read=False))
+    return Asked(child, head, WireRequest(head.method.decode(), url, headers, is_body_read=False), passage)
 
 
 def _turned_away(cause: str, status: int = 403) -> Playback:

@@ -11,18 +11,14 @@ from llmcassette.children import base_urls
 PRELOAD = Path(__file__).with_name("preload")
 PRELOAD_SETTINGS = "LLMCASSETTE_CHILD"  # the preloads read this as JSON
 
-CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "NODE_EXTRA_CA_CERTS",
-)
+NODE_ROOTS = "NODE_EXTRA_CA_CERTS"
+CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO", NODE_ROOTS)
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 _EXCEPTIONS = ("NO_PROXY", "no_proxy")
 # What a user may have set to say where requests go, and whom to trust there.
 NETWORK_VARIABLES = (*base_urls.DEFAULTS, *_PROXIES, *_EXCEPTIONS, *CA_VARIABLES, "SSL_CERT_DIR")
+# No model call needs these. They would send FTP to the proxy, and overrule the roots in git's own settings.
+FOR_OTHER_TRAFFIC = ("ALL_PROXY", "all_proxy", "GIT_SSL_CAINFO")
 
 _AWS_KEYS = [(name, "AWS_PROFILE") for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
 _PREFIXES = {
@@ -36,15 +32,19 @@ def proxy_variables(address: str) -> dict[str, str]:
     return dict.fromkeys(_PROXIES, f"http://{address}") | dict.fromkeys(_EXCEPTIONS, "")
 
 
-def placeholder_keys(env: Mapping[str, str], more: tuple[str, ...]) -> dict[str, str]:
-    groups = [*KEY_VARIABLES.values(), *_AWS_KEYS, *((name,) for name in more)]
+def placeholder_keys(env: Mapping[str, str], more: tuple[str, ...], *, with_aws: bool = True) -> dict[str, str]:
+    groups = [*KEY_VARIABLES.values(), *(_AWS_KEYS if with_aws else ()), *((name,) for name in more)]
     return {group[0]: PLACEHOLDER for group in groups if all(env.get(name, "") in ("", PLACEHOLDER) for name in group)}
 
 
-def preload_variables(env: Mapping[str, str], settings: Mapping[str, object]) -> dict[str, str]:
-    """These make Python and Node run a preload, for the clients that ignore the proxy variables."""
-    variables = {PRELOAD_SETTINGS: json.dumps({**settings, "prefixes": _PREFIXES})}
+def preload_variables(
+    env: Mapping[str, str], settings: Mapping[str, object], ours: Mapping[str, str], keys: Mapping[str, str]
+) -> dict[str, str]:
+    """These make Python and Node run a preload. It needs none of `ours`, and so puts back what `env` had there."""
+    theirs = {name: env[name] for name in ours if name in env}
+    for_environment = {"ours": ours, "theirs": theirs, "keys": keys, "base_urls": [*base_urls.DEFAULTS]}
+    variables = {PRELOAD_SETTINGS: json.dumps({**settings, **for_environment, "prefixes": _PREFIXES})}
     for name, (prefix, separator) in _PREFIXES.items():
-        theirs = env.get(name, "")
-        variables[name] = theirs if prefix in theirs else separator.join(filter(None, [prefix, theirs]))
+        value = env.get(name, "")
+        variables[name] = value if prefix in value else separator.join(filter(None, [prefix, value]))
     return variables

@@ -29,7 +29,8 @@ async def carry(asked: Asked, socket: Socket, upstream: Upstream) -> None:
 async def _record(asked: Asked, socket: LiveSocket, upstream: Upstream) -> None:
     url, tap = asked.wire.url, LiveTap(socket)
     try:
-        async with upstream.connect(url, upstream.proxy_for(url), is_raw=url.startswith("http:")) as server:
+        passage = upstream.with_proxy(asked.passage, url, is_recorded=True)
+        async with upstream.connect(url, passage, is_raw=url.startswith("http:")) as server:
             server.writer.write(tap.outgoing(_handshake(asked)))
             await asked.child.splice(server, tap)
     except OSError as error:

@@ -34,6 +34,8 @@ _DOMAINS = {
     "zhipuai": r"bigmodel\.cn",
 }
 
+PROVIDER_HOST = rf"(?:^|\.)(?:{'|'.join(_DOMAINS.values())})"  # finds the end of any provider's host name
+
 
 class Address(NamedTuple):
     host: str

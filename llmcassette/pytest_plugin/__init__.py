@@ -17,7 +17,6 @@ _PARTS = (
     "lifecycle",
     "notes",
     "summary",
-    "children",
     "tiers.selection",
     "tiers.properties",
     "tiers.summary",

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import naming, open_blocks
+from llmcassette.api import children, naming
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.project import project_options
 from llmcassette.interception import dispatch, installing
@@ -21,7 +21,7 @@ def start(config: pytest.Config) -> None:
         scope = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
     except CassetteConfigError as error:
         raise pytest.UsageError(str(error)) from None
-    installing.install(open_blocks.find_scope)
+    children.watch()
     plugin = _Offline(scope)
     config.add_cleanup(plugin.stop)
     config.pluginmanager.register(plugin, _PLUGIN)

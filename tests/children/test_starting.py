@@ -1,25 +1,21 @@
 """Every way to start a child, and what the child finds in its environment."""
 
 import asyncio
-import json
 import os
 import pickle
 import shlex
 import subprocess
 import sys
-import threading
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from os import system
-from pathlib import Path
 
 import pytest
 
 import llmcassette
-from llmcassette import CassetteConfigError, CassetteError, llm_cassette
+from llmcassette import CassetteError, llm_cassette
 from llmcassette.base.placeholder import PLACEHOLDER
-from llmcassette.children.cover import require_trustme
-from tests.children.programs import address_in, connect, curl, node, output, python
+from tests.children.programs import curl, node, output, python, question
 from tests.support.apps import ask
 
 BARE = {"PATH": os.environ["PATH"]}
@@ -100,13 +96,13 @@ if __name__ == "__main__":
     for method in ("fork", "spawn", "forkserver"):
         context = multiprocessing.get_context(method)
         for mode in ("record", "replay"):
-            with llm_cassette(method, mode=mode, subprocesses=True) as cassette:
+            with llm_cassette(method, mode=mode) as cassette:
                 ask("The parent leaves a connection in the client's pool.")
                 with context.Pool(1) as pool:
                     print(method, *pool.map(ask, ["a", "b"]), len(cassette.calls))
     with context.Pool(1) as pool:
         print(pool.map(proxy, [0]), flush=True)
-    with llm_cassette("exit", mode="record", subprocesses=True) as cassette:
+    with llm_cassette("exit", mode="record") as cassette:
         if os.fork() == 0:
             ask("This fork leaves through the block.")
             sys.exit()
@@ -160,9 +156,24 @@ def test_python_and_node_see_no_base_url_that_the_user_did_not_set(replay):
     assert (own, inherited[:17]) == ("None", "http://127.0.0.1:")
 
 
-def test_env_covers_a_child_that_is_started_in_some_other_way(server, record, path):
+def test_the_other_ways_of_os_and_those_of_uvloop_are_covered(server, record):
+    import uvloop
+
+    async def start():
+        await (await asyncio.create_subprocess_exec(*curl(server.url), env=BARE)).wait()
+        await (await asyncio.create_subprocess_shell(shlex.join(curl(server.url)))).wait()
+
     with record() as cassette:
-        os.waitpid(os.posix_spawnp("curl", curl(server.url), BARE | cassette.env), 0)
+        os.waitpid(os.posix_spawnp("curl", curl(server.url), BARE), 0)
+        os.spawnvpe(os.P_WAIT, "curl", curl(server.url), BARE)
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            runner.run(start())
+    assert len(cassette.calls) == 4
+
+
+def test_env_covers_a_child_that_is_started_in_some_other_way(server, record, path):
+    with record(subprocesses=False) as cassette:
+        output(curl(server.url), env=BARE | cassette.env)
     assert len(cassette.calls) == 1
     with pytest.raises(CassetteError, match="block has ended"):
         _ = cassette.env
@@ -191,36 +202,44 @@ async def test_blocks_that_are_open_side_by_side_keep_their_children_apart(serve
     assert await asyncio.gather(job("a"), job("b")) == [["a"], ["b"]]
 
 
-def test_without_the_option_a_child_is_left_alone(server, path):
-    with llm_cassette(path) as cassette:
+def test_with_false_a_child_is_left_alone(server, path):
+    with llm_cassette(path, subprocesses=False) as cassette:
         assert "Answer 1." in output(curl(server.url))
         assert output(["env"], env=BARE) == f"PATH={BARE['PATH']}"
     assert cassette.calls == []
 
 
-def test_nothing_runs_before_the_first_child_and_nothing_is_left_behind(secure, record, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(folder := tmp_path / "temp"))
-    folder.mkdir()
-    environment, threads = dict(os.environ), set(threading.enumerate())
-    with record() as cassette:
-        assert (set(threading.enumerate()) - threads, list(folder.iterdir())) == (set(), [])
-        assert "Answer 1." in output(curl(secure.url))
-        ours, env = [thread for thread in threading.enumerate() if thread.name == "llmcassette"], cassette.env
-        assert dict(os.environ) == environment
-        assert not any(b"PRIVATE KEY" in file.read_bytes() for file in folder.rglob("*.*"))
-        assert address_in(env)[0] == "127.0.0.1" and Path(env["SSL_CERT_FILE"]).parent.stat().st_mode & 0o77 == 0
-        roots = Path(environment["SSL_CERT_FILE"]).read_text()
-        assert roots.count("BEGIN") == 1
-        assert all(roots in Path(env[name]).read_text() for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"))
-    assert set(ours) - threads and not any(thread.is_alive() for thread in set(ours) - threads)
-    assert list(folder.iterdir()) == []
-    for proxy in (env["HTTPS_PROXY"], f"http://127.0.0.1:{json.loads(env['LLMCASSETTE_CHILD'])['port']}"):
-        with pytest.raises(ConnectionRefusedError):
-            connect({"HTTPS_PROXY": proxy})
+LIFETIME = """
+import os, pathlib, platform, subprocess, sys, tempfile, threading
+from llmcassette import llm_cassette
+
+with llm_cassette("a"):
+    platform.processor()
+    print(threading.active_count(), "trustme" in sys.modules, os.listdir(tempfile.gettempdir()))
+before, ports = dict(os.environ), set()
+for _ in range(3):
+    with llm_cassette("a") as cassette:
+        subprocess.run("true")
+        ports.add(cassette.env["HTTPS_PROXY"])
+        folder = pathlib.Path(cassette.env["SSL_CERT_FILE"]).parent
+print(threading.active_count(), len(ports), os.environ == before, oct(folder.stat().st_mode & 0o777))
+print(any(b"PRIVATE KEY" in file.read_bytes() for file in folder.iterdir()))
+"""
 
 
-def test_the_error_names_the_extra_if_it_is_missing(replay, monkeypatch):
-    monkeypatch.setitem(sys.modules, "trustme", None)
-    require_trustme.cache_clear()
-    with pytest.raises(CassetteConfigError, match=r"extra `subprocesses`.*pip install trustme"), replay():
-        pass
+def test_one_server_starts_with_the_first_child_and_leaves_nothing_behind(project):
+    temp = project.mkdir("temp")
+    lines = output([sys.executable, "-c", LIFETIME], env=os.environ | {"TMPDIR": str(temp)}).splitlines()
+    assert (lines, list(temp.iterdir())) == (["1 False []", "2 1 True 0o700", "False"], [])
+
+
+def test_the_ports_are_few_however_many_base_urls_the_tests_set(server, record, monkeypatch):
+    monkeypatch.setattr("llmcassette.children.server._MOST_SPARE_PORTS", 2)
+    ports = set()
+    for number in range(70):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/{number}")
+        with record() as cassette:
+            ports.add(cassette.env["HTTPS_PROXY"])
+    with record():
+        output(["sh", "-c", 'curl -s --json "$0" "$OPENAI_BASE_URL/chat/completions"', question()])
+    assert len(ports) < 70 and server.requests[0].path == "/69/chat/completions"

@@ -1,6 +1,7 @@
 """Misses, streams, and children that misbehave."""
 
 import gzip
+import socket
 import subprocess
 import threading
 import time
@@ -108,20 +109,35 @@ def test_a_broken_connection_replays(server, record, replay):
         assert (cut.stdout, cut.returncode, refused.returncode) == (b"data: one\n\n", 18, 52)
 
 
-def test_a_child_that_outlives_its_block_is_cut_off_and_loses_nothing(server, record, path):
+def test_a_stream_goes_on_after_its_block_which_keeps_what_had_come(server, record, path):
+    go_on = two_events(server)
     with ExitStack() as stack:
         with record() as cassette:
-            output(curl(server.url))
-            late = ["sh", "-c", 'read _; "$@"', "-", *curl(server.url)]
-            waiting = stack.enter_context(subprocess.Popen(late, stdin=subprocess.PIPE))
-            two_events(server)
-            reading, silent = start_stream(cassette, server), connect(cassette.env)
+            reading = stack.enter_context(start_stream(cassette, server))
             read_until(reading, b"one")
-            silent.sendall(b"POST /v1/chat")
-        waiting.communicate(b"\n")
-        assert END not in read_until(reading)
-        reading.close(), silent.close()
-    assert (waiting.returncode, len(server.requests), len(llmcassette.load(path).calls)) == (7, 2, 2)
+            stack.enter_context(connect(cassette.env)).sendall(b"POST /v1/chat")
+        go_on.set()
+        assert b"two" in read_until(reading, END)
+    assert "data: one" in path.read_text() and "data: two" not in path.read_text()
+
+
+def test_a_client_that_half_closes_gets_its_answer(server, record, replay):
+    for block in (record, replay):
+        for target in (CHAT, "/health"):
+            with block(on_unused="ignore", mode="missing" if block is record else "replay") as cassette:
+                with connect(cassette.env) as child:
+                    child.sendall(post(server.url + target, question()))
+                    child.shutdown(1)
+                    answer = read_until(child)
+            assert answer.startswith(b"HTTP/1.1 200") and b"\0" not in answer
+
+
+def test_a_target_that_is_not_ascii_is_sent_as_it_came(record):
+    with socket.create_server(("127.0.0.1", 0)) as listener, record() as cassette, connect(cassette.env) as child:
+        child.sendall(f"GET http://127.0.0.1:{listener.getsockname()[1]}/?q=café HTTP/1.0\r\n\r\n".encode())
+        listener.settimeout(20)
+        with listener.accept()[0] as far:
+            assert read_until(far, b"\r\n").startswith("GET /?q=café HTTP/1.1".encode())
 
 
 MALFORMED = [
@@ -131,6 +147,7 @@ MALFORMED = [
     b"GET ftp://localhost/ HTTP/1.1\r\nHost: x\r\n\r\n",
     b"CONNECT [ HTTP/1.1\r\nHost: x\r\n\r\n",
     b"CONNECT \r\n\r\n",
+    b"GET / HTTP/1.1\r\nHost: x\r\nProxy-Llmcassette: [1]\r\n\r\n",
     b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: -1\r\n\r\n",
     b"POST http://localhost:1/v1/messages HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
     b"POST http://localhost:1/v1/messages HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{",

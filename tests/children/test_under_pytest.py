@@ -1,5 +1,8 @@
 """Children in a user's test suite."""
 
+import pytest
+
+from llmcassette import load
 from tests.children.programs import curl
 
 # A child that lasts: for each line that it is given, it calls the model and prints the answer.
@@ -25,7 +28,6 @@ def test_without(app):
 
 def test_a_lasting_child_follows_the_open_block(project, server, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(temp := project.mkdir("temp")))
-    project.makepyprojecttoml("[tool.llmcassette]\nsubprocesses = true")
     project.makepyfile(test_app=LASTING % curl(server.url))
     result = project.run_tests("--llm-mode=record", "-s")
     result.assert_outcomes(passed=3)
@@ -37,31 +39,30 @@ def test_a_lasting_child_follows_the_open_block(project, server, monkeypatch):
     result.stdout.fnmatch_lines(
         ["FAILED *::test_without - *Code with no cassette*", "FAILED *::test_plain - *no cassette*"]
     )
-    result.stdout.no_fnmatch_line("*not covered*")
     assert (len(server.requests), list(temp.glob("llmcassette*"))) == (2, [])
 
 
-def test_the_summary_says_once_that_children_were_not_covered(project):
-    project.makepyfile(
-        test_cli="""
-        import os, platform, subprocess, sys
-        from llmcassette import llm_cassette
+OWN_CASSETTE = """
+import app, llmcassette
 
-        @llm_cassette
-        def test_a(): subprocess.run("true"), subprocess.run("true")
+@llmcassette.llm_cassette("inner.yaml")
+def test_with(): assert app.ask("Mine") == "Answer 1."
 
-        @llm_cassette
-        def test_b(): os.system("true")
+def test_without(): assert app.ask("My parent's") == "Answer 2."
+"""
+OUTER = """
+import subprocess, sys, llmcassette
 
-        def test_c(): subprocess.run("true")
+@llmcassette.llm_cassette("outer.yaml")
+def test_outer(): subprocess.run([sys.executable, %r, "-m", "pytest", "inner.py"], check=True)
+"""
 
-        @llm_cassette
-        def test_only_asks_for_the_processor():
-            platform.processor()
-            assert not {"trustme", "llmcassette.children.server"} & sys.modules.keys()
-        """
-    )
-    result = project.run_tests("-p", "xdist", "-n", "1")
-    result.assert_outcomes(passed=4)
-    (line,) = [line for line in result.outlines if "not covered" in line]
-    assert "2 tests" in line and "test_cli.py::test_a" in line and "subprocesses=True" in line
+
+@pytest.mark.parametrize("flag", ["-u", "-E"])
+def test_pytest_as_a_child_uses_its_own_cassette_where_it_has_one(flag, project, server, monkeypatch):
+    project.makepyfile(inner=OWN_CASSETTE, test_outer=OUTER % flag)
+    for mode in ("record", "replay"):
+        monkeypatch.setenv("LLMCASSETTE_MODE", mode)
+        project.run_tests().assert_outcomes(passed=1)
+    answers = [[call.text for call in load(f"cassettes/{name}.yaml").calls] for name in ("inner", "outer")]
+    assert (answers, len(server.requests)) == ([["Answer 1."], ["Answer 2."]], 2)

@@ -1,44 +1,167 @@
-// Runs at the start of a covered Node child. Node's own clients ignore the proxy variables, so they are made to
-// connect to the parent's server in place of the real one. The request itself still says where it was meant to go.
+// Runs at the start of a covered Node child. Each request that may be the cassette's goes to the parent's server, with a
+// header that says how it would have been sent. Everything else is left alone. The Python preload does the same.
+//
+// A connection is judged by the bytes that are written to it, whichever library writes them. On replay there may be
+// nothing to connect to, so where a request is known ahead of its connection, that is made to the parent from the start.
 "use strict";
 
 const childProcess = require("node:child_process");
+const diagnostics = require("node:diagnostics_channel");
+const fs = require("node:fs");
+const http = require("node:http");
 const net = require("node:net");
+const { unescape } = require("node:querystring");
 
 const SETTINGS = "LLMCASSETTE_CHILD";
-const HTTP_1 = /undici|node:_http_agent|node:https:|new ClientRequest/;
-const HTTP_2 = /node:internal\/http2/;
+const REQUEST_LINE = /^([A-Z]+) (\S+) HTTP\/1\.[01]\r\n/;
 const LOOPBACK = /^(localhost|127\.[\d.]+|::1)$/;
+const STATE = Symbol("llmcassette");
 
-const text = process.env[SETTINGS];
-const settings = JSON.parse(text ?? "{}");
+const settings = JSON.parse(process.env[SETTINGS] ?? "null");
+const { connect, _writeGeneric: write } = net.Socket.prototype;
+const expected = new Set(); // the addresses that a request for the parent has been made to
 
-// A database's driver connects in the same way, so only the callers tell that a socket is for HTTP.
-function isForHttp(options) {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 6;
-  const callers = String(new Error().stack);
-  Error.stackTraceLimit = stackTraceLimit;
-  if (HTTP_2.test(callers)) return !LOOPBACK.test(options.host); // the parent refuses it, so that it cannot go live
-  return HTTP_1.test(callers) || (Array.isArray(options.ALPNProtocols) && options.ALPNProtocols.includes("http/1.1"));
+const addressOf = (host, port) => (net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`).toLowerCase();
+const addressIn = (url) => `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
+const takesAll = () => fs.existsSync(settings.takes_all);
+const isCassettesHost = (address) => new RegExp(settings.hosts).test(address);
+
+function isForParent(address, method, target, isUpgrade) {
+  if (method === "CONNECT") return takesAll() || isCassettesHost(target);
+  if (takesAll() || isCassettesHost(/^https?:/.test(target) ? addressIn(new URL(target)) : address)) return true;
+  return (method === "POST" || Boolean(isUpgrade)) && new RegExp(settings.paths).test(unescape(target));
 }
 
-function redirectSockets() {
-  const { connect } = net.Socket.prototype;
+function expect(address, ...request) {
+  try {
+    if (isForParent(address, ...request)) expected.add(address);
+  } catch {} // the client itself will say what is wrong with the URL
+}
+
+function watchRequests() {
+  // Every copy of undici announces its requests, a bundled one too.
+  diagnostics.subscribe("undici:request:create", ({ request }) => {
+    if (request.origin) expect(addressIn(new URL(request.origin)), request.method, request.path, request.upgrade);
+  });
+  const expectOf = (request, address) => expect(address, request.method, request.path, request.getHeader("upgrade"));
+  const { addRequest } = http.Agent.prototype;
+  http.Agent.prototype.addRequest = function (request, options, ...rest) {
+    expectOf(request, addressOf(options.host, options.port));
+    return addRequest.call(this, request, options, ...rest);
+  };
+  // A request with no agent connects right after it has been given this header.
+  const { setHeader } = http.OutgoingMessage.prototype;
+  http.ClientRequest.prototype.setHeader = function (name, value) {
+    if (name === "Host" && !this.agent) {
+      expectOf(this, /:\d+$/.test(value) ? value : `${value}:${this.protocol === "https:" ? 443 : 80}`);
+    }
+    return setHeader.call(this, name, value);
+  };
+}
+
+function watchConnections() {
   net.Socket.prototype.connect = function (...args) {
-    const [options, listener] = Array.isArray(args[0]) ? args[0] : args; // `net.connect` passes them as one
-    if (!options?.port || options.path || !isForHttp(options)) return connect.apply(this, args);
+    const [options, listener] = Array.isArray(args[0]) ? args[0] : net._normalizeArgs(args);
+    if (!options.port || options.path) return connect.apply(this, args);
+    const host = options.host ?? "localhost";
+    const address = addressOf(host, options.port);
+    // The parent refuses HTTP/2, so that it cannot go live.
+    const isHttp2 = Array.isArray(options.ALPNProtocols) && options.ALPNProtocols.includes("h2");
+    const isTaken = expected.has(address) || isCassettesHost(address) || (isHttp2 && !LOOPBACK.test(host) && takesAll());
+    const passage = { origin: `${this.encrypted ? "https" : "http"}://${address}`, ...trustIn(options) };
+    this[STATE] = { address, passage, isWithParent: isTaken };
+    if (!isTaken) return connect.apply(this, args);
+    options.rejectUnauthorized = false; // the parent checks the real server's certificate
     return connect.call(this, { ...options, host: "127.0.0.1", port: settings.port, family: 4 }, listener);
   };
 }
 
+function trustIn({ ca, rejectUnauthorized }) {
+  return { is_unverified: rejectUnauthorized === false, root_text: [ca ?? []].flat().join("\n").slice(0, 30_000) };
+}
+
+function watchBytes() {
+  net.Socket.prototype._writeGeneric = function (isList, data, encoding, done) {
+    const state = (this[STATE] ??= stateInTunnel(this));
+    if (!state || this.connecting) return write.call(this, isList, data, encoding, done);
+    const pieces = isList ? data : [{ chunk: data, encoding }];
+    const bytes = () => Buffer.concat(pieces.map(({ chunk, encoding }) => Buffer.from(chunk, encoding)));
+    if (state.detour) return void state.detour.write(bytes(), done);
+    const head = state.hasSentPassage ? null : headIn(pieces[0].chunk);
+    if (head?.method === "CONNECT") {
+      state.tunnel = { address: head.target, proxy: state.passage.origin, login: head.login };
+      if (state.isWithParent) trustParent();
+    }
+    // TLS takes a tunnel's socket away from this code, so what is sent inside it is judged by itself.
+    const isDetour = head && head.method !== "CONNECT" && !state.isWithParent;
+    if (!head || !(state.isWithParent || (isDetour && isForParent(state.address, head.method, head.target, head.isUpgrade)))) {
+      return write.call(this, isList, data, encoding, done);
+    }
+    const passage = head.target.startsWith("/") ? state.passage : { ...state.passage, proxy: state.passage.origin };
+    const sent = bytes();
+    const at = sent.indexOf("\r\n") + 2;
+    const header = Buffer.from(`Proxy-Llmcassette: ${JSON.stringify(passage)}\r\n`);
+    const marked = Buffer.concat([sent.subarray(0, at), header, sent.subarray(at)]);
+    state.hasSentPassage = true;
+    if (!isDetour) return write.call(this, false, marked, "buffer", done);
+    state.detour = detour(this);
+    state.detour.write(marked, done);
+  };
+}
+
+function headIn(chunk) {
+  const text = typeof chunk === "string" ? chunk : chunk.toString("latin1", 0, 8192);
+  const [, method, target] = REQUEST_LINE.exec(text) ?? [];
+  if (!method) return null;
+  return { method, target, isUpgrade: /\r\nupgrade:/i.test(text), login: /\nproxy-authorization: *(.*)/i.exec(text)?.[1] };
+}
+
+function stateInTunnel(socket) {
+  const { address, proxy, login } = socket._parent?.[STATE]?.tunnel ?? {};
+  return address ? { address, passage: { origin: `https://${address}`, proxy, login } } : null;
+}
+
+// From now on the socket only stands for a connection to the parent.
+function detour(socket) {
+  const toParent = connect.call(new net.Socket(), { host: "127.0.0.1", port: settings.port, noDelay: true });
+  socket._handle.readStop();
+  socket._read = () => toParent.resume();
+  socket._final = (done) => toParent.end(done);
+  socket.ref = () => (toParent.ref(), socket);
+  socket.unref = () => (toParent.unref(), socket);
+  socket.on("close", () => toParent.destroy());
+  toParent.on("data", (data) => socket.push(data) || toParent.pause());
+  toParent.on("end", () => socket.push(null));
+  toParent.on("error", (error) => socket.destroy(error));
+  return toParent;
+}
+
+// NODE_EXTRA_CA_CERTS would do this too, but it slows the start of every child.
+function trustParent() {
+  const tls = require("node:tls");
+  const { createSecureContext } = tls;
+  if (createSecureContext[STATE]) return;
+  tls.createSecureContext = (options) => {
+    const made = createSecureContext(options);
+    if (fs.existsSync(settings.authority)) made.context.addCACert(fs.readFileSync(settings.authority));
+    return made;
+  };
+  tls.createSecureContext[STATE] = true;
+}
+
 // A grandchild gets the variables too, even if it is given an environment of its own.
 function covered(given) {
-  const env = { [SETTINGS]: text, ...settings.defaults, ...given, ...settings.forced };
+  const env = { ...given };
   for (const [name, [prefix, separator]] of Object.entries(settings.prefixes)) {
     if (!env[name]?.includes(prefix)) env[name] = [prefix, env[name]].filter(Boolean).join(separator);
   }
-  return env;
+  const theirs = { ...settings.theirs };
+  for (const [name, value] of Object.entries(settings.ours)) {
+    if ((env[name] ?? value) !== value) theirs[name] = env[name];
+    // The parent does not know a base URL that this process has set, and so cannot stand in for it.
+    if (!settings.base_urls.includes(name) || theirs[name] === settings.theirs[name]) env[name] = value;
+  }
+  return { ...settings.keys, ...env, [SETTINGS]: JSON.stringify({ ...settings, theirs }) };
 }
 
 function coverGrandchildren() {
@@ -57,11 +180,19 @@ function coverGrandchildren() {
   }
 }
 
-if (text) {
-  for (const name of settings.hidden ?? []) {
-    if (process.env[name] === settings.defaults[name]) delete process.env[name];
+function restoreEnvironment() {
+  for (const [name, value] of Object.entries(settings.ours)) {
+    if (process.env[name] !== value) continue;
+    if (name in settings.theirs) process.env[name] = settings.theirs[name];
+    else delete process.env[name];
   }
-  redirectSockets();
+}
+
+if (settings) {
+  restoreEnvironment();
+  watchRequests();
+  watchConnections();
+  watchBytes();
   coverGrandchildren();
   require("node:module").syncBuiltinESMExports();
 }

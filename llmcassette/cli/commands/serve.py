@@ -35,29 +35,32 @@ def command(
     """
     from llmcassette.api.command import command_block
     from llmcassette.children import variables
+    from llmcassette.children.cover import running_server
 
     signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, lambda number, _frame: signals.put(number))
     with command_block(cassette, mode, **({"repeat": True} if repeat else {})) as block:
-        from llmcassette.children.server import Server  # the block has made sure that what it needs is installed
-
         if block.mode.sends and not is_loopback(host):
             raise CassetteError(f"With --host {host} the server only replays. Use mode {block.mode} on loopback.")
         # The shell may have this server's own address exported, and then each request would go round in a circle.
         if _is_own_url(upstream, port):
             raise CassetteError(f"--upstream takes the provider's URL, and {upstream} is this server's own.")
         env = {name: value for name, value in os.environ.items() if not _is_own_url(value, port)}
-        with closing(Server(block.recorder, env, host, port, upstream)) as server:
-            exported = server.base_url_variables | server.proxy_variables
-            if not block.mode.sends:
-                exported |= variables.placeholder_keys(os.environ, block.recorder().options.placeholder_env)
-            if not server.is_public:
-                exported |= variables.preload_variables(os.environ, server.preload_settings)
-            for name, value in exported.items():
-                say(f"export {name}={shlex.quote(value)}")
-            shown = block.recorder().config.shown_path
-            say(f"# Serving {shown} in mode {block.mode} at http://{server.address}/v1 until Ctrl-C.")
+        server = running_server()
+        served = server.listen(host, port)
+        served.assign(block.recorder, env, upstream)
+        server.open(served)
+        exported = served.variables
+        if not block.mode.sends:
+            exported |= variables.placeholder_keys(os.environ, block.recorder().options.placeholder_env)
+        if not served.is_public:  # every request is the server's, so the long pattern of paths is not needed
+            exported |= variables.preload_variables(os.environ, served.preload_settings(()) | {"paths": "/"}, {}, {})
+        for name, value in exported.items():
+            say(f"export {name}={shlex.quote(value)}")
+        shown = block.recorder().config.shown_path
+        say(f"# Serving {shown} in mode {block.mode} at http://{served.address}/v1 until Ctrl-C.")
+        with closing(server):
             signals.get()
     raise typer.Exit(1 if block.recorder().problems else 0)
 

@@ -1,0 +1,392 @@
+"""Covers a Python child, which may be as old as Python 3.7 and need not have llmcassette.
+
+Each request that may be the cassette's goes to the parent's server, as plain HTTP, with a header that says how it
+would have been sent. Every other request is left alone, and sees the environment that the user meant it to have.
+`node.cjs` does the same for Node.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from functools import wraps
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any
+
+SETTINGS = "LLMCASSETTE_CHILD"
+PASSAGE = "Proxy-Llmcassette"
+HOST = "127.0.0.1"
+ENV_POSITION = 10  # among the arguments of Popen
+
+settings: dict[str, Any] = {}
+
+
+def has_own_cassette() -> bool:
+    """If this process uses llmcassette itself, that replaces this function."""
+    return False
+
+
+def address(host: str, port: Any) -> str:
+    return f"[{host}]:{port}" if ":" in host and host[0] != "[" else f"{host}:{port}"
+
+
+def is_for_parent(host: str, port: Any, path: str = "") -> bool:
+    """`path` is that of a POST or of a WebSocket, since no other request is a model call."""
+    if has_own_cassette():
+        return False
+    if os.path.exists(settings["takes_all"]) or re.search(settings["hosts"], address(host, port).lower()):
+        return True
+    from urllib.parse import unquote
+
+    return bool(path and re.search(settings["paths"], unquote(path)))
+
+
+def passage(origin: str, proxy: str, login: Any, context: Any, **tls: Any) -> str:
+    """The header's value. `login` is a Proxy-Authorization, and `context` the client's own for TLS."""
+    tls = {**getattr(context, "llmcassette_files", {}), **{name: value for name, value in tls.items() if value}}
+    if context is False or getattr(context, "verify_mode", None) == 0:
+        tls["is_unverified"] = True
+    return json.dumps({"origin": origin, "proxy": proxy, "login": os.fsdecode(login or ""), **tls}, default=os.fsdecode)
+
+
+def around(owner: Any, name: str, replacement: Any) -> None:
+    """`replacement` gets the original, and then the arguments."""
+    original = getattr(owner, name)
+    setattr(owner, name, wraps(original)(lambda *args, **kwargs: replacement(original, *args, **kwargs)))
+
+
+def destination(connection: Any, target: str) -> tuple[str, str]:
+    """The origin and the proxy of a request on a connection of `http.client` or urllib3."""
+    from urllib.parse import urlsplit
+
+    scheme = "https" if connection.default_port == 443 else "http"
+    peer = address(connection.host, connection.port)
+    if connection._tunnel_host:
+        proxy_scheme = getattr(connection, "_tunnel_scheme", None) or "http"
+        return f"{scheme}://{address(connection._tunnel_host, connection._tunnel_port)}", f"{proxy_scheme}://{peer}"
+    if target.startswith(("http://", "https://")):
+        url = urlsplit(target)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        return f"{url.scheme}://{address(url.hostname or '', port)}", f"{scheme}://{peer}"
+    socks = getattr(connection, "_socks_options", None)
+    if socks:
+        login = f"{socks['username']}:{socks['password']}@" if socks["username"] else ""
+        version = 4 if socks["socks_version"] == 1 else 5
+        return f"{scheme}://{peer}", f"socks{version}://{login}{address(socks['proxy_host'], socks['proxy_port'])}"
+    return f"{scheme}://{peer}", ""
+
+
+def is_request_for_parent(connection: Any, method: str, target: str) -> bool:
+    if type(connection).connect.__module__.startswith("docker."):  # its connections lead to a Unix socket or a pipe
+        return False
+    host, _, port = destination(connection, target)[0].partition("://")[2].rpartition(":")
+    return is_for_parent(host, port, target if method == "POST" else "")
+
+
+def connect_to_parent(connection: Any) -> None:
+    import socket
+
+    is_number = connection.timeout is None or isinstance(connection.timeout, (int, float))
+    timeout = connection.timeout if is_number else socket.getdefaulttimeout()
+    connection.sock = connection.llmcassette_socket = socket.create_connection((HOST, settings["port"]), timeout)
+    connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+
+def patch_http_client(client: Any) -> None:
+    def connect(original: Any, connection: Any) -> None:
+        if is_request_for_parent(connection, "GET", "/"):
+            connect_to_parent(connection)
+        else:
+            original(connection)
+
+    def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
+        original(connection, method, url, *args, **kwargs)
+        is_taken = is_request_for_parent(connection, method, url)
+        if connection.sock and (is_taken or connection.sock is getattr(connection, "llmcassette_socket", None)):
+            connection.sock.close()
+            connection.sock = None
+        if is_taken:
+            connect_to_parent(connection)
+            own = vars(connection)  # urllib3 keeps its settings beside the context, and not in it
+            login = {name.lower(): value for name, value in connection._tunnel_headers.items()}
+            value = passage(
+                *destination(connection, url),
+                login.get("proxy-authorization"),
+                own.get("_context") or own.get("ssl_context"),
+                roots=own.get("ca_certs") or own.get("ca_cert_dir"),
+                identity=own.get("cert_file") and [own["cert_file"], own.get("key_file")],
+                is_unverified=own.get("cert_reqs") in (0, "CERT_NONE"),
+            )
+            connection.putheader(PASSAGE, value)
+
+    around(client.HTTPConnection, "putrequest", putrequest)
+    around(client.HTTPConnection, "connect", connect)
+    if hasattr(client, "HTTPSConnection"):
+        around(client.HTTPSConnection, "connect", connect)
+
+
+def patch_urllib3(pools: Any) -> None:
+    """It connects before `http.client` sees the request, and on replay there may be nothing to connect to."""
+    import threading
+
+    request = threading.local()
+
+    def urlopen(original: Any, pool: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+        request.line = method, url
+        try:
+            return original(pool, method, url, *args, **kwargs)
+        finally:
+            request.line = "GET", "/"
+
+    def connect(original: Any, connection: Any) -> None:
+        if is_request_for_parent(connection, *getattr(request, "line", ("GET", "/"))):
+            connect_to_parent(connection)
+            connection.is_verified = True  # the parent sees to that
+        else:
+            original(connection)
+
+    around(pools.HTTPConnectionPool, "urlopen", urlopen)
+    around(pools.HTTPConnection, "connect", connect)
+    around(pools.HTTPSConnection, "connect", connect)
+
+
+def patch_httpcore(httpcore: Any) -> None:
+    def origin_of(url: Any, login: str = "") -> str:
+        return f"{url.scheme.decode()}://{login}{address(url.host.decode(), url.origin.port)}"
+
+    def proxy_of(pool: Any) -> tuple[str, Any]:
+        """A pool holds its proxy as one object, or else in parts."""
+        proxy = getattr(pool, "_proxy", None)
+        parts = {f"_proxy_{name}": value for name, value in vars(proxy).items()} if proxy else vars(pool)
+        if "_proxy_url" not in parts:
+            return "", ""
+        socks_login = b":".join(parts["_proxy_auth"]).decode() + "@" if parts.get("_proxy_auth") else ""
+        headers = {name.lower(): value for name, value in parts.get("_proxy_headers", ())}
+        return origin_of(parts["_proxy_url"], socks_login), headers.get(b"proxy-authorization")
+
+    def sender(pool_class: Any) -> Any:
+        def send(original: Any, pool: Any, request: Any) -> Any:
+            url = request.url
+            if not url.scheme.startswith((b"http", b"ws")) or pool._uds:
+                return original(pool, request)
+            may_ask = request.method == b"POST" or any(name.lower() == b"upgrade" for name, _ in request.headers)
+            if not is_for_parent(url.host.decode(), url.origin.port, url.target.decode() if may_ask else ""):
+                return original(pool, request)
+            value = passage(origin_of(url), *proxy_of(pool), pool._ssl_context)
+            to_parent = httpcore.Request(
+                request.method,
+                httpcore.URL(scheme="http", host=HOST, port=settings["port"], target=url.target),
+                headers=[*request.headers, (PASSAGE, value)],
+                content=request.stream,
+                extensions=request.extensions,
+            )
+            return original(pool_class(max_keepalive_connections=0), to_parent)
+
+        return send
+
+    around(httpcore.ConnectionPool, "handle_request", sender(httpcore.ConnectionPool))
+    if hasattr(httpcore.AsyncConnectionPool, "handle_async_request"):  # not without anyio
+        around(httpcore.AsyncConnectionPool, "handle_async_request", sender(httpcore.AsyncConnectionPool))
+
+
+def patch_aiohttp(connectors: Any) -> None:
+    def connect(original: Any, connector: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        url = request.url
+        may_ask = request.method == "POST" or "Upgrade" in request.headers
+        if is_for_parent(url.raw_host, url.port, url.raw_path_qs if may_ask else ""):
+            login = request.proxy_auth and request.proxy_auth.encode()
+            context = connector._ssl if request.ssl in (True, None) else request.ssl
+            request.headers[PASSAGE] = passage(str(url.origin()), str(request.proxy or ""), login, context)
+            request.url, request.proxy = url.with_scheme("http").with_host(HOST).with_port(settings["port"]), None
+        return original(connector, request, *args, **kwargs)
+
+    around(connectors.TCPConnector, "connect", connect)
+
+
+def patch_websockets(client: Any) -> None:
+    """It makes its own TLS, so it gets the parent as its proxy. The passage is the password."""
+
+    def by_parent(uri: Any, proxy: Any) -> Any:
+        if not is_for_parent(uri.host, uri.port, uri.resource_name):
+            return proxy
+        value = passage(f"{'https' if uri.secure else 'http'}://{address(uri.host, uri.port)}", proxy or "", "", None)
+        return f"http://{PASSAGE}:{value.encode().hex()}@{HOST}:{settings['port']}"
+
+    def with_own_proxy(original: Any, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("proxy", True) is not True and not (kwargs.get("sock") or kwargs.get("unix")):
+            kwargs["proxy"] = by_parent(client.parse_uri(kwargs.get("uri") or args[-1]), kwargs["proxy"])
+        return original(*args, **kwargs)
+
+    if hasattr(client, "get_proxy"):  # since version 15
+        around(client, "get_proxy", lambda original, uri: by_parent(uri, original(uri)))
+        is_class = isinstance(client.connect, type)
+        around(client.connect if is_class else client, "__init__" if is_class else "connect", with_own_proxy)
+
+
+def patch_curl_cffi(curl: Any) -> None:
+    """libcurl finds the proxy in the process's real environment, but this wrapper chooses the roots."""
+    curl.DEFAULT_CACERT = settings["ours"].get("CURL_CA_BUNDLE", curl.DEFAULT_CACERT)
+
+
+def patch_ssl(ssl: Any) -> None:
+    """A context trusts the parent, and notes the files that the parent needs to stand in for it."""
+    load_roots = ssl.SSLContext.load_verify_locations
+
+    def trusting(original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if context.protocol != ssl.PROTOCOL_TLS_SERVER and os.path.exists(settings["authority"]):
+            load_roots(context, settings["authority"])
+        return original(context, *args, **kwargs)
+
+    def note_roots(original: Any, context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
+        original(context, cafile, capath, cadata)
+        if cafile or capath:
+            vars(context).setdefault("llmcassette_files", {})["roots"] = os.path.abspath(cafile or capath)
+
+    def note_identity(original: Any, context: Any, certfile: Any, keyfile: Any = None, password: Any = None) -> None:
+        original(context, certfile, keyfile, password)
+        files = [os.path.abspath(certfile), keyfile and os.path.abspath(keyfile)]
+        vars(context).setdefault("llmcassette_files", {})["identity"] = files
+
+    around(ssl.SSLContext, "wrap_socket", trusting)
+    around(ssl.SSLContext, "wrap_bio", trusting)
+    around(ssl.SSLContext, "load_verify_locations", note_roots)
+    around(ssl.SSLContext, "load_cert_chain", note_identity)
+
+
+def patch_socket(socket: Any) -> None:
+    """Any other client asks first, since the parent alone knows the mode and the options."""
+
+    def ask_parent(host: Any, port: Any) -> None:
+        name = os.fsdecode(host or HOST)
+        is_own = name in (HOST, "localhost", "::1", socket.gethostname())
+        if str(port).isdecimal() and int(port) and not is_own and is_for_parent(name, port):
+            place = address(name.encode("idna").decode(), port)
+            with socket.create_connection((HOST, settings["port"])) as parent:
+                parent.sendall(f"MAY-CONNECT https://{place}/ HTTP/1.0\r\n\r\n".encode())
+                if parent.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200":
+                    raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
+
+    def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+        ask_parent(host, port)
+        return original(host, port, *args, **kwargs)
+
+    def connect(original: Any, sock: Any, place: Any) -> Any:
+        # Only a name. A number has usually come from a look-up, and `passthrough` lists that by its name.
+        if sock.family == socket.AF_INET and os.fsdecode(place[0]).strip("0123456789."):
+            ask_parent(*place)
+        return original(sock, place)
+
+    around(socket, "getaddrinfo", look_up)
+    around(socket.socket, "connect", connect)
+
+
+def patch_subprocess(subprocess: Any) -> None:
+    def start(original: Any, process: Any, *args: Any, **kwargs: Any) -> None:
+        if len(args) > ENV_POSITION:
+            args = (*args[:ENV_POSITION], covered(args[ENV_POSITION]), *args[ENV_POSITION + 1 :])
+        else:
+            kwargs["env"] = covered(kwargs.get("env"))
+        original(process, *args, **kwargs)
+
+    around(subprocess.Popen, "__init__", start)
+
+
+def patch_os(module: Any) -> None:
+    def start(original: Any, path: Any, argv: Any, env: Any, **kwargs: Any) -> Any:
+        return original(path, argv, covered(env), **kwargs)
+
+    for name in {"execve", "posix_spawn", "posix_spawnp"} & vars(module).keys():
+        around(module, name, start)
+
+
+def covered(given: Any) -> dict[str, str]:
+    """A grandchild gets the variables too, even if it is given an environment of its own."""
+    env = {os.fsdecode(name): os.fsdecode(value) for name, value in (os.environ if given is None else given).items()}
+    is_covered_from_here = f'"parent": {os.getpid()},' in env.get(SETTINGS, "")
+    if is_covered_from_here or has_own_cassette():
+        return env
+    for name, (prefix, separator) in settings["prefixes"].items():
+        if prefix not in env.get(name, ""):
+            env[name] = separator.join(filter(None, [prefix, env.get(name)]))
+    ours, theirs = settings["ours"], dict(settings["theirs"])
+    for name, value in ours.items():
+        if env.get(name, value) != value:
+            theirs[name] = env[name]
+        # The parent does not know a base URL that this process has set, and so cannot stand in for it.
+        if name not in settings["base_urls"] or theirs.get(name) == settings["theirs"].get(name):
+            env[name] = value
+    return {**settings["keys"], **env, SETTINGS: json.dumps({**settings, "theirs": theirs})}
+
+
+PATCHES = {
+    "os": patch_os,
+    "ssl": patch_ssl,
+    "socket": patch_socket,
+    "subprocess": patch_subprocess,
+    "http.client": patch_http_client,
+    "urllib3.connectionpool": patch_urllib3,
+    "httpcore": patch_httpcore,
+    "httpcore2": patch_httpcore,
+    "aiohttp.connector": patch_aiohttp,
+    "websockets.asyncio.client": patch_websockets,
+    "websockets.sync.client": patch_websockets,
+    "curl_cffi.curl": patch_curl_cffi,
+}
+
+
+def patch(name: str) -> None:
+    try:
+        PATCHES[name.replace("pip._vendor.", "")](sys.modules[name])
+    except (AttributeError, KeyError) as error:
+        print(f"llmcassette: this version of {name} cannot be covered: {error!r}", file=sys.stderr)
+
+
+def has_patch(name: str) -> bool:
+    return name.replace("pip._vendor.", "") in PATCHES
+
+
+class ImportWatch:
+    """Patches a module as soon as it has been imported."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        later_finders: list[Any] = sys.meta_path[sys.meta_path.index(self) + 1 :] if has_patch(name) else []
+        for finder in later_finders:
+            spec = getattr(finder, "find_spec", lambda *_: None)(name, path, target)
+            if spec:
+                spec.loader = spec.loader and PatchingLoader(spec)
+                return spec
+        return None
+
+
+class PatchingLoader:
+    def __init__(self, spec: Any) -> None:
+        self._spec = spec
+        self._loader = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        patch(self._spec.name)
+
+
+def cover_this_process() -> None:
+    """In a fork this may run again, and the patches then follow the newer settings."""
+    is_patched = bool(settings)
+    settings.update(json.loads(os.environ[SETTINGS]))
+    for name, value in settings["ours"].items():
+        if os.environ.get(name) == value:
+            del os.environ[name]
+            if name in settings["theirs"]:
+                os.environ[name] = settings["theirs"][name]
+            os.putenv(name, value)  # for native libraries, and for what `os.system` starts
+    if not is_patched:
+        sys.meta_path.insert(0, ImportWatch())
+        for name in list(filter(has_patch, sys.modules)):
+            patch(name)
