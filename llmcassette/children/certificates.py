@@ -2,15 +2,19 @@
 
 import hashlib
 import os
+import re
 import ssl
 from collections.abc import Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 
 import certifi
 import trustme
 
 from llmcassette.children.variables import CA_VARIABLES, NODE_ROOTS
+
+_CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]*-----END [A-Z ]*CERTIFICATE-----")
 
 
 @cache
@@ -40,23 +44,32 @@ def write_authority(folder: Path) -> Path:
 
 def write_bundles(authority: Path, env: Mapping[str, str]) -> dict[str, str]:
     """For each variable, a file beside `authority` that adds it to what the variable held before."""
-    bundle_with = cache(partial(_bundle, authority))
-    usual = _file_in(env, "SSL_CERT_FILE") or _system_roots()
-    # Node adds its variable to the usual roots. The others replace them.
-    return {name: bundle_with(_file_in(env, name) or ("" if name == NODE_ROOTS else usual)) for name in CA_VARIABLES}
-
-
-def _file_in(env: Mapping[str, str], name: str) -> str:
-    return env[name] if os.path.isfile(env.get(name, "")) else ""
+    usual = (env.get("SSL_CERT_FILE") or _system_roots(), *env.get("SSL_CERT_DIR", "").split(os.pathsep))
+    sources = {name: (env[name],) if os.path.exists(env.get(name, "")) else usual for name in CA_VARIABLES}
+    sources |= {"SSL_CERT_FILE": usual, NODE_ROOTS: (env.get(NODE_ROOTS, ""),)}  # Node adds its own to the usual
+    bundles = {paths: _write_bundle(authority, paths, _changed_at(paths)) for paths in set(sources.values())}
+    return {name: bundles[paths] for name, paths in sources.items()}
 
 
 def _system_roots() -> str:
     """macOS and Windows keep theirs in no file."""
-    return ssl.get_default_verify_paths().cafile or certifi.where()
+    file = ssl.get_default_verify_paths().openssl_cafile
+    return file if os.path.isfile(file) else certifi.where()
 
 
-def _bundle(authority: Path, roots: str) -> str:
-    content = authority.read_bytes() + (Path(roots).read_bytes() if roots else b"")
+def _changed_at(paths: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(os.stat(path).st_mtime_ns for path in paths if os.path.exists(path))
+
+
+@lru_cache(maxsize=64)
+def _write_bundle(authority: Path, sources: tuple[str, ...], _changed_at: object) -> str:
+    """Each source is a file or a folder. One that does not exist is passed over, as OpenSSL does."""
+    files = [authority]
+    for source in map(Path, filter(None, sources)):
+        files += sorted(source.iterdir()) if source.is_dir() else [source]
+    # Only the certificates, since such a file may hold a private key too.
+    found = (_CERTIFICATE.findall(file.read_bytes()) for file in files if file.is_file() and os.access(file, os.R_OK))
+    content = b"\n".join(dict.fromkeys(chain.from_iterable(found))) + b"\n"
     bundle = authority.with_name(f"bundle-{hashlib.sha256(content).hexdigest()[:16]}.pem")
     if not bundle.exists():  # or else a child may be reading it
         bundle.write_bytes(content)

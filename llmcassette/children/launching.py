@@ -9,7 +9,7 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
-from llmcassette.children.variables import NODE_ROOTS, PRELOAD, PRELOAD_SETTINGS
+from llmcassette.children.variables import NODE_ROOTS, PRELOAD
 from llmcassette.interception import installing
 from llmcassette.interception.patching import wrap
 
@@ -68,12 +68,14 @@ def patch_imported_names() -> None:
             vars(module)["system"] = os.system
 
 
+def run_preload() -> None:
+    exec(*_Adoption({}).arguments)
+
+
 def put_first(has_own_cassette: Callable[[], bool]) -> None:
     """In a covered child: while it has a cassette of its own, its requests are not its parent's."""
-    if PRELOAD_SETTINGS in os.environ:
-        if _PRELOAD_MODULE not in sys.modules:  # as under `python -I`, whose variables still lead to the parent
-            exec(*_Adoption({}).arguments)
-        vars(sys.modules[_PRELOAD_MODULE])["has_own_cassette"] = has_own_cassette
+    if preload := sys.modules.get(_PRELOAD_MODULE):
+        vars(preload)["has_own_cassette"] = has_own_cassette
 
 
 class _Launch:

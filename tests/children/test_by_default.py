@@ -1,11 +1,13 @@
 """With no option, a child's model calls are the cassette's, and the rest of its traffic is its own."""
 
+import ast
 import io
 import json
 import os
 import shlex
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import threading
@@ -141,7 +143,7 @@ def test_python_clients_with_a_base_url_and_roots_in_code(private, record, repla
 NODE_PRELUDE = """
 const [, url, body, roots] = process.argv, { hostname: host, port, protocol } = new URL(url);
 const ca = roots && fs.readFileSync(roots), headers = { "content-type": "application/json" };
-const open = (done) => protocol === "http:" ? net.connect(port, host, done) : tls.connect({ host, port, ca }, done);
+const open = (done) => (protocol === "http:" ? net : tls).connect({ host, port, ca }, done);
 const send = (options) => new Promise((done) => require(protocol.slice(0, -1))
   .request(url + (options.path ?? "/v1/chat/completions"), { method: "POST", headers, ca, ...options },
     (response) => done(require("stream/consumers").text(response))).end(body));
@@ -315,7 +317,7 @@ def test_git_and_make_work_with_roots_in_gits_own_settings(private, server, reco
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_an_installer_reaches_its_index(installer, secure, replay, tmp_path):
+def test_an_installer_reaches_its_index(installer, secure, replay, tmp_path, monkeypatch):
     pytest.importorskip(installer)
     with zipfile.ZipFile(content := io.BytesIO(), "w") as wheel:
         wheel.writestr("tiny.py", "")
@@ -323,6 +325,7 @@ def test_an_installer_reaches_its_index(installer, secure, replay, tmp_path):
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
     secure.respond = lambda seen: Reply(content.getvalue(), headers={"content-type": "application/zip"})
+    monkeypatch.setattr("tests.support.server._Handler.do_HEAD", lambda handler: handler.send_error(405), raising=False)
     command = ["pip", "--isolated", "--disable-pip-version-check", "--cert", os.environ["SSL_CERT_FILE"]]
     command = command if installer == "pip" else ["uv", "--no-config", "pip"]
     flags = ["--no-index", "--no-cache-dir", "--target", tmp_path / "target", f"{secure.url}/tiny-1-py3-none-any.whl"]
@@ -333,15 +336,23 @@ def test_an_installer_reaches_its_index(installer, secure, replay, tmp_path):
 
 def test_tunnelled_hosts_are_trusted_where_the_system_has_no_file_of_roots(replay, monkeypatch, tmp_path):
     trustme.CA().cert_pem.write_to_path(roots := tmp_path / "certifi.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none"))
+    monkeypatch.delenv("SSL_CERT_FILE")
+    paths = ssl.get_default_verify_paths()._replace(openssl_cafile=str(tmp_path / "none"))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
     monkeypatch.setattr("certifi.where", lambda: str(roots))
     with replay():
         assert roots.read_text().strip() in output(["sh", "-c", 'cat "$CURL_CA_BUNDLE"'])
 
 
-def test_the_preload_has_no_syntax_that_an_old_python_lacks():
-    import ast
+def test_a_folder_of_roots_still_counts(private, replay, monkeypatch, tmp_path):
+    (folder := tmp_path / "roots").mkdir()
+    os.rename(private.roots, folder / "private.pem")
+    monkeypatch.setenv("SSL_CERT_DIR", str(folder))
+    with replay():
+        assert "Answer 1." in output(["curl", "-s", "--json", question(), private.url])
 
+
+def test_the_preload_has_no_syntax_that_an_old_python_lacks():
     ast.parse((PRELOAD / "llmcassette_preload.py").read_text(), feature_version=(3, 7))
     ast.parse((PRELOAD / "sitecustomize.py").read_text(), feature_version=(3, 4))
 
@@ -362,18 +373,18 @@ def test_an_executor_that_outlives_its_block_follows_the_open_one(method, server
     assert [call.text for call in load(tmp_path / "later.yaml").calls] == ["Answer 3."]
 
 
-def test_a_lasting_child_gives_all_its_traffic_only_to_a_block_that_takes_it(server, record, monkeypatch):
+def test_a_lasting_child_gives_all_its_traffic_only_to_a_block_that_takes_it(server, record, path, monkeypatch):
     monkeypatch.setenv("http_proxy", server.url)
     script = (
         "import sys, urllib.request as u\nfor _ in sys.stdin: print(u.urlopen('http://a.invalid').status, flush=True)"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], env=os.environ | child_env(), **pipes) as child:
-        for option, recorded in (({}, 0), ({"subprocesses": True}, 1)):
-            with record(**option) as cassette:
+        for option, is_recorded in (({}, False), ({"subprocesses": True}, True)):
+            with record(**option):
                 print(file=child.stdin, flush=True)
                 child.stdout.readline()
-            assert len(cassette.exchanges) == recorded
+            assert path.exists() == is_recorded
 
 
 FORKS = """
