@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 from hypothesis import HealthCheck, settings
 
-from llmcassette import llm_cassette
 from llmcassette.base.project import project_root
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
+from tests.support.runs import in_a_new_run
 from tests.support.server import Server
 
 settings.register_profile(
@@ -34,9 +34,9 @@ def _no_keys_or_mode(monkeypatch):
 
 
 def _serving():
-    running = Server()
-    yield running
-    running.stop()
+    started = Server()
+    yield started
+    started.stop()
 
 
 server = pytest.fixture(_serving, name="server")
@@ -50,12 +50,12 @@ def path(tmp_path):
 
 @pytest.fixture
 def record(path):
-    return partial(llm_cassette, path, mode="record")
+    return partial(in_a_new_run, path, mode="record")
 
 
 @pytest.fixture
 def replay(path):
-    return partial(llm_cassette, path)
+    return partial(in_a_new_run, path)
 
 
 @pytest.fixture

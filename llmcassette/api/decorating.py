@@ -16,7 +16,6 @@ from llmcassette.base.errors import CassetteConfigError
 # What a wrapper wraps, with itself, since `functools.wraps` copies attributes to other decorators' wrappers too.
 _WRAPS_ATTRIBUTE = "__llm_cassette_wraps__"
 _CLASS_HOOKS = ("setUpClass", "tearDownClass", "setup_class", "teardown_class")
-_CASE_ATTRIBUTE = "_llm_cassette_owner"
 
 
 def decorate(target: Any, spec: Spec, *, for_class: bool = False) -> Any:
@@ -80,7 +79,7 @@ class _Call:
 
     def __init__(self, spec: Spec, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         __tracebackhide__ = True
-        owner = running.run.owner or getattr(arguments[0] if arguments else None, _CASE_ATTRIBUTE, None)
+        owner = running.run.owner or getattr(arguments[0] if arguments else None, naming.OWNER_ATTRIBUTE, None)
         if function.__name__ in _CLASS_HOOKS:
             owner = None
         self._owner = owner if isinstance(owner, running.Owner) else naming.owner_of_function(function, arguments)
@@ -169,13 +168,13 @@ def _cover_unittest_cases(cls: Any) -> None:
             set_up()
 
         owner.covered = inspect.unwrap(getattr(method, "__func__", method))
-        setattr(case, _CASE_ATTRIBUTE, owner)
+        setattr(case, naming.OWNER_ATTRIBUTE, owner)
         setattr(case, name, _wrap(getattr(method, "__func__", method), spec).__get__(case))
         case.setUp = open_then_set_up
         try:
             return run(case, result)
         finally:
-            for attribute in (_CASE_ATTRIBUTE, name, "setUp"):
+            for attribute in (naming.OWNER_ATTRIBUTE, name, "setUp"):
                 delattr(case, attribute)
 
     cls.run = run_in_cassette

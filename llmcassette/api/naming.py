@@ -2,15 +2,16 @@
 
 import hashlib
 import inspect
+import linecache
 import os
 import re
 import shlex
 import sys
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 from llmcassette.api.running import Owner
 from llmcassette.base.options import DEFAULT_OPTIONS
@@ -22,6 +23,7 @@ from llmcassette.redaction.scrubber import Scrubber
 
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 _LONGEST_NAME = 60
+OWNER_ATTRIBUTE = "_llm_cassette_owner"
 
 
 @lru_cache(maxsize=1024)
@@ -30,7 +32,32 @@ def _absolute(filename: str) -> Path:
 
 
 def source_file(frame: FrameType) -> Path:
-    return _absolute(frame.f_code.co_filename)
+    # A notebook's kernel starts in the notebook's folder. `prune` keeps what a file in angle brackets owns.
+    return _absolute("<notebook>" if _is_in_notebook(frame) else frame.f_code.co_filename)
+
+
+def _is_in_notebook(frame: FrameType) -> bool:
+    """A cell is given the name of a file that does not exist, in the kernel's temp folder."""
+    return "get_ipython" in frame.f_globals and not os.path.exists(frame.f_code.co_filename)
+
+
+def _running_cell(frame: FrameType | None) -> Owner | None:
+    """Cells are run again, and in any order, so each owns its calls. A cell is known by its text."""
+    cell = None
+    while frame and "IPython" in sys.modules:
+        cell, frame = frame if _is_in_notebook(frame) else cell, frame.f_back
+    if cell is None:
+        return None
+    text = "".join(linecache.getlines(cell.f_code.co_filename)).strip()
+    return _cell_owner(source_file(cell), _digest(text), cell.f_globals["get_ipython"]().execution_count)
+
+
+@lru_cache(maxsize=1)
+def _cell_owner(file: Path, digest: str, _execution: int) -> Owner:
+    owner = Owner(file, f"cell_{digest}", str, spans_tests=True)
+    owner.is_notebook_cell = True
+    owner.when_done = lambda step: None  # a later run of the cell may have more blocks
+    return owner
 
 
 def owner_of_function(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Owner:
@@ -38,7 +65,9 @@ def owner_of_function(function: Callable[..., Any], arguments: tuple[Any, ...]) 
     if arguments and (owner := owner_of_test_case(arguments[0])):
         return owner
     function = inspect.unwrap(function)
-    return _script_owner(_absolute(function.__code__.co_filename), function.__qualname__)
+    return _running_cell(sys._getframe()) or _script_owner(
+        _absolute(function.__code__.co_filename), function.__qualname__
+    )
 
 
 def owner_of_stack(frame: FrameType) -> Owner:
@@ -48,13 +77,16 @@ def owner_of_stack(frame: FrameType) -> Owner:
             if outer.f_code.co_name == "run" and (owner := owner_of_test_case(outer.f_locals.get("self"))):
                 return owner
             outer = outer.f_back
-    return _script_owner(source_file(frame), frame.f_code.co_qualname)
+    return _running_cell(frame) or _script_owner(source_file(frame), frame.f_code.co_qualname)
 
 
 def owner_of_test_case(case: object) -> Owner | None:
     unittest = sys.modules.get("unittest")
     if unittest is None or not isinstance(case, unittest.TestCase):
         return None
+    outcome = getattr(case, "_outcome", None)  # there is a new one for each run of the case
+    if known := getattr(case, OWNER_ATTRIBUTE, None) or getattr(outcome, OWNER_ATTRIBUTE, None):
+        return cast(Owner, known)
     kind, method = type(case), case.id().rpartition(".")[2]
     is_script = kind.__module__ == "__main__"
     command = (
@@ -65,8 +97,14 @@ def owner_of_test_case(case: object) -> Owner | None:
     owner = Owner(
         _absolute(inspect.getfile(kind)), f"{kind.__qualname__.replace('.', '::')}::{method}", lambda: command
     )
-    owner.has_failed = partial(_has_failed, case)
+    owner.has_failed, owner.when_done = partial(_has_failed, case), partial(_after_clean_ups, case)
+    if outcome:
+        setattr(outcome, OWNER_ATTRIBUTE, owner)
     return owner
+
+
+def _after_clean_ups(case: Any, step: Callable[[], None]) -> None:
+    case._cleanups.insert(0, (step, (), {}))  # they run from the last to the first
 
 
 def _has_failed(case: Any) -> bool:
@@ -76,6 +114,7 @@ def _has_failed(case: Any) -> bool:
     return any(getattr(test, "test_case", test) is case for test, _ in failures)
 
 
+@cache  # one owner for the whole run, so that its blocks add up
 def _script_owner(file: Path, qualified_name: str) -> Owner:
     name = qualified_name.replace(".<locals>", "").replace(".", "::").replace("<module>", "main")
     return Owner(file, name, lambda: f"python {' '.join(map(_quoted, sys.orig_argv[1:]))}", spans_tests=True)

@@ -8,8 +8,11 @@ from contextvars import ContextVar
 from typing import Protocol
 
 from llmcassette.api.cassette import Cassette
+from llmcassette.api.running import Owner
 from llmcassette.api.stragglers import Stragglers
+from llmcassette.base import lineage
 from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.lineage import Origin, Role
 from llmcassette.base.text import printable
 from llmcassette.recorder.barriers import Barred
 from llmcassette.recorder.recorder import Recorder
@@ -20,9 +23,10 @@ class OpenBlock(Protocol):
     """What this module needs to know of a block."""
 
     cassette: Cassette
-    covers_children: bool
+    covers_children: bool | None
     is_disowned: bool  # this process is a fork, and the block is its parent's
     is_open: bool
+    owner: Owner
     parent: OpenBlock | None
 
     def recorder(self) -> Recorder: ...
@@ -30,7 +34,7 @@ class OpenBlock(Protocol):
     def child_variables(self, env: Mapping[str, str]) -> dict[str, str]: ...
 
 
-stragglers: Stragglers[OpenBlock] = Stragglers()
+stragglers = Stragglers()
 _current: ContextVar[OpenBlock | None] = ContextVar("llmcassette_block", default=None)
 _open: list[OpenBlock] = []
 _lock = threading.Lock()
@@ -39,7 +43,9 @@ _lock = threading.Lock()
 def push(block: OpenBlock) -> OpenBlock | None:
     """Make `block` the current one, and return the one that it is nested in."""
     parent = _first_open(_current.get())
+    lineage.follow()
     _current.set(block)
+    lineage.origin.set(Origin(block, Role.TEST))
     with _lock:
         _open.append(block)
     return parent
@@ -50,7 +56,8 @@ def pop(block: OpenBlock) -> None:
         _open.remove(block)
     # Not `reset`: an async fixture may end in another context than it began in.
     if _current.get() is block:
-        _current.set(_first_open(block))
+        _current.set(outer := _first_open(block))
+        lineage.origin.set(Origin(outer, Role.TEST) if outer else Origin())
 
 
 def disown() -> None:
@@ -61,6 +68,7 @@ def disown() -> None:
         block.is_open, block.is_disowned = False, True
     _open.clear()
     _current.set(None)
+    lineage.origin.set(Origin())
 
 
 def _first_open(block: OpenBlock | None) -> OpenBlock | None:
@@ -83,7 +91,7 @@ def current_blocks() -> list[OpenBlock]:
 
 
 def covering_block() -> OpenBlock | None:
-    """The nearest block around the calling code that covers child processes."""
+    """The nearest block around the calling code with `subprocesses=True`."""
     blocks = current_blocks()
     for start in blocks:
         block: OpenBlock | None = start
@@ -111,13 +119,28 @@ def find_scope() -> Scope | None:
     if started_in and started_in.is_open:
         return started_in.recorder()
     blocks = current_blocks()
+    if ended := _outlived_block(blocks):
+        return None if ended.cassette.mode.sends else Barred([ended.recorder()], _outlived(ended), have_ended=True)
     if len(blocks) > 1:
         return Barred([block.recorder() for block in blocks], _ambiguous(blocks), have_ended=False)
-    if not blocks:
-        started_in = started_in or stragglers.outlived_block()
-    if started_in and not started_in.cassette.mode.sends and (not blocks or blocks[0].cassette.mode.sends):
-        return Barred([started_in.recorder()], _outlived(started_in), have_ended=True)
     return blocks[0].recorder() if blocks else None
+
+
+def _outlived_block(open_now: list[OpenBlock]) -> OpenBlock | None:
+    """The block that started the calling code and has ended, unless that code now works for one of `open_now`."""
+    origin = lineage.origin.get()
+    block: OpenBlock | None = origin.block
+    if block is None or block.is_open or block.is_disowned:
+        return None
+    if not open_now:
+        # anyio's workers run each job in its caller's context, so a job that has none here is nobody's.
+        return block if _current.get() or not threading.current_thread().name.startswith("AnyIO") else None
+    if _current.get() and open_now[0].cassette.mode.sends and not block.cassette.mode.sends:
+        return block
+    owner = block.owner
+    is_from_an_earlier_test = not owner.spans_tests and all(other.owner is not owner for other in open_now)
+    serves_any_test = origin.takes_jobs or lineage.role() is not Role.TEST
+    return block if is_from_an_earlier_test and not (serves_any_test or owner.recorders) else None
 
 
 def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
@@ -131,5 +154,6 @@ def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
 def _outlived(block: OpenBlock) -> CassetteMiss:
     return CassetteMiss(
         f"A task or thread made a request after the block of {printable(block.cassette.path.name)} that started it "
-        "had ended, so nothing was sent. Wait for it inside the block."
+        "had ended, so nothing was sent. Wait for it inside the block. If several tests share it, start it in a "
+        "fixture of wider scope."
     )

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from llmcassette.base.modes import Mode
@@ -13,10 +13,19 @@ _holders: dict[str, int] = {}  # blocks overlap, and the last to end puts a vari
 _was_empty: set[str] = set()
 
 
-def fill_for(mode: Mode, more_names: Iterable[str], root: Path) -> list[str]:
+def fill_for(mode: Mode, more_names: Iterable[str], root: Path, has_file: Callable[[], bool] = bool) -> list[str]:
     """Fill the keys that a block in `mode` may do without, and return the names to `release` later."""
     groups = [*KEY_VARIABLES.values(), *((name,) for name in more_names)]
+    if mode.replays and mode.sends and has_file():
+        return fill(not_in_dotenv(groups, root))
     return fill(groups) if mode is Mode.REPLAY else []
+
+
+def not_in_dotenv(groups: Iterable[tuple[str, ...]], root: Path) -> list[tuple[str, ...]]:
+    """The application may yet load its real keys from that file, and would not put one over a placeholder."""
+    dotenv = root / ".env"
+    text = dotenv.read_text(encoding="utf-8-sig", errors="replace") if dotenv.is_file() else ""
+    return [group for group in groups if not any(name in text for name in group)]
 
 
 def fill(groups: Iterable[tuple[str, ...]]) -> list[str]:

@@ -15,10 +15,12 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIABLE, Mode
 from llmcassette.base.placeholder import missing_key, no_key_advice
 from llmcassette.base.project import project_options
-from llmcassette.children.cover import require_trustme
 from llmcassette.recorder.config import RecorderConfig
+from llmcassette.recorder.in_turn import BlocksInTurn
+from llmcassette.recorder.other_processes import start_of_parent
 from llmcassette.recorder.recorder import Recorder, trial
 
+REUSED_ADVICE = "Some answers came from an earlier failed run. Mode record, or `llmcassette reject`, asks afresh."
 RecorderKind = Callable[[RecorderConfig], Recorder]
 
 
@@ -33,35 +35,38 @@ class Recorders:
         self.options = project_options(self.root).overridden_by(spec.options)
         self.mode = spec.resolve_mode()
         self.path = naming.cassette_path(spec.name, self.root / self.options.dir, owner)
-        if self.options.subprocesses:
-            require_trustme()
         self.is_open = True
         self._lock = threading.Lock()
         self._recorders = {owner: self._start(owner)}
 
     def _start(self, owner: Owner) -> Recorder:
         run = self._run
-        command = partial(_record_command, owner, self._spec.mode)
-        test = naming.test_id(owner)
-        # Blocks that are open together would each replace what the other recorded.
-        rivals = sum(other.config.path == self.path and other.config.mode is self.mode for other in owner.recorders)
-        if self._part or rivals:
-            test += f"#{self._part or rivals + 1}"
+        test = naming.test_id(owner) + (f"#{self._part}" if self._part else "")
+        is_script = owner.spans_tests and not owner.is_fixture
+        is_fork = os.getpid() != (run.process if is_script else owner.process)
+        parent_started = start_of_parent() if is_script and not is_fork else None
+        is_worker = is_fork or parent_started is not None
+        in_turn = BlocksInTurn(self.path, test, _never if is_worker else owner.if_it_passes)
+        if not is_worker:  # which worker gets which job is chance, so their blocks all add to one recording
+            in_turn = owner.blocks.setdefault((self.path, test), in_turn)
         config = RecorderConfig(
             self.path,
             self.root,
-            test,
+            in_turn.next_id(self.mode),
             self.mode,
             self.options,
-            command,
+            partial(_command_in, owner, self._spec.mode),
+            in_turn,
             run.before_sending,
             run.after_receiving,
-            run.started,
+            parent_started or run.started,
             renews=run.renews or os.environ.get(RENEW_VARIABLE, "") not in ("", "0"),
             keeps=run.keeps,
             confirms=bool(run.confirmations) and owner is run.owner and not owner.spans_tests,
             attempt=_chosen_variant() or owner.attempt,
             may_run_twice=owner.spans_tests or owner is not run.owner,
+            is_worker=is_worker,
+            is_shared_fixture=owner.is_fixture and not is_worker,
             is_only_user=self._spec.name is None and not self._owner.spans_tests,
             own_options=self._spec.options,
         )
@@ -122,6 +127,8 @@ class Recorders:
             (problem or error).add_note(
                 f"The cassette is unchanged; what was recorded is in {report.config.shown_path}.new."
             )
+        if error is not None and report.reused:
+            (problem or error).add_note(REUSED_ADVICE)
         if problem is not None and problem is not error:
             if isinstance(error, KeyboardInterrupt) or (error is not None and problem not in recorder.problems):
                 error.add_note(f"Also, {type(problem).__name__}: {problem}")
@@ -131,8 +138,13 @@ class Recorders:
             warnings.warn_explicit(warning, CassetteWarning, str(owner.file), 0)
 
 
-def _record_command(owner: Owner, own_mode: Mode | None) -> str:
-    command = f"{MODE_VARIABLE}=record {owner.command()}"
+def _never(step: Callable[[], None]) -> None:
+    return None
+
+
+def _command_in(owner: Owner, own_mode: Mode | None, mode: Mode) -> str:
+    setting = f"{MODE_VARIABLE}={mode}"
+    command = f"%env {setting}" if owner.is_notebook_cell else f"{setting} {owner.command()}"
     return f'{command}    # after removing mode="{own_mode}", which would win' if own_mode else command
 
 

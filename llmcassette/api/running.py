@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from llmcassette.base.exchange import Exchange, Request
     from llmcassette.base.modes import Mode
     from llmcassette.recorder.config import RecorderConfig, Report
+    from llmcassette.recorder.in_turn import BlocksInTurn
     from llmcassette.recorder.recorder import Recorder
 
     RecorderKind = Callable[[RecorderConfig], Recorder]
@@ -47,8 +51,22 @@ class Owner:
         self.at_end: list[Callable[[], None]] = []
         self.after_teardown: list[Callable[[], None]] = []
         self.attempt = Attempt()
+        self.process = os.getpid()
+        self.is_fixture = False  # of pytest, and wider than a test
+        self.is_notebook_cell = False
+        self.blocks: dict[tuple[Path, str], BlocksInTurn] = {}  # by file and id
+        self.when_done: Callable[[Callable[[], None]], object] = atexit.register  # has a step run after its last block
         # If another attempt may follow, the reports wait here until it is known which attempt counts.
         self.held_reports: list[Report] | None = None
+
+    def if_it_passes(self, step: Callable[[], None]) -> None:
+        def after_last_block() -> None:
+            # A script that ended with a traceback has `last_value`, and so has pytest after any failed test.
+            has_crashed = self.when_done is atexit.register and hasattr(sys, "last_value")
+            if os.getpid() == self.process and not (self.failure or self.has_failed() or has_crashed):
+                step()
+
+        self.when_done(after_last_block)
 
     def unraised_problem(self) -> CassetteError | None:
         problems = [recorder.unraised_problem() for recorder in self.recorders]
@@ -66,6 +84,7 @@ class Run:
         self.confirmations = 0  # `--llm-confirm`
         self.recorder_kind: Callable[[RecorderKind], RecorderKind] = lambda usual: usual  # `upgrade` has its own
         self.started = real_time()
+        self.process = os.getpid()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
         self.on_report: list[Callable[[Report], None]] = []

@@ -5,6 +5,7 @@ from enum import StrEnum
 from llmcassette.base.errors import CassetteConfigError
 
 MODE_VARIABLE = "LLMCASSETTE_MODE"
+CHILD_VARIABLE = "LLMCASSETTE_CHILD"  # set in a child process whose calls go to its parent's cassette
 RENEW_VARIABLE = "LLMCASSETTE_RENEW"
 VARIANT_VARIABLE = "LLMCASSETTE_VARIANT"
 

@@ -92,7 +92,10 @@ def _read(name: str, digest: str, read_blob: ReadBlob) -> bytes:
     try:
         content = read_blob(name)
     except OSError as error:
-        raise ValueError(f"{shown} cannot be read ({error.strerror}); commit that folder with the cassette") from None
+        raise ValueError(
+            f"{shown} cannot be read ({error.strerror}); commit that folder with the cassette. "
+            "If a merge lost it, `llmcassette merge` brings it back"
+        ) from None
     if content.startswith(LFS_POINTER):
         raise ValueError(f"{shown} is a Git LFS pointer; run `git lfs pull`")
     try:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from llmcassette.base.bodies import too_deep
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Recording
+from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.garbage import without_collecting
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.text import printable
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
 SUFFIXES = (".yaml", ".yml", ".json")
+_CALLS_LINE = b"\n    calls:\n"
+_BLOCK = re.compile(r"#(\d{1,9})$")
 _VARIANT = re.compile(r" \(variant \d+\)$")
 
 
@@ -40,6 +42,19 @@ def variant_id(test: str, number: int) -> str:
 
 def without_variant(recording_id: str) -> str:
     return _VARIANT.sub("", recording_id)
+
+
+def block_id(test: str, number: int) -> str:
+    """Each block that a test opens on a file has a recording. The first keeps the test's own id."""
+    return test if number == 1 else f"{test}#{number}"
+
+
+def block_number(recording_id: str) -> int:
+    return int(found[1]) if (found := _BLOCK.search(recording_id)) else 1
+
+
+def without_block(recording_id: str) -> str:
+    return _BLOCK.sub("", recording_id)
 
 
 class Document:
@@ -55,6 +70,7 @@ class Document:
         self._read_blob = read_blob or partial(_read_blob_beside, path)
         self._rendered: dict[str, bytes] = {}
         self._may_have_comments = False
+        self._shared: dict[str, Recording | None] = {}
 
     @classmethod
     @without_collecting
@@ -98,6 +114,18 @@ class Document:
             ids.append(following)
         return ids
 
+    def blocks_of(self, test: str) -> list[str]:
+        """The ids of the recordings of all the test's blocks, with their variants."""
+        return self.variants(test) + self._later_blocks.get(test, [])
+
+    @cached_property
+    def _later_blocks(self) -> dict[str, list[str]]:
+        blocks: dict[str, list[str]] = {}
+        for one in self._tests:
+            if "#" in one and block_number(without_variant(one)) > 1:
+                blocks.setdefault(without_block(without_variant(one)), []).append(one)
+        return blocks
+
     @without_collecting
     def recording(self, test: str) -> Recording | None:
         if test not in self._tests:
@@ -107,10 +135,22 @@ class Document:
         except Damage as damage:
             raise self._error_in(test, damage) from None
 
+    def only(self, tests: list[str]) -> "Document":
+        """These tests, for reading, without the memory that the rest of the file takes."""
+        part = Document(self.path, {test: self._tests[test] for test in tests}, read_blob=self._read_blob)
+        part.has_redactions = bool(tests) and self.has_redactions
+        return part
+
+    def shared_recording(self, test: str) -> Recording | None:
+        """It is unpacked once for all readers, so copy it before changing it."""
+        if test not in self._shared:
+            self._shared[test] = self.recording(test)
+        return self._shared[test]
+
     @cached_property
     def recordings(self) -> dict[str, Recording]:
-        """Every test's recording, all validated. They are shared between readers, so copy before changing one."""
-        return {test: recording for test in self._tests if (recording := self.recording(test))}
+        """Every test's shared recording, all validated."""
+        return {test: recording for test in self._tests if (recording := self.shared_recording(test))}
 
     @cached_property
     def has_redactions(self) -> bool:
@@ -132,13 +172,32 @@ class Document:
         changed.new_blobs = blobs.files
         return changed
 
+    @without_collecting
+    def appending(self, test: str, exchanges: list[Exchange]) -> "Document":
+        """This document with more calls for `test`. The first of `exchanges` is the one that it ends with now."""
+        blobs = BlobCollector()
+        added = pack_recording(Recording(exchanges), blobs)["calls"][1:]
+        stored = self._tests[test] | {"calls": self._tests[test]["calls"] + added}
+        text = self._rendered.get(test, b"")
+        # The calls are a test's last field, so its text can simply go on.
+        _, is_block, more = _render_test(test, {"calls": added}).partition(_CALLS_LINE)
+        changed = self._changed({test: stored}, {test: text + more} if is_block and _CALLS_LINE in text else {}, ())
+        changed.new_blobs = blobs.files
+        return changed
+
     def with_stored(self, changes: dict[str, Any], comments_of: Iterable["Document"] = ()) -> "Document":
         """The same for tests that are given as plain data. Comments stay, and so do those of `comments_of`."""
+        return self._changed(changes, {}, comments_of)
+
+    def _changed(
+        self, changes: dict[str, Any], texts: dict[str, bytes], comments_of: Iterable["Document"]
+    ) -> "Document":
         tests, rendered = self._tests | changes, self._rendered.copy()
         for test, stored in changes.items():
             rendered.pop(test, None)
             if stored is None:
                 del tests[test]
+        rendered |= texts
         # Sorted, so that the file does not depend on which test or worker finished first.
         if (order := sorted(tests)) != list(tests):
             tests = dict(zip(order, map(tests.__getitem__, order), strict=True))
@@ -170,15 +229,26 @@ class Document:
 
     def _comments_kept_in(self, tests: dict[str, Any]) -> list["Comment"]:
         """A comment goes only with the call, or else the recording, that it stands in."""
-        return [one for one in self._comments if _subject(one.at, self._tests) == _subject(one.at, tests)]
+        kept = []
+        for comment in self._comments:
+            subject = _subject(comment.at, self._tests)
+            places = [at for at in self._places_for(comment.at, tests) if _subject(at, tests) == subject]
+            kept += [comment._replace(at=at) for at in places[:1]]
+        return kept
+
+    def _places_for(self, at: JsonPath, tests: dict[str, Any]) -> list[JsonPath]:
+        """A merge or a prune may make a recording another variant of its test. The very same one comes first."""
+        if len(at) < 2:
+            return [at]
+        test = str(at[1])
+        variants = [one for one in tests if without_variant(one) == without_variant(test)]
+        return [(at[0], one, *at[2:]) for one in sorted(variants, key=lambda one: tests[one] != self._tests[test])]
 
 
 def _subject(at: JsonPath, tests: dict[str, Any]) -> object:
     """What a comment at `at` speaks of, leaving out dates and labels."""
-    if len(at) < 2:
+    if len(at) <= 2:
         return None
-    if len(at) == 2 or at[1] not in tests:
-        return at[1] in tests
     stored = tests[str(at[1])]
     calls = stored.get("calls") if isinstance(stored, dict) else None
     if not isinstance(calls, list):  # a damaged test, which is written back as it was

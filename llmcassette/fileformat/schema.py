@@ -91,10 +91,12 @@ class StoredClosing(_Strict, total=False):
     """The reason is the response's `error`."""
     after: Annotated[list[int], Field(max_length=2)]
     """Client frames, and bytes of audio."""
+    pings: Annotated[int, Field(ge=0)]
+    """The pings that the server answered between the client's last frame and the end."""
 
 
 class StoredTurn(_Strict, total=False):
-    """A turn on a WebSocket. `after`, `binary` and `cuts` have a value for each server frame; `vx3` is v, v, v."""
+    """A turn on a WebSocket. Its four lists have a value for each server frame; `vx3` is v, v, v."""
 
     number: Required[Annotated[int, Field(ge=1)]]
     """Turn 1 opens a connection, and its other turns follow it."""
@@ -105,8 +107,10 @@ class StoredTurn(_Strict, total=False):
     """1 for a binary frame, 0 for text."""
     cuts: str
     """How many bytes of `audio` belong in the frame, or - for none."""
+    overtaken: str
+    """Where replies overlap: how many frames of later turns came before this one."""
     listing: dict[str, Any]
-    """A payload with those three as JSON, and as `unlisted` the frames left out of `stream`, by index."""
+    """A payload with those four as JSON, and as `unlisted` the frames left out of `stream`, by index."""
     audio: dict[str, Any]
     """The server's audio and binary frames, joined."""
     closed: StoredClosing | None

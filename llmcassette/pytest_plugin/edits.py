@@ -21,10 +21,10 @@ _MOST_FILES_IN_COMMAND = 5
 
 def attach(report: pytest.TestReport, edit: "Edit") -> None:
     from llmcassette import providers
-    from llmcassette.providers.prices import cost
+    from llmcassette.providers.prices import price_of
 
     calls = [call for exchange in edit.unanswered if (call := providers.read_call(exchange)) and call.response.ok]
-    prices = [None if (price := cost(call)) is None else float(price) for call in calls]
+    prices = [(float(price.dollars), price.is_whole) for price in map(price_of, calls)]
     setattr(report, _ATTRIBUTE, {"lines": edit.lines, "prices": prices})
 
 
@@ -72,10 +72,9 @@ def _describe(number: int, names: list[str], reports: list[Any]) -> str:
 
 def _price(reports: list[Any]) -> str:
     prices = [price for report in reports for price in getattr(report, _ATTRIBUTE)["prices"]]
-    if not any(prices):
+    if not (known := sum(amount for amount, _ in prices)):
         return f"{count(len(prices), 'call')} of unknown cost"
-    unknown = f" and {count(prices.count(None), 'call')} of unknown cost" if None in prices else ""
-    return f"about {dollars(sum(filter(None, prices)))}{unknown}"
+    return f"{'about' if all(is_whole for _, is_whole in prices) else 'at least'} {dollars(known)}"
 
 
 def _files(reports: list[Any], config: pytest.Config) -> str:

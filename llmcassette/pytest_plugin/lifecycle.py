@@ -8,7 +8,7 @@ from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 from traceback import walk_tb
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
@@ -17,9 +17,6 @@ from llmcassette.api.running import Owner
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.text import printable
 from llmcassette.pytest_plugin.owners import OWNER, command_for, node_names, outcome_of_body, run_all, start_test
-
-if TYPE_CHECKING:
-    pass
 
 
 @pytest.hookimpl(wrapper=True)
@@ -39,9 +36,15 @@ def pytest_fixture_setup(
             owner.fixture = outer_fixture
     # A wider fixture serves many tests, so what it records must not belong to whichever comes first.
     run = running.run
-    outer, run.owner = run.owner, _fixture_owner(fixturedef, request)
+    owner = _fixture_owner(fixturedef, request)
+    outer, run.owner = run.owner, owner
+    owner.is_fixture, owner.when_done = True, owner.after_teardown.append
+    request.addfinalizer(partial(run_all, owner.after_teardown))  # it runs after the fixture's own tear-down
     try:
         return (yield)
+    except BaseException as error:
+        owner.failure = type(error).__name__
+        raise
     finally:
         run.owner = outer
 

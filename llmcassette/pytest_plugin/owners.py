@@ -17,10 +17,11 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 
 if TYPE_CHECKING:
-    pass
+    from llmcassette.api.spec import Spec
 
 
 OWNER = pytest.StashKey[Owner]()
+JOINS_VCR = pytest.StashKey[bool]()  # the test's llm_cassette is left to the fixture of its vcr mark
 NEXT_ATTEMPT = pytest.StashKey[Attempt]()
 
 
@@ -46,12 +47,17 @@ def start_test(item: pytest.Item) -> Owner:
     owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(command_for, item))
     owner.attempt = item.stash.get(NEXT_ATTEMPT, owner.attempt)
     owner.after_teardown.append(partial(_publish_held_reports, owner))
+    owner.when_done = partial(owner.after_teardown.insert, 0)
     # A unittest case runs its clean-ups before pytest reports on it.
     owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
     item.addfinalizer(partial(_end_test, owner))
-    if item.get_closest_marker("llm_cassette") or hasattr(getattr(item, "cls", None), SPEC_ATTRIBUTE):
-        _open_cassette(item, owner)
+    if is_marked(item) and JOINS_VCR not in item.stash:
+        open_cassette(item, owner)
     return owner
+
+
+def is_marked(item: pytest.Item) -> bool:
+    return bool(item.get_closest_marker("llm_cassette")) or hasattr(getattr(item, "cls", None), SPEC_ATTRIBUTE)
 
 
 def _publish_held_reports(owner: Owner) -> None:
@@ -77,9 +83,9 @@ def run_all(steps: list[Any]) -> None:
             run_all(steps)
 
 
-def _open_cassette(item: pytest.Item, owner: Owner) -> None:
+def spec_of(item: pytest.Item) -> Spec:
+    """The test's markers and decorators, merged."""
     __tracebackhide__ = True
-    from llmcassette.api.block import Block
     from llmcassette.api.spec import Spec
 
     def from_marker(name: object = None, *extra: object, mode: object = None, **options: Any) -> Spec:
@@ -94,7 +100,15 @@ def _open_cassette(item: pytest.Item, owner: Owner) -> None:
         decorated = function if node is item else node.obj if isinstance(node, pytest.Class) else None
         if spec := getattr(decorated, SPEC_ATTRIBUTE, None):
             merged = merged.overridden_by(spec)
-    block = Block(merged, owner)
+    return merged
+
+
+def open_cassette(item: pytest.Item, owner: Owner) -> None:
+    __tracebackhide__ = True
+    from llmcassette.api.block import Block
+
+    block = Block(spec_of(item), owner)
+    function = getattr(item, "function", None)
     owner.covered = inspect.unwrap(function) if function else None
     owner.at_end.append(block.leave)
     owner.after_teardown.append(partial(block.close, None))

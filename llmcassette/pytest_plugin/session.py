@@ -44,8 +44,8 @@ def _start_run(config: pytest.Config, flags: object) -> None:
     try:
         run.mode = parse_mode(getattr(flags, "llm_mode", None), "--llm-mode")
         mode = run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
-        if mode == Mode.REPLAY:
-            _fill_placeholders(config, pyproject)
+        if mode in (Mode.REPLAY, Mode.MISSING):
+            _fill_placeholders(config, pyproject, Mode(mode))
         _serve_vcr_suite(config, flags, pyproject)
     except CassetteConfigError as error:
         raise pytest.UsageError(str(error)) from None
@@ -69,13 +69,14 @@ def _serve_vcr_suite(config: pytest.Config, flags: object, pyproject: Path | Non
         vcr.take_over(config, plugin)
 
 
-def _fill_placeholders(config: pytest.Config, pyproject: Path | None) -> None:
+def _fill_placeholders(config: pytest.Config, pyproject: Path | None, mode: Mode) -> None:
     if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
         return
     from llmcassette.api import open_blocks, placeholders
     from llmcassette.base.project import project_options
     from llmcassette.interception import installing
 
-    filled = placeholders.fill((name,) for name in project_options(pyproject.parent).placeholder_env)
+    groups: list[tuple[str, ...]] = [(name,) for name in project_options(pyproject.parent).placeholder_env]
+    filled = placeholders.fill(placeholders.not_in_dotenv(groups, pyproject.parent) if mode.sends else groups)
     config.add_cleanup(lambda: placeholders.release(filled))
     installing.install(open_blocks.find_scope)  # so that a placeholder is never sent, even before the first block

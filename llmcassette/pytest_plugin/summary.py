@@ -35,6 +35,8 @@ def _note_report(report: "Report") -> None:
     note("totals", totals)
     if report.wrote and report.wrote != report.config.path:
         note("kept" if report.config.mode.compares else "pending", f"{report.config.shown_path}.new")
+    if report.reused and not report.ended_well:
+        note("reused", report.config.test)
     advice.note_report(report)
 
 
@@ -68,6 +70,10 @@ def _totals() -> Iterator[str]:
     if totals["unchanged"]:
         parts.append(f"{count(totals['unchanged'], 'test')} got the same answers as before")
     yield f"llmcassette: {', '.join(parts) or 'no calls'}"
+    if tests := sorted(set(noted("reused"))):
+        yield f"llmcassette: {count(len(tests), 'test')} failed on answers that an earlier failed run had paid for:"
+        yield from (f"  {printable(test)}" for test in first_of(tests))
+        yield "To ask afresh, use mode record, or run `llmcassette reject` first."
     headings = {
         "pending": "failed tests left their cassettes unchanged. What they recorded is in:",
         "kept": "the answers that verify got are in:",

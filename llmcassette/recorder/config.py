@@ -10,6 +10,8 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
+from llmcassette.recorder.in_turn import BlocksInTurn
+from llmcassette.redaction.scrubber import Scrubber
 
 if TYPE_CHECKING:
     from llmcassette.comparison.changes import Pair
@@ -31,7 +33,8 @@ class RecorderConfig:
     test: str
     mode: Mode
     options: Options
-    record_command: Callable[[], str]
+    command_in: Callable[[Mode], str]  # what runs this test in a mode
+    in_turn: BlocksInTurn
     before_sending: list[Callable[[Request], CassetteError | None]]  # each may refuse a live request
     after_receiving: list[Callable[[Exchange], None]]  # each sees every live exchange, before the next is sent
     run_started: float
@@ -40,8 +43,13 @@ class RecorderConfig:
     confirms: bool  # `verify` reports differences and does not raise, since more samples will decide
     attempt: Attempt
     may_run_twice: bool  # in several processes at once, as all but a test that pytest runs may
+    is_worker: bool  # this process was forked or spawned to do a part of the owner's work
+    is_shared_fixture: bool  # each of xdist's workers runs the whole of it
     is_only_user: bool = False  # the file is named after this test
     own_options: Options = field(default_factory=Options.model_construct)  # those that are not the project's
+
+    def record_command(self, mode: Mode = Mode.RECORD) -> str:
+        return self.command_in(mode)
 
     @property
     def shown_path(self) -> str:
@@ -63,6 +71,7 @@ class Report:
     refused: int = 0
     unused: int = 0
     scripted: int = 0
+    reused: int = 0  # of the replayed calls, those that came from the `.new` file
     wrote: Path | None = None  # the cassette or its `.new` file, if one changed
     warnings: list[str] = field(default_factory=list)
     refused_requests: list[Request] = field(default_factory=list)
@@ -72,6 +81,11 @@ class Report:
     variants: int = 0  # how many recordings the test has, if a merge left it several
     fitting_variant: str = ""  # the id of the one whose calls it used, all of them and no others
     verified: "list[Pair] | None" = None  # each recorded call beside the live one
+    scrubber: Scrubber | None = None
+
+    def safe_to_show(self, text: str) -> str:
+        """`text` without the secrets that this block knew."""
+        return self.scrubber.redactor.text(text) if self.scrubber else text
 
     @property
     def turned_away_by(self) -> str:

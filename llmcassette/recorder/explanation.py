@@ -1,16 +1,16 @@
 """What a recorder says when it cannot answer: the cause, the nearest recording, and the command that mends it."""
 
+import json
 import os
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
-from llmcassette.base.exchange import Exchange, Request
-from llmcassette.base.modes import VARIANT_VARIABLE
+from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.modes import VARIANT_VARIABLE, Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, printable
@@ -23,18 +23,19 @@ from llmcassette.comparison.misses import (
     nearest,
     side_call_advice,
 )
-from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES, without_variant
+from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX
 from llmcassette.foreign.reader import is_foreign, plugin_file_name
 from llmcassette.guards.guards import Guards, timestamp_fixes
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.masks import Masker
+from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig
+from llmcassette.recorder.holders import MOST_FILES_SEARCHED, holders_of
 from llmcassette.recorder.player import Player
 from llmcassette.storage.files import pending_path, read_document
 
-_MOST_FILES_SEARCHED = 5000
-
 HOW_TO_RECORD = "To record this test:"
+KILLED = "The run was killed, or is still going, so later calls may be missing."
 FORKED = (
     "This request comes from a forked process, whose calls the parent's cassette would never see, so it was not sent. "
     "Use threads, or open a cassette with its own name in the child."
@@ -48,21 +49,26 @@ class Edit(NamedTuple):
     unanswered: list[Exchange]  # the recorded calls that the test did not get to replay
 
 
-def miss(config: RecorderConfig, *paragraphs: str) -> CassetteMiss:
-    return CassetteMiss("\n\n".join([*paragraphs, f"{HOW_TO_RECORD}\n  {config.record_command()}"]))
+def miss(config: RecorderConfig, *paragraphs: str, mode: Mode = Mode.MISSING) -> CassetteMiss:
+    """`mode` is the cheapest that mends it."""
+    return CassetteMiss("\n\n".join([*paragraphs, f"{HOW_TO_RECORD}\n  {config.record_command(mode)}"]))
 
 
-def explain_miss(request: Request, config: RecorderConfig, player: Player, guards: Guards) -> CassetteMiss:
+def explain_miss(
+    request: Request, config: RecorderConfig, player: Player, guards: Guards, replayed: list[Exchange]
+) -> CassetteMiss:
     """`request` is already redacted."""
     form = canonical(request)
     masked = player.masker.apply(form)
     where, asked = printable(config.shown_path), f"  {describe_request(request)}"
+    mode = Mode.RECORD if _continues_a_chain(request, replayed) else Mode.MISSING
     if samples := player.finder.samples_of(request):
         return miss(
             config,
             f"This request was made more often than it was recorded: {where} has {count(samples, 'answer')} "
             f"for it, all used up.\n{asked}",
             "Record again to get a new sample for each call, or add repeat=True to reuse the recorded ones.",
+            mode=mode,
         )
     advice: list[str] = []
     edit = None
@@ -87,7 +93,8 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
         advice = [line for line in advice if 'mask=["timestamp"]' not in line]
         found = f"{format_path(leak.path) or 'The body'} holds the current time ({leak.value})"
         advice.append(f"{printable(found)}, so no recording can match it for long.\n{timestamp_fixes(leak.value)}")
-    advice += _alias_advice(request, guards) + _elsewhere(request, config, player) + side_call_advice(request)
+    elsewhere, is_anothers = _elsewhere(request, config, player)
+    advice += _alias_advice(request, guards) + elsewhere + side_call_advice(request)
     if imported := next(
         (recording.imported_from for recording in player.sources.values() if recording.imported_from), ""
     ):
@@ -95,14 +102,26 @@ def explain_miss(request: Request, config: RecorderConfig, player: Player, guard
             f"This recording was made by {printable(imported)}, which by default does not compare request bodies, "
             "so it may have been stale for a while without any test failing."
         )
-    if player.variants_remember_differently and not config.attempt.is_in_body:
+    if len(player.variants) > 1 and not config.attempt.is_in_body:
         advice.append(
-            "A merge left this test several recordings, with other remembered values. pytest tries each. "
-            f"Elsewhere, choose one with {VARIANT_VARIABLE}=2."
+            f"A merge left this test {len(player.variants)} recordings, and a run replays only one. pytest tries each. "
+            f"Elsewhere, choose another with {VARIANT_VARIABLE}=2."
         )
-    error = miss(config, *paragraphs, *advice)
-    error._edit = edit
+    error = miss(config, *paragraphs, *advice, mode=mode)
+    error._edit = edit if mode is Mode.MISSING and not is_anothers else None  # the summary's advice would be wrong
     return error
+
+
+def _continues_a_chain(request: Request, replayed: list[Exchange]) -> bool:
+    """Whether it builds on something that the server kept for a replayed call, which mode `missing` refuses."""
+    chains = Chains()
+    for exchange in replayed:
+        chains.note_replayed(exchange)
+    return bool(chains.follows_replayed_call(WireRequest(request.method, request.url, {}, _as_json(request))))
+
+
+def _as_json(request: Request) -> bytes:
+    return json.dumps(request.body, default=str).encode()
 
 
 def _label(number: int, config: RecorderConfig, player: Player) -> str:
@@ -126,8 +145,8 @@ def _alias_advice(request: Request, guards: Guards) -> list[str]:
     ]
 
 
-def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> list[str]:
-    """Where else the very same request is recorded."""
+def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> tuple[list[str], bool]:
+    """Where else the very same request is recorded, and whether that is by another test which still exists."""
     keys = {request_key(request), request_key(request, 1)}
     with suppress(CassetteError):
         pending = read_document(pending_path(config.path))
@@ -135,47 +154,38 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> list
         if recording and any(exchange.key in keys for exchange in recording.exchanges):
             return [
                 f"It was recorded in a run that failed, and waits in {printable(config.shown_path)}{PENDING_SUFFIX}. "
-                "See it with `llmcassette diff`, and keep it with `llmcassette accept`."
-            ]
-    if player.document and _holds(player.document.content, keys):
-        for test, recording in player.document.recordings.items():
-            if without_variant(test) != config.test and any(exchange.key in keys for exchange in recording.exchanges):
-                return [f"{printable(test)} has this request in the same file, but each test replays only its own."]
+                "Mode missing takes it from there. Or see it with `llmcassette diff`, and keep it with "
+                "`llmcassette accept`."
+            ], False
     if player.document is None and (namesake := _foreign_namesake(config)):
         return [
             f"{printable(config.shown(namesake))} is a vcrpy cassette of the same name. Give that path, "
             "or move the whole suite with `llmcassette migrate`."
-        ]
-    if player.document is None and (holder := _file_holding(keys, config)):
-        shown = printable(config.shown(holder))
-        return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."]
-    return []
+        ], False
+    holders = holders_of(keys, config)
+    if player.document is None and (former := [one for one in holders if not one.still_exists]):
+        shown = printable(config.shown(former[0].file))
+        return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."], False
+    if others := [one for one in holders if one.still_exists]:
+        where = "the same file" if others[0].file == config.path else printable(config.shown(others[0].file))
+        return [
+            f"{printable(others[0].test)} has this very request in {where}, but each test replays only its own. "
+            "If they share one call, as behind functools.cache, only the first to run makes it. Then give that call "
+            'a cassette of its own: put @llm_cassette("shared.yaml") on the function that makes it, below the cache.'
+        ], True
+    return [], False
 
 
 def _foreign_namesake(config: RecorderConfig) -> Path | None:
     """Looks for the cassette's name, and for the name that pytest-recording would give the test's."""
     names = {config.path.name, plugin_file_name(config.test.partition("::")[2])}
     for number, (folder, folders, files) in enumerate(os.walk(config.root)):
-        is_searched = number < _MOST_FILES_SEARCHED and "pyvenv.cfg" not in files
+        is_searched = number < MOST_FILES_SEARCHED and "pyvenv.cfg" not in files
         folders[:] = [name for name in folders if is_searched and name[0] != "." and name != "node_modules"]
         for path in (Path(folder, name) for name in sorted(names.intersection(files))):
             with suppress(OSError):
                 if is_foreign(path.read_bytes()):
                     return path
-    return None
-
-
-def _holds(content: bytes, keys: set[str]) -> bool:
-    return any(key.encode() in content for key in keys)
-
-
-def _file_holding(keys: set[str], config: RecorderConfig) -> Path | None:
-    folder = config.root / config.options.dir
-    files = folder.rglob("*") if config.path.is_relative_to(folder) else config.path.parent.glob("*")
-    with suppress(OSError):
-        for path in islice(files, _MOST_FILES_SEARCHED):
-            if path.suffix in SUFFIXES and path.is_file() and _holds(path.read_bytes(), keys):
-                return path
     return None
 
 
@@ -190,6 +200,7 @@ def read_too_far(request: Request, config: RecorderConfig) -> CassetteMiss:
         config,
         f"The test read further into a response than it did when {printable(config.shown_path)} was recorded, "
         f"so the rest is unknown.\n  {describe_request(request)}",
+        mode=Mode.RECORD,
     )
 
 
@@ -198,6 +209,7 @@ def broken_chain(request: Request, link: str, config: RecorderConfig) -> Cassett
         config,
         f"This request builds on {printable(link)}, which the server keeps. Mode `missing` cannot mix replayed and "
         f"new calls in such a chain, so use mode `record`.\n  {describe_request(request)}",
+        mode=Mode.RECORD,
     )
 
 
@@ -208,7 +220,7 @@ def more_refusals(problems: list[CassetteError]) -> str:
 
 def unused(exchanges: list[Exchange], config: RecorderConfig) -> str:
     listed = "".join(f"\n  {describe_request(exchange.request)}" for exchange in exchanges[:5])
-    command = config.record_command().replace("=record", "=missing", 1)
+    command = config.record_command(Mode.MISSING)
     return (
         f"The test passed, but left {count(len(exchanges), 'recording')} in {printable(config.shown_path)} unused:"
         f"{listed}\nTo drop what it no longer asks:\n  {command}"

@@ -1,10 +1,11 @@
-"""Several processes that record under one owner at the same time. Each adds its calls, and none replaces another's."""
+"""Several processes that record under one owner in one run. Each adds its calls, and none replaces another's."""
 
 import hashlib
 import os
 import sys
 import tempfile
-from collections import Counter
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,23 +15,21 @@ from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.recorder.config import RecorderConfig
 
-_own_calls: Counter[tuple[str, str]] = Counter()  # the key and date of each call that this process has saved
-_own_traces: set[float] = set()
-_forked_at = 0.0
 
+def start_of_parent() -> float | None:
+    """When the process began that started this one through `multiprocessing`, if one did."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if not (parent := multiprocessing and multiprocessing.parent_process()):
+        return None
+    import psutil
 
-def _start_afresh() -> None:
-    global _forked_at
-    _forked_at = real_time()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
-
-
-def note_own(recording: Recording) -> None:
-    """Call it after the save. Another process may have sent the very same request in the same millisecond."""
-    _own_calls.update((exchange.key, exchange.recorded) for exchange in recording.exchanges)
+    try:
+        started: float = psutil.Process(parent.pid).create_time()
+    except psutil.Error:
+        return real_time()
+    if sys.platform == "linux":  # there psutil counts from a boot time in whole seconds
+        started += real_time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time()
+    return started
 
 
 def have_written(stored: Recording, when_opened: Recording | None, run_started: float) -> bool:
@@ -38,62 +37,69 @@ def have_written(stored: Recording, when_opened: Recording | None, run_started: 
     if when_opened is None or _dates(stored) != _dates(when_opened):
         return True
     # A pool's worker may start its next job after the others have saved theirs.
-    if not (stored.concurrent or _is_worker()):
-        return False
-    since = max(run_started, _forked_at)
-    recent = Counter((one.key, one.recorded) for one in stored.exchanges if since < _sent_at(one) <= real_time())
-    return any(times > _own_calls[call] for call, times in recent.items())
+    return stored.concurrent and any(is_since(run_started, one) for one in stored.exchanges)
 
 
-def _is_worker() -> bool:
-    multiprocessing = sys.modules.get("multiprocessing")
-    return bool(multiprocessing and multiprocessing.parent_process())
-
-
-def note_kept(config: RecorderConfig) -> None:
-    """A save that changes no byte leaves no trace in the cassette, so it leaves one in the temp folder."""
-    with suppress(OSError):
-        (trace := _trace(config)).touch()
-        os.utime(trace, (real_time(),) * 2)  # the disk's own clock runs a tick behind
-        _own_traces.add(trace.stat().st_mtime)
-
-
-def have_kept(config: RecorderConfig, opened_at: float) -> bool:
-    """Whether a process that records beside this one got the answers that are stored, and so left them as they are."""
+def is_since(start: float, exchange: Exchange) -> bool:
     try:
-        kept_at = _trace(config).stat().st_mtime
-    except OSError:
+        return start < datetime.fromisoformat(exchange.recorded).timestamp() <= real_time()
+    except ValueError:
         return False
-    return kept_at not in _own_traces and kept_at > (max(config.run_started, _forked_at) if _is_worker() else opened_at)
 
 
-def _trace(config: RecorderConfig) -> Path:
-    owner = os.fsencode(f"{os.path.realpath(config.path)}\0{config.test}")
-    return Path(tempfile.gettempdir(), f"llmcassette-kept-{hashlib.sha256(owner).hexdigest()[:16]}")
+class Presence:
+    """A save that changes no byte leaves no trace in the cassette, so processes tell each other of it here.
+
+    Each has an empty file in the temp folder for as long as its block is open.
+    """
+
+    def __init__(self, config: RecorderConfig) -> None:
+        owner = os.fsencode(f"{os.path.realpath(config.path)}\0{config.test}")
+        self._folder = Path(tempfile.gettempdir(), f"llmcassette-open-{hashlib.sha256(owner).hexdigest()[:16]}")
+        self._file = self._folder / str(os.getpid())
+        for _ in range(3):  # the last to leave may remove the folder between these two steps
+            with suppress(OSError):
+                self._folder.mkdir(exist_ok=True)
+                self._file.write_bytes(b"")
+                break
+
+    def tell_others_of_kept_calls(self) -> None:
+        with suppress(OSError):
+            for other in set(self._folder.iterdir()) - {self._file}:
+                with suppress(OSError):  # it has left meanwhile
+                    os.truncate(other, 1)
+
+    @property
+    def others_have_kept_calls(self) -> bool:
+        return self._file.exists() and self._file.stat().st_size > 0
+
+    def leave(self) -> None:
+        with suppress(OSError):
+            self._file.unlink()
+            self._folder.rmdir()
 
 
 def joined(stored: Recording, own: Recording) -> Recording:
-    present = set(map(_identity, stored.exchanges))  # in mode `missing`, both may hold a call that they replayed
     return replace(
         own,
-        exchanges=stored.exchanges + [one for one in own.exchanges if _identity(one) not in present],
+        # In mode `missing`, both may hold a call that they replayed.
+        exchanges=stored.exchanges + without(own.exchanges, set(map(identity, stored.exchanges))),
         remembered=own.remembered | stored.remembered,
         allowed_aliases=sorted({*stored.allowed_aliases, *own.allowed_aliases}),
         allowed_timestamps=sorted({*stored.allowed_timestamps, *own.allowed_timestamps}),
+        own_server=sorted({*stored.own_server, *own.own_server}),
         concurrent=True,
     )
 
 
-def _dates(recording: Recording) -> list[str]:
-    return [exchange.recorded for exchange in recording.exchanges]
+def without(exchanges: Iterable[Exchange], identities: set[object]) -> list[Exchange]:
+    return [one for one in exchanges if identity(one) not in identities]
 
 
-def _identity(exchange: Exchange) -> tuple[str, str, float, int]:
+def identity(exchange: Exchange) -> object:
+    """Two processes may send the very same request in the same millisecond."""
     return exchange.key, exchange.recorded, exchange.elapsed, hash(repr(exchange.response.body))
 
 
-def _sent_at(exchange: Exchange) -> float:
-    try:
-        return datetime.fromisoformat(exchange.recorded).timestamp()
-    except ValueError:
-        return 0
+def _dates(recording: Recording) -> list[str]:
+    return [exchange.recorded for exchange in recording.exchanges]

@@ -1,13 +1,16 @@
 """The replaying half of a recorder: chooses which recordings of a file a test may replay."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from os.path import commonprefix
 from typing import Any
 
+from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
-from llmcassette.fileformat.document import Document
+from llmcassette.comparison.sameness import differs_only_in_noise
+from llmcassette.fileformat.document import Document, block_number, without_block, without_variant
 from llmcassette.matching.connections import connections_in
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
@@ -15,7 +18,14 @@ from llmcassette.matching.masks import Masker
 from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import is_token_exchange
+from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
+
+
+def nearest_blocks(document: Document, test: str) -> list[str]:
+    """The ids of the blocks of `test`'s owner in `document`: its own, then the earlier ones, then the later ones."""
+    own = block_number(test)
+    blocks = {without_variant(one) for one in document.blocks_of(without_block(test))}
+    return sorted(blocks, key=lambda one: (block_number(one) > own, abs(block_number(one) - own)))
 
 
 class Player:
@@ -25,10 +35,13 @@ class Player:
         self._config = config
         self._scrubber = scrubber
         ids = document.variants(config.test) if document else []
+        if document and not ids and (blocks := nearest_blocks(document, config.test)):
+            ids = document.variants(blocks[0])
         # The test's own recordings: one, unless a merge has left it several.
         self.variants = {one: recording for one in ids if document and (recording := document.recording(one))}
         self._current = ids[config.attempt.variant % len(ids)] if ids else ""
         self._finders: dict[str, Finder] = {}
+        self._served: list[Exchange] = []
 
     @property
     def own(self) -> Recording | None:
@@ -71,11 +84,13 @@ class Player:
     @property
     def finder(self) -> Finder:
         if self._current not in self._finders:
-            has_redactions = self.document is not None and self.document.has_redactions
-            recordings = list(map(self._replayable, self.sources.values()))
-            finder = Finder(recordings, self._config.options, self._scrubber, has_redactions=has_redactions)
-            self._finders[self._current] = finder
+            self._finders[self._current] = self._finder_of(list(self.sources.values()), self.document)
         return self._finders[self._current]
+
+    def _finder_of(self, recordings: list[Recording], document: Document | None) -> Finder:
+        has_redactions = document is not None and document.has_redactions
+        replayable = list(map(self._replayable, recordings))
+        return Finder(replayable, self._config.options, self._scrubber, has_redactions=has_redactions)
 
     def _replayable(self, recording: Recording) -> Recording:
         """A mode that can send asks the model again in place of replaying a stale call."""
@@ -101,16 +116,54 @@ class Player:
         return Masker(self._config.options, self.own.masks if self.own else ())
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
-        """Take the recording for `request`, which is not redacted yet. Its variant is tried first from now on."""
-        first = self._current
-        for variant in dict.fromkeys([first, *self.variants]):
-            self._current = variant
-            if (number := self.finder.take(request, wire)) is not None:
-                if not self.own:
-                    self.borrowed_from.add(self._lenders[number])
-                return self.finder.pool.exchanges[number]
-        self._current = first
+        """Take the recording for `request`, which is not redacted yet."""
+        number = self.finder.take(request, wire)
+        if number is None and self.own:
+            number = self._take_from_another(request, wire)
+        if number is None:
+            return None
+        if not self.own:
+            self.borrowed_from.add(self._lenders[number])
+        elif without_variant(self._current) != self._config.test:
+            self.borrowed_from.add(self._current)
+        self._served.append(exchange := self.finder.pool.exchanges[number])
+        return exchange
+
+    def _take_from_another(self, request: Request, wire: WireRequest) -> int | None:
+        """A block replays one recording, whole. So it can only go over to one that gave the same answers so far."""
+        if len(self._served) != len(self.finder.pool.used):  # a WebSocket is open, or a call was repeated
+            return None
+        for name, recording, document in self._alternatives():
+            finder = self._finder_of([recording], document)
+            if self._has_same_answers(finder, wire) and (number := finder.take(request, wire)) is not None:
+                if name not in self.variants or self.variants[name] is not recording:
+                    self.variants = {name: recording}
+                self._current, self._finders = name, {name: finder}
+                return number
         return None
+
+    def _alternatives(self) -> Iterator[tuple[str, Recording, Document | None]]:
+        """The other variants, and then the owner's other blocks, since a loop may take them in another order."""
+        yield from ((one, recording, self.document) for one, recording in self.variants.items() if one != self._current)
+        for document in dict.fromkeys([self.document, self._config.in_turn.before]):
+            for one in nearest_blocks(document, self._config.test) if document else ():
+                is_tried = one in self.variants and document is self.document
+                if document and not is_tried and (recording := document.shared_recording(one)):
+                    yield one, recording, document
+
+    def _has_same_answers(self, finder: Finder, wire: WireRequest) -> bool:
+        places = [finder.take(exchange.request, replace(wire, content=b"")) for exchange in self._served]
+        theirs = [finder.pool.exchanges[place] for place in places if place is not None]
+        return differs_only_in_noise(theirs, self._served, self.masker.request_key)
+
+    def reusable(self, attempt: Recording) -> Finder:
+        """Finds the answers of a failed run that are as good as new ones."""
+        return Finder(
+            [replace(attempt, exchanges=list(filter(_is_as_good_as_new, attempt.exchanges)))],
+            self._config.options.model_copy(update={"repeat": False}),
+            self._scrubber,
+            has_redactions=True,
+        )
 
     def finders(self) -> dict[str, Finder]:
         """The finder of each variant, and first that of the one to try first."""
@@ -129,10 +182,6 @@ class Player:
         """The id of the recording whose calls were used, all of them and no others; empty if there is none."""
         used = [one for one, finder in self._finders.items() if finder.pool.used]
         return self._current if used in ([], [self._current]) and not self.unused() else ""
-
-    @property
-    def variants_remember_differently(self) -> bool:
-        return len({repr(recording.remembered) for recording in self.variants.values()}) > 1
 
     def imported_may_hold(self, wire: WireRequest) -> bool:
         """Until the body has been read, any imported recording may."""
@@ -160,3 +209,12 @@ class Player:
             for number, exchange in enumerate(exchanges)
             if number not in self.finder.pool.used and not is_token_exchange(exchange.request)
         ]
+
+
+def _is_as_good_as_new(exchange: Exchange) -> bool:
+    """An error is worth asking again. So is what the server keeps, and a credential, which the file does not."""
+    request, response = exchange.request, exchange.response
+    is_whole = response.ok and not response.ending and not response.turn and not is_stale(exchange)
+    is_kept_by_server = providers.is_resource(request) or providers.conversation_of(request)
+    holds_secret = "set-cookie" in response.headers or REDACTION_PREFIX in repr(response)
+    return is_whole and not is_kept_by_server and not holds_secret

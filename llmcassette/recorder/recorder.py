@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
@@ -17,10 +18,11 @@ from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request
 from llmcassette.base.project import way_back
 from llmcassette.guards.guards import content_of
 from llmcassette.matching.stored_keys import with_key
-from llmcassette.recorder import explanation
-from llmcassette.recorder.chains import Chains
+from llmcassette.recorder import checkpoints, explanation
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
+from llmcassette.recorder.own_server import OwnServer
+from llmcassette.recorder.pending import Pending
 from llmcassette.recorder.plans import Capture, Playback, made_up_token, playback_of
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.remembered import storable
@@ -51,12 +53,18 @@ class Script(Protocol):
     def unused(self) -> CassetteError | None: ...
 
 
+class _Checkpoint(NamedTuple):
+    stored: dict[Exchange, Exchange]  # the calls in the `.new` file, in its order, each with its stored form
+    labels: tuple[int, ...]  # changes when more than the calls does
+
+
 class Recorder(Scope):
     def __init__(self, config: RecorderConfig) -> None:
         super().__init__(config.mode, config.options)
         self.config = config
         self.steps: Script | None = None  # set by the block
         self._raised = 0
+        self._is_finishing = False
         self._process = os.getpid()
         self._scrubber = self._new_scrubber()
         self._player = self._new_player()
@@ -68,10 +76,17 @@ class Recorder(Scope):
         self._not_remembered: list[str] = []
         self._refused_requests: list[Request] = []
         self._rates: dict[str, RecordedRate] = {}
-        self._chains = Chains()
+        self._own_server = OwnServer(list(self._player.sources.values()) if self.mode.replays else [])
+        self._reused: set[Exchange] = set()
+        self._checkpoint = _Checkpoint({}, ())
         self._sockets: BlockSockets | None = None
         if self.mode.replays and self.mode.sends and self._player.finder.has_redactions:
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
+        # Mode `missing` does not pay again for what a failed run got.
+        self._failed_run = self._saver.pending.earlier if self._saver and self.mode.replays else None
+        self._reusable = self._failed_run and self._player.reusable(self._failed_run)
+        if self._failed_run:
+            self._scrubber.redactor.reserve_numbers(repr(self._failed_run))
 
     def _new_scrubber(self) -> Scrubber:
         return Scrubber(self.options)
@@ -121,6 +136,10 @@ class Recorder(Scope):
         # Tests use the standard library to talk to their own servers, as in a health check.
         return wire.is_from_stdlib and not (self.mode.replays and self._player.imported_may_hold(wire))
 
+    def is_own_server(self, wire: WireRequest) -> bool:
+        with self._lock:
+            return self._own_server.takes(wire)
+
     def overhear(self, wire: WireRequest) -> None:
         with self._lock:
             self._scrubber.note(wire)
@@ -155,30 +174,40 @@ class Recorder(Scope):
         exchange = self._player.find(request, wire)
         if exchange is None:
             # A token that was cached while recording has no recording, and replay needs no real one.
-            return made_up_token(f"{REDACTION_PREFIX}0__") if is_token_exchange(request) else None
+            return made_up_token(f"{REDACTION_PREFIX}0__") if is_token_exchange(request) else self._reuse(request, wire)
         self._note(exchange)
-        if self.mode.sends:
-            self._chains.note_replayed(exchange)
-            if link := self._chains.follows_live_call(request):
-                return self._refuse_broken_chain(request, link)
+        if self.mode.sends and (link := self._sender.chains.follows_live_call(request)):
+            return self._refuse_broken_chain(request, link)
+        return self._playback(exchange, wire)
+
+    def _playback(self, exchange: Exchange, wire: WireRequest) -> Playback:
         return playback_of(exchange, wire, partial(self._read_too_far, exchange), self.options.pace)
 
+    def _reuse(self, request: Request, wire: WireRequest) -> Playback | None:
+        if not self._reusable or (number := self._reusable.take(request, wire)) is None:
+            return None
+        exchange = self._reusable.pool.exchanges[number]
+        guards = self._sender.guards
+        if guards.unpinned_model(exchange.request) or guards.after_response(exchange):  # `verify` has no guards
+            return None
+        self._reused.add(exchange)
+        self._note(exchange)
+        return self._playback(exchange, wire)
+
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
-        if self.mode.replays and not is_token_exchange(request):
-            if self._is_trying_a_variant:
-                return self.refuse(explanation.brief_miss(self._scrubber.redactor.request(request), self.config))
-            if link := self._chains.follows_replayed_call(wire):
-                return self._refuse_broken_chain(request, link)
-            self._chains.note_sent(request)
-        call = self._fork_problem() or self._sender.start(request, wire)
+        if self._is_trying_a_variant and not is_token_exchange(request):
+            return self.refuse(explanation.brief_miss(self._scrubber.redactor.request(request), self.config))
+        call = self._why_unsavable() or self._sender.start(request, wire)
         if isinstance(call, CassetteError):
             return self.refuse(call)
         self._note(call)
         return call.capture
 
-    def _fork_problem(self) -> CassetteError | None:
-        """A forked child could not save what it pays for."""
-        return CassetteError(explanation.FORKED) if self.mode.writes and os.getpid() != self._process else None
+    def _why_unsavable(self) -> CassetteError | None:
+        """Nothing is paid for that could not be kept."""
+        if not self.mode.writes or not self._saver:
+            return None
+        return CassetteError(explanation.FORKED) if os.getpid() != self._process else self._saver.why_not_ours()
 
     def _block_sockets(self) -> "BlockSockets":
         from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
@@ -195,7 +224,7 @@ class Recorder(Scope):
         return self._send_socket(request, wire)
 
     def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        if problem := self._fork_problem():
+        if problem := self._why_unsavable():
             return self.refuse(problem)
         return self._block_sockets().send(request, wire, self._sender)
 
@@ -207,11 +236,65 @@ class Recorder(Scope):
         if len(self.problems) >= _MOST_EXPLAINED:
             return explanation.brief_miss(request, self.config)
         self._refused_requests.append(request)
-        return explanation.explain_miss(request, self.config, self._player, self._sender.guards)
+        replayed = [call for call in self._calls if isinstance(call, Exchange) and not call.scripted]
+        return explanation.explain_miss(request, self.config, self._player, self._sender.guards, replayed)
 
     def _note(self, call: Exchange | LiveCall) -> None:
         self._calls.append(call)
         self._trials.append(trial.get())
+        self._own_server.note_call(call if isinstance(call, LiveCall) else call.request)
+        if self.mode.sends and isinstance(call, Exchange) and not call.scripted and call not in self._reused:
+            self._sender.chains.note_replayed(call)
+        if self._saves_as_it_goes and isinstance(call, LiveCall) and not self._is_finishing:
+            checkpoints.add(self._save_so_far)
+
+    @property
+    def _saves_as_it_goes(self) -> bool:
+        return self._saver is not None
+
+    def _save_so_far(self) -> None:
+        """On the thread of `checkpoints`."""
+        if not self._saver or not self._lock.acquire(timeout=0.2):  # its holder may be waiting to fork
+            return
+        try:
+            write = self._next_checkpoint(self._saver.pending)
+        except Exception as error:  # from a hook of the user's, which would else have raised in the test
+            self.problems.append(CassetteError(f"A response could not be prepared for the cassette: {error!r}"))
+            return
+        finally:
+            self._lock.release()
+        if write:
+            try:
+                write()
+            except (CassetteError, OSError):  # the save at the block's end reports it
+                self._checkpoint = _Checkpoint({}, ())
+
+    def _next_checkpoint(self, pending: Pending) -> Callable[[], None] | None:
+        """What is left to do without the lock, if the `.new` file lacks anything."""
+        self._settle()
+        ended = {one: call for call in self._kept() if (one := call if isinstance(call, Exchange) else call.exchange)}
+        guards = self._sender.guards
+        labels = (self._scrubber.redactor.credentials_known, len(self._remembered), len(guards.allowed_aliases))
+        last = self._checkpoint
+        added = [exchange for exchange in ended if exchange not in last.stored]
+        only_grew = labels == last.labels and last.stored.keys() <= ended.keys()
+        if (only_grew and not added) or not self._has_paid():
+            return None
+        if only_grew and not self._sockets:
+            before = next(reversed(last.stored.values()))
+            last.stored.update({exchange: self._stored_form(ended[exchange]) for exchange in added})
+            return partial(self._append_checkpoint, pending, [last.stored[one] for one in added], before)
+        self._checkpoint = _Checkpoint({exchange: self._stored_form(call) for exchange, call in ended.items()}, labels)
+        recording = replace(self._recording(), stopped_early=explanation.KILLED, concurrent=self.config.is_worker)
+        return partial(pending.write, recording)
+
+    def _append_checkpoint(self, pending: Pending, exchanges: list[Exchange], before: Exchange) -> None:
+        if not pending.append(exchanges, before):
+            self._checkpoint = _Checkpoint({}, ())
+            self._save_so_far()
+
+    def _has_paid(self) -> bool:
+        return any(isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept())
 
     def _read_too_far(self, exchange: Exchange) -> None:
         self.problems.append(problem := explanation.read_too_far(exchange.request, self.config))
@@ -231,6 +314,8 @@ class Recorder(Scope):
         with self._lock:
             if name not in self._remembered:
                 stored = self._player.remembered(name) if self.mode.replays or self.mode.compares else []
+                if not stored and self._failed_run and name in self._failed_run.remembered:
+                    stored = [self._failed_run.remembered[name]]
                 if not stored and not self.mode.sends:
                     self._not_remembered.append(name)
                 self._remembered[name] = stored[0] if stored else storable(name, make())
@@ -267,6 +352,7 @@ class Recorder(Scope):
             for call, maker in zip(self._calls, self._trials, strict=True)
             if of_trial is None or maker is None or maker is of_trial
             if isinstance(call, Exchange) or not (call.is_refused or (call.was_overcome and not keep_retries))
+            if isinstance(call, Exchange) or not self._own_server.has(call.request)
         ]
 
     def unraised_problem(self) -> CassetteError | None:
@@ -281,13 +367,18 @@ class Recorder(Scope):
     def finish(self, failure: str | None) -> tuple[Report, CassetteError | None]:
         """Save what should be saved. `failure` names what went wrong in the test; the result, what went wrong here."""
         with self._lock:
+            self._is_finishing = True
+        checkpoints.remove(self._save_so_far)
+        with self._lock:
             self._settle(even_unfinished=True)
             problem = self.unraised_problem()
             failure = type(self.problems[0]).__name__ if self.problems else failure
             replayed = [call for call in self._calls if isinstance(call, Exchange) and not call.scripted]
             sent = [call.exchange for call in self._calls if isinstance(call, LiveCall) and call.exchange]
+            sent = [exchange for exchange in sent if not self._own_server.has(exchange.request)]
             report = Report(self.config, replayed, sent, self._player.borrowed_from, ended_well=failure is None)
             report.refused, report.refused_requests = len(self.problems), self._refused_requests
+            report.reused, report.scrubber = len(self._reused), self._scrubber
             report.has_outdated_socket = bool(self.mode.sends and self._sockets and self._sockets.has_missed)
             report.not_remembered, report.scripted = self._not_remembered, sum(map(_is_scripted, self._calls))
             if self._has_variants:
@@ -304,9 +395,13 @@ class Recorder(Scope):
                 if problem:
                     problem.add_note(f"Also: {error}")
                 problem = problem or error
+            finally:
+                if self._saver and os.getpid() == self._process:
+                    self._saver.close()
+            self.config.in_turn.note_ended(self.mode, ended_well=report.ended_well)
             if self._saver:  # or each of the tests that share a file would keep its own version in memory
                 self._player, self._saver = Player(self.config, None, self._scrubber), None
-            self._sockets = None
+            self._sockets, self._checkpoint = None, _Checkpoint({}, ())
             return report, problem
 
     def raise_drift_so_far(self) -> None:
@@ -336,7 +431,7 @@ class Recorder(Scope):
         report.warnings += self._sender.warnings.values() if self.mode.writes else ()
         if self.mode.writes and failure is None and (len(self._calls) > report.scripted or self._remembered):
             saver.save(self._recording(), report)
-        elif any(isinstance(call, LiveCall) and call.exchange and call.exchange.response.ok for call in self._kept()):
+        elif self._has_paid():
             has_finished = failure in (None, CassetteDrift.__name__)
             saver.save_for_review(self._recording(stopped_by=None if has_finished else failure), report)
 
@@ -350,15 +445,17 @@ class Recorder(Scope):
     def _recording(self, stopped_by: str | None = None) -> Recording:
         redactor, guards = self._scrubber.redactor, self._sender.guards
         recording = Recording(remembered=redactor.value(self._remembered), rates=self._rates)
-        calls = self._sockets.together(self._kept()) if self._sockets else self._kept()
-        for call in dict.fromkeys(calls):  # with `repeat`, one recording may have served many times
-            exchange = call if isinstance(call, Exchange) else call.exchange
-            assert exchange is not None
-            if isinstance(call, Exchange) or call.credentials_known != redactor.credentials_known:
-                exchange = with_key(self._scrubber.again(exchange))
-            recording.exchanges.append(exchange)
+        ended = [call for call in self._kept() if isinstance(call, Exchange) or call.exchange]
+        calls = self._sockets.together(ended) if self._sockets else ended
+        # With `repeat`, one recording may have served many times.
+        recording.exchanges = list(map(self._stored_form, dict.fromkeys(calls)))
+        sent = [call.request for call in self._calls if isinstance(call, LiveCall)]
+        recording.own_server = list(map(redactor.text, self._own_server.routes(sent)))
         aliases, timestamps = set(guards.allowed_aliases), set(guards.allowed_timestamps)
-        for source in self._player.used_sources():
+        for source in [
+            *self._player.used_sources(),
+            *([self._failed_run] if self._failed_run and self._reused else []),
+        ]:
             aliases.update(source.allowed_aliases)
             timestamps.update(source.allowed_timestamps)
             recording.imported_from = recording.imported_from or source.imported_from
@@ -375,6 +472,12 @@ class Recorder(Scope):
         if stopped_by:
             recording.stopped_early = explanation.stopped_early(stopped_by, len(recording.exchanges))
         return recording
+
+    def _stored_form(self, call: Exchange | LiveCall) -> Exchange:
+        """Without the secrets that have become known since the call was made."""
+        exchange = self._exchange_of(call)
+        is_clean = isinstance(call, LiveCall) and call.credentials_known == self._scrubber.redactor.credentials_known
+        return exchange if is_clean else with_key(self._scrubber.again(exchange))
 
 
 def _spelled(mask: str | re.Pattern[str]) -> str:

@@ -1,10 +1,13 @@
 """What happens to a request. Every transport asks `route`, and carries out the plan that it returns."""
 
+import os
+
 from llmcassette import providers
 from llmcassette.base.exchange import Request, WireRequest
-from llmcassette.base.placeholder import placeholder_error
+from llmcassette.base.modes import CHILD_VARIABLE
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.placeholders import is_body_worth_checking, unrecorded_placeholder_error
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal, silence
 from llmcassette.recorder.scope import Scope, Socket
 
@@ -15,7 +18,7 @@ def route(scope: Scope | None, wire: WireRequest) -> Plan:
         return let_through(scope, wire)
     if scope.mutes(wire.url):
         return silence()
-    if scope.passes(wire.url) or _is_local_traffic(scope, wire):
+    if scope.passes(wire.url) or _is_local_traffic(scope, wire) or scope.is_own_server(wire):
         return let_through(scope, wire)
     if not wire.is_body_read:  # only now, so that an upload which is let through still streams
         return Step.READ_BODY
@@ -65,8 +68,12 @@ def _is_local_traffic(scope: Scope, wire: WireRequest) -> bool:
 
 
 def let_through(scope: Scope | None, wire: WireRequest) -> Playback | Step:
+    if scope is None and CHILD_VARIABLE in os.environ:  # the parent judges it, and replays it with a placeholder key
+        return Step.LET_THROUGH
+    if scope and scope.mode.replays and is_body_worth_checking(wire):
+        return Step.READ_BODY
     if scope:
         scope.overhear(wire)
-    if problem := placeholder_error(wire.url, wire.headers.values()):
+    if problem := unrecorded_placeholder_error(wire, is_passthrough=bool(scope and scope.passes(wire.url))):
         return scope.refuse(problem) if scope else refusal(problem)
     return Step.LET_THROUGH

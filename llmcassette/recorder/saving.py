@@ -3,78 +3,97 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
-from llmcassette.base.text import count
+from llmcassette.base.project import way_back
+from llmcassette.base.text import printable
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, Document
+from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, Document, block_number
 from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig, Report
-from llmcassette.recorder.player import Player
+from llmcassette.recorder.other_processes import Presence
+from llmcassette.recorder.pending import Pending
+from llmcassette.recorder.player import Player, nearest_blocks
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.storage.files import pending_path, read_document, update
-
-# The requests that each test recorded earlier in this process, to notice a cassette opened inside a loop.
-_recorded_this_run: dict[tuple[Path, str], list[str]] = {}
+from llmcassette.storage.files import pending_path, update
 
 
 class Saver:
     """It is made when the block opens, so that it can tell what other processes have saved since."""
 
     def __init__(self, config: RecorderConfig, player: Player, scrubber: Scrubber) -> None:
+        self.pending = Pending(config)
         self._config = config
         self._scrubber = scrubber
         self._key = player.masker.request_key
-        self._opened_at = real_time()
         self._when_opened = player.variants.get(config.test)
-        self._attempt_when_opened = None
-        with suppress(CassetteError):  # a damaged `.new` file is reported when there is something to write to it
-            if self._has_pending_file() and (waiting := read_document(self._pending)):
-                self._attempt_when_opened = waiting.recording(config.test)
+        self._presence = Presence(config) if config.may_run_twice and not config.is_worker else None
 
-    @property
-    def _pending(self) -> Path:
-        return pending_path(self._config.path)
+    def close(self) -> None:
+        """Leaves nothing of this block's but what `save` or `save_for_review` wrote."""
+        if self._presence:
+            self._presence.leave()
+        with suppress(CassetteError, OSError):
+            self.pending.restore()
 
-    def _has_pending_file(self) -> bool:
-        return os.access(f"{self._config.path}{PENDING_SUFFIX}", os.F_OK)
+    def why_not_ours(self) -> CassetteError | None:
+        config, theirs = self._config, self._when_opened.project if self._when_opened else ""
+        if not theirs or theirs == way_back(config.root, config.path) or not (config.path.parent / theirs).is_dir():
+            return None
+        return CassetteError(
+            printable(f"The project at {os.path.normpath(config.path.parent / theirs)} has a test of the same name in ")
+            + printable(f"{config.shown_path}, so nothing was sent. Give this test's cassette another name.")
+        )
 
     def save(self, recording: Recording, report: Report) -> None:
         config = self._config
-        replaced: set[str] = set()
+        if config.is_worker:
+            recording.concurrent = True
 
         def changes(current: Document) -> dict[str, Recording | None]:
+            config.in_turn.note_saving(current)
             old = current.recording(config.test)
-            if old and other_processes.have_written(old, self._when_opened, config.run_started):
-                return {config.test: other_processes.joined(old, recording)}
-            if old and old.concurrent and config.mode.replays:  # what this process did not ask for, another one will
-                return {config.test: other_processes.joined(old, recording)} if report.sent else {}
-            old_keys = {exchange.key for exchange in (old.exchanges if old else ())}
-            drops_calls = not old_keys <= {exchange.key for exchange in recording.exchanges}
-            if old and drops_calls and config.may_run_twice and other_processes.have_kept(config, self._opened_at):
-                return {config.test: other_processes.joined(old, recording)}
-            replaced.update(old_keys)
+            if old and self._must_join(old, recording):
+                return self._joining(old, recording, report)
             report.previous = old.exchanges if old else []
             wanted = self._replacing(old, recording, current, report)
-            if not wanted and config.may_run_twice and recording.exchanges:
-                other_processes.note_kept(config)
+            if not wanted and self._presence and recording.exchanges:
+                self._presence.tell_others_of_kept_calls()
             return wanted
 
-        if _update(config.path, changes, recording, config):
-            report.wrote = config.path
-            _warn_of_drops(replaced, recording, report)
-        if report.sent and self._has_pending_file():
+        with _rescuing(recording, config.path, config.test):
+            if update(config.path, changes):
+                report.wrote = config.path
+        if report.sent or report.reused:
             try:
-                update(self._pending, self._without_older_attempt)
+                self.pending.clear()
             except (CassetteError, OSError) as error:
                 report.warnings.append(f"The recording was saved, but an older attempt could not be cleared: {error}")
+
+    def _must_join(self, old: Recording, new: Recording) -> bool:
+        config = self._config
+        if other_processes.have_written(old, self._when_opened, config.run_started):
+            return True
+        if old.concurrent and config.mode.replays:  # what this process did not ask for, another one will
+            return not config.is_shared_fixture or len({one.key for one in old.exchanges}) == len(old.exchanges)
+        if config.is_worker:  # the process that started it may have recorded here just before
+            return any(other_processes.is_since(config.run_started, one) for one in old.exchanges)
+        drops_calls = not {one.key for one in old.exchanges} <= {one.key for one in new.exchanges}
+        return drops_calls and self._presence is not None and self._presence.others_have_kept_calls
+
+    def _joining(self, old: Recording, new: Recording, report: Report) -> dict[str, Recording | None]:
+        config = self._config
+        asked, stored = (Counter(self._key(one.request) for one in side.exchanges) for side in (new, old))
+        has_news = report.sent or report.reused or not old.concurrent
+        if not has_news or (config.is_shared_fixture and asked == stored):
+            return {}
+        return {config.test: other_processes.joined(old, new)}
 
     def _replacing(
         self, old: Recording | None, new: Recording, current: Document, report: Report
@@ -82,7 +101,11 @@ class Saver:
         config = self._config
         has_variants = len(current.variants(config.test)) > 1
         if old and (not new.exchanges or (not has_variants and self._would_serve(old, new))):
-            new = _keeping_old_calls(_renewed(old, new) if config.renews else old, new)
+            # The new date tells the workers that start later that these calls belong to this run.
+            renews = config.renews or (config.is_worker and bool(report.sent))
+            new = _keeping_old_calls(_renewed(old, new) if renews else old, new)
+        elif old is None and self._repeats_earlier_block(new, current):
+            return {}
         if new is old or (current.imported_from and not new.exchanges):
             return {}
         if config.is_only_user and new.exchanges and IMPORTED_TEST in current.tests:
@@ -100,27 +123,22 @@ class Saver:
             self._scrubber.is_clean(exchange) and not is_stale(exchange) for exchange in old.exchanges
         )
 
-    def _is_from_another_process(self, attempt: Recording) -> bool:
-        return other_processes.have_written(attempt, self._attempt_when_opened, self._config.run_started)
-
-    def _without_older_attempt(self, pending: Document) -> dict[str, Recording | None]:
-        attempt = pending.recording(self._config.test)
-        return {} if attempt is None or self._is_from_another_process(attempt) else {self._config.test: None}
+    def _repeats_earlier_block(self, new: Recording, current: Document) -> bool:
+        """A block with no recording replays that of the block before it, so the same need not be stored twice."""
+        test = self._config.test
+        earlier = [one for one in nearest_blocks(current, test)[:1] if block_number(one) < block_number(test)]
+        old = current.recording(earlier[0]) if earlier and len(current.variants(earlier[0])) == 1 else None
+        return old is not None and self._would_serve(old, new) and _keeping_old_calls(old, new) is old
 
     def save_for_review(self, recording: Recording, report: Report) -> None:
         """Keep what a failed test paid for, beside the cassette that it did not replace."""
-        test = self._config.test
-
-        def changes(current: Document) -> dict[str, Recording | None]:
-            earlier = current.recording(test)
-            if earlier and self._is_from_another_process(earlier):
-                return {test: other_processes.joined(earlier, recording)}
-            asked = [Counter(one.key for one in attempt.exchanges) for attempt in (recording, earlier or Recording())]
-            # An earlier attempt that asked all this, and got further, is worth more.
-            return {} if asked[0] < asked[1] else {test: recording}
-
-        _update(self._pending, changes, recording, self._config)
-        report.wrote = self._pending
+        config, old = self._config, self._when_opened
+        if config.mode.compares and old and differs_only_in_noise(old.exchanges, recording.exchanges, self._key):
+            return
+        with _rescuing(recording, pending_path(config.path), config.test):
+            self.pending.write(replace(recording, concurrent=config.is_worker))
+        self.pending.is_written = False  # it is there to stay
+        report.wrote = pending_path(config.path)
 
 
 def _renewed(old: Recording, new: Recording) -> Recording:
@@ -140,38 +158,25 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
     timestamps = old.allowed_timestamps or new.allowed_timestamps
     # A recording from before rates were stored is not rewritten just to add them.
     kept = replace(new, exchanges=old.exchanges, allowed_timestamps=timestamps, rates=new.rates if old.rates else {})
+    kept.own_server = old.own_server if new.own_server and old.own_server else new.own_server  # a path may hold an id
     # Nor is any rewritten only for what `diff` and `prune` would like to know.
     return old if replace(kept, ignore=old.ignore, mask=old.mask, project=old.project) == old else kept
 
 
-def _warn_of_drops(replaced: set[str], recording: Recording, report: Report) -> None:
-    config = report.config
-    earlier = _recorded_this_run.get((config.path, config.test), [])
-    kept = {exchange.key for exchange in recording.exchanges} if config.mode.replays else set()
-    if dropped := [key for key in earlier if key in replaced and key not in kept]:
-        report.warnings.append(
-            f"This block dropped {count(len(dropped), 'call')} that the same test had just recorded in "
-            f"{config.shown_path}: each recording block replaces its test's entries. Open the cassette once, "
-            "outside any loop or @given, or give each block its own name."
-        )
-    _recorded_this_run[config.path, config.test] = [exchange.key for exchange in report.sent]
-
-
-def _update(
-    path: Path, changes: Callable[[Document], dict[str, Recording | None]], recording: Recording, config: RecorderConfig
-) -> bool:
+@contextmanager
+def _rescuing(recording: Recording, path: Path, test: str) -> Iterator[None]:
+    """If `path` cannot be written, the recording goes to a temp folder."""
     try:
-        has_changed = update(path, changes)
-        other_processes.note_own(recording)
-        return has_changed
+        yield
+        return
     except OSError as error:
         problem = CassetteError(f"Cannot write {path}: {error.strerror or error}. The old cassette is unchanged.")
     except CassetteError as error:
         problem = error
     # In the message itself, since not everything that shows an error shows its notes.
     try:
-        spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / config.path.name
-        update(spare, lambda _: {config.test: recording})
+        spare = Path(tempfile.mkdtemp(prefix="llmcassette-")) / path.name.removesuffix(PENDING_SUFFIX)
+        update(spare, lambda _: {test: recording})
         outcome = f"What this test recorded was saved to {spare} instead."
     except (CassetteError, OSError):
         outcome = "What this test recorded could not be saved anywhere else either."

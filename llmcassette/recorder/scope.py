@@ -45,6 +45,10 @@ class Scope:
         """Whether this request goes through unrecorded if it is for this machine and is no model call."""
         return False
 
+    def is_own_server(self, wire: WireRequest) -> bool:
+        """Whether this request is for the application under test, which must really handle it."""
+        return False
+
     def overhear(self, wire: WireRequest) -> None:
         """Called for a request that is let through, since its credentials may show in one that is recorded."""
 

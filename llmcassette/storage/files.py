@@ -2,16 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Recording
-from llmcassette.fileformat.blobs import BLOB_FOLDER, ReadBlob
+from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.fileformat.blobs import BLOB_FOLDER, LFS_POINTER, ReadBlob
 from llmcassette.fileformat.damage import format_error
-from llmcassette.fileformat.document import PENDING_SUFFIX, Document
+from llmcassette.fileformat.document import PENDING_SUFFIX, SUFFIXES, Document
 from llmcassette.fileformat.limits import MAX_FILE_BYTES, Damage, check_size, too_large
 from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.reader import is_foreign
@@ -88,7 +88,33 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
             return False
         changed = current.replacing(wanted)
         _write(changed, target)
+        if path.name.endswith(PENDING_SUFFIX):
+            for blob in unused_blobs(path.parent, current.blob_names() - changed.blob_names()):
+                blob.unlink(missing_ok=True)
         return True
+
+
+def append_calls(path: Path, test: str, length: int, exchanges: list[Exchange]) -> bool:
+    """Add all but the first of `exchanges` to a test's calls, if these are still `length` and end with that one."""
+    with locked(path.parent):
+        current = read_document(path)
+        calls = current.stored(test).get("calls", []) if current and test in current.tests else []
+        if not current or len(calls) != length or calls[-1].get("meta", {}).get("key") != exchanges[0].key:
+            return False
+        _write(current.appending(test, exchanges), path.resolve())
+        return True
+
+
+def unused_blobs(folder: Path, names: set[str], planned: Mapping[Path, bytes] | None = None) -> list[Path]:
+    """Those of these payloads that no cassette in `folder` needs, once the files in `planned` have that content."""
+    for path in folder.iterdir() if names else ():
+        if path.name.removesuffix(PENDING_SUFFIX).lower().endswith(SUFFIXES) and path.is_file():
+            content = planned[path] if planned and path in planned else path.read_bytes()
+            if content.startswith(LFS_POINTER):  # it could refer to any of them
+                return []
+            names = names - Document(path, {}, content).blob_names()
+    blobs = folder / BLOB_FOLDER
+    return [] if blobs.is_symlink() else [blobs / name for name in sorted(names)]
 
 
 def update_if_unchanged(seen: Document, changes: dict[str, Recording | None]) -> None:

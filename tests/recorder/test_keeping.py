@@ -16,8 +16,6 @@ from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.server import Reply
 
-pytestmark = pytest.mark.filterwarnings("ignore:This block dropped")
-
 
 def stored(path):
     (recording,) = read_document(path).recordings.values()

@@ -48,7 +48,7 @@ def test_the_diff_is_centred_in_the_nearest_recording(miss):
     assert "word999 [-word1000-]{+changed+} word1001" in message
     assert len(message) < 900
     test = "tests/recorder/test_misses.py::test_the_diff_is_centred_in_the_nearest_recording"
-    assert message.endswith(f"LLMCASSETTE_MODE=record pytest {test}")
+    assert message.endswith(f"LLMCASSETTE_MODE=missing pytest {test}")
 
 
 @pytest.mark.parametrize(

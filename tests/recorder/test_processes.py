@@ -132,7 +132,7 @@ def test_a_job_that_gets_the_stored_answer_again_keeps_it_beside_a_new_job(first
     assert asked(path) == ["c"]
 
 
-def test_a_worker_does_not_take_its_own_unchanged_save_for_anothers(run, project, server, monkeypatch):
+def test_a_worker_adds_up_its_blocks(run, project, server, monkeypatch):
     script = """
         import multiprocessing, app
         from llmcassette import llm_cassette
@@ -147,4 +147,4 @@ def test_a_worker_does_not_take_its_own_unchanged_save_for_anothers(run, project
     server.say(*["Same"] * 3)
     monkeypatch.setenv("TMPDIR", str(project.mkdir("temp")))
     assert run(script, "record") == 0
-    assert asked(project.path / "cassettes/jobs.yaml") == ["b"]
+    assert asked(project.path / "cassettes/jobs.yaml") == [*"aab"]

@@ -12,8 +12,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and 
 # Forking keeps a hundred kills quick. Each child re-records one test without pause, so it is mostly killed mid-save.
 PROGRAM = """
 import itertools, os, random, resource, select, signal, subprocess, sys, time, warnings
+from pathlib import Path
 import httpx2
 from llmcassette import CassetteError, llm_cassette, load
+from llmcassette.api import running
 
 warnings.simplefilter("ignore")
 client = httpx2.Client(base_url=sys.argv[2], headers={"connection": "close"})
@@ -25,14 +27,16 @@ def ask(text):
 def bystander():
     ask("bystander " * 100_000)
 
-@llm_cassette("shared.yaml", mode="record")
 def victim(version):
-    ask(f"first {version}"), ask(f"second {version}")
+    running.run.owner = running.Owner(Path("program.py").absolute(), "victim", str)  # as in a new run
+    with llm_cassette("shared.yaml", mode="record"):
+        ask(f"first {version}"), ask(f"second {version}")
 
 def check():
     other, first, second = [call.messages[0]["content"].split()[1] for call in load("shared.yaml").calls]
     assert other == "bystander" and first == second
-    status = subprocess.run(["git", "status", "--porcelain", "-uall", "cassettes"], capture_output=True, text=True)
+    command = ["git", "status", "--porcelain", "-uall", "cassettes", ":!*.new"]
+    status = subprocess.run(command, capture_output=True, text=True)
     assert status.stdout + status.stderr == "?? cassettes/shared.yaml\\n", status
     return first
 
@@ -54,7 +58,7 @@ if sys.argv[1] == "kill":
         os.waitpid(child, 0)
         os.close(progress), os.close(report)
         versions.add(check())
-        caught_writing += len(os.listdir("cassettes")) > 1
+        caught_writing += any(name.startswith(".") for name in os.listdir("cassettes"))
     victim("last")
     print(len(versions) > 1, caught_writing > 0, check(), os.listdir("cassettes"))
 elif sys.argv[1] == "read-only":

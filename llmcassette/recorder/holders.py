@@ -1,0 +1,60 @@
+"""Which other recordings hold a request that missed."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.fileformat.document import SUFFIXES, without_block, without_variant
+from llmcassette.recorder.config import RecorderConfig
+from llmcassette.storage.files import read_document
+
+MOST_FILES_SEARCHED = 5000
+_MOST_FILES_READ = 20
+_KEY = re.compile(rb'key"?: "?([0-9a-f]{64})')
+
+
+class Holder(NamedTuple):
+    file: Path
+    test: str
+    still_exists: bool  # as far as its source file shows
+
+
+def holders_of(keys: set[str], config: RecorderConfig) -> list[Holder]:
+    """Those of other tests. One with this test's name comes first, since a test that was moved keeps that."""
+    folder = config.root / config.options.dir
+    candidates = folder.rglob("*") if config.path.is_relative_to(folder) else config.path.parent.glob("*")
+    files = []
+    with suppress(OSError):
+        for path in islice(candidates, MOST_FILES_SEARCHED):
+            if path.suffix in SUFFIXES and path.is_file() and keys & _keys_in(path, path.stat().st_mtime_ns):
+                files.append(path)
+    files.sort(key=lambda path: (path != config.path, path.name != config.path.name, path))
+    own = without_block(config.test)
+    holders = []
+    for path in files[:_MOST_FILES_READ]:
+        with suppress(CassetteError):
+            document = read_document(path)
+            for recording_id, recording in document.recordings.items() if document else ():
+                test = without_block(without_variant(recording_id))
+                if (test, path) != (own, config.path) and any(one.key in keys for one in recording.exchanges):
+                    holders.append(Holder(path, test, test != own and _still_exists(test, config.root)))
+    return sorted(holders, key=lambda holder: holder.test.partition("::")[2] != own.partition("::")[2])
+
+
+@lru_cache(maxsize=MOST_FILES_SEARCHED)
+def _keys_in(path: Path, _modified: int) -> set[str]:
+    return {key.decode() for key in _KEY.findall(path.read_bytes())}
+
+
+def _still_exists(test: str, root: Path) -> bool:
+    file, _, names = test.partition("::")
+    function = re.split(r"[#\[]", names)[0].rpartition("::")[2].removeprefix("fixture ")
+    try:
+        source = (root / file).read_bytes()
+    except (OSError, ValueError):
+        return False
+    return function == "main" or bool(re.search(rb"\bdef %s\b" % re.escape(function.encode()), source))

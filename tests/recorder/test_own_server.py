@@ -1,0 +1,126 @@
+"""A test of the application's own server runs that server on replay. Any other service on loopback is recorded."""
+
+import asyncio
+import socket
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx2
+import pytest
+import uvicorn
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from llmcassette import CassetteMiss, load
+from tests.support.apps import GPT, ask, ask_async, user
+from tests.support.server import Reply, Server
+
+
+@contextmanager
+def serving(endpoint):
+    app = uvicorn.Server(uvicorn.Config(Starlette(routes=[Route("/{path:path}", endpoint)]), log_level="error"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=app.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            app.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def service():
+    other = Server()
+    other.respond = lambda seen: Reply({"hits": len(other.requests)})
+    yield other
+    other.stop()
+
+
+@pytest.mark.parametrize("starts_in_block", [False, True])
+def test_it_runs_on_another_port_with_new_ids_and_all_its_state(starts_in_block, server, gpt, http, record, replay):
+    def visit(block, version):
+        visits = []
+
+        def endpoint(request):
+            visits.append(request.url.path)
+            return JSONResponse([version, len(visits), ask(gpt) if "ask" in request.url.path else None])
+
+        def requests(url):
+            return http.get(f"{url}/new/{uuid.uuid4()}").json(), http.get(f"{url}/ask/{uuid.uuid4()}").json()
+
+        if starts_in_block:
+            with block(on_unused="fail"), serving(endpoint) as url:
+                return requests(url)
+        with serving(endpoint) as url, block(on_unused="fail"):
+            return requests(url)
+
+    assert visit(record, "good") == (["good", 1, None], ["good", 2, "Answer 1."])
+    assert visit(replay, "broken") == (["broken", 1, None], ["broken", 2, "Answer 1."])
+    assert len(server.requests) == 1
+
+
+def test_a_service_that_it_uses_is_recorded(service, gpt, http, record, replay):
+    def endpoint(request):
+        return JSONResponse([http.get(f"{service.url}/ask").json(), ask(gpt)])
+
+    with serving(endpoint) as url:
+        for block in (record, replay):
+            with block(on_unused="fail"):
+                assert http.get(f"{url}/ask").json() == [{"hits": 1}, "Answer 1."]
+        with pytest.raises(CassetteMiss), replay():
+            http.get(f"{service.url}/other")
+
+
+def test_it_may_call_the_model_after_it_has_answered(gpt, http, record, replay):
+    for block in (record, replay):
+        done = threading.Event()
+        task = BackgroundTask(lambda done=done: ask(gpt) and done.set())
+        with serving(lambda _, task=task: JSONResponse("accepted", background=task)) as url, block(on_unused="fail"):
+            http.get(url)
+            assert done.wait(30)
+
+
+def test_it_may_be_a_gateway_that_speaks_the_providers_api(service, server, http, record, replay, path):
+    body = {"model": GPT, "messages": user("Hi")}
+    service.respond = lambda seen: Reply(http.post("/v1/chat/completions", json=seen.json).json())
+    for block in (record, replay):
+        with block(on_unused="fail"):
+            assert "Answer 1." in http.post(f"{service.url}/v1/chat/completions", json=body).text
+    assert (len(service.requests), len(server.requests), len(load(path).calls)) == (2, 1, 1)
+
+
+def test_if_it_is_down_the_test_fails(service, gpt, http, record, replay):
+    service.respond = lambda seen: Reply([ask(gpt)])
+    with record():
+        http.get(service.url)
+    service.stop()
+    with pytest.raises(CassetteMiss), replay():
+        http.get(service.url)
+
+
+@pytest.mark.parametrize("way", ["pool", "thread", "tasks"])
+async def test_a_service_that_is_only_asked_meanwhile_is_recorded(way, service, gpt, async_gpt, http, record, replay):
+    is_asked, has_answered = threading.Event(), threading.Event()
+
+    def ask_meanwhile():
+        is_asked.wait(30), ask(gpt), has_answered.set()
+
+    async def ask_in_task():
+        await asyncio.to_thread(is_asked.wait, 30), await ask_async(async_gpt), has_answered.set()
+
+    service.respond = lambda seen: is_asked.set() or (has_answered.wait(30) and Reply(["found"]))
+    for block in (record, replay):
+        with block(on_unused="fail"), ThreadPoolExecutor() as pool:
+            if way == "tasks":
+                async with httpx2.AsyncClient(verify=False) as client:
+                    await asyncio.gather(client.get(service.url), ask_in_task())
+            else:
+                thread = threading.Thread(target=ask_meanwhile)
+                wait = pool.submit(ask_meanwhile).result if way == "pool" else thread.start() or thread.join
+                http.get(service.url), wait()
+    assert len(service.requests) == 1
