@@ -12,14 +12,18 @@ from llmcassette.base.calls import Call, ToolCall
 from llmcassette.base.exchange import Body, Response
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
-from llmcassette.comparison.changes import Aspect, Change, Kind, Side
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, differences
 from llmcassette.comparison.echoes import Echoes
 from llmcassette.comparison.labels import are_other_choices
+from llmcassette.comparison.meaning import REFUSAL, Circumstances, changes_of_meaning, is_respelled
 from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import tool_call_text
 from llmcassette.comparison.structured import aspect_of, labels_in, parse_structured, structured_changes
+from llmcassette.comparison.vectors import Vector, cosine, embeddings_in, is_wobble
+from llmcassette.matching.masks import Masker
 from llmcassette.providers.noise import NOISE_FIELDS
+from llmcassette.providers.output_tools import is_output_tool
 
 _CALLERS_DOING = ("abandoned", "cancelled")
 # Counted elsewhere, or said already by the call's own fields.
@@ -30,18 +34,36 @@ _UNTOLD = NOISE_FIELDS | {"usage", "cancelled_at", "failed_at"}
 _MOST_UNREAD = 5
 
 
-def answer_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
+def answer_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iterator[Change]:
     was, now = old.exchange.response, new.exchange.response
     if _outcome(was) != _outcome(now):
         yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now))
     elif old.call and new.call and was.ok:
-        changes = list(_model_changes(old.call, new.call))
+        circumstances = Circumstances(old.call, new.call, masker)
+        changes = [one for change in _model_changes(old.call, new.call) for one in _judged(change, circumstances)]
         yield from changes
         has_changed = any(change.kind is not Kind.DRIFT for change in changes)
         if not has_changed and not _was_cut_short(old.call, new.call) and _operation(old) == _operation(new):
             yield from _unread_changes(old.call, new.call)
     else:
         yield from _body_changes(old, new, echoes)
+
+
+def _judged(change: Change, circumstances: Circumstances) -> list[Change]:
+    """Reworded prose is behaviour wherever a rule finds another meaning in it."""
+    if change.kind is not Kind.WORDING or change.aspect is not Aspect.PROSE:
+        return [change]
+    return [
+        replace(
+            change,
+            kind=Kind.BEHAVIOUR,
+            subject=f"{change.subject}: {reason}",
+            aspect=Aspect.STATUS if reason == REFUSAL else Aspect.LABEL,
+            reason=reason,
+            sentences=(was, now),
+        )
+        for reason, was, now in changes_of_meaning(change.old, change.new, circumstances)
+    ] or [change]
 
 
 def _outcome(response: Response) -> int | str | None:
@@ -83,12 +105,13 @@ def _hosted_changes(old: list[ToolCall], new: list[ToolCall]) -> Iterator[Change
     if was != now:
         yield Change(Kind.BEHAVIOUR, "built-in tools used", was or ABSENT, now or ABSENT, Aspect.TOOL)
     before, after = ([one for one in side if one.arguments is not None] for side in (old, new))
-    yield from _tool_changes(before, after, {})
+    yield from _tool_changes(before, after, {}, set())
 
 
 def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
     calls_other_tools = bool(old.tool_calls) != bool(new.tool_calls)
-    yield from _tool_changes(old.tool_calls, new.tool_calls, new.tools)
+    output_tools = {tool.name for tool in new.tool_calls if is_output_tool(tool.name, new)}
+    yield from _tool_changes(old.tool_calls, new.tool_calls, new.tools, output_tools)
     # How far a caller read before it stopped is chance, and a tool call that came or went has been said already.
     is_implied = calls_other_tools and {old.finish_reason, new.finish_reason} == {"stop", "tool_calls"}
     if old.finish_reason != new.finish_reason and not is_implied and not _was_cut_short(old, new):
@@ -97,7 +120,7 @@ def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
         kind = Kind.WORDING if old.refusal and new.refusal else Kind.BEHAVIOUR
         yield Change(kind, "refusal", old.refusal or ABSENT, new.refusal or ABSENT)
     if old.text != new.text:
-        yield from _text_changes(old, new)
+        yield from (replace(change, is_output=True) for change in _text_changes(old, new))
 
 
 def _drift(old: Call, new: Call) -> Iterator[Change]:
@@ -109,13 +132,18 @@ def _drift(old: Call, new: Call) -> Iterator[Change]:
             yield Change(Kind.DRIFT, "system fingerprint", old.fingerprint, new.fingerprint)
 
 
-def _tool_changes(old: list[ToolCall], new: list[ToolCall], schemas: dict[str, Any]) -> Iterator[Change]:
+def _tool_changes(
+    old: list[ToolCall], new: list[ToolCall], schemas: dict[str, Any], output_tools: set[str]
+) -> Iterator[Change]:
     if old != new and sorted(map(_spelled, old)) == sorted(map(_spelled, new)):
         before, after = (", ".join(map(tool_call_text, side)) for side in (old, new))
         yield Change(Kind.BEHAVIOUR, "order of tool calls", before, after, Aspect.TOOL)
         return
     for was, now in align(old, new, _spelled, lambda call: call.name, lambda _: None):
-        if was and now and was.name == now.name:
+        if was and now and was.name == now.name and now.name in output_tools:
+            for change in structured_changes("output", was.arguments, now.arguments, [schemas.get(now.name)]):
+                yield replace(change, path=(now.name, *change.path), is_argument=True, is_output=True)
+        elif was and now and was.name == now.name:
             for one in differences(was.arguments, now.arguments):
                 subject = f"tool call {now.name}({format_path(one.path)})"
                 aspect = aspect_of(one, labels_in([schemas.get(now.name)]))
@@ -139,39 +167,44 @@ def _text_changes(old: Call, new: Call) -> Iterator[Change]:
             before, after = was.prose or ABSENT, now.prose or ABSENT
             found.append(Change(Kind.BEHAVIOUR, "text around the JSON", before, after, Aspect.SHAPE))
         elif was.prose != now.prose:
-            found.append(Change(Kind.WORDING, "text around the JSON", was.prose, now.prose))
+            found.append(Change(Kind.WORDING, "text around the JSON", was.prose, now.prose, Aspect.PROSE, WHOLE_ANSWER))
         yield from found or [Change(Kind.WORDING, "output layout", old.text, new.text)]
     elif _was_cut_short(old, new):
         if not (old.text.startswith(new.text) or new.text.startswith(old.text)):
-            yield Change(Kind.WORDING, "answer", old.text, new.text)
+            yield Change(Kind.WORDING, "answer", old.text, new.text, Aspect.PROSE, WHOLE_ANSWER)
     elif (was or now) and old.text and new.text:
         yield Change(Kind.BEHAVIOUR, f"output ({'no longer' if was else 'now'} JSON)", old.text, new.text, Aspect.SHAPE)
+    elif any(not (call.text.strip() or call.tool_calls or call.refusal) for call in (old, new)):
+        yield Change(Kind.BEHAVIOUR, "answer", old.text or ABSENT, new.text or ABSENT, Aspect.LABEL)
+    elif not old.text or not new.text:  # beside a tool call or a refusal
+        yield Change(Kind.WORDING, "answer", old.text or ABSENT, new.text or ABSENT)
+    elif _are_choices(old, new):
+        yield Change(Kind.BEHAVIOUR, "answer", old.text, new.text, Aspect.LABEL, WHOLE_ANSWER)
     else:
-        kind = Kind.WORDING if _is_rewording(old, new) else Kind.BEHAVIOUR
-        yield Change(kind, "answer", old.text or ABSENT, new.text or ABSENT, Aspect.LABEL)
+        yield Change(Kind.WORDING, "answer", old.text, new.text, Aspect.PROSE, WHOLE_ANSWER)
 
 
-def _is_rewording(old: Call, new: Call) -> bool:
-    if any(not (call.text.strip() or call.tool_calls or call.refusal) for call in (old, new)):
-        return False
+def _are_choices(old: Call, new: Call) -> bool:
     if isinstance(new.response_schema, dict) and "enum" in new.response_schema:
-        return False
+        return True
     prompts = (one["content"] for one in (*old.messages, *new.messages) if one["role"] in ("system", "user"))
-    return not are_other_choices(old.text, new.text, prompts)
+    return are_other_choices(old.text, new.text, prompts) and not is_respelled(old.text, new.text)
 
 
 def _unread_changes(old: Call, new: Call) -> Iterator[Change]:
     """What a `Call` leaves out: reasoning, vectors, scores, images."""
     if isinstance(old.response.body, Stream) != isinstance(new.response.body, Stream):
         return
-    was, now = _content(old), _content(new)
+    before, after = embeddings_in(old.response.body), embeddings_in(new.response.body)
+    yield from _vector_changes(before.vectors, after.vectors)
+    was, now = _content(old, before.rest), _content(new, after.rest)
     paths = [path for path in {**was, **now} if was.get(path, ABSENT) != now.get(path, ABSENT)]
-    numbers = [path for path in paths if _is_measure(path, was.get(path), now.get(path))]
+    numbers = [path for path in paths if _is_measure(was.get(path), now.get(path))]
     sizes = [sum(type(leaf) in (int, float) for leaf in side.values()) for side in (was, now)]
     if numbers and sizes[0] != sizes[1] and not (old.text or old.tool_calls):
         yield Change(Kind.BEHAVIOUR, "count of numbers in the response", sizes[0], sizes[1])
     elif numbers:
-        # Vectors and scores wobble from run to run, so this must not fail `verify`.
+        # Scores wobble from run to run, so this must not fail `verify`.
         more = f" and {len(numbers) - 1:,} more numbers" if numbers[1:] else ""
         yield _leaf_change(Kind.DRIFT, numbers[0], was, now, more)
     others = sorted(set(paths) - set(numbers), key=lambda path: (not _is_decision(path, was, now), str(path)))
@@ -179,8 +212,19 @@ def _unread_changes(old: Call, new: Call) -> Iterator[Change]:
         yield _leaf_change(Kind.BEHAVIOUR if _is_decision(path, was, now) else Kind.WORDING, path, was, now)
 
 
-def _is_measure(path: JsonPath, *values: Any) -> bool:
-    return path[-1] == "embedding" or any(type(value) is float for value in values)
+def _vector_changes(old: dict[JsonPath, Vector], new: dict[JsonPath, Vector]) -> Iterator[Change]:
+    if list(map(len, old.values())) != list(map(len, new.values())):
+        was, now = (f"{len(side):,} of size {max(map(len, side.values()), default=0):,}" for side in (old, new))
+        yield Change(Kind.BEHAVIOUR, "vectors", was, now, Aspect.SHAPE)
+        return
+    pairs = list(zip(old.values(), new.values(), strict=True))
+    if moved := [cosine(*pair) for pair in pairs if not is_wobble(*pair)]:
+        told = f"{len(moved):,} of {len(pairs):,} changed, lowest cosine {min(moved):.4f}"
+        yield Change(Kind.DRIFT, "vectors", new=told)
+
+
+def _is_measure(*values: Any) -> bool:
+    return any(type(value) is float for value in values)
 
 
 def _is_decision(path: JsonPath, was: dict[JsonPath, Any], now: dict[JsonPath, Any]) -> bool:
@@ -195,9 +239,8 @@ def _leaf_change(
     return Change(kind, subject, was.get(path, ABSENT), now.get(path, ABSENT), Aspect.LABEL)
 
 
-def _content(call: Call) -> dict[JsonPath, Any]:
+def _content(call: Call, body: Any) -> dict[JsonPath, Any]:
     """A response's values by path, without noise and what it repeats of the request."""
-    body = call.response.body
     if isinstance(body, Stream):
         return _streamed_reasoning(body)
     if not isinstance(body, dict):

@@ -11,6 +11,8 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import JsonPath
 from llmcassette.comparison.differences import ABSENT
 
+WHOLE_ANSWER: JsonPath = ("$",)
+
 
 class Kind(StrEnum):
     """In the order that a reviewer should read them."""
@@ -29,7 +31,7 @@ class Aspect(IntEnum):
     STALE = auto()
     STATUS = auto()  # also a refusal, an error, a finish reason and a pass rate
     TOOL = auto()
-    LABEL = auto()  # also a boolean
+    LABEL = auto()  # also a boolean, and prose with another meaning
     SHAPE = auto()
     NUMBER = auto()
     PROSE = auto()
@@ -44,6 +46,14 @@ class Change:
     aspect: Aspect = Aspect.STATUS
     path: JsonPath = ()  # as `varies` would name it
     is_argument: bool = False  # of a tool call
+    is_output: bool = False  # the model's answer, be it text, JSON, or the arguments of a framework's output tool
+    reason: str = ""  # why prose is behaviour: `amount`, `negation`. The subject ends in it.
+    sentences: tuple[str, str] | None = None  # the old and the new one that the reason is about
+
+    @property
+    def is_rewording(self) -> bool:
+        """Prose changed, and no rule found another meaning in it."""
+        return self.kind is Kind.WORDING and self.aspect is Aspect.PROSE and self.is_output
 
 
 @dataclass(eq=False)

@@ -30,7 +30,7 @@ def compare(
             if pair.old.key != pair.new.key:
                 pair.changes += request_changes(pair.old, pair.new, echoes, masker)
             echoes.learn(pair.old, pair.new)
-            found = list(answer_changes(pair.old, pair.new, echoes))
+            found = list(answer_changes(pair.old, pair.new, echoes, masker))
             echoes.learn_values(found)
             pair.changes += (excused(change, varies) for change in found)
         elif pair.new:

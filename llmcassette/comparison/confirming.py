@@ -45,10 +45,13 @@ class Sample:
 
 def _is_around(outer: Change, inner: Change) -> bool:
     if outer.path:
-        return len(outer.path) < len(inner.path) and inner.path[: len(outer.path)] == outer.path
+        # The same path counts too: prose that changed for another reason is not the recorded prose either.
+        return inner.path[: len(outer.path)] == outer.path
     if outer.aspect is Aspect.TOOL:
         return inner.is_argument and str(outer.old).startswith(f"{inner.path[0]}(")
-    return outer.subject in ("status", "error in the response") or (bool(inner.path) and not inner.is_argument)
+    if outer.subject in ("status", "error in the response", "refusal"):
+        return True
+    return outer.is_output and bool(inner.path) and not inner.is_argument
 
 
 def is_confirmed(place: Place, first: Sample, further: list[Sample]) -> bool:

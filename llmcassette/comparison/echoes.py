@@ -5,7 +5,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Message
-from llmcassette.comparison.changes import Aspect, Change, Side
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Side
 
 _SHORTEST_QUOTE = 12  # a shorter answer turns up inside other text by chance
 _QUOTES_KEPT = 20
@@ -28,8 +28,13 @@ class Echoes:
 
     def learn_values(self, changes: list[Change]) -> None:
         """A tool's result or the next prompt may quote one field of an answer."""
-        values = [change for change in changes if change.path and change.aspect in (Aspect.NUMBER, Aspect.PROSE)]
-        self._quotes += [(str(change.old), str(change.new)) for change in values[:_QUOTES_KEPT]]
+        values = [
+            (str(change.old), str(change.new))
+            for change in changes
+            if change.path not in ((), WHOLE_ANSWER)
+            and (change.reason or change.aspect in (Aspect.NUMBER, Aspect.PROSE))
+        ]
+        self._quotes += values[:_QUOTES_KEPT]
 
     def is_answer(self, message: Message) -> bool:
         said = _identity(message["content"], message.get("tool_calls", []))

@@ -1,4 +1,4 @@
-"""Whether a new recording differs from the old one only in noise: ids, clocks, padding, chunk boundaries, latency."""
+"""Whether a new recording differs from the old one only in noise: ids, clocks, padding, chunks, latency, wobble."""
 
 import re
 from collections import defaultdict, deque
@@ -13,6 +13,7 @@ from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import Turn
 from llmcassette.comparison.same_conversation import as_one, serves_as_well
+from llmcassette.comparison.vectors import Vector, embeddings_in, is_wobble
 from llmcassette.matching.connections import connections_in
 from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
@@ -74,19 +75,27 @@ def _take_same_connection(old: list[Exchange], new: Exchange, key: Callable[[Req
 class _IdMap:
     def __init__(self) -> None:
         self._old_by_new: dict[str, str] = {}
+        self._old_vectors: dict[Vector, Vector] = {}
 
     def pair(self, old: list[Any], new: list[Any]) -> None:
         olds, news = (dict.fromkeys(value for value in ids if isinstance(value, str) and value) for ids in (old, new))
         self._old_by_new.update(zip(news, olds, strict=False))
 
+    def pair_vectors(self, old: Vector, new: Vector) -> None:
+        """A test may send a vector on, to a store."""
+        if old != new:
+            self._old_vectors[new] = old
+
     def as_asked_before(self, request: Request) -> Request:
         return replace(request, url=self.to_old(request.url), body=self.to_old(request.body))
 
     def to_old(self, value: Any) -> Any:
-        if not self._old_by_new:
+        if not self._old_by_new and not self._old_vectors:
             return value
         if isinstance(value, dict):
             return type(value)({name: self.to_old(child) for name, child in value.items()})
+        if isinstance(value, list) and set(map(type, value)) <= {int, float}:
+            return list(self._old_vectors.get(tuple(value), value))
         if isinstance(value, list):
             return [self.to_old(item) for item in value]
         if not isinstance(value, str):
@@ -107,7 +116,14 @@ def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
     old_call, new_call = providers.read_call(old), providers.read_call(new)
     if old_call and new_call and (old_call.text, old_call.tool_calls) != (new_call.text, new_call.tool_calls):
         return False
-    was, now = _Signal(old.response.body), _Signal(new.response.body)
+    before, after = embeddings_in(old.response.body), embeddings_in(new.response.body)
+    if before.vectors.keys() != after.vectors.keys():
+        return False
+    for path, vector in before.vectors.items():
+        if not is_wobble(vector, after.vectors[path]):
+            return False
+        ids.pair_vectors(vector, after.vectors[path])
+    was, now = _Signal(before.rest), _Signal(after.rest)
     for field, values in now.ids.items():
         ids.pair(was.ids.get(field, []), values)
     ids.pair(sorted(providers.issued_ids(old) - was.all_ids()), sorted(providers.issued_ids(new) - now.all_ids()))

@@ -7,12 +7,13 @@ from typing import Any
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.base.streams import Stream
 from llmcassette.base.text import printable
-from llmcassette.comparison.changes import Change, Side
+from llmcassette.comparison.changes import Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, shorten
-from llmcassette.comparison.words import Piece, marked_line, word_diff
+from llmcassette.comparison.words import Piece, centred, word_diff
 from llmcassette.redaction.secrets import is_base64
 
 _LONGEST_GIST = 100
+_LONGEST_REWORDING = 120  # enough to get the tone; it must not crowd out the other kinds
 
 
 def plain(value: Any) -> Any:
@@ -70,6 +71,8 @@ def gist(side: Side) -> str:
 
 def pieces_of(change: Change) -> list[Piece]:
     """A change in full. Prose is compared word by word, and any other value is replaced whole."""
+    if change.sentences:
+        return word_diff(*change.sentences)
     old, new = plain(change.old), plain(change.new)
     texts = [value for value in (old, new) if isinstance(value, str)]
     if len(texts) == 2 and (old, new) == (change.old, change.new) and any(map(_is_prose, texts)):
@@ -87,5 +90,12 @@ def _is_prose(text: str) -> bool:
     return len(text) > 40 or len(text.split()) > 2
 
 
+def excerpt_of(change: Change, pieces: list[Piece]) -> list[Piece]:
+    """The edits among a change's pieces, with a little text around each. A sentence is shown whole."""
+    if change.sentences:
+        return pieces
+    return centred(pieces, _LONGEST_REWORDING) if change.kind is Kind.WORDING else centred(pieces)
+
+
 def one_line(change: Change) -> str:
-    return f"{printable(change.subject)}: {marked_line(pieces_of(change))}"
+    return f"{printable(change.subject)}: {''.join(map(Piece.marked, excerpt_of(change, pieces_of(change))))}"

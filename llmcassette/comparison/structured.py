@@ -9,7 +9,7 @@ from typing import Any
 
 from llmcassette.base.bodies import too_deep
 from llmcassette.base.paths import JsonPath, format_path, leaves
-from llmcassette.comparison.changes import Aspect, Change, Kind
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind
 from llmcassette.comparison.differences import ABSENT, Difference, differences
 from llmcassette.comparison.labels import are_labels
 
@@ -77,7 +77,8 @@ def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Ite
     for one in _by_position(old, new, ()):
         aspect = aspect_of(one, labels)
         kind = Kind.WORDING if aspect is Aspect.PROSE else Kind.BEHAVIOUR
-        yield Change(kind, f"{name} {format_path(one.path)}".strip(), one.old, one.new, aspect, one.path)
+        subject = f"{name} {format_path(one.path)}".strip()
+        yield Change(kind, subject, one.old, one.new, aspect, one.path or WHOLE_ANSWER)
 
 
 def labels_in(schemas: list[Any]) -> set[Any]:

@@ -3,24 +3,41 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import ANY, JsonPath, format_path, leaves, parse_path
-from llmcassette.comparison.changes import Aspect, Change, Kind
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind
 from llmcassette.comparison.structured import parse_structured
+from llmcassette.providers.output_tools import is_output_tool
 
 Varies = Mapping[str, float | str]
 
 
 def excused(change: Change, varies: Varies) -> Change:
-    """`change` as wording if `varies` allows it, and otherwise as it is."""
-    for name, leeway in varies.items() if change.kind is Kind.BEHAVIOUR and change.path else ():
-        pattern = parse_path(name)
-        if _covers(pattern, change.path) and _is_within(change, leeway, is_inside=len(change.path) > len(pattern)):
-            return replace(change, kind=Kind.WORDING)
-    return change
+    """`change` as wording if `varies` allows it, and otherwise as it is. Nothing excuses a refusal."""
+    may_vary = change.kind is Kind.BEHAVIOUR and change.path and change.aspect is not Aspect.STATUS
+    if not may_vary or not any(_allows(parse_path(name), leeway, change) for name, leeway in varies.items()):
+        return change
+    if change.reason:
+        subject = change.subject.removesuffix(f": {change.reason}")
+        change = replace(change, subject=subject, aspect=Aspect.PROSE, reason="", sentences=None)
+    return replace(change, kind=Kind.WORDING)
+
+
+def _allows(pattern: JsonPath, leeway: float | str, change: Change) -> bool:
+    return any(
+        _covers(pattern, path) and _is_within(change, leeway, is_inside=len(path) > len(pattern))
+        for path in _names(change.path, is_output=change.is_output, is_argument=change.is_argument)
+    )
+
+
+def _names(path: JsonPath, *, is_output: bool, is_argument: bool) -> list[JsonPath]:
+    """Output lies inside `$`. What comes through an output tool may be named with the tool or without it."""
+    if not is_output or path == WHOLE_ANSWER:
+        return [path]
+    inside = path[1:] if is_argument else path
+    return [path, inside, (*WHOLE_ANSWER, *inside)]
 
 
 def _covers(pattern: JsonPath, path: JsonPath) -> bool:
@@ -50,11 +67,13 @@ def that_apply(varies: Varies, exchanges: list[Exchange]) -> dict[str, float | s
 
 def _paths_in(exchange: Exchange) -> Iterator[JsonPath]:
     if call := providers.read_call(exchange):
-        values: list[Any] = [{tool.name: tool.arguments} for tool in call.tool_calls]
+        for tool in call.tool_calls:
+            for path, _ in leaves({tool.name: tool.arguments}, with_empty=True):
+                yield from _names(path, is_output=is_output_tool(tool.name, call), is_argument=True)
+        if call.text:
+            yield WHOLE_ANSWER
         if structured := parse_structured(call.text):
-            values.append(structured.value)
-        for value in values:
-            yield from (path for path, _ in leaves(value, with_empty=True))
+            yield from (path for path, _ in leaves(structured.value, with_empty=True))
 
 
 def name_for(path: JsonPath) -> str:

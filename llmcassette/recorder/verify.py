@@ -45,10 +45,14 @@ def conclude(player: Player, live: Recording, report: Report) -> None:
 def raise_drift(pairs: list[Pair], config: RecorderConfig) -> None:
     __tracebackhide__ = True
     if changes := _of_kind(pairs, Kind.BEHAVIOUR):
-        wobbles = [change for _, change in changes if change.aspect >= Aspect.NUMBER]
+        wobbles = [change for _, change in changes if _may_be_chance(change)]
         varies = dict(varies_for(wobbles)) if len(wobbles) == len(changes) else {}
         chance = [f"If this is chance, add varies={json.dumps(varies)}, or run with --llm-confirm 3."] if varies else []
         raise drift(changes, config, *_other_findings(pairs, config, with_edits=True), *chance)
+
+
+def _may_be_chance(change: Change) -> bool:
+    return change.aspect >= Aspect.NUMBER or (bool(change.reason) and change.aspect is Aspect.LABEL)
 
 
 def drift(changes: list[tuple[int, Change]], config: RecorderConfig, *paragraphs: str) -> CassetteDrift:

@@ -7,20 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from llmcassette.base.exchange import Recording
-from llmcassette.base.options import Options
+from llmcassette.base.options import Options, parse_options
 from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
 from llmcassette.comparison.differences import ABSENT
-from llmcassette.comparison.showing import pieces_of, value_text
+from llmcassette.comparison.showing import excerpt_of, pieces_of, value_text
 from llmcassette.comparison.varies import distance
-from llmcassette.comparison.words import Piece, centred
+from llmcassette.comparison.words import Piece
 from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.matching.masks import Masker
 from llmcassette.review.renames import predecessors
 from llmcassette.review.sources import Place, Track, Versions, untracked
 from llmcassette.review.totals import Totals
-
-_LONGEST_REWORDING = 120  # enough to get the tone; it must not crowd out the other kinds
 
 
 @dataclass(eq=False)
@@ -55,7 +53,15 @@ class Entry:
 
     @property
     def excerpt(self) -> list[Piece]:
-        return centred(self.pieces, _LONGEST_REWORDING) if self.change.kind is Kind.WORDING else centred(self.pieces)
+        return excerpt_of(self.change, self.pieces)
+
+    @property
+    def share_reworded(self) -> float:
+        """How much of the text changed, from 0 to 1, if this is reworded prose."""
+        if not self.change.is_rewording:
+            return 0
+        kept = sum(len(piece.text) for piece in self.pieces if piece.op == "same")
+        return 1 - 2 * kept / (len(self.change.old) + len(self.change.new))
 
 
 @dataclass
@@ -73,6 +79,11 @@ class Review:
         return Counter(entry.change.kind for entry in self.entries)
 
     @cached_property
+    def reworded(self) -> int:
+        """How many answers have other prose, in which no rule found another meaning."""
+        return sum(any(change.is_rewording for change in pair.changes) for test in self.tests for pair in test.pairs)
+
+    @cached_property
     def for_people(self) -> dict[Kind, list[Entry]]:
         """Each kind that has entries, with the worst first, and the numbers at one path as one entry."""
         by_kind: dict[Kind, list[Entry]] = {}
@@ -81,12 +92,14 @@ class Review:
         return {kind: sorted(by_kind[kind], key=_rank) for kind in Kind if kind in by_kind}
 
 
-def _rank(entry: Entry) -> tuple[bool, Aspect, int]:
+def _rank(entry: Entry) -> tuple[bool, Aspect, float, int]:
     change = entry.change
     # What a tool is told to do matters more than what an answer says, unless it is only prose.
-    aspect = Aspect.TOOL if change.is_argument and change.aspect is not Aspect.PROSE else change.aspect
+    is_instruction = change.is_argument and not change.is_output and change.aspect is not Aspect.PROSE
+    aspect = Aspect.TOOL if is_instruction else change.aspect
     is_urgent = aspect is Aspect.STALE or any(test.has_failed for test in entry.calls)
-    return not is_urgent, aspect if change.kind is Kind.BEHAVIOUR else Aspect.PROSE, -len(entry.calls)
+    worst = aspect if change.kind is Kind.BEHAVIOUR else Aspect.PROSE
+    return not is_urgent, worst, -entry.share_reworded, -len(entry.calls)
 
 
 def _with_numbers_joined(entries: list[Entry]) -> Iterator[Entry]:
@@ -151,7 +164,8 @@ def _compare_test(versions: Versions, former: Place, place: Place, options: Opti
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
-    pairs = compare(old, new, Masker(options, new.masks), options.varies | new.varies)
+    own = parse_options({name: value for name in ("ignore", "mask") if (value := getattr(new, name))}, place.file)
+    pairs = compare(old, new, Masker(options.overridden_by(own), new.masks), options.varies | new.varies)
     if imported:
         pairs = [pair for pair in pairs if pair.new]
     while new.stopped_early and pairs and pairs[-1].new is None:  # not removed: the test never got that far
@@ -174,7 +188,7 @@ def _entries(tests: list[ChangedTest]) -> list[Entry]:
     by_edit: dict[Hashable, Entry] = {}
     for test in tests:
         for change, pair in test.changes():
-            values = (change.kind, change.subject, repr(change.old), repr(change.new))
+            values = (change.kind, change.subject, repr(change.old), repr(change.new), change.sentences)
             if values not in by_value:
                 pieces = pieces_of(change)
                 # One edit to a template is one entry, whatever each test fills in around it.
@@ -185,4 +199,6 @@ def _entries(tests: list[ChangedTest]) -> list[Entry]:
             if pair and pair.latest.number not in numbers[-1:]:
                 numbers.append(pair.latest.number)
     order = list(Kind)
-    return sorted(by_edit.values(), key=lambda entry: (order.index(entry.change.kind), -len(entry.calls)))
+    return sorted(
+        by_edit.values(), key=lambda entry: (order.index(entry.change.kind), -entry.share_reworded, -len(entry.calls))
+    )

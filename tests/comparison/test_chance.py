@@ -115,7 +115,7 @@ def test_a_stale_call_stays_marked_until_it_is_recorded_anew(home, server, gpt, 
     assert "stale: this answer" in cli("show", path)
     shutil.copy(path, "before.yaml")
     path.write_text(path.read_text().replace("Other.", "Another."))
-    assert cli("diff", "before.yaml", path, "--fail-on", "behaviour").startswith("No behaviour change")
+    assert cli("diff", "before.yaml", path, "--fail-on", "behaviour").startswith("No change of behaviour")
     with llm_cassette(path, mode="missing"):
         ask(gpt, "new"), ask(gpt, "kept")
     assert (len(server.requests), "stale: true" in path.read_text()) == (3, False)

@@ -72,7 +72,6 @@ def test_output_that_no_longer_parses_is_behaviour(new):
         ("I live in Paris. Where do I live?", "Paris", "In Paris", "wording"),
         ("Is it spam?", "Yes", "yes.", "wording"),
         ("Is it spam?", "Yes", "Sure", "wording"),
-        ("Say yes or no.", "Yes, it is spam.", "No, it is not spam.", "wording"),
     ],
 )
 def test_a_bare_answer_is_behaviour_only_if_it_is_another_choice(prompt, old, new, kind):
@@ -160,7 +159,8 @@ def test_json_inside_an_answer_is_structured_output(form):
 
 @pytest.mark.parametrize("form", ["[%s] says that it is bent.", "Sources:\n[%s] The manual", '[\n{"a": %s},\n{"a'])
 def test_a_citation_or_a_part_of_broken_json_is_not(form):
-    assert kinds([call(answer=form % 1)], [call(answer=form % 2)]) == {"wording"}
+    [(_, subject)] = found([call(answer=form % 1)], [call(answer=form % 2)])
+    assert subject.startswith("answer")
 
 
 def test_prose_around_json_is_wording_unless_it_comes_or_goes():

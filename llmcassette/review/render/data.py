@@ -8,14 +8,17 @@ from llmcassette.comparison.changes import Kind
 from llmcassette.comparison.differences import ABSENT
 from llmcassette.comparison.showing import plain
 from llmcassette.review.diff import Entry, Review
+from llmcassette.review.render.summary import verdict
 
 
 def render_review(review: Review) -> str:
     data = {
         "version": 1,
+        "verdict": verdict(review),
         "old": review.old_label,
         "new": review.new_label,
         "counts": {kind.value: review.counts[kind] for kind in Kind},
+        "reworded": review.reworded,
         "totals": {"old": review.old_totals.as_json(), "new": review.new_totals.as_json()},
         "changes": list(map(change_as_json, review.entries)),
         "renames": [{"old": old._asdict(), "new": new._asdict()} for old, new in review.renames],
@@ -29,6 +32,7 @@ def change_as_json(entry: Entry) -> dict[str, Any]:
     return {
         "kind": change.kind.value,
         "subject": change.subject,
+        **({"reason": change.reason} if change.reason else {}),
         **{name: _finite(plain(value)) for name, value in values.items() if value is not ABSENT},
         "excerpt": [piece._asdict() for piece in entry.excerpt],
         "places": [

@@ -12,7 +12,7 @@ MEANINGS = {
     Kind.DRIFT: "the provider changed",
     Kind.ADDED: "new calls",
     Kind.REMOVED: "calls no longer made",
-    Kind.WORDING: "only the words differ",
+    Kind.WORDING: "other words, in which no other meaning was found",
 }
 
 
@@ -23,15 +23,25 @@ def verdict(review: Review) -> str:
     aspects = [{one.aspect for one, _ in test.changes() if one.kind is Kind.BEHAVIOUR} for test in review.tests]
     stale = sum(Aspect.STALE in found for found in aspects)
     behaving = sum(bool(found - {Aspect.STALE}) for found in aspects)
-    sentences = [
-        f"Stale answers in {stale:,} of {changed}: no model has seen the edited requests." * bool(stale),
-        f"Behaviour differs in {behaving:,} of {changed}." * bool(behaving),
-    ]
-    if stale or behaving:
-        return " ".join(filter(None, sentences))
+    sentences = []
+    if stale:
+        sentences.append(f"Stale answers in {stale:,} of {changed}: no model has seen the edited requests.")
+    if behaving:
+        sentences.append(f"Behaviour differs in {behaving:,} of {changed}.")
+    if review.reworded:
+        found = sentences or [f"No change of behaviour was found in {changed}."]
+        return " ".join([*found, rewording_note(review.reworded)])
+    if sentences:
+        return " ".join(sentences)
     if all(pair.old is None or pair.new is None for test in review.tests for pair in test.pairs):
         return f"Calls were only added or removed, in {count(len(review.tests), 'test')}."
     return f"No behaviour change in {changed}."
+
+
+def rewording_note(answers: int) -> str:
+    if answers == 1:
+        return "1 answer was reworded and wants a reader."
+    return f"{answers:,} answers were reworded and want a reader." if answers else ""
 
 
 def totals(review: Review) -> str:

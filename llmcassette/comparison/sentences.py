@@ -1,0 +1,93 @@
+"""Which sentences of an answer are still there in another version of it, though edited."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from llmcassette.comparison.languages import UNSPACED, Lexicon, folded
+
+# A list that is renumbered, or a source that is cited under another number, says nothing new.
+_NUMBERING = re.compile(
+    r"^[ \t>#*_•-]*(?:(?:step )?\d{1,2}(?:\.\d)*[.):、][*_]*(?=\s|[^\x00-\x7f])|\(\d{1,2}\))"
+    r"|(?<=[.!?;,] )\(?\d{1,2}\)(?= )|(?<=[.!?] )\d{1,2}\.(?= )|(?<=: )(?:1\.|\(?1\))(?= .{0,300}\b2[.)] )"
+    r"|(?<![\w\]])(?:\[\^?\d{1,2}\])+",
+    re.MULTILINE | re.IGNORECASE,
+)
+# A dot ends no sentence in "Mar. 3", "3. März" or "p.m. today".
+_GERMAN_MONTH = "Jan|Feb|Mär|Apr|Mai|Ju[nl]|Aug|Sep|Okt|Nov|Dez"
+_SENTENCE_END = re.compile(
+    rf"\n|(?<=[!?؟।])\s|(?<=[。！？])|(?<=\D\.)(?<!\b[a-zA-Z]\.)\s(?!\d)|(?<=\d\.)\s(?!\d|{_GERMAN_MONTH})"
+)
+_PIECE = re.compile(rf"\s*(?:[{UNSPACED}]|[^\s{UNSPACED}]{{1,60}})")
+_LONGEST = 600  # characters
+_LEAST_PIECES, _MOST_PIECES = 15, 45
+_LEAST_LIKENESS = 0.5
+_MOST_CANDIDATES = 4
+_EVERYWHERE = 20  # a word that is in more sentences does not help to find one
+
+
+def sentences_in(text: str) -> list[str]:
+    parts = (part.strip() for part in _SENTENCE_END.split(_NUMBERING.sub("", text)))
+    return [sentence for part in parts if part for sentence in (_cut_up(part) if len(part) > _LONGEST else [part])]
+
+
+def _cut_up(text: str) -> Iterator[str]:
+    """Text with no sentence ends. The words choose where it is cut, so two versions are cut in the same places."""
+    pieces, start = _PIECE.findall(text), 0
+    while len(pieces) - start > _MOST_PIECES:
+        earliest = start + _LEAST_PIECES
+        end = pieces.index(max(pieces[earliest : start + _MOST_PIECES]), earliest)
+        yield "".join(pieces[start:end]).strip()
+        start = end
+    yield "".join(pieces[start:]).strip()
+
+
+def only_in(one: list[str], other: list[str]) -> list[str]:
+    theirs = set(other)
+    return [sentence for sentence in dict.fromkeys(one) if sentence not in theirs]
+
+
+class Sentence:
+    def __init__(self, text: str, lexicon: Lexicon) -> None:
+        self.text = text
+        terms = set(map(lexicon.term, lexicon.words(folded(text))))
+        words = [term for term in terms if not term.is_figure]
+        # "You can do that" has only common words to be known by.
+        self.topic = {term.stem for term in words if not term.is_common} or {term.stem for term in words}
+        self.stems = self.topic | {term.stem for term in terms if term.is_figure}
+
+
+def likeness(one: set[str], other: set[str]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0
+
+
+def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[Sentence, Sentence]]:
+    """Each old sentence with the new one that is most like it, if any is. The time grows with their number."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for place, sentence in enumerate(old):
+        for stem in sentence.stems:
+            places[stem].append(place)
+    telling = {stem: found for stem, found in places.items() if len(found) <= _EVERYWHERE}
+    scored = []
+    for at, fresh in enumerate(new if old else []):
+        expected = at * len(old) // len(new)
+        sharing = Counter(chain.from_iterable(telling[stem] for stem in sorted(fresh.stems & telling.keys())))
+        for place in {expected, *(place for place, _ in sharing.most_common(_MOST_CANDIDATES))}:
+            with_figures = likeness(old[place].stems, fresh.stems)
+            is_bare_figure = not (old[place].topic or fresh.topic) and len(old) == len(new) == 1
+            score = 1 if is_bare_figure else max(with_figures, likeness(old[place].topic, fresh.topic))
+            if score >= _LEAST_LIKENESS or _is_part(old[place].topic, fresh.topic):
+                scored.append((-score, -with_figures, abs(place - expected), at, place))
+    place_of: dict[int, int] = {}
+    taken = set()
+    for *_, at, place in sorted(scored):
+        if at not in place_of and place not in taken:
+            place_of[at] = place
+            taken.add(place)
+    return [(old[place], new[at]) for at, place in sorted(place_of.items())]
+
+
+def _is_part(one: set[str], other: set[str]) -> bool:
+    """Whether a sentence has only grown or shrunk."""
+    return min(len(one), len(other)) >= 2 and (one <= other or other <= one)
