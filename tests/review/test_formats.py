@@ -65,7 +65,7 @@ def test_markdown_fits_a_comment_and_says_what_it_left_out():
 def test_json_is_as_documented():
     result = review_of([call(answer='{"n": 1}')], [call(answer='{"n": NaN}', seed=7)])
     shown = json.loads(data.render_review(result), parse_constant=pytest.fail)
-    assert list(shown) == ["version", "old", "new", "counts", "totals", "changes", "renames"]
+    assert list(shown) == ["version", "verdict", "old", "new", "counts", "reworded", "totals", "changes", "renames"]
     assert shown["totals"]["new"] == {
         "calls": 1,
         "input_tokens": 10,
