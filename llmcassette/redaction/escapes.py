@@ -8,6 +8,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
+# The escapes that can hide part of a key or of its name. Others, such as `\n`, are too common to be a clue.
+CLUES = r"%[2-7][0-9A-Fa-f]|\\u00[2-7]|\\/|\\{4}"
 _MOST_LAYERS = 4
 # Each match stands for one character.
 _PERCENT = r"%(?:[CD]\w%[89AB]\w|E\w(?:%[89AB]\w){2}|F[0-4](?:%[89AB]\w){3}|\w\w)".replace(r"\w", "[0-9A-F]")
@@ -23,12 +25,10 @@ class Found(NamedTuple):
     value: str  # as it reads without its escapes
 
 
-def has_escapes(text: str, *, with_spaces: bool) -> bool:
-    return "%" in text or "\\" in text or (with_spaces and "+" in text)
-
-
 def search(text: str, find: Callable[[str], Iterable[tuple[int, int]]], *, with_spaces: bool) -> list[Found]:
     """What `find` finds in any reading of `text`. `with_spaces` also reads a `+` as a space."""
+    if "\\" not in text and "%" not in text and "+" not in text:
+        return [Found(start, end, text[start:end]) for start, end in find(text)]
     return [
         Found(reading.in_original(start), reading.in_original(end), reading.text[start:end])
         for reading in _readings(text, with_spaces)

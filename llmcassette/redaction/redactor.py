@@ -45,11 +45,12 @@ from llmcassette.redaction.stream_text import (
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
 _BASE64_HEAD = re.compile(r"[\w+/-]{40}", re.ASCII)
 _QUERY_PAIR = re.compile(r"(?<=[?&#])[\w-]+=[^&#>\s]+")
+_OFTEN_ESCAPED = re.compile(r'[^!-~]|["\\]')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _GRANTS = ("code", "device_code", "assertion")
 _SMALLEST_DOCUMENT, _LARGEST_DOCUMENT = 40, 2**22
 _LARGEST_MESSAGE = 2**16
-_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{REDACTION_PREFIX}")
+_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{escapes.CLUES}|{REDACTION_PREFIX}")
 _short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
 
@@ -63,7 +64,8 @@ class Redactor:
         self._patterns = list(patterns)
         self._judge = FieldJudge()
         self._known: dict[str, None] = {}
-        self._finds_spaces = bool(self._patterns)  # then a `+` may stand for part of a secret
+        # A pattern or a password may hold a quote or a space, which any JSON text or form escapes.
+        self._finds_any_character = bool(self._patterns)
         self._redactions: dict[str, str] = {}  # by secret
         self._secrets: dict[str, str] = {}  # by redaction
         self._taken: set[int] = set()
@@ -80,7 +82,7 @@ class Redactor:
                 self._known[secret] = None
                 if _UNDECODED.search(secret):  # some clients send a header as Latin-1
                     self._known[_UNDECODED.sub(lambda byte: chr(ord(byte[0]) - 0xDC00), secret)] = None
-                self._finds_spaces = self._finds_spaces or " " in secret
+                self._finds_any_character |= _OFTEN_ESCAPED.search(secret) is not None
                 self._clean.clear()
 
     def has_removed(self, counts: Callable[[str], bool]) -> bool:
@@ -138,13 +140,13 @@ class Redactor:
         return text
 
     def _is_suspect(self, text: str) -> bool:
-        """A quick check that most text fails, and that any text with a secret in plain sight passes."""
-        if self._patterns or (self._known and any(map(text.__contains__, self._known))):
+        """A quick check that most text fails, and that any text with a span to remove passes."""
+        if self._finds_any_character:
             return True
+        for secret in self._known:
+            if secret in text:
+                return True
         return _short_text_has_clue(text) if len(text) < 200 else _has_clue(text)
-
-    def _may_hold_secret(self, text: str) -> bool:
-        return self._is_suspect(text) or escapes.has_escapes(text, with_spaces=self._finds_spaces)
 
     def _encoded_document(self, text: str) -> str | None:
         """`text` without its secrets if it is a text file in base64 that holds any, since anyone can decode it."""
@@ -169,29 +171,28 @@ class Redactor:
         return self._all_spans(text, reads_names=False)
 
     def _all_spans(self, text: str, *, reads_names: bool = True) -> list[Span]:
-        if not self._may_hold_secret(text):
+        if not self._is_suspect(text):
             return []
         if is_base64(text):
             found = [escapes.Found(*at, text[slice(*at)]) for at in [*self._known_in(text), *shapes_at_start(text)]]
         else:
-            found = escapes.search(text, partial(self._in_plain_sight, reads_names), with_spaces=self._finds_spaces)
+            found = escapes.search(
+                text, partial(self._in_plain_sight, reads_names), with_spaces=self._finds_any_character
+            )
         if REDACTION_PREFIX in text:
             self.reserve_numbers(text)
             found = _outside_redactions(found, text)
         return [(one.start, one.end, self._redaction(one.value)) for one in escapes.joined(found, text)]
 
     def _in_plain_sight(self, reads_names: bool, text: str) -> list[tuple[int, int]]:
-        if not self._is_suspect(text):
-            return []
         found = []
-        named = named_credentials(text) if reads_names and len(text) >= 12 else ()  # too short for name and value
-        for start, end in [*named, *passwords_in_links(text)]:
-            if not self._judge.is_handle(value := unquote(text[start:end])):
-                self.learn([value, text[start:end]])
-                found.append((start, end))
-        found += self._known_in(text)
-        if len(text) >= 20:
+        if _has_clue(text):
+            for start, end in [*(named_credentials(text) if reads_names else ()), *passwords_in_links(text)]:
+                if not self._judge.is_handle(value := unquote(text[start:end])):
+                    self.learn([value, text[start:end]])
+                    found.append((start, end))
             found += shapes_in(text)
+        found += self._known_in(text)
         return found + [match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0]]
 
     def _known_in(self, text: str) -> list[tuple[int, int]]:
@@ -351,7 +352,7 @@ class Redactor:
         result: Any = node if copy is None else copy
         if is_list or clean.issuperset(node):
             return result
-        is_suspect = self._may_hold_secret("\n".join(node)) or max(map(len, node)) >= _SMALLEST_DOCUMENT
+        is_suspect = self._is_suspect("\n".join(node)) or max(map(len, node)) >= _SMALLEST_DOCUMENT
         if is_suspect and any(self.text(name) is not name for name in node):
             return kind({self.text(name): child for name, child in result.items()})
         clean.update(node)

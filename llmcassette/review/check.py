@@ -1,5 +1,6 @@
 """The gate for CI and pre-commit. A finding never quotes a secret."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from llmcassette.base.errors import CassetteFormatError
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.options import Options
 from llmcassette.base.text import count
+from llmcassette.fileformat.comments import comments_in
 from llmcassette.fileformat.document import IMPORTED_TEST, Document
 from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.found_secrets import needs_revoking
@@ -22,6 +24,7 @@ from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.review import finding, payloads
 from llmcassette.review.scrubbing import marked_and_scrubbed, scrubbed
+from llmcassette.storage.disk import locked, write_atomically
 from llmcassette.storage.files import update
 
 _ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{200,}")  # any key shape can occur in these by chance
@@ -82,7 +85,7 @@ def _named(test: str, options: Options) -> str:
 
 
 def fix(path: Path) -> None:
-    """Remove secrets, and mark edited calls as stale. The file is written anew, so its comments go too."""
+    """Remove secrets, and mark edited calls as stale."""
     options = finding.options_at(path)
 
     def changes(current: Document) -> dict[str, Recording | None]:
@@ -91,6 +94,18 @@ def fix(path: Path) -> None:
     before = path.read_bytes()
     update(path, changes)
     payloads.drop_if_orphaned(path, before)  # a payload that held a secret has been written under a new name
+    target = path.resolve()
+    with locked(target.parent):
+        content = target.read_bytes()
+        if (clean := _with_comments_scrubbed(content, options)) != content:
+            write_atomically(target, clean, target)
+
+
+def _with_comments_scrubbed(content: bytes, options: Options) -> bytes:
+    is_json = content.lstrip(codecs.BOM_UTF8 + b" \r\n").startswith(b"{")
+    for comment in comments_in(content) if b"#" in content and not is_json else ():
+        content = content.replace(comment.text.encode(), f"#{safe_to_show(comment.text[1:], options)}".encode())
+    return content
 
 
 def _fixed(recording: Recording, options: Options) -> Recording:
@@ -118,7 +133,7 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
     if any(Redactor().spans(test) for test in document.tests):
         yield Finding("secret", f"A test's id holds a secret. Give its parameter an id. {_REVOKE}.", line)
         spans = []
-    if holders or spans:
+    if holders or spans or _with_comments_scrubbed(document.content, options) != document.content:
         where = _named(holders[0], options) if holders else "The file"
         others = f" (and {count(len(holders) - 1, 'other test')})" if holders[1:] else ""
         yield Finding("secret", f"{where}{others} holds a secret. {_FIX}. {_REVOKE}.", line, is_fixable=True)

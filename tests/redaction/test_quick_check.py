@@ -3,11 +3,13 @@
 import base64
 import json
 import random
+from unittest.mock import patch
 
 import pytest
 
 from llmcassette.base.exchange import Request, Response
 from llmcassette.base.streams import Stream
+from llmcassette.redaction import redactor
 from llmcassette.redaction.redactor import Redactor
 
 SECRET = "n8Kd2Lq7Zx4Vb9Rt6Wy3Hs5P"
@@ -19,9 +21,9 @@ PIECES = [
 ]
 
 
-class FullSearch(Redactor):
-    def _is_suspect(self, text):
-        return True
+def full_search(value):
+    with patch.multiple(redactor, _has_clue=bool, _short_text_has_clue=bool):
+        return Redactor().value(value)
 
 
 def test_the_result_is_that_of_the_full_search():
@@ -29,7 +31,7 @@ def test_the_result_is_that_of_the_full_search():
     for _ in range(10_000):
         text = "".join(chance.choices(PIECES, k=chance.randint(2, 9)))
         value = {text: [text]} if chance.random() < 0.2 else text
-        expected = FullSearch().value(value)
+        expected = full_search(value)
         assert Redactor().value(value) == expected
         changed += expected != value
     assert changed > 300
