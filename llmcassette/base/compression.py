@@ -31,7 +31,7 @@ def decoded(content: bytes, content_encoding: str) -> bytes:
     for encoding in reversed(encodings_in(content_encoding)):
         if encoding in _DECODERS:
             content = _undo(content, encoding)
-        elif not _is_text(content):
+        elif not is_text(content):
             raise ValueError(f"its body has the Content-Encoding {encoding!r}, which llmcassette cannot read")
     return content
 
@@ -54,7 +54,7 @@ def encoded(content: bytes, content_encoding: str) -> bytes:
 
 def _undo(content: bytes, encoding: str) -> bytes:
     signature, decode = _DECODERS[encoding]
-    if not content.startswith(signature) or _is_text(content):
+    if not content.startswith(signature) or is_text(content):
         return content
     try:
         plain = decode(content)
@@ -69,7 +69,7 @@ def _undo(content: bytes, encoding: str) -> bytes:
     return plain
 
 
-def _is_text(content: bytes) -> bool:
+def is_text(content: bytes) -> bool:
     """A short Brotli body can be valid UTF-8, but not without control characters."""
     text = content[:256].decode("utf-8", "replace")[:-1]
     return "\ufffd" not in text and all(character >= " " or character in "\t\r\n" for character in text)

@@ -24,7 +24,13 @@ def decode_handshake(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> 
 
 def plain_content(wire: WireRequest) -> tuple[bytes, str]:
     """The body with its compression undone, or else as it is, with why it cannot be read. That one is never stored."""
-    return compression.readable(wire.content, wire.headers.get("content-encoding", ""))
+    encoding = wire.headers.get("content-encoding", "")
+    plain, cause = compression.readable(wire.content, encoding)
+    is_packed = plain is wire.content and compression.encodings_in(encoding) and not compression.is_text(plain)
+    # A client that compresses as it sends, as aiohttp does, has not done so yet, and cannot know the length.
+    if is_packed and not cause and "content-length" in wire.headers:
+        cause = f"its {encoding} body is damaged"
+    return plain, cause
 
 
 def decode_request(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:

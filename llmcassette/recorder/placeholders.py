@@ -12,6 +12,7 @@ from llmcassette.base.placeholder import KEY_VARIABLES, PLACEHOLDER, no_key_advi
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.matching.decoding import decode_request, plain_content
+from llmcassette.redaction.response_headers import COOKIE_VALUE
 from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url
 from llmcassette.redaction.stand_ins import stand_ins_in
 
@@ -45,7 +46,9 @@ def is_body_worth_checking(wire: WireRequest) -> bool:
 def without_replayed_cookies(wire: WireRequest) -> WireRequest | None:
     """None if there are none. A client sends them back on its own, so they are no reason to refuse its request."""
     cookies = wire.headers.get("cookie", "").split(";")
-    real = [cookie for cookie in cookies if not stand_ins_in(header_bytes(cookie))]
+    real = [
+        cookie for cookie in cookies if not (cookie.endswith(f"={COOKIE_VALUE}") or stand_ins_in(header_bytes(cookie)))
+    ]
     return None if real == cookies else replace(wire, headers=wire.headers | {"cookie": ";".join(real).strip()})
 
 

@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 
 def search(text: str, find: Callable[[str], Iterable[tuple[int, int]]], *, with_spaces: bool) -> list[Found]:
-    """What `find` finds in any reading of `text`. `with_spaces` also reads a `+` as a space."""
+    """What `find` finds in any reading of `text`. `with_spaces` reads `+` as a space with no `%` near."""
     if "\\" not in text and "%" not in text and "+" not in text:
         return [Found(start, end, text[start:end]) for start, end in find(text)]
     return [
@@ -85,7 +85,7 @@ def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
         outer_layer, layer = layer, []
         for outer in outer_layer:
             for mark, pattern in (("\\", _JSON_ESCAPE), ("%", _URL_ESCAPE), ("+", _FORM_ESCAPE)):
-                if mark not in outer.text or (mark == "+" and not with_spaces):
+                if mark not in outer.text or (mark == "+" and not with_spaces and "%" not in outer.text):
                     continue
                 if (inner := pattern.sub(lambda escape: _character(escape[0]), outer.text)) not in seen:
                     seen.add(inner)

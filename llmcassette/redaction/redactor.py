@@ -378,8 +378,7 @@ class Redactor:
 
     def _file(self, content: bytes) -> bytes:
         # In media a pattern could match by chance, so only bytes that look like text get the full search.
-        if b"\0" not in (content[:1024] if len(content) < 2**20 else content):
-            encoding = "utf-8" if content.decode(errors="ignore").encode() == content else "latin-1"
+        if encoding := _text_encoding(content):
             text = content.decode(encoding)
             self.learn(login_tokens(text))
             if spans := self._all_spans(text):
@@ -392,6 +391,21 @@ class Redactor:
                 if spelling in content:
                     content = content.replace(spelling, self._redaction(secret).encode())
         return content
+
+
+def _text_encoding(content: bytes) -> str | None:
+    """None for bytes that are no text."""
+    if content.startswith(codecs.BOM_UTF16_LE):  # as Windows tools write it
+        encoding = "utf-16-le"
+    elif b"\0" in (content[:1024] if len(content) < 2**20 else content):
+        return None
+    else:
+        encoding = "utf-8"
+    try:
+        content.decode(encoding)
+    except UnicodeDecodeError:
+        return "latin-1" if encoding == "utf-8" else None
+    return encoding
 
 
 def _places_of(secret: str, text: str) -> list[tuple[int, int]]:

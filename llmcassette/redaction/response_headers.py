@@ -27,7 +27,7 @@ _NO_ECHO = re.compile(
     "|upgrade$|sec-websocket-"
 )
 _SHORTEST_ECHO = 8  # under another name
-_COOKIE_VALUE = "placeholder"
+COOKIE_VALUE = "placeholder"
 
 
 def worth_keeping(headers: Mapping[str, str], request: Request, wanted: tuple[str, ...]) -> dict[str, str]:
@@ -68,7 +68,7 @@ def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor)
         elif has_value:
             # A request that quotes the value, as forms quote a CSRF token, is stored with this same redaction.
             redacted = redactor.text(value)
-            stand_in = redacted if not value or REDACTION.fullmatch(redacted) else _COOKIE_VALUE
+            stand_in = redacted if not value or REDACTION.fullmatch(redacted) else COOKIE_VALUE
             lines.append("; ".join([f"{name}={stand_in}", *lasting]))
     return "\n".join(lines)
 

@@ -226,6 +226,22 @@ def test_in_any_text_that_a_report_shows(monkeypatch):
     assert shown == "__REDACTED_1__ and __REDACTED_2__ in north-europe-2024"
 
 
+@pytest.mark.parametrize("names", [["json in a string", "form"], ["form", "form"], ["json", "json", "json"]], ids=str)
+def test_a_named_credential_is_found_under_escapes(names):
+    text = spelled(json.dumps({"api_key": f"f3Kq9ZxT{WORD}7vLm2RbW"}), names)
+    assert Redactor().text(text) == text.replace(f"f3Kq9ZxT{WORD}7vLm2RbW", "__REDACTED_1__")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_in_a_text_file_that_is_not_utf_8(encoding):
+    redacted = Redactor(map(re.compile, PATTERNS)).value(f"Dear Zoë {WORD}!".encode(encoding))
+    assert redacted.decode(encoding) == "Dear __REDACTED_1__!"
+
+
+def test_in_a_binary_message():
+    assert Redactor().value(b"\0\x12" + SECRETS["a known shape"].encode() + b"\0") == b"\0\x12__REDACTED_1__\0"
+
+
 @pytest.mark.parametrize("where", ["field", "form", "query"])
 def test_a_plain_password_in_json_inside_a_string(where, http, record, replay, path):
     def log_in(password):
@@ -266,7 +282,14 @@ def test_in_an_archive(pack, unpack, server, http, record, replay):
     assert [unpack(got[0]), *got[1:]] == [b"__REDACTED_1__, __REDACTED_2__", plain, secret[:30]]
 
 
-@pytest.mark.parametrize(("coding", "content"), [("lz4", b"\x04\x22\x4d\x18\xff"), ("gzip", b"\x1f\x8b\x08\0cut")])
+@pytest.mark.parametrize(
+    ("coding", "content"),
+    [
+        ("lz4", b"\x04\x22\x4d\x18\xff"),
+        ("gzip", b"\x1f\x8b\x08\0cut"),
+        ("br", compression.encoded(b"text", "br") + b"more"),
+    ],
+)
 def test_a_request_that_cannot_be_read_is_neither_sent_nor_stored(coding, content, server, http, record, path):
     with pytest.raises(CassetteError, match=f"cannot be searched for secrets.*{coding}"), record():
         http.post("/upload", content=content, headers={"content-encoding": coding})

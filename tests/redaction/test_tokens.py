@@ -126,8 +126,8 @@ def test_nor_is_it_sent_to_a_passthrough_host(carrier, server, http, replay, mon
     assert not server.requests
 
 
-def test_a_replayed_cookie_is_left_out_of_a_live_request(server, http, gpt, record):
-    server.script(Reply(headers={"set-cookie": f"balancer={KEY}"}))
+def test_a_replayed_cookie_is_left_out_of_a_live_request(server, http, record):
+    server.script(Reply(headers={"set-cookie": f"balancer={KEY}", "Set-Cookie": "lang=en"}))
     with record():
         http.get("/first")
     with record(mode="missing"), httpx2.Client(base_url=server.url, cookies={"theme": "dark"}, verify=False) as client:
