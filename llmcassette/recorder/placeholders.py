@@ -19,21 +19,28 @@ from llmcassette.redaction.stand_ins import stand_ins_in
 _LARGEST_CHECKED = 2**20
 
 
-def placeholder_error(wire: WireRequest, is_quote: Callable[[str], bool] = lambda found: False) -> CassetteError | None:
-    """Why a request must not be sent, if it holds a placeholder. `is_quote` may excuse one in its body."""
+def placeholder_error(
+    wire: WireRequest, is_quote: Callable[[str], bool], advice: Callable[[], str]
+) -> CassetteError | None:
+    """Why a request must not be sent, if it holds a placeholder.
+
+    `is_quote` may excuse one in its body. `advice` is for a request that holds what replay gave.
+    """
     head, (content, _) = _head(wire), plain_content(wire)
     if PLACEHOLDER.encode() in head or PLACEHOLDER.encode() in content:
         return _no_key(wire)
-    return _no_secret(wire) if stand_ins_in(head) or not all(map(is_quote, stand_ins_in(content))) else None
+    is_held = stand_ins_in(head) or not all(map(is_quote, stand_ins_in(content)))
+    return _no_secret(wire, advice()) if is_held else None
 
 
 def unrecorded_placeholder_error(wire: WireRequest, *, is_passthrough: bool) -> CassetteError | None:
     """The same for a request that is let through. A server on this machine may be handed what replay gave."""
+    advice = "Let the cassette record that host too, or `mute` it."
     if not is_this_machine(host_and_port(wire.url)[0]):
-        return placeholder_error(wire)
+        return placeholder_error(wire, lambda found: False, lambda: advice)
     if PLACEHOLDER.encode() in _head(wire):
         return _no_key(wire)
-    return _no_secret(wire) if is_passthrough and stand_ins_in(_joined(_credentials(wire))) else None
+    return _no_secret(wire, advice) if is_passthrough and stand_ins_in(_joined(_credentials(wire))) else None
 
 
 def is_body_worth_checking(wire: WireRequest) -> bool:
@@ -68,10 +75,10 @@ def _joined(texts: Iterable[str]) -> bytes:
     return header_bytes("\n".join(texts))
 
 
-def _no_secret(wire: WireRequest) -> CassetteError:
+def _no_secret(wire: WireRequest, advice: str) -> CassetteError:
     return CassetteMiss(
         f"This request to {host_and_port(wire.url)[0]} was not sent, since it holds a placeholder that replay gave in "
-        "place of a secret. Use mode `record`, in which the application gets the real value, or `mute` the host."
+        f"place of a secret. {advice}"
     )
 
 

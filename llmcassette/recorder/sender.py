@@ -8,6 +8,7 @@ from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
 from llmcassette.fileformat.document import PENDING_SUFFIX
@@ -62,7 +63,7 @@ class Sender:
 
     def _wire_problem(self, request: Request, wire: WireRequest) -> CassetteError | None:
         mode = self._config.mode
-        if problem := placeholder_error(wire, partial(self._is_quote, request)):
+        if problem := placeholder_error(wire, partial(self._is_quote, request), self._how_to_get_secrets):
             return problem
         if (cause := plain_content(wire)[1]) and (mode.writes or mode.compares):
             return CassetteError(
@@ -72,6 +73,9 @@ class Sender:
         if not is_token_exchange(request) and (link := self.chains.follows_replayed_call(wire)):
             return explanation.broken_chain(request, self._scrubber.redactor.text(link), self._config)
         return None
+
+    def _how_to_get_secrets(self) -> str:
+        return f"In mode `record` the application gets the real value:\n  {self._config.record_command(Mode.RECORD)}"
 
     def _is_quote(self, request: Request, placeholder: str) -> bool:
         """Whether a prompt holds a placeholder that replay did not give, as when a judge reads `cassette.calls`."""

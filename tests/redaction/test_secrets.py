@@ -218,7 +218,6 @@ def test_a_secret_in_a_base64_text_document(gpt, record, replay, on_disk):
         assert app(OTHER_KEY) == "Answer 1."
 
 
-@pytest.mark.filterwarnings("ignore:This block dropped")
 def test_own_patterns_even_when_added_later(gpt, record, replay, on_disk):
     with record():
         ask(gpt, "Account AC-1234")
@@ -320,7 +319,6 @@ def test_warns_of_requests_that_differ_only_in_a_secret(http, record):
             http.post("/login", json={"password": password})
 
 
-@pytest.mark.filterwarnings("ignore:This block dropped")
 def test_the_same_answers_do_not_keep_a_secret_in_the_file(server, gpt, record, on_disk):
     for patterns in ([], [r"ACME-\d+"]):
         server.say("Same.")

@@ -85,7 +85,6 @@ def test_claims_are_redacted_and_two_tokens_stay_two(server, http, record, repla
     assert not [secret for secret in claims.values() if secret in path.read_text()]
 
 
-@pytest.mark.filterwarnings("ignore:This block dropped")
 def test_only_a_change_of_claims_changes_the_file(server, http, record, path):
     def recorded(number, scope):
         now = int(time.time())
