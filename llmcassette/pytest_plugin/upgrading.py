@@ -121,6 +121,7 @@ class _FirstTrial(_Live):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._trial.model, self._trial.on_tried = job.swap.new, self._on_tried
+        self._trial.reuses = True
         self._own: list[Tried] = []  # of the running test
 
     def _has_ended(self, ran: Ran) -> None:

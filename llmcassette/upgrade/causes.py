@@ -15,6 +15,10 @@ REJECTIONS = (400, 404, 410, 413, 422)
 _CLOSING_REJECTIONS = (1003, 1007, 1008)  # unsupported data, invalid data, against policy
 
 NEVER_ASKED = Cause("The test passed without a call to the new model. Perhaps the application caches its answers.")
+LEFT_EARLIER_ANSWERS = Cause(
+    "The test began with an earlier upgrade's answers, and then asked what a live call cannot follow on from. "
+    "Run `llmcassette reject`, and then the upgrade again."
+)
 
 
 def of_refusal(problem: CassetteError) -> Cause:

@@ -43,6 +43,7 @@ class Used:
     uses_old: bool
     recorded: Totals = field(default_factory=Totals)  # of the calls to the old model, in a dry run
     repriced: Totals = field(default_factory=Totals)  # the same tokens on the new one
+    unpaid: Totals = field(default_factory=Totals)  # the part of that which no earlier upgrade has answers for
     others: Totals = field(default_factory=Totals)  # of the calls to other models, which a new answer can send live
     alias: str = ""  # why the alias guard would refuse the new model
 
@@ -58,6 +59,7 @@ class Tried:
     before: list[Exchange]  # each recorded call to the old model
     after: list[Exchange]  # each call that went to the new one
     cause: Cause | None
+    reused: int = 0  # how many of `after` an earlier upgrade paid for
     is_saved: bool = False
 
     def changes(self, kind: Kind) -> list[Change]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.api.recorders import RecorderKind
-from llmcassette.base.errors import CassetteConfigError, CassetteError
+from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.changes import Kind, Pair
@@ -15,13 +15,16 @@ from llmcassette.comparison.comparing import compare
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Plan, Playback
+from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.secrets import is_token_exchange
+from llmcassette.storage.files import pending_path, read_document
 from llmcassette.upgrade import causes
-from llmcassette.upgrade.job import Tried
+from llmcassette.upgrade.earlier import earlier_recording, renamed
+from llmcassette.upgrade.job import Cause, Tried
 from llmcassette.upgrade.swapping import Swap
 from llmcassette.vcr_suites.old_files import OldFile
 from llmcassette.vcr_suites.recorder import VcrRecorder
@@ -35,6 +38,7 @@ class Trial:
     model: str | None = None  # where the old model's calls go. With None they replay, and no model is called.
     on_tried: Callable[[Tried, Callable[[], None]], None] = lambda tried, save: None
     test: str | None = None
+    reuses: bool = False  # the answers of an earlier upgrade, which a sample must not
     redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
 
     def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
@@ -62,15 +66,37 @@ class _Swapping(Recorder):
     may_need_another_run = _is_trying_a_variant = False  # of a test's variants, the one that fits is compared with
 
     def __init__(self, trial: Trial, *arguments: Any) -> None:
-        super().__init__(*arguments)
         self._trial = trial
+        self._is_reusing = False
+        super().__init__(*arguments)
         self._swapped: list[LiveCall] = []
         self._swapped_sockets: list[LiveSocket] = []
         trial.redactions.append(self._scrubber.redactor.text)
 
-    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+    def _new_player(self) -> Player:
+        """With an earlier upgrade's answers it replays those, under the name that the application asks for."""
+        cassette = self._cassette = super()._new_player()
+        swap, recorded = self._trial.swap, cassette.own.exchanges if cassette.own else []
+        earlier = earlier_recording(self.config, swap, recorded) if self._trial.reuses else None
+        if earlier is None:
+            return cassette
+        self._is_reusing = True
+        # The application may call the new model by its own name too, say as a judge.
+        as_asked = [renamed(one, swap.back) for one in earlier.exchanges if swap.back.applies_to(one.request)]
+        keys = {one.key for one in earlier.exchanges}
+        not_reached = [one for one in recorded if one.key not in keys and not self._needs_new_answer(one.request)]
+        player = super()._new_player()
+        player.document = read_document(pending_path(self.config.path))
+        player.variants = {self.config.test: replace(earlier, exchanges=as_asked + earlier.exchanges + not_reached)}
+        player.prefer(self.config.test)
+        return player
+
+    def _needs_new_answer(self, request: Request) -> bool:
         # A live call can only use a file or a conversation that the server really has.
-        if self._trial.model and (self._trial.swap.applies_to(request) or providers.is_resource(request)):
+        return self._trial.swap.applies_to(request) or providers.is_resource(request)
+
+    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
+        if self._trial.model and self._needs_new_answer(request) and not self._is_reusing:
             return None
         return super().replay(request, wire)
 
@@ -97,7 +123,7 @@ class _Swapping(Recorder):
 
     def _leads_to_old_model(self, handshake: Request) -> bool:
         """A frame may name the model only later, and then the recording has to tell."""
-        recorded = (one.request for source in self._player.sources.values() for one in source.exchanges)
+        recorded = (one.request for source in self._cassette.sources.values() for one in source.exchanges)
         alike = (one for one in recorded if one.method == WEBSOCKET and _address(one) == _address(handshake))
         return any(map(self._trial.swap.applies_to, [handshake, *alike]))
 
@@ -108,6 +134,8 @@ class _Swapping(Recorder):
         swap, model = self._trial.swap, self._trial.model
         if model is None or not self._leads_to_old_model(request):
             return super().open_socket(request, wire)
+        if self._is_reusing and (replayed := self._block_sockets().replay(request, wire)):
+            return replayed
         try:
             sent = swap.on_handshake(wire) if model == swap.new else wire
             swapped = _taken(self.handshake_in(sent))
@@ -128,7 +156,9 @@ class _Swapping(Recorder):
         recorded = self._baseline(live)
         kept = set(self._kept())
         swapped = self._swapped + [turn for socket in self._swapped_sockets for turn in socket.calls]
-        asked = [one.exchange for one in swapped if one.exchange and one in kept]
+        reused = [one for one in self._kept() if isinstance(one, Exchange) and trial.swap.applies_to(one.request)]
+        asked = [renamed(one, trial.swap) for one in reused]
+        asked += [one.exchange for one in swapped if one.exchange and one in kept]
         tried = Tried(
             trial.test,
             self.config.test,
@@ -136,9 +166,8 @@ class _Swapping(Recorder):
             self._compared(recorded, live),
             before=[one for one in recorded.exchanges if trial.swap.applies_to(one.request)],
             after=asked,
-            cause=causes.of_refusal(self.problems[0])
-            if self.problems
-            else causes.of_answers(asked, recorded.exchanges, trial.model),
+            cause=self._refusal() or causes.of_answers(asked, recorded.exchanges, trial.model),
+            reused=len(reused),
         )
 
         def save() -> None:
@@ -149,25 +178,41 @@ class _Swapping(Recorder):
 
         trial.on_tried(tried, save)
 
+    def _recording(self, stopped_by: str | None = None) -> Recording:
+        recording = super()._recording(stopped_by)
+        if self._is_reusing:
+            recording.exchanges = [renamed(one, self._trial.swap) for one in recording.exchanges]
+        return recording
+
+    def _refusal(self) -> Cause | None:
+        if not self.problems:
+            return None
+        if self._is_reusing and isinstance(self.problems[0], CassetteMiss):
+            return causes.LEFT_EARLIER_ANSWERS
+        return causes.of_refusal(self.problems[0])
+
     def _baseline(self, live: Recording) -> Recording:
-        swap = self._trial.swap
-        back = Swap(swap.new, swap.old).in_request
-        as_recorded = [replace(one, request=back(one.request)) for one in live.exchanges]
-        return self._player.baseline_for(as_recorded)
+        back = self._trial.swap.back.in_request
+        return self._cassette.baseline_for([replace(one, request=back(one.request)) for one in live.exchanges])
 
     def _compared(self, recorded: Recording, live: Recording) -> list[Pair]:
         """The recording is compared under the model that was asked, so that equal requests pair up as in `verify`."""
         swap = Swap(self._trial.swap.old, self._trial.model or "")
-        renamed = [replace(one, request=swap.in_request(one.request)) for one in recorded.exchanges]
+        as_asked = [replace(one, request=swap.in_request(one.request)) for one in recorded.exchanges]
         varies = recorded.varies | self.options.varies
-        pairs = compare(replace(recorded, exchanges=renamed), live, self._player.masker, varies, _is_model_call)
+        pairs = compare(replace(recorded, exchanges=as_asked), live, self._cassette.masker, varies, _is_model_call)
         for pair in pairs:
             pair.changes = [change for change in pair.changes if change.kind in (Kind.BEHAVIOUR, Kind.WORDING)]
             pair.old = pair.old and replace(pair.old, exchange=recorded.exchanges[pair.old.number - 1])
-        return pairs if self._player.own else [pair for pair in pairs if pair.new]
+        return pairs if self._cassette.own else [pair for pair in pairs if pair.new]
 
 
 class _SwappingVcr(_Swapping, VcrRecorder):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self._is_reusing:
+            self._player.others.clear()  # the cassettes that its marks add hold the old model's answers
+
     def _old_files(self) -> list[OldFile]:
         if any(file.interactions for file in super()._old_files()):
             raise CassetteConfigError("These tests use vcrpy's cassettes. Run `llmcassette migrate` before an upgrade.")

@@ -54,6 +54,7 @@ class Upgrade:
     after: Spent = field(default_factory=Spent)  # an estimate, in a dry run
     least: Totals = field(default_factory=Totals)  # that a dry run expects the whole command to pay for
     most: Totals = field(default_factory=Totals)
+    reused: int = 0  # answers from an earlier upgrade
     waiting: int = 0  # recordings in `.new` files
     spending: str = ""  # of the budget
     was_interrupted: bool = False

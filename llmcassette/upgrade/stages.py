@@ -119,6 +119,7 @@ class _Stages:
         if job.is_dry_run:
             result.before.calls = [block.recorded for block in using]
             result.after.calls = [block.repriced for block in using]
+            result.reused = sum(block.repriced.calls - block.unpaid.calls for block in using)
             result.least, result.most = estimate(by_test, job.samples)
         return result
 
@@ -143,6 +144,7 @@ class _Stages:
         for block in counted.values():
             result.before.add(block.before)
             result.after.add(block.after)
+        result.reused = sum(block.reused for block in blocks)
         result.waiting = sum(block.is_saved for block in blocks)
 
     def review(self, result: Upgrade) -> None:

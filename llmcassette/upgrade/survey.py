@@ -9,12 +9,14 @@ from typing import TypeVar
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.guards.guards import Guards
-from llmcassette.recorder.config import Report
+from llmcassette.matching.masks import Masker
+from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.review.totals import Totals
 from llmcassette.storage.files import read_document
+from llmcassette.upgrade.earlier import earlier_recording
 from llmcassette.upgrade.job import Job, Ran, Tried, Used
 from llmcassette.upgrade.significance import runs_to_be_fine
-from llmcassette.upgrade.swapping import models_of
+from llmcassette.upgrade.swapping import Swap, models_of
 
 _Block = TypeVar("_Block", Used, Tried)
 
@@ -32,13 +34,33 @@ def used_by(report: Report, test: str | None, job: Job) -> Used:
                 f"same. Name a snapshot{f', such as {verdict.snapshot}' if verdict.snapshot else ''}, or add it to "
                 "allow_aliases. Nothing was sent."
             )
-        if job.is_dry_run and (call := providers.read_call(exchange)):
-            used.recorded.add(Totals.of(call))
-            used.repriced.add(Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
     if job.is_dry_run:
-        for call in filter(None, (providers.read_call(one) for one in exchanges if not swap.applies_to(one.request))):
-            used.others.add(Totals.of(call))
+        _price(used, exchanges, report.config, swap)
     return used
+
+
+def _price(used: Used, exchanges: list[Exchange], config: RecorderConfig, swap: Swap) -> None:
+    answered = _answered_earlier(exchanges, config, swap)
+    for call in filter(None, map(providers.read_call, exchanges)):
+        if not swap.applies_to(call.request):
+            used.others.add(Totals.of(call))
+            continue
+        used.recorded.add(Totals.of(call))
+        used.repriced.add(repriced := Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
+        if used.repriced.calls > answered:
+            used.unpaid.add(repriced)
+
+
+def _answered_earlier(exchanges: list[Exchange], config: RecorderConfig, swap: Swap) -> int:
+    """A later request holds the new model's answers, so one request in common has to show that the test is the same."""
+    earlier = earlier_recording(config, swap, exchanges)
+    if earlier is None:
+        return 0
+    key = Masker(config.options, earlier.masks).request_key
+    answered = [
+        key(swap.back.in_request(one.request)) for one in earlier.exchanges if swap.back.applies_to(one.request)
+    ]
+    return len(answered) if any(key(one.request) in answered for one in exchanges) else 0
 
 
 def estimate(by_test: dict[str, list[Used]], samples: int) -> tuple[Totals, Totals]:
@@ -46,8 +68,9 @@ def estimate(by_test: dict[str, list[Used]], samples: int) -> tuple[Totals, Tota
     least, most = Totals(), Totals()
     # The first run sets a shared fixture up once. Each sample of each test does so again.
     for block in {id(block): block for blocks in by_test.values() for block in blocks}.values():
-        _add(least, 1, block.repriced)
-        _add(most, 1, block.repriced, block.others)
+        if block.unpaid.calls:
+            _add(least, 1, block.unpaid)
+            _add(most, 1, block.unpaid, block.others)
     looks = runs_to_be_fine(samples) - 1 if samples else 0
     for block in chain.from_iterable(by_test.values()):
         _add(least, looks, block.repriced)

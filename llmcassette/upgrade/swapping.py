@@ -39,6 +39,10 @@ class Swap:
             raise CassetteError("OLD and NEW are the same model. To check it again, run pytest --llm-mode=verify.")
         return cls(*names)
 
+    @property
+    def back(self) -> "Swap":
+        return Swap(self.new, self.old)
+
     def _is_old(self, name: str) -> bool:
         """Also at the end of an ARN, a resource name or a gateway's `vendor/name`."""
         return name == self.old or name.endswith(f"/{self.old}")

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from unittest.mock import ANY
 
 import pytest
 from typer.testing import CliRunner
@@ -120,6 +121,13 @@ def test_no_cassette():
     assert shop.sent() == Counter([*((NEW, text) for text in asked), (JUDGE, f"judge {shop.answers[NEW, 'reworded']}")])
     assert cassettes == {path: path.read_bytes() for path in cassettes}
 
+    server.requests.clear()
+    waiting = {path: path.read_bytes() for path in shop.path.rglob("*.new")}
+    planned = shop.upgrade("--dry-run", code=0)
+    assert (planned["reused"], planned["estimate"]["most"]["calls"]) == (6, 0)
+    assert shop.upgrade(code=1) == report | {"reused": 6, "totals": ANY}
+    assert (server.requests, waiting) == ([], {path: path.read_bytes() for path in waiting})
+
     shop.makepyfile(app=APP.replace(OLD, NEW))
     CliRunner().invoke(build_app(), ["accept"])
     shop.run_tests("--llm-offline", "-k", "not no_cassette").assert_outcomes(passed=6, failed=1)
@@ -150,6 +158,29 @@ def test_shared(shared):
     assert "broken" not in (shop.path / "cassettes/each.yaml.new").read_text()
 
 
+def test_a_test_whose_first_run_was_lucky_is_sampled_too(shop):
+    shop.record("same", "halved", "slips once")
+    shop.answers[NEW, "halved"] = [queue("a"), "broken"] * 25
+    shop.answers[NEW, "slips once"] = ["broken", *[queue("a")] * 6]
+    estimate = shop.upgrade("--samples=20", "--dry-run", code=0)["estimate"]
+    assert (estimate["least"]["calls"], estimate["most"]["calls"]) == (3 * 3, 3 * (3 + 2 * 20))
+    report = shop.upgrade("--samples=20", code=1)
+    assert [(one["test"], one["old"], one["new"]) for one in report["regressions"]] == [
+        ("test_app.py::test_each[halved]", 20, 10)
+    ]
+    assert (named(report["unstable"]), report["unchanged"]) == (["[slips once]"], 1)
+    assert {place["test"] for change in report["changes"] for place in change["places"]} == {
+        "test_app.py::test_each[halved]"
+    }
+    assert shop.sent() == {
+        (NEW, "same"): 3,
+        (NEW, "halved"): 2 + 20,
+        (OLD, "halved"): 20,
+        (NEW, "slips once"): 1 + 6,
+        (OLD, "slips once"): 6,
+    }
+
+
 def test_samples_that_could_never_flag_or_have_no_old_model_give_no_verdict(shop, server):
     shop.record(*"abcde")
     assert "The least is 4, and 5 if all 5 tests differ" in shop.upgrade("--samples=3", code=2)
@@ -178,6 +209,7 @@ def test_marked():
 """
     shop.record(more=f"import llmcassette.script{more}")
     assert shop.upgrade(code=0)["unchanged"] == 1
+    assert shop.upgrade(code=0)["reused"] == 1
     assert shop.sent() == {(NEW, "Ann Lee"): 1}
     (call,) = load(shop.path / "cassettes/test_app/test_marked.yaml.new").calls
     assert (call.model, call.messages[0]["content"]) == (NEW, "NAME")
@@ -192,6 +224,7 @@ def test_a_rejected_parameter_is_one_cause_and_the_budget_holds(shop, server):
     assert "budget" in report["causes"][0]["message"]
     for number, name in enumerate("abc"):
         shop.answers[NEW, name] = Reply({"error": {"message": f"'max_tokens' is not supported. (req_{number})"}}, 400)
+    (shop.path / "cassettes/each.yaml.new").unlink()
     report = shop.upgrade("--samples=9", code=1)
     assert [(cause["rejected"], len(cause["tests"])) for cause in report["causes"]] == [(True, 3)]
     assert (report["failures"], report["changes"], len(server.requests)) == ([], [], 4)

@@ -52,21 +52,22 @@ def upgraded(path, record, monkeypatch):
     """Records a talk, has it again with the new model put in, and gives what that run found."""
     started = []
 
-    def run(talk, handler, new_handler=None):
+    def run(talk, handler, new_handler=None, times=1):
         paths, tried = [], []
         server = servers.SocketServer(handler, process_request=lambda _, request: paths.append(request.path))
         started.append(server)
         with record():
             talk(server, OLD)
         server.handler, server.heard[:], paths[:] = new_handler or handler, [], []
-        trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()))
+        trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()), reuses=True)
         with monkeypatch.context() as patch:
             patch.setattr(running.run, "on_report", [])  # or this suite's summary would list the .new files
             patch.setattr(running.run, "recorder_kind", trial.recorder_kind)
-            with llm_cassette(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
-                talk(server, OLD)
+            for _ in range(times):
+                with llm_cassette(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
+                    talk(server, OLD)
         server.stop()
-        return server, repr([paths, server.heard]), *tried
+        return server, repr([paths, server.heard]), tried[-1]
 
     yield run
     for server in started:
@@ -78,7 +79,8 @@ def upgraded(path, record, monkeypatch):
     [(realtime, servers.Realtime()), (responses, servers.responses), (gemini_live, servers.gemini_live)],
 )
 def test_the_server_hears_of_the_new_model_only_and_the_edited_code_replays(talk, handler, upgraded, path, replay):
-    server, heard, tried = upgraded(talk, handler)
+    server, heard, tried = upgraded(talk, handler, times=2)  # the second replays the first one's conversation
+    assert tried.reused == 1
     assert (heard.count(OLD), heard.count(NEW)) == (0, 1)
     assert (len(tried.before), len(tried.after), tried.cause, tried.changes(Kind.BEHAVIOUR)) == (1, 1, None, [])
     pending.accept(pending_path(path), "")

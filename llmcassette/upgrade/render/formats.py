@@ -71,6 +71,7 @@ def as_json(result: Upgrade) -> str:
         "rewordings": _entries(result, Kind.WORDING),
         "reworded": result.reworded,
         "unchanged": result.unchanged,
+        "reused": result.reused,
         "totals": {"old": _totals(result.before), "new": _totals(result.after)},
         "estimate": {"least": result.least.as_json(), "most": result.most.as_json()} if result.is_dry_run else None,
     }

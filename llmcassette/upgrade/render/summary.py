@@ -143,6 +143,9 @@ def advice(result: Upgrade) -> Iterator[str]:
         yield "The estimate is the recorded tokens at each model's price."
         if result.most.calls > result.least.calls:
             yield "It is the least if every test is fine, and the most if every one differs."
+    if result.reused:
+        answers = count(result.reused, "answer")
+        yield f"It reuses {answers} that an earlier upgrade paid for. To ask afresh, run `llmcassette reject` first."
     if result.differing and not result.samples:
         yield "One run cannot tell a worse model from chance. `--samples 20` can."
     if result.spending:
