@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from llmcassette.base.text import printable
@@ -23,15 +24,15 @@ def is_failed_assertion(error: BaseException) -> bool:
     return isinstance(error, AssertionError) or (pytest is not None and type(error) is pytest.fail.Exception)
 
 
-def failure_of(error: BaseException) -> Failure:
-    lines = without_secrets(str(error)).strip().splitlines()
+def failure_of(error: BaseException, safe_to_show: Callable[[str], str] = without_secrets) -> Failure:
+    lines = safe_to_show(str(error)).strip().splitlines()
     mode = lines[0] if lines else ""
     if not is_failed_assertion(error):
         mode = f"{type(error).__name__}: {mode}"
     elif not mode or mode.startswith("assert "):
         # With no message, pytest's text quotes the answer, which differs every time; the source line does not.
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        mode = without_secrets(frame.line or "an assertion")
+        mode = safe_to_show(frame.line or "an assertion")
         mode += f"...) on line {frame.lineno}" if mode.endswith("(") else ""
     example = "\n".join(printable(shorten(line, 400)) for line in lines[:_MOST_LINES] if line.strip())
     return Failure(printable(shorten(mode)), example)

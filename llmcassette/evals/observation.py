@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from llmcassette.evals.evidence import without_secrets
 from llmcassette.evals.failures import Failure, failure_of, is_failed_assertion
 from llmcassette.evals.spending import Spending, spending_of
 from llmcassette.matching.canonical import canonical
+from llmcassette.recorder.config import Report
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +47,21 @@ class Observation:
         return cls(failure=failure and Failure(**failure), calls=[SeenCall(**call) for call in calls], **data)
 
 
-def observe(error: BaseException | None, obstacle: str | None, sent: list[Exchange]) -> Observation:
+def observe(
+    error: BaseException | None, obstacle: str | None, sent: list[Exchange], blocks: Sequence[Report] = ()
+) -> Observation:
+    def safe_to_show(text: str) -> str:
+        for block in blocks:  # each knows the credentials that its calls carried, and its own `redact`
+            text = block.safe_to_show(text)
+        return without_secrets(text)
+
     if isinstance(error, CassetteError):
         obstacle = "llmcassette stopped the test"
     calls = {exchange: call for exchange in sent if (call := providers.read_call(exchange))}
     return Observation(
-        failure=failure_of(error) if error else None,
+        failure=failure_of(error, safe_to_show) if error else None,
         is_assertion=error is not None and is_failed_assertion(error),
-        obstacle=obstacle and without_secrets(f"{obstacle}. {type(error).__name__}: {error}"),
+        obstacle=obstacle and safe_to_show(f"{obstacle}. {type(error).__name__}: {error}"),
         # An attempt that the SDK repeated is the same request, and had no say in the outcome.
         calls=[_seen(exchange, call) for exchange, call in calls.items() if not exchange.retried],
         spending=spending_of(list(calls.values())),

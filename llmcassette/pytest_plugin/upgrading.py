@@ -75,6 +75,10 @@ class _Survey(_Stage):
         running.run.forced_mode = Mode.REPLAY
         running.run.on_report.append(lambda report: job.note(survey.used_by(report, self._trial.test, job)))
 
+    def _has_ended(self, ran: Ran) -> None:
+        """No block's secrets are known in this stage, so the message stays out of the notes."""
+        super()._has_ended(replace(ran, failure=ran.failure and "failed"))
+
 
 class _Live(_Stage):
     def __init__(self, job: Job) -> None:
@@ -121,7 +125,7 @@ class _FirstTrial(_Live):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._trial.model, self._trial.on_tried = job.swap.new, self._on_tried
-        self._trial.reuses = True
+        self._trial.is_first_run = True
         self._own: list[Tried] = []  # of the running test
 
     def _has_ended(self, ran: Ran) -> None:

@@ -38,7 +38,7 @@ class Trial:
     model: str | None = None  # where the old model's calls go. With None they replay, and no model is called.
     on_tried: Callable[[Tried, Callable[[], None]], None] = lambda tried, save: None
     test: str | None = None
-    reuses: bool = False  # the answers of an earlier upgrade, which a sample must not
+    is_first_run: bool = False  # it reads and writes `.new` files. A sample must be fresh, and may be the old model's.
     redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
 
     def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
@@ -77,7 +77,7 @@ class _Swapping(Recorder):
         """With an earlier upgrade's answers it replays those, under the name that the application asks for."""
         cassette = self._cassette = super()._new_player()
         swap, recorded = self._trial.swap, cassette.own.exchanges if cassette.own else []
-        earlier = earlier_recording(self.config, swap, recorded) if self._trial.reuses else None
+        earlier = earlier_recording(self.config, swap, recorded) if self._trial.is_first_run else None
         if earlier is None:
             return cassette
         self._is_reusing = True
@@ -86,10 +86,19 @@ class _Swapping(Recorder):
         keys = {one.key for one in earlier.exchanges}
         not_reached = [one for one in recorded if one.key not in keys and not self._needs_new_answer(one.request)]
         player = super()._new_player()
-        player.document = read_document(pending_path(self.config.path))
+        # It must find nothing else, such as the old model's answers to the test's other blocks.
+        waiting = read_document(pending_path(self.config.path))
+        player.document = waiting and waiting.only([self.config.test])
         player.variants = {self.config.test: replace(earlier, exchanges=as_asked + earlier.exchanges + not_reached)}
         player.prefer(self.config.test)
         return player
+
+    @property
+    def _saves_as_it_goes(self) -> bool:
+        return self._trial.is_first_run
+
+    def _reuse(self, request: Request, wire: WireRequest) -> Playback | None:
+        return None if self._is_reusing else super()._reuse(request, wire)  # the player has those answers already
 
     def _needs_new_answer(self, request: Request) -> bool:
         # A live call can only use a file or a conversation that the server really has.
@@ -178,11 +187,9 @@ class _Swapping(Recorder):
 
         trial.on_tried(tried, save)
 
-    def _recording(self, stopped_by: str | None = None) -> Recording:
-        recording = super()._recording(stopped_by)
-        if self._is_reusing:
-            recording.exchanges = [renamed(one, self._trial.swap) for one in recording.exchanges]
-        return recording
+    def _stored_form(self, call: Exchange | LiveCall) -> Exchange:
+        stored = super()._stored_form(call)
+        return renamed(stored, self._trial.swap) if self._is_reusing else stored
 
     def _refusal(self) -> Cause | None:
         if not self.problems:

@@ -119,3 +119,19 @@ def test_a_request_that_follows_from_another_answer_is_no_changing_request(verdi
     text = verdict_on(lambda: ask(gpt, ask(gpt, temperature=0), temperature=0))
     assert "changing request" not in text
     assert "sampling" not in text
+
+
+def test_a_failures_message_shows_no_secret_that_a_block_knew(diagnose, project):
+    project.makepyfile(
+        test_it="""
+        import app
+        from llmcassette import llm_cassette
+
+        @llm_cassette(redact=[r"Ann \\w+"])
+        def test_leaks():
+            app.client.headers["x-api-key"] = key = "made-up-" + "key-0123456789"
+            raise ValueError(f"{app.ask()} for Ann Lee, with {key}")
+        """
+    )
+    said = diagnose("test_leaks", "--runs=2").stdout.str()
+    assert "always fails" in said and "Ann Lee" not in said and "key-0123456789" not in said

@@ -1,16 +1,19 @@
 """Which answers in a `.new` file an upgrade, and mode `missing`, may take."""
 
 import contextlib
+import time
 
 import pytest
 
-from llmcassette import llm_cassette, load
+from llmcassette import load
 from llmcassette.api import running
+from llmcassette.recorder import checkpoints
 from llmcassette.storage.files import pending_path
 from llmcassette.upgrade.recorder import Trial
 from llmcassette.upgrade.swapping import Swap
 from tests.support import answers
 from tests.support.apps import user
+from tests.support.runs import in_a_new_run
 from tests.support.server import Reply
 
 OLD, NEW, OTHER = "gpt-4o-2024-05-13", "gpt-4o-2024-08-06", "gpt-4o-2024-11-20"
@@ -22,17 +25,18 @@ def run(path, server, http, monkeypatch):
     monkeypatch.setattr(running.run, "on_report", [])  # or this suite's summary would list the .new files
     server.respond = lambda seen: Reply(answers.build(seen, f"{seen.json['model']} #{len(server.requests)}")[0])
 
-    def run(questions, to=None, *, mode="missing", fails=False, reuses=True, **options):
+    def run(questions, to=None, *, mode="missing", fails=False, reuses=True, then=lambda: None, **options):
         said = []
         with monkeypatch.context() as patch:
             if to:
-                trial = Trial(Swap(OLD, to), to, lambda _, save: reuses and save(), reuses=reuses)
+                trial = Trial(Swap(OLD, to), to, lambda _, save: reuses and save(), is_first_run=reuses)
                 patch.setattr(running.run, "recorder_kind", trial.recorder_kind)
-            with contextlib.suppress(ZeroDivisionError), llm_cassette(path, mode=mode, **options):
+            with contextlib.suppress(ZeroDivisionError), in_a_new_run(path, mode=mode, **options):
                 for question in questions:
                     body = {"model": OLD, "messages": user(question)}
                     response = http.post(f"{server.url}/v1/chat/completions", json=body)
                     said.append(response.json()["choices"][0]["message"]["content"])
+                then()
                 if fails:
                     raise ZeroDivisionError
         return said
@@ -47,12 +51,24 @@ def test_an_upgrade_that_stopped_halfway_pays_only_for_the_rest(run, path):
     assert [call.model for call in load(pending_path(path)).calls] == [NEW, NEW]
 
 
-def test_a_sample_takes_no_earlier_answer_and_leaves_the_file_alone(run, path):
+def test_a_sample_takes_no_earlier_answer_and_leaves_the_file_alone(run, path, monkeypatch):
     run("a", mode="record")
     run("a", NEW)
     waiting = pending_path(path).read_bytes()
+    monkeypatch.setattr(checkpoints, "add", lambda save: pytest.fail("A sample is saved as it goes."))
     assert run("a", NEW, reuses=False) == [f"{NEW} #3"]
     assert pending_path(path).read_bytes() == waiting
+
+
+def test_a_kill_would_leave_the_new_models_answers_only(run, path):
+    def wait_for_checkpoint():
+        while len(calls := load(pending_path(path)).calls) < 2:
+            time.sleep(0.05)
+        assert [call.model for call in calls] == [NEW, NEW]
+
+    run("ab", mode="record")
+    run("a", NEW, fails=True)
+    run("ab", NEW, then=wait_for_checkpoint)
 
 
 @pytest.mark.parametrize("options", [{}, {"ignore": ["model"]}, {"mask": [r"re:\d{4}-\d\d-\d\d"]}])

@@ -1,6 +1,7 @@
 """The reports of `upgrade` and `trend`, with hostile text wherever a user or a model can put some."""
 
 import json
+from decimal import Decimal
 
 import pytest
 from markdown_it import MarkdownIt
@@ -86,3 +87,19 @@ def test_both_pages_in_a_browser(upgrade, trend, tmp_path, scheme, background):
         {"firstScreen": ["h1", "table", ".row"], **alike},
         {"firstScreen": ["h1", ".flagged .band"], **alike},
     ]
+
+
+def test_reworded_prose_is_not_called_the_same_and_the_most_changed_comes_first():
+    was = {"a": "The parcel left our warehouse this morning.", "b": "Thanks for writing to the shop."}
+    now = {"a": "The parcel left the warehouse this morning.", "b": "We appreciate hearing from you."}
+    review = review_of(*({name: [call(answer=text)] for name, text in texts.items()} for texts in (was, now)))
+    result = Upgrade(Swap("old", "new"), ["a", "b"], 0, review, reworded=2)
+    for report in (of_upgrade.as_text, of_upgrade.as_markdown, of_upgrade.as_html, of_upgrade.as_json):
+        said = report(result)
+        assert "no change of behaviour was found in 2 tests. 2 answers were reworded and want a reader" in said
+        assert "Ready" not in said and said.index("appreciate") < said.index("warehouse")
+
+
+def test_a_cost_that_is_known_in_part_is_a_lower_bound(upgrade):
+    upgrade.after = Spent([Totals(1, cost=Decimal("0.5"), unpriced_calls=1), Totals(1)])
+    assert "at least $0.50" in of_upgrade.as_text(upgrade)

@@ -8,7 +8,6 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from llmcassette import llm_cassette
 from llmcassette.api import running
 from llmcassette.comparison.changes import Kind
 from llmcassette.review import pending
@@ -17,6 +16,7 @@ from llmcassette.upgrade.recorder import Trial
 from llmcassette.upgrade.swapping import Swap
 from tests.conftest import NO_TLS
 from tests.sockets import servers
+from tests.support.runs import in_a_new_run
 
 OLD, NEW = "old-2024-08-06", "newer-2025-04-14"
 
@@ -59,12 +59,12 @@ def upgraded(path, record, monkeypatch):
         with record():
             talk(server, OLD)
         server.handler, server.heard[:], paths[:] = new_handler or handler, [], []
-        trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()), reuses=True)
+        trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()), is_first_run=True)
         with monkeypatch.context() as patch:
             patch.setattr(running.run, "on_report", [])  # or this suite's summary would list the .new files
             patch.setattr(running.run, "recorder_kind", trial.recorder_kind)
             for _ in range(times):
-                with llm_cassette(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
+                with in_a_new_run(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
                     talk(server, OLD)
         server.stop()
         return server, repr([paths, server.heard]), tried[-1]

@@ -7,6 +7,7 @@ import sys
 import urllib.request
 
 import aiohttp
+import brotli
 import pytest
 import requests
 
@@ -68,10 +69,11 @@ def test_a_name_that_the_server_ignores_is_not_a_use():
     assert Swap(OLD, NEW).on_wire(sent) == sent
 
 
-def test_a_compressed_body_stays_compressed():
-    sent = wire("https://api.openai.com/v1/chat/completions", CHAT, **{"content-encoding": "gzip"})
-    sent.content = gzip.compress(sent.content)
-    assert json.loads(gzip.decompress(Swap(OLD, NEW).on_wire(sent).content)) == CHAT | {"model": NEW}
+@pytest.mark.parametrize(("encoding", "codec"), [("gzip", gzip), ("br", brotli)])
+def test_a_compressed_body_stays_compressed(encoding, codec):
+    sent = wire("https://api.openai.com/v1/chat/completions", CHAT, **{"content-encoding": encoding})
+    sent.content = codec.compress(sent.content)
+    assert json.loads(codec.decompress(Swap(OLD, NEW).on_wire(sent).content)) == CHAT | {"model": NEW}
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from llmcassette.api import running
 from llmcassette.base.text import printable
 from llmcassette.evals.observation import observe
 from llmcassette.pytest_plugin.tiers.properties import SENT
+from llmcassette.recorder.config import Report
 
 _MOST_NAMED = 10
 
@@ -23,6 +25,8 @@ class _Observer:
         self._file = file
         self._error: BaseException | None = None
         self._obstacle: str | None = None
+        self._blocks: list[Report] = []
+        running.run.on_report.append(self._blocks.append)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if len(session.items) > 1:
@@ -41,6 +45,6 @@ class _Observer:
             elif call.when == "setup":
                 self._obstacle = "the test's setup failed"
         if call.when == "teardown":
-            observation = observe(self._error, self._obstacle, item.stash.get(SENT, []))
+            observation = observe(self._error, self._obstacle, item.stash.get(SENT, []), self._blocks)
             self._file.write_text(observation.to_json(), encoding="utf-8")
         return report

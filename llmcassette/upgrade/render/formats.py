@@ -1,4 +1,4 @@
-"""Each format's layout. The behaviour changes are rendered as `diff` renders them."""
+"""Each format's layout. The changes are rendered as `diff` renders them."""
 
 import json
 from dataclasses import asdict
@@ -8,6 +8,12 @@ from llmcassette.comparison.changes import Kind
 from llmcassette.review.render import data, listing, markdown, page, text
 from llmcassette.upgrade.render import summary
 from llmcassette.upgrade.result import Spent, Upgrade
+
+_MOST_REWORDINGS = 10
+
+
+def _rewording_title(result: Upgrade) -> str:
+    return f"Reworded answers ({result.review.reworded:,}), the most changed first"
 
 
 def as_text(result: Upgrade) -> str:
@@ -20,9 +26,15 @@ def as_text(result: Upgrade) -> str:
     if entries := result.review.for_people.get(Kind.BEHAVIOUR):
         lines += ["", text.paint("Behaviour changes", text.BOLD, text.RED)]
         lines += [line for entry in entries for line in text.entry_lines(entry)]
+    if entries := summary.rewordings(result):
+        lines += ["", text.paint(_rewording_title(result), text.BOLD, text.CYAN)]
+        lines += [line for entry in entries[:_MOST_REWORDINGS] for line in text.entry_lines(entry)]
+        if entries[_MOST_REWORDINGS:]:
+            lines.append(f"  and {len(entries) - _MOST_REWORDINGS:,} more, which `llmcassette diff` shows")
     if figures := summary.figures(result):
         rows = [("", "before", "after", ""), *figures]
-        lines += ["", *("{:<16}{:>10}{:>12}{:>8}".format(*row).rstrip() for row in rows)]
+        width = max(len(cell) for row in rows for cell in row[1:3]) + 4
+        lines += ["", *(f"{name:<16}{old:>{width}}{new:>{width}}{by:>8}".rstrip() for name, old, new, by in rows)]
     if advice := list(summary.advice(result)):
         lines += ["", *advice]
     return "\n".join(lines) + "\n"
@@ -38,13 +50,15 @@ def as_markdown(result: Upgrade) -> str:
     rows = [f"| {' | '.join(map(markdown.plain, figure))} |" for figure in summary.figures(result)]
     closing = ["\n".join(["| | before | after | |", "|---|--:|--:|--:|", *rows])] * bool(rows)
     closing += [sentence.replace("$", "&#36;") for sentence in summary.advice(result)]
-    changes = []
-    if entries := result.review.for_people.get(Kind.BEHAVIOUR):
-        room = markdown.COMMENT_BYTES - len("".join(opening + closing).encode())
-        shown = markdown.fitting({Kind.BEHAVIOUR: entries}, room)[Kind.BEHAVIOUR]
-        changes = ["### Behaviour changes", *shown]
-        if left_out := len(entries) - len(shown):
-            changes.append(f"**Left out to fit a comment:** {left_out:,}. To see all, run `llmcassette diff`.")
+    titles = {Kind.BEHAVIOUR: "Behaviour changes", Kind.WORDING: _rewording_title(result)}
+    entries = {
+        Kind.BEHAVIOUR: result.review.for_people.get(Kind.BEHAVIOUR, []),
+        Kind.WORDING: summary.rewordings(result),
+    }
+    shown = markdown.fitting(entries, markdown.COMMENT_BYTES - len("".join(opening + closing).encode()))
+    changes = [part for kind in entries if entries[kind] for part in (f"### {titles[kind]}", *shown[kind])]
+    if left_out := sum(len(entries[kind]) - len(shown[kind]) for kind in entries):
+        changes.append(f"**Left out to fit a comment:** {left_out:,}. To see all, run `llmcassette diff`.")
     return "\n\n".join(opening + changes + closing) + "\n"
 
 
@@ -69,6 +83,7 @@ def as_json(result: Upgrade) -> str:
         "cut_short": list(map(asdict, result.cut_short)),
         "changes": _entries(result, Kind.BEHAVIOUR),
         "rewordings": _entries(result, Kind.WORDING),
+        "reworded_answers": result.review.reworded,
         "reworded": result.reworded,
         "unchanged": result.unchanged,
         "reused": result.reused,

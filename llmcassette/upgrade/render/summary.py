@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llmcassette.base.text import count, dollars
+from llmcassette.comparison.changes import Kind
+from llmcassette.review.diff import Entry
 from llmcassette.review.render.listing import Listing, Row, Tone
+from llmcassette.review.render.summary import rewording_note
 from llmcassette.review.totals import Totals
 from llmcassette.upgrade.result import Upgrade
 from llmcassette.upgrade.significance import Tally
@@ -30,13 +33,17 @@ def verdict(result: Upgrade) -> str:
         return f"Not yet: the new model rejects the requests of {len(result.rejected):,} of {tests}."
     if result.regressions:
         return f"Not yet: the new model is significantly worse in {len(result.regressions):,} of {tests}."
-    if result.unstable:
-        return f"No regression found in {tests}, but {len(result.unstable):,} unstable."
-    if result.failures:
+    if _failures(result):
         return f"Not yet: the new model fails {len(result.failures):,} of {tests}."
-    if result.differing:
-        return f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
-    return f"Ready: the new model passes with the recorded behaviour, in {tests}."
+    if result.unstable:
+        found = f"No regression found in {tests}, but {len(result.unstable):,} unstable."
+    elif result.differing:
+        found = f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
+    elif result.review.reworded:
+        found = f"Every test passes, and no change of behaviour was found in {tests}."
+    else:
+        found = f"Ready: the new model passes with the recorded behaviour, in {tests}."
+    return f"{found} {rewording_note(result.review.reworded)}".rstrip()
 
 
 def _estimate(least: Totals, most: Totals) -> str:
@@ -45,14 +52,21 @@ def _estimate(least: Totals, most: Totals) -> str:
     )
     if not most.has_price:
         return f"{calls}, with no price known"
-    highest = f"at least {dollars(most.cost)}" if most.unpriced_calls else dollars(most.cost)
     if least.calls == most.calls:
-        return f"{calls}, {highest if most.unpriced_calls else f'about {highest}'}"
-    return f"{calls}: {_cost(least)} at the least, and {highest} at the most"
+        return f"{calls}, {_cost(most) if most.unpriced_calls else f'about {_cost(most)}'}"
+    highest = _cost(most) if most.unpriced_calls else f"at most {_cost(most)}"
+    return f"{calls}: at least {dollars(least.cost)}, and {highest} if every test differs"
 
 
 def _cost(totals: Totals) -> str:
-    return dollars(totals.cost)
+    if not totals.has_price:
+        return "unknown"
+    return f"at least {dollars(totals.cost)}" if totals.unpriced_calls else dollars(totals.cost)
+
+
+def rewordings(result: Upgrade) -> list[Entry]:
+    """The most changed first."""
+    return [entry for entry in result.review.for_people.get(Kind.WORDING, []) if entry.change.is_rewording]
 
 
 def tone(result: Upgrade) -> Tone:
@@ -60,7 +74,7 @@ def tone(result: Upgrade) -> Tone:
         return "doubtful"
     if result.rejected or result.regressions or _failures(result):
         return "bad"
-    return "doubtful" if result.differing else "good"
+    return "doubtful" if result.differing or result.review.reworded else "good"
 
 
 def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
@@ -73,7 +87,7 @@ def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
         (len(result.differing.keys() - {*result.failures, *sampled, *result.unjudged}), "behaving differently", "bad"),
         (len(result.unstable), "unstable", "doubtful"),
         (len(result.unjudged), "not judged", "doubtful"),
-        (result.reworded, "only reworded", "good"),
+        (result.reworded, "with other wording", "doubtful"),
         (result.unchanged, "unchanged", "good"),
     ]
     return [one for one in found if one[0]]
@@ -120,8 +134,9 @@ def figures(result: Upgrade) -> list[Figure]:
     old, new = result.before.total, result.after.total
     if not old.calls:
         return []
-    costs = [None if one.unpriced_calls else one.cost for one in (old, new)]
-    cost = _figure("cost", costs[0], costs[1], dollars)
+    cost = _figure("cost", old.cost, new.cost, dollars)
+    if old.unpriced_calls or new.unpriced_calls:
+        cost = Figure("cost", _cost(old), _cost(new), "")
     if result.is_dry_run:
         return [cost]
     return [
@@ -141,8 +156,6 @@ def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".
 def advice(result: Upgrade) -> Iterator[str]:
     if result.is_dry_run:
         yield "The estimate is the recorded tokens at each model's price."
-        if result.most.calls > result.least.calls:
-            yield "It is the least if every test is fine, and the most if every one differs."
     if result.reused:
         answers = count(result.reused, "answer")
         yield f"It reuses {answers} that an earlier upgrade paid for. To ask afresh, run `llmcassette reject` first."
