@@ -1,6 +1,7 @@
-"""A long spoken conversation: `python -m benchmarks.websocket`. All traffic stays on loopback."""
+"""A long spoken conversation, and many short ones: `python -m benchmarks.websocket`. All traffic stays on loopback."""
 
 import asyncio
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ from websockets.asyncio.client import connect
 
 from benchmarks.__main__ import row, table, verdict
 from llmcassette import llm_cassette
-from tests.sockets.servers import Realtime, SocketServer, append, clip
+from tests.sockets.servers import Realtime, SocketServer, append, clip, say
 
 SECOND = 48_000  # bytes of 16-bit audio at 24 kHz
 CHUNK = SECOND // 50
@@ -34,23 +35,32 @@ async def talk(url, minutes):
                 pass
 
 
-def seconds(path, mode, url, minutes):
+async def ask_each(url, numbers):
+    for number in numbers:
+        async with connect(url, compression=None) as socket:
+            await socket.send(json.dumps(say(f"Question {number}")))
+            await socket.send('{"type": "response.create"}')
+            while not (await socket.recv()).startswith('{"type":"response.done"'):
+                pass
+
+
+def seconds(path, mode, conversation):
     started = time.perf_counter()
     with llm_cassette(path, mode=mode):
-        asyncio.run(talk(url, minutes))
+        asyncio.run(conversation)
     return time.perf_counter() - started
 
 
-def main():
+def long_conversation():
     table("minutes each way", "frames", "record, s", "replay, s", "YAML, KB", "blobs, MB")
     replays = []
     for minutes in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "voice.yaml")
             server = SocketServer(Realtime(turn_bytes=TURN, audio=clip(TURN), chunk=CHUNK))
-            recording = seconds(path, "record", server.realtime_url, minutes)
+            recording = seconds(path, "record", talk(server.realtime_url, minutes))
             server.stop()
-            replays.append(min(seconds(path, "replay", server.realtime_url, minutes) for _ in range(3)))
+            replays.append(min(seconds(path, "replay", talk(server.realtime_url, minutes)) for _ in range(3)))
             blobs = sum(blob.stat().st_size for blob in path.parent.glob("blobs/*"))
             frames = 2 * minutes * 60 * SECOND // CHUNK
             size = verdict(path.stat().st_size / 1000, 200)
@@ -58,5 +68,20 @@ def main():
     print(f"\nTen times the frames take this many times as long: {verdict(replays[1] / replays[0], 12)}")
 
 
+def many_connections():
+    table("connections to one URL", "record, s", "replay, s", "replay in reverse, s")
+    times = []
+    for count in (100, 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            path, server, numbers = Path(folder, "many.yaml"), SocketServer(Realtime()), range(count)
+            runs = [("record", numbers), ("replay", numbers), ("replay", reversed(numbers))]
+            times.append([seconds(path, mode, ask_each(server.realtime_url, order)) for mode, order in runs])
+            server.stop()
+            row(f"{count:,}", *(f"{one:.2f}" for one in times[-1]))
+    worst = max(many / few for few, many in zip(*times, strict=True))
+    print(f"\nTen times the connections take at most this many times as long: {verdict(worst, 12)}")
+
+
 if __name__ == "__main__":
-    main()
+    long_conversation()
+    many_connections()

@@ -1,4 +1,4 @@
-"""Each SDK endpoint that takes a model is known to llmcassette, or is left out on purpose."""
+"""Each SDK endpoint that takes a model, and each SDK WebSocket, is known to llmcassette, or is left out on purpose."""
 
 import ast
 import re
@@ -27,11 +27,21 @@ LEFT_OUT = {
     "manages models, voices or settings": r"/fine_tuning/|/api/(pull|push|create|show)|/voices|/organizations?/",
     "the model is what the prompt is rewritten for": r"/optimize-prompt",
 }
+# Each SDK that opens WebSockets, what its base URL adds, and how its source spells their paths.
+SOCKETS = {
+    "openai.resources": ("/v1/", r'merge_raw_path = [^=]*?"(/\w[^"]*)"'),
+    "google.genai": ("/", r"""['"](?:\{base_url\})?(/ws/[^'"?]+|\w+/live)['"?]"""),
+    "mistralai.extra.realtime": ("/", r'"(/v\d/[^"]*realtime)"'),
+}
+
+
+def sources(package):
+    files = Path(find_spec(package).origin).parent.rglob("*.py")
+    return (file.read_text(encoding="utf-8") for file in files if "tests" not in file.parts[-4:])
 
 
 def posts_with_a_model(package):
-    for file in Path(find_spec(package).origin).parent.rglob("*.py"):
-        source = file.read_text(encoding="utf-8")
+    for source in sources(package):
         for function in ast.walk(ast.parse(source if re.search(r"_post\(|.POST.,", source) else "")):
             if isinstance(function, ast.FunctionDef) and "model" in [
                 one.arg for one in function.args.args + function.args.kwonlyargs
@@ -67,3 +77,18 @@ def test_an_sdks_endpoints(package):
 def test_bedrocks_endpoints(service):
     paths = set(bedrock_posts_with_a_model(service))
     assert paths and {path for path in paths if not is_accounted_for(path)} == set()
+
+
+@pytest.mark.parametrize("package", SOCKETS)
+def test_an_sdks_sockets(package):
+    base, spelling = SOCKETS[package]
+    paths = {base + path.lstrip("/") for source in sources(package) for path in re.findall(spelling, source)}
+    # The SDK of Gemini picks one of two methods, and both start like this.
+    urls = {re.sub(r"\{.*?\}", "x", path.replace("{method}", "BidiGenerateContent")) for path in paths}
+    assert urls and {url for url in urls if not providers.socket_at(f"ws://127.0.0.1:9{url}")} == set()
+
+
+@pytest.mark.parametrize("package", SDKS)
+def test_no_other_sdk_opens_sockets(package):
+    is_listed = any(one.split(".")[0] == package.split(".")[0] for one in SOCKETS)
+    assert is_listed or not any(re.search(r"(import|from) websockets|ws_connect", one) for one in sources(package))

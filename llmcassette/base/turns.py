@@ -4,6 +4,7 @@ A connection is stored as one call for each turn of the model. The request's bod
 response's body is a stream of the server's.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -25,8 +26,9 @@ class Position(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Closing:
     by: Closer
-    code: int | None = None
+    code: int | None = None  # the server's. After the client's close, only if the server did not just repeat that.
     after: Position = field(default_factory=Position)
+    pings: int = 0  # that the server answered since the client's last frame
 
 
 @dataclass(slots=True)
@@ -39,5 +41,20 @@ class Turn:
     closing: Closing | None = None  # on the last turn
     served_model: str = ""  # a session names it only when it starts
     pause: float = 0.0  # on the first turn: the client's longest silence, in seconds
+    # For each server frame, how many frames of later turns came before it. Empty unless replies overlapped.
+    overtaken: list[int] = field(default_factory=list)
     # For each server frame, what had been sent when the application read it. It is not stored.
     read_after: list[Position] = field(default_factory=list, compare=False, repr=False)
+
+
+def in_order_of_arrival(turns: list[Turn]) -> list[tuple[int, int]]:
+    """The server frames of a connection, each as the index of its turn and its index within that turn."""
+    later: deque[tuple[int, int]] = deque()
+    for number, turn in reversed(list(enumerate(turns))):
+        merged: list[tuple[int, int]] = []
+        for at, overtaken in enumerate(turn.overtaken or [0] * len(turn.after)):
+            while later and len(merged) - at < overtaken:
+                merged.append(later.popleft())
+            merged.append((number, at))
+        later.extendleft(reversed(merged))
+    return list(later)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
+# These two are never sent. They stand for a close frame with no code, and for no close frame at all.
+NO_CODE, NO_CLOSE = 1005, 1006
 _LONGEST_REASON = 123
 
 
@@ -17,7 +19,7 @@ class Frame(NamedTuple):
 
 def close_frame(code: int | None, reason: str = "") -> Frame:
     fitting = reason.encode(errors="replace")[:_LONGEST_REASON].decode(errors="ignore")
-    return Frame(CLOSE, code.to_bytes(2) + fitting.encode() if code else b"")
+    return Frame(CLOSE, code.to_bytes(2) + fitting.encode() if code and code != NO_CODE else b"")
 
 
 def code_and_reason(close: Frame) -> tuple[int | None, str]:

@@ -6,7 +6,9 @@ A frame is JSON, text or bytes. A chunk of audio is a frame with bytes inside, s
 import base64
 import re
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import groupby
+from operator import getitem
 from typing import Any, NamedTuple
 
 from llmcassette.base.bodies import decode_request_body
@@ -18,11 +20,18 @@ from llmcassette.providers.endpoint import SocketEndpoint
 from llmcassette.redaction.redactor import Redactor
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
+_BINARY = {"binary": b""}  # the envelope of a binary frame that is not JSON
 
 
 class Audio(NamedTuple):
     envelope: Any  # the frame, with empty bytes where the audio belongs
     content: bytes
+
+    def as_plain_frame(self) -> Any:
+        """How the chunk is stored where it was not taken for audio."""
+        if self.envelope == _BINARY or not (place := _place_of_bytes(self.envelope)):
+            return self.content
+        return _with(self.envelope, place[0], base64.b64encode(self.content).decode())
 
 
 def decode_frame(frame: Frame, endpoint: SocketEndpoint | None, redactor: Redactor) -> Any:
@@ -33,16 +42,32 @@ def decode_frame(frame: Frame, endpoint: SocketEndpoint | None, redactor: Redact
             return frame.data.decode(errors="replace")
         # An empty frame is a signal. One with a secret is stored otherwise than it is sent, so it cannot be joined.
         is_audio = frame.data and redactor.value(frame.data) == frame.data
-        return Audio({"binary": b""}, frame.data) if is_audio else frame.data
+        return Audio(_BINARY, frame.data) if is_audio else frame.data
     if endpoint and isinstance(value, dict) and (path := endpoint.audio_path(value)):
-        text = dict(leaves(value)).get(path)
-        if isinstance(text, str) and _BASE64.fullmatch(text) and len(text.rstrip("=")) % 4 != 1:
+        text = _at(value, path)
+        if isinstance(text, str) and _is_base64(text) and not is_a_secret(text, redactor):
             bare = {name: child for name, child in value.items() if name not in endpoint.echoed_fields}
             return Audio(_with(bare, path, b""), base64.urlsafe_b64decode(text + "=="))
     return value
 
 
-def _with(value: Any, path: JsonPath, content: bytes) -> Any:
+def is_a_secret(encoded: str, redactor: Redactor) -> bool:
+    """A key can pass for audio in base64, and once decoded no search would find it. A short match is only chance."""
+    return 2 * sum(end - start for start, end, _ in redactor.spans(encoded)) > len(encoded)
+
+
+def _is_base64(text: str) -> bool:
+    return bool(_BASE64.fullmatch(text)) and len(text.rstrip("=")) % 4 != 1
+
+
+def _at(value: Any, path: JsonPath) -> Any:
+    try:
+        return reduce(getitem, path, value)
+    except (LookupError, TypeError):
+        return None
+
+
+def _with(value: Any, path: JsonPath, content: bytes | str) -> Any:
     if not path:
         return content
     copy = value.copy()

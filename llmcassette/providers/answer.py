@@ -45,6 +45,7 @@ class Answer:
     stop_word: str = ""  # the provider's own word for why the answer ended
     id: str = ""  # read only for endpoints that set `keeps_answer_if`
     kept_ids: set[str] = field(default_factory=set)  # of objects that the server keeps
+    users_transcripts: set[str] = field(default_factory=set)  # the ids of those that are not the model's speech
     _counts: dict[str, int] = field(default_factory=dict)
     _calls: list[_OpenToolCall] = field(default_factory=list)
     _call_in_slot: dict[int | None, _OpenToolCall] = field(default_factory=dict)

@@ -44,6 +44,10 @@ def has_any(*names: str) -> Callable[[Json], bool]:
     return lambda body: not body.keys().isdisjoint(names)
 
 
+def is_of_type(*kinds: str) -> Callable[[Json], bool]:
+    return lambda frame: frame.get("type") in kinds
+
+
 def has_messages(body: Json) -> bool:
     messages = body.get("messages")
     return isinstance(messages, list) and (not messages or (isinstance(messages[0], dict) and "role" in messages[0]))
@@ -58,15 +62,20 @@ class SocketEndpoint(Endpoint):
     """A model's WebSocket. `path` is searched in the path with its query, and a body is a turn's list of frames."""
 
     accepts: Callable[[Json], bool] = lambda body: True
+    reports_tokens: bool = True  # or else it is billed by time
     # Of a client frame:
     audio_path: Callable[[Json], JsonPath] = lambda frame: ()  # where its chunk of audio is, if it is one
     asks: Callable[[Json], bool] = _never  # it asks for a turn of its own
     cuts_audio: Callable[[Json], bool] = _never  # it matters how much audio came before it
     settings_in: Callable[[Json], Iterable[str]] = lambda frame: ()  # what it sets for the later turns too
     echoed_fields: tuple[str, ...] = ()  # they differ from run to run, and the server only repeats them
+    # Of either, where replies may overlap:
+    lane_of: Callable[[Json], str] = lambda frame: ""  # the questions of one lane are answered in order
+    reply_id_in: Callable[[Json], str] = lambda frame: ""  # the reply that it is part of, or that it steers
     # Of a server frame:
     is_greeting: Callable[[Json], bool] = _never  # it only confirms the session
     is_answer: Callable[[Json], bool] = _never  # the model has begun its turn
     ends_turn: Callable[[Json], bool] = _never
+    ends_answer: Callable[[Json], bool] = _never  # it ends the turn only if the model has said something
     is_readable: Callable[[Json], bool] = lambda frame: True  # a person who reviews a spoken turn wants to see it
     is_chatter: Callable[[Json], bool] = _never  # it tells of the account or the connection, and differs each time

@@ -19,6 +19,7 @@ _MODEL_FIELD = re.compile(
     | guardrails\.\w+\.model_name  # Mistral
     | modelId | (collaborators\.)?foundationModel | .+Configurations?\.(modelArn|foundationModel)  # Bedrock
     | (client|earlier)_frames\.(setup\.|response\.|session\.((audio\.input\.|input_audio_)transcription\.)?)?model
+    | (client|earlier)_frames\.(events|session\.delegation\.(responses|decisions))\.model
     """,
     re.VERBOSE,
 )

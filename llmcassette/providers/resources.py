@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import is_loopback
 from llmcassette.providers.hosts import address_of
 from llmcassette.providers.json_lookup import object_at, text_at, value_at
@@ -60,7 +61,7 @@ def _find_collection(url: str, is_for_a_model: bool) -> re.Match[str] | None:
 def issued_ids(exchange: Exchange) -> set[str]:
     """The ids and URIs of the objects that this exchange made the server keep, which a later request may quote."""
     request, response = exchange.request, exchange.response
-    if not response.ok or request.method.upper() != "POST":
+    if not response.ok or request.method.upper() not in ("POST", WEBSOCKET):
         return set()
     if is_resource(request):
         ids = {response.headers.get(_UPLOAD_URL_HEADER, "")}.union(*map(_own_ids, payloads_of(response.body)))

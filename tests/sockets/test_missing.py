@@ -5,9 +5,9 @@ import json
 import pytest
 from websockets.sync.client import connect
 
-from llmcassette import llm_cassette
 from tests.sockets.servers import say, until
 from tests.sockets.test_order import CREATE
+from tests.support.runs import in_a_new_run
 
 TEST = """
 import json, os
@@ -56,6 +56,6 @@ def test_a_stale_turn_takes_its_whole_connection_with_it(realtime, record, path)
         talk("one", "second")
         talk("third", "four")
     path.write_text(path.read_text().replace('"second"', '"edited"').replace('"third"', '"edited"'))
-    with llm_cassette(path, mode="missing"):
+    with in_a_new_run(path, mode="missing"):
         talk("one", "four")
     assert realtime.connections == 3

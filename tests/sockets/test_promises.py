@@ -15,13 +15,13 @@ from llmcassette import (
     CassetteMiss,
     TimestampLeak,
     UnpinnedModel,
-    llm_cassette,
 )
 from llmcassette.api.running import run
 from llmcassette.evals.spending import Budget
 from llmcassette.review.merging import merge
 from tests.sockets.servers import LIVE_PATH, Realtime, clip, say, until
 from tests.sockets.test_order import CREATE, converse
+from tests.support.runs import in_a_new_run
 
 KEY = "sk-proj-" + "Zq8x4Lm2" * 6
 OPAQUE = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
@@ -139,7 +139,7 @@ def test_missing_keeps_old_connections_whole_and_mixes_none(realtime, record, re
         for _ in range(2):
             socket.send(CREATE)
             until(socket)
-    with llm_cassette(path, mode="missing"):
+    with in_a_new_run(path, mode="missing"):
         converse(realtime.realtime_url, CREATE)
         converse(realtime.realtime_url, say("new"), CREATE)
     assert (realtime.connections, path.read_text().count("kind: websocket")) == (2, 3)
@@ -147,7 +147,7 @@ def test_missing_keeps_old_connections_whole_and_mixes_none(realtime, record, re
         converse(realtime.realtime_url, say("new"), CREATE)
         converse(realtime.realtime_url, CREATE)
     assert [call.text for call in cassette.calls] == ["You said: new", "You said: nothing"]
-    with pytest.raises(CassetteMiss, match="use mode `record`"), llm_cassette(path, mode="missing"):
+    with pytest.raises(CassetteMiss, match="use mode `record`"), in_a_new_run(path, mode="missing"):
         converse(realtime.realtime_url, say("edited"), CREATE)
 
 
@@ -178,6 +178,24 @@ def test_a_merge_keeps_both_branches_conversations(realtime, record, replay, pat
         assert cassette.calls[0].text == f"You said: {text}"
 
 
+def test_a_block_takes_all_its_connections_from_one_variant(realtime, record, replay, path):
+    def talk(*texts):
+        return [converse(realtime.realtime_url, say(text), CREATE)[-1] for text in texts]
+
+    versions, live = [], {}
+    for branch in ("ours", "theirs"):
+        with record():
+            live[branch] = talk(f"{branch} 1", f"{branch} 2")
+        versions.append(path.read_bytes())
+        path.unlink()
+    path.write_bytes(merge(path, None, *versions).content)
+    for branch, other in (("ours", "theirs"), ("theirs", "ours")):
+        with replay():
+            assert talk(f"{branch} 1", f"{branch} 2") == live[branch]
+        with pytest.raises(CassetteMiss), replay():
+            talk(f"{branch} 1", f"{other} 2")
+
+
 def test_a_failed_test_keeps_its_turns_for_review(realtime, record, path):
     with pytest.raises(ZeroDivisionError), record():
         converse(realtime.realtime_url, say("paid for"), CREATE)
@@ -188,9 +206,9 @@ def test_a_failed_test_keeps_its_turns_for_review(realtime, record, path):
 def test_verify_compares_turns(realtime, record, path):
     with record():
         converse(realtime.realtime_url, say("approved"), CREATE)
-    with llm_cassette(path, mode="verify"):
+    with in_a_new_run(path, mode="verify"):
         converse(realtime.realtime_url, say("approved"), CREATE)
-    with pytest.raises(CassetteDrift, match="tool call"), llm_cassette(path, mode="verify"):
+    with pytest.raises(CassetteDrift, match="tool call"), in_a_new_run(path, mode="verify"):
         realtime.handler = lambda socket: Realtime()(_Mishearing(socket))
         converse(realtime.realtime_url, say("approved"), CREATE)
 
@@ -208,7 +226,7 @@ def test_the_commands_treat_a_turn_as_a_call(serve, cli, git, home):
     path = home / "cassettes/voice.yaml"
 
     def record(instructions, prefix):
-        with llm_cassette(path, mode="record"):
+        with in_a_new_run(path, mode="record"):
             url = serve(Realtime(audio=clip(40_000), prefix=prefix)).realtime_url
             converse(url, session(instructions=instructions), say("Hi"), CREATE)
 

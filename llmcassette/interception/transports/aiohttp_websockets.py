@@ -30,7 +30,8 @@ def _watch_receive(original: Any) -> Any:
 
 def _check_send(original: Any) -> Any:
     async def send(socket: Any, *args: Any, **kwargs: Any) -> Any:
-        refuse_unrecorded(str(socket._response.url), _tap_of(socket))
+        message = args[0] if args else kwargs.get("data", kwargs.get("message"))
+        refuse_unrecorded(str(socket._response.url), _tap_of(socket), message)
         return await original(socket, *args, **kwargs)
 
     return send

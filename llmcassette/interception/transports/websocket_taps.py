@@ -13,13 +13,16 @@ from queue import Empty
 import h11
 
 from llmcassette import providers
-from llmcassette.base.errors import CassetteMiss
-from llmcassette.base.headers import as_pairs, merged
+from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.headers import as_pairs, header_bytes, merged
 from llmcassette.base.text import printable
+from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import target_like
-from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, code_and_reason, encode
+from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, encode
 from llmcassette.interception import dispatch
 from llmcassette.interception.transports import http1
+from llmcassette.recorder.placeholders import unrecorded_placeholder_error
 from llmcassette.recorder.plans import Playback
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets.live import LiveSocket
@@ -46,6 +49,9 @@ class Tap:
 
     def lost(self, *, by_client: bool = False) -> None:
         pass
+
+    def timed_out(self, message: str) -> None:
+        """The client has given up waiting for the answer to its handshake."""
 
     def reading(self) -> AbstractContextManager[None]:
         """Held while the application waits for a message."""
@@ -92,6 +98,9 @@ class LiveTap(_FrameTap):
         if rewritten := self._live.handshake.rewritten:
             method, target, version = lines[0].split(b" ")
             lines[0] = b" ".join([method, target_like(target.decode(), rewritten.url).encode(), version])
+            lines = [line for line in lines if not line.lower().startswith(b"cookie:")]
+            if cookies := rewritten.headers.get("cookie"):  # without those that replay gave
+                lines.insert(-2, b"Cookie: " + header_bytes(cookies))
         return b"\r\n".join(line for line in lines if not line.lower().startswith(b"sec-websocket-extensions:"))
 
     def _on_frame(self, frame: Frame) -> bytes:
@@ -101,14 +110,18 @@ class LiveTap(_FrameTap):
             frame = refusal_frame(problem)  # the server echoes a close frame, which tells the client why
         if frame.opcode == CLOSE:
             self._has_said_close = True
-            self._live.close("client")
+            self._live.begin_closing(frame)
+        elif frame.opcode == PING:
+            self._live.note_ping()
         return encode(frame, as_client=True)
 
     def incoming(self, data: bytes) -> bytes:
         frames = data if self._live.handshake.has_ended else self._after_handshake(data)
         for frame in self._server.feed(frames) if self._http.their_state is h11.SWITCHED_PROTOCOL else ():
             if frame.opcode == CLOSE:
-                self._live.close("server", *code_and_reason(frame))
+                self._live.close("server", frame)
+            elif frame.opcode == PONG:
+                self._live.note_pong()
             elif frame.opcode < CLOSE:
                 self._live.receive(frame)
         return data
@@ -120,8 +133,7 @@ class LiveTap(_FrameTap):
             self._http.receive_data(data)
             while not capture.has_ended and (event := self._http.next_event()) is not h11.NEED_DATA:
                 if isinstance(event, h11.Response | h11.InformationalResponse):
-                    headers = merged((name.decode(), value.decode("latin-1")) for name, value in event.headers)
-                    capture.begin(event.status_code, headers, undone=())
+                    capture.begin(event.status_code, merged(event.headers), undone=())
                 elif isinstance(event, h11.Data):
                     capture.feed(bytes(event.data))
                 else:
@@ -131,9 +143,15 @@ class LiveTap(_FrameTap):
         return self._http.trailing_data[0]
 
     def lost(self, *, by_client: bool = False) -> None:
-        if not (by_client or self._live.handshake.has_ended):
+        handshake = self._live.handshake
+        if by_client and handshake.is_waiting:
+            handshake.end("cancelled")
+        elif not (by_client or handshake.has_ended):
             self._after_handshake(b"")
         self._live.close("client" if by_client else "network")
+
+    def timed_out(self, message: str) -> None:
+        self._live.handshake.end("read_timeout", message)
 
 
 class ReplayTap(_FrameTap):
@@ -164,9 +182,9 @@ class ReplayTap(_FrameTap):
     def _on_frame(self, frame: Frame) -> bytes:
         if isinstance(plan := self._plan, ReplayedSocket):
             if frame.opcode == CLOSE:
-                plan.close(frame)
+                plan.answer_close(frame)
             elif frame.opcode == PING:
-                plan.outbox.put(Frame(PONG, frame.data))
+                plan.answer_ping(frame)
             elif frame.opcode != PONG:
                 plan.hear(frame)
         return b""
@@ -181,6 +199,9 @@ class ReplayTap(_FrameTap):
         with self._far_end as sock, suppress(OSError):
             sock.settimeout(None)
             sock.sendall(answer)
+            if isinstance(self._plan, Playback) and self._plan.stall:  # the client gets the time to give up again
+                sock.settimeout(self._plan.stall)
+                sock.recv(1)
             while isinstance(plan := self._plan, ReplayedSocket):
                 try:
                     frame = plan.outbox.get(timeout=_TICK)
@@ -192,15 +213,29 @@ class ReplayTap(_FrameTap):
                 sock.sendall(encode(frame))
 
 
-def refuse_unrecorded(url: str, tap: Tap | None) -> None:
-    """Call this before a frame is sent. A connection from before the block must not reach a model during replay."""
-    if tap and not (tap.socket and tap.socket.is_over):
+def refuse_unrecorded(url: str, tap: Tap | None, message: object = None) -> None:
+    """Call this before `message` is sent. It raises if no block records the connection, and the message must stay."""
+    if tap and tap.socket and not tap.socket.is_over:
         return
-    scope = dispatch.offline_scope()
-    if scope and not scope.passes(url) and (tap or providers.socket_at(url)):
-        problem = CassetteMiss(
-            "This WebSocket was opened outside the cassette's block, so its frames cannot be replayed. Nothing was "
-            f"sent. Open it inside the block.\n  {printable(url.partition('?')[0].rpartition('@')[2])}"
-        )
-        scope.refuse(problem)
+    if problem := _opened_outside(url, tap) or _holds_placeholder(url, message):
+        if scope := dispatch.offline_scope() or dispatch.current_scope():
+            scope.refuse(problem)
         raise problem
+
+
+def _opened_outside(url: str, tap: Tap | None) -> CassetteError | None:
+    """A connection from before the block must not reach a model during replay."""
+    scope = dispatch.offline_scope()
+    if scope is None or scope.passes(url) or not (tap.socket if tap else providers.socket_at(url)):
+        return None
+    return CassetteMiss(
+        "This WebSocket was opened outside the cassette's block, so its frames cannot be replayed. Nothing was "
+        f"sent. Open it inside the block.\n  {printable(url.partition('?')[0].rpartition('@')[2])}"
+    )
+
+
+def _holds_placeholder(url: str, message: object) -> CassetteError | None:
+    content = message.encode(errors="replace") if isinstance(message, str) else message
+    if not isinstance(content, bytes | bytearray | memoryview):
+        return None
+    return unrecorded_placeholder_error(WireRequest(WEBSOCKET, url, {}, bytes(content)), is_passthrough=False)

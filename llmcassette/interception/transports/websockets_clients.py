@@ -25,7 +25,7 @@ from llmcassette.recorder.sockets.live import LiveSocket
 
 def patch_asyncio(client: Any) -> None:
     connection = client.ClientConnection
-    wrap(connection, "handshake", _refuse_untapped)
+    wrap(connection, "handshake", _watch_async_handshake)
     wrap(connection, "send", _check_send)
     wrap(connection, "recv", _watch_async_recv)
     wrap(connection, "recv_streaming", _watch_async_fragments)
@@ -36,7 +36,7 @@ def patch_asyncio(client: Any) -> None:
 
 def patch_sync(client: Any) -> None:
     connection = client.ClientConnection
-    wrap(connection, "handshake", _refuse_untapped)
+    wrap(connection, "handshake", _watch_handshake)
     wrap(connection, "send", _check_send)
     wrap(connection, "recv", _watch_recv)
     wrap(connection, "recv_streaming", _watch_fragments)
@@ -62,7 +62,8 @@ def _url_of(connection: Any) -> str:
 
 
 def _wire(uri: Any, headers: Any, subprotocols: Any) -> WireRequest:
-    pairs = import_module("websockets.datastructures").Headers(headers or ()).raw_items()
+    lines = import_module("websockets.datastructures").Headers(headers or ()).serialize().splitlines()
+    pairs = [line.partition(b": ")[::2] for line in lines if line]
     return WireRequest(WEBSOCKET, _url(uri), merged([*pairs, *((SUBPROTOCOLS, name) for name in subprotocols or ())]))
 
 
@@ -183,11 +184,29 @@ def _reading_ahead(connection: Any) -> Any:
     return connection
 
 
-def _refuse_untapped(original: Any) -> Any:
+@contextmanager
+def _shaking_hands(connection: Any) -> Iterator[None]:
+    if not hasattr(connection, TAP):
+        _refuse_unsupported(_url_of(connection), "this client")
+    try:
+        yield
+    except (TimeoutError, asyncio.CancelledError) as error:  # the asyncio client times out by cancelling
+        getattr(connection, TAP, Tap()).timed_out(str(error) or "timed out during opening handshake")
+        raise
+
+
+def _watch_handshake(original: Any) -> Any:
     def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        if not hasattr(connection, TAP):
-            _refuse_unsupported(_url_of(connection), "this client")
-        return original(connection, *args, **kwargs)
+        with _shaking_hands(connection):
+            return original(connection, *args, **kwargs)
+
+    return handshake
+
+
+def _watch_async_handshake(original: Any) -> Any:
+    async def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        with _shaking_hands(connection):
+            return await original(connection, *args, **kwargs)
 
     return handshake
 
@@ -212,9 +231,9 @@ def _refuse_unsupported(url: str, client: str) -> None:
 
 
 def _check_send(original: Any) -> Any:
-    def send(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        refuse_unrecorded(_url_of(connection), getattr(connection, TAP, None))
-        return original(connection, *args, **kwargs)
+    def send(connection: Any, message: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse_unrecorded(_url_of(connection), getattr(connection, TAP, None), message)
+        return original(connection, message, *args, **kwargs)
 
     return send
 

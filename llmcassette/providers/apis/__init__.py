@@ -21,10 +21,11 @@ _MODULES = (
     "openai_responses",
     "openai_tasks",
 )
+_SOCKET_MODULES = ("gemini_live", "mistral_sockets", "openai_sockets")
 
 ENDPOINTS: list[Endpoint] = [
     endpoint for name in _MODULES for endpoint in import_module(f"{__name__}.{name}").ENDPOINTS
 ]
 SOCKETS: list[SocketEndpoint] = [
-    endpoint for name in ("gemini_live", "openai_sockets") for endpoint in import_module(f"{__name__}.{name}").SOCKETS
+    endpoint for name in _SOCKET_MODULES for endpoint in import_module(f"{__name__}.{name}").SOCKETS
 ]

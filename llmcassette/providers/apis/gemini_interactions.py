@@ -52,7 +52,7 @@ def _read_schema(body: Json) -> Any:
     return any_object() if body.get("response_mime_type") == "application/json" else None
 
 
-def _read_payload(payload: Json, answer: Answer) -> None:
+def read_payload(payload: Json, answer: Answer) -> None:
     slot = number_at(payload, "index")
     if "delta" in payload:
         _add_step(object_at(payload, "delta"), slot, answer)
@@ -104,7 +104,7 @@ ENDPOINTS = [
         accepts=has_any("input", "previous_interaction_id", "continuation_token"),
         accepts_unnamed=lambda body: "agent_config" in body or text_at(body, "agent").startswith("deep-research"),
         read_prompt=read_prompt,
-        read_payload=_read_payload,
+        read_payload=read_payload,
         defaults={"stream": False, "background": False},
         identity_fields=frozenset({"labels", "cache_control"}),
     )

@@ -9,13 +9,14 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.paths import leaves
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import Closing, Position, Turn
+from llmcassette.base.turns import Closing, Position, Turn, in_order_of_arrival
 from llmcassette.base.websocket_frames import Frame
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.client_frames import Audio, advanced, cuts_audio, frames_of, with_frames
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.server_frames import whole_frame
 from llmcassette.providers.json_lookup import object_at, parse_json
+from llmcassette.redaction.scrubber import Scrubber
 
 
 class Reply(NamedTuple):
@@ -46,9 +47,9 @@ def turn_of(exchange: Exchange) -> Turn:
 
 
 class Conversation:
-    def __init__(self, turns: list[Exchange], places: range, masker: Masker) -> None:
+    def __init__(self, turns: list[Exchange], places: range, masker: Masker, scrubber: Scrubber) -> None:
         """`places` are those of the turns in the pool."""
-        self.turns, self.places = turns, places
+        self.turns, self.places, self._scrubber = turns, places, scrubber
         self.handshake: Request = with_frames(turns[0].request, [])
         self.endpoint = providers.socket_at(self.handshake.url)
         self.closing = turn_of(turns[-1]).closing or Closing("client")
@@ -76,7 +77,8 @@ class Conversation:
 
     @cached_property
     def replies(self) -> list[Reply]:
-        return [reply for number, turn in enumerate(self.turns) for reply in _replies(turn, number)]
+        by_turn = [list(_replies(self._scrubber.as_replayed(turn), number)) for number, turn in enumerate(self.turns)]
+        return [by_turn[number][at] for number, at in in_order_of_arrival(list(map(turn_of, self.turns)))]
 
     def is_greeting(self, reply: Reply) -> bool:
         return self.endpoint is not None and self.endpoint.is_greeting(object_at(parse_json(reply.text)))
@@ -109,10 +111,9 @@ class Conversation:
                 and (frame.envelope == (envelope := self.envelope_at(position)) or matches(envelope, frame.envelope))
                 and self.audio.startswith(frame.content, position.audio)
             )
-            if fits or frame.envelope != {"binary": b""}:
-                return after if fits else None
-            # A binary frame with a secret is stored whole. With a dummy key it looks like audio, so try it whole too.
-            return self.follow(position, frame.content, matches)
+            # A frame with a secret is stored whole, and with a dummy key it looks like audio. So is each chunk in a
+            # recording from before its API was known.
+            return after if fits else self.follow(position, frame.as_plain_frame(), matches)
         expected = self.next_frame(position)
         if expected is None or self.is_misplaced(expected, position):
             return None

@@ -1,18 +1,17 @@
 """A connection that is being recorded: each frame is guarded before it leaves, and each turn becomes a call."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 
 from llmcassette import providers
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
+from llmcassette.base.placeholder import PLACEHOLDER
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import FRAMES, SETTINGS, SUBPROTOCOLS, Closer, Closing, Position, Turn
-from llmcassette.base.websocket_frames import BINARY, Frame
+from llmcassette.base.turns import FRAMES, SETTINGS, SUBPROTOCOLS, Closer, Closing, Position, Turn, in_order_of_arrival
+from llmcassette.base.websocket_frames import BINARY, NO_CLOSE, NO_CODE, Frame, code_and_reason
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.client_frames import Audio, advanced, decode_frame, joined, with_frames
 from llmcassette.matching.server_frames import split_frame
@@ -20,13 +19,11 @@ from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
+from llmcassette.recorder.sockets.conversation import turn_of
 from llmcassette.recorder.sockets.cutting import Cutter, Draft, Received
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import looks_random
+from llmcassette.redaction.stand_ins import stand_ins_in
 from llmcassette.redaction.subprotocols import stored_names
-
-# Outside the model APIs, a client often logs in with a frame that has this field.
-_LOGIN_TOKEN = re.compile(rb'"token": ?"([\w.~+/=:-]{20,})"')
 
 
 class LiveSocket(Socket):
@@ -35,25 +32,28 @@ class LiveSocket(Socket):
         scope: Scope,
         request: Request,
         wire: WireRequest,
+        handshake: Capture,
         sender: Sender,
         scrubber: Scrubber,
         note: Callable[[LiveCall], None],
     ) -> None:
         super().__init__(scope, wire)
-        self.handshake = Capture()
+        self.handshake = handshake
         self.calls: list[LiveCall] = []
         self.rewrite: Callable[[Frame], Frame] = lambda frame: frame  # gives what is sent in place of the client's
+        self.hide_received: Callable[[Frame], Frame] | None = None  # for the server's frames, in place of `hide`
         self._request, self._sender, self._scrubber, self._note = request, sender, scrubber, note
         self._endpoint = providers.socket_at(request.url)
         self._cutter = Cutter(self._endpoint)
         self._position = Position()
         self._read_after: list[Position] = []
         self._last_sent, self._pause = stopwatch(), 0.0
+        self._pings = self._pongs = 0  # since the client's last frame
+        self._clients_close: Frame | None = None
         self._closing: Closing | None = None
-        self._is_finished = self._was_refused = False
         self._reason = ""
-        self._served_model = ""
-        self._settled = 0  # turns that can no longer change
+        self.is_settled = False  # it has closed, and all its turns are calls
+        self._was_refused = False
         self._reported: set[LiveCall] = set()
         self._turns_when_guarded = 0
 
@@ -64,20 +64,20 @@ class LiveSocket(Socket):
                 return CassetteError(Socket.BLOCK_HAS_ENDED)
             if self._closing:
                 return None
-            redactor, turns = self._scrubber.redactor, len(self._cutter.turns)
-            if self._endpoint is None:
-                redactor.learn([*filter(looks_random, map(bytes.decode, _LOGIN_TOKEN.findall(frame.data)))])
-            value = decode_frame(self.hide(frame), self._endpoint, redactor)
-            # Audio cannot hold a timestamp or an alias, so it is checked only once a turn, for the budget.
-            if not isinstance(value, Audio) or turns > self._turns_when_guarded:
-                self._turns_when_guarded = turns
-                frames = [] if isinstance(value, Audio) else [value]
-                if problem := self._sender.objection(redactor.request(with_frames(self._request, frames))):
-                    self._scope.refuse(problem)
+            value = decode_frame(self.hide(frame), self._endpoint, self._scrubber.redactor)
+            is_audio = isinstance(value, Audio)
+            # Audio cannot hold a timestamp or an alias, so it is admitted only once a turn, for the budget.
+            if not is_audio or len(self._reported) > self._turns_when_guarded or _has_placeholder(frame):
+                self._turns_when_guarded = len(self._reported)
+                wire = replace(self.wire, content=frame.data)
+                admitted = self._sender.admit(with_frames(self._request, [] if is_audio else [value]), wire)
+                if isinstance(admitted, CassetteError):
+                    self._scope.refuse(admitted)
                     self._was_refused = True
-                    return problem
+                    return admitted
             self._cutter.add_sent(value)
             self._position = advanced(self._position, value)
+            self._pings = self._pongs = 0
             self._note_pause()
             return None
 
@@ -85,96 +85,154 @@ class LiveSocket(Socket):
         now = stopwatch()
         self._last_sent, self._pause = now, max(self._pause, now - self._last_sent)
 
+    def note_ping(self) -> None:
+        self._pings += 1
+
+    def note_pong(self) -> None:
+        self._pongs = min(self._pongs + 1, self._pings)
+
     def receive(self, frame: Frame) -> None:
         with self._scope.lock:
-            if not self._closing:
-                self._cutter.add_received(
-                    Received(*split_frame(self.hide(frame)), frame.opcode == BINARY, self._position)
-                )
-                self.settle()
+            if self._closing:
+                return
+            hide = self.hide_received or self.hide
+            text, media = split_frame(hide(frame), self._scrubber.redactor)
+            if ended := self._cutter.add_received(Received(text, media, frame.opcode == BINARY, self._position)):
+                # Calls stand in the order of their questions, so one that was overtaken gets its place now.
+                for draft in [*self._cutter.drafts[len(self.calls) : ended.number], ended]:
+                    self._make_call(draft)
+                call = self.calls[ended.number]
+                # A budget must hear of each turn before the next one, but some turns get their usage late.
+                if providers.usage(_exchange_of(call)) or (self._endpoint and not self._endpoint.reports_tokens):
+                    self._report(call)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         yield
         self._read_after.append(self._position)
 
-    def close(self, by: Closer, code: int | None = None, reason: str = "") -> None:
-        """Only the first call counts. It takes no lock, since the garbage collector may call it."""
+    def begin_closing(self, clients_close: Frame) -> None:
+        """The client can still read what the server sends until that has answered."""
         if not self._closing:
             self._note_pause()
+            self._clients_close = clients_close
+
+    def close(self, by: Closer, servers_close: Frame | None = None) -> None:
+        """Only the first call counts. It takes no lock, since the garbage collector may call it."""
+        if self._closing:
+            return
+        code, reason = code_and_reason(servers_close) if servers_close else (None, "")
+        if by == "client" or (servers_close and servers_close == self._clients_close):
             # The client's own code and reason are not stored, since it sends them again during replay.
-            self._reason = reason if by == "server" else ""
-            self._closing = Closing(by) if by == "client" else Closing(by, code, self._position)
+            closing, reason = Closing("client"), ""
+        elif self._clients_close:
+            closing = Closing("client", (code or NO_CODE) if servers_close else NO_CLOSE)
+        else:
+            closing = Closing(by, code, self._position, self._pongs)
+        if not self._clients_close:
+            self._note_pause()
+        self._reason, self._closing = reason, closing
 
     def settle(self) -> None:
-        turns = self._cutter.turns
-        if self._closing and not self._is_finished:
-            self._is_finished = True
-            self._cutter.finish()
-        for number in range(self._settled, len(turns)):
-            if turns[number].has_changed:
-                self._make_call(number, turns[number])
-        self._settled = max(len(turns) - 1, 0)
+        if self._closing and not self.is_settled:
+            self.is_settled = True
+            *turns, last = self._cutter.turns()
+            for draft in turns:
+                if not draft.is_whole:
+                    self._make_call(draft)
+            self._make_call(last, self._closing)
+            self._store_pause(self.calls[0])
+
+    def to_store(self) -> list[Exchange | LiveCall]:
+        """Its turns. While it is open they end as if the client had just closed it, so that they replay."""
+        if self.is_settled:
+            return list(self.calls)
+        *turns, last = self._cutter.turns()
+        stored: list[Exchange | LiveCall] = [
+            self.calls[draft.number] if draft.is_whole else _exchange_of(self._call_of(draft)) for draft in turns
+        ]
+        stored.append(_exchange_of(self._call_of(last, Closing("client"))))
+        self._store_pause(stored[0])
+        return stored
+
+    def _store_pause(self, first: Exchange | LiveCall) -> None:
+        turn_of(first if isinstance(first, Exchange) else _exchange_of(first)).pause = round(self._pause, 1)
 
     def end(self) -> None:
         self.close("client")
         self.settle()
         self.is_over = True
-        read_after = iter(self._read_after)
+        turns = [turn_of(_exchange_of(call)) for call in self.calls]
+        for (number, _), position in zip(in_order_of_arrival(turns), self._read_after, strict=False):
+            turns[number].read_after.append(position)
         for call in self.calls:
-            turn = call.exchange.response.turn if call.exchange else None
-            assert turn is not None
-            turn.read_after = list(islice(read_after, len(turn.after)))
-            turn.pause = round(self._pause, 1) if turn.number == 1 else 0.0
             self._report(call)
-        if self._was_refused and self._endpoint and not any(turn.is_answered for turn in self._cutter.turns):
+        if self._was_refused and self._endpoint and not any(draft.is_answered for draft in self._cutter.drafts):
             self.calls[0].is_refused = True  # nothing was paid for, so there is nothing to keep for review
 
-    def _make_call(self, number: int, draft: Draft) -> None:
-        draft.has_changed = False
+    def _make_call(self, draft: Draft, closing: Closing | None = None) -> None:
+        made = self._call_of(draft, closing)
+        if draft.number == len(self.calls):
+            self.calls.append(made)
+            self._note(made)
+        else:
+            call = self.calls[draft.number]
+            call.request, call.key, call.credentials_known = made.request, made.key, made.credentials_known
+            call.exchange = made.exchange
+
+    def _call_of(self, draft: Draft, closing: Closing | None = None) -> LiveCall:
+        """`closing` is given for the last turn."""
         redactor = self._scrubber.redactor
         known = redactor.credentials_known
         body = {**({SETTINGS: draft.settings} if draft.settings else {}), FRAMES: joined(draft.sent)}
         request = redactor.request(replace(self._request, body=body))
-        if number == len(self.calls):
-            self.calls.append(LiveCall(request, "", None, draft.started_at, self.wire.headers))
-            self._note(self.calls[-1])
-        call = self.calls[number]
-        call.request, call.key, call.credentials_known = request, request_key(request), known
-        response = self._scrubber.response(self._response(number, draft), request, call.sent_headers)
+        call = LiveCall(request, request_key(request), None, draft.started_at, self.wire.headers)
+        response = self._scrubber.response(self._response(draft, closing), request, call.sent_headers)
         call.exchange = Exchange(request, response, call.key, max(round(draft.elapsed, 3), 0.001), call.recorded)
-        self._served_model = providers.served_model(call.exchange) or ""
-        if providers.usage(call.exchange):  # a budget must hear of each turn before the next one
-            self._report(call)
+        call.credentials_known = known
+        return call
 
     def _report(self, call: LiveCall) -> None:
         if call not in self._reported:
             self._reported.add(call)
             self._scope.problems += self._sender.judge(call)
 
-    def _response(self, number: int, draft: Draft) -> Response:
+    def _response(self, draft: Draft, closing: Closing | None) -> Response:
         response, _ = self.handshake.so_far()
         if response.status != 101:
             return replace(response, turn=Turn(closing=Closing("server" if response.status else "network")))
         frames = draft.received
-        closing = self._closing if self._is_finished and draft is self._cutter.turns[-1] else None
         turn = Turn(
-            number + 1,
-            [frame.after for frame in frames],
-            {at: frame.media for at, frame in enumerate(frames) if frame.media is not None},
-            frozenset(at for at, frame in enumerate(frames) if frame.is_binary),
-            closing,
-            self._served_model if number else "",
+            number=draft.number + 1,
+            after=[frame.after for frame in frames],
+            media={at: frame.media for at, frame in enumerate(frames) if frame.media is not None},
+            binary=frozenset(at for at, frame in enumerate(frames) if frame.is_binary),
+            closing=closing,
         )
-        headers = {} if number else response.headers
+        if any(frame.overtaken for frame in frames):
+            turn.overtaken = [frame.overtaken for frame in frames]
+        if earlier := self.calls[: draft.number]:
+            turn.served_model = providers.served_model(_exchange_of(earlier[-1])) or ""
+        headers = {} if draft.number else response.headers
         if SUBPROTOCOLS in headers:
             offered, chosen = stored_names(self.wire.headers.get(SUBPROTOCOLS, "")), headers[SUBPROTOCOLS]
             headers = headers | {SUBPROTOCOLS: offered.get(chosen, chosen)}
         body = Stream("websocket", [frame.text for frame in frames]) if frames else None
         response = Response(101, headers, body, error=self._reason if closing else "", turn=turn)
-        if closing and not draft.is_whole:
-            if closing.by == "network":
+        if not draft.is_whole:
+            by = self._closing.by if self._closing else "client"
+            if by == "network":
                 response.ending = "read_error"
-            elif closing.by == "client" and (draft.is_answered or draft.is_asked):
+            elif by == "client" and (draft.is_answered or draft.is_asked):
                 response.ending = "abandoned"
         return response
+
+
+def _has_placeholder(frame: Frame) -> bool:
+    """A binary frame that logs in looks like audio."""
+    return PLACEHOLDER.encode() in frame.data or bool(stand_ins_in(frame.data))
+
+
+def _exchange_of(call: LiveCall) -> Exchange:
+    assert call.exchange is not None
+    return call.exchange

@@ -5,6 +5,7 @@ from typing import Any
 
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.exchange import Request
+from llmcassette.base.modes import Mode
 from llmcassette.base.text import count, printable
 from llmcassette.base.turns import FRAMES, Position
 from llmcassette.comparison.differences import shorten
@@ -118,7 +119,9 @@ def starved(
 
 def _miss(headline: str, conversation: Conversation, paragraphs: list[str], config: RecorderConfig) -> CassetteMiss:
     opening = f"{headline} {printable(config.shown_path)}.\n  {describe_request(conversation.turns[0].request)}"
-    return miss(config, opening, *paragraphs, *([_NO_MIXING] if config.mode.sends else []))
+    # Only pytest can run a test again, and so record a connection anew in mode `missing`.
+    mode = Mode.MISSING if config.attempt.is_in_body and not config.mode.sends else Mode.RECORD
+    return miss(config, opening, *paragraphs, *([_NO_MIXING] if config.mode.sends else []), mode=mode)
 
 
 def _brief(frame: Any) -> str:

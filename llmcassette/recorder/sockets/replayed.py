@@ -11,20 +11,20 @@ from typing import Any
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.turns import SUBPROTOCOLS, Position
-from llmcassette.base.websocket_frames import Frame, close_frame
+from llmcassette.base.websocket_frames import NO_CLOSE, PONG, Frame, close_frame
 from llmcassette.matching.client_frames import Audio, decode_frame
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.scope import Scope, Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.conversation import Conversation, turn_of
-from llmcassette.recorder.sockets.recorded_connections import RecordedConnections
+from llmcassette.recorder.sockets.recorded_connections import Alike, RecordedConnections
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.subprotocols import stored_names
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
 PATIENCE = 5.0
 
-_ECHO = re.compile(r'"(event_id|audio_end_ms)": ?("[^"]*"|\d+)')
+_ECHO = re.compile(r'"(?:client_)?(event_id|audio_end_ms)": ?("[^"]*"|\d+)')
 
 
 class ReplayedSocket(Socket):
@@ -33,33 +33,36 @@ class ReplayedSocket(Socket):
         scope: Scope,
         request: Request,
         wire: WireRequest,
-        candidates: list[Conversation],
+        conversation: Conversation,
+        alike: Alike,
         recorded: RecordedConnections,
-        peers: list["ReplayedSocket"],
+        holders: dict[Conversation, "ReplayedSocket"],
         config: RecorderConfig,
         scrubber: Scrubber,
         note: Callable[[Exchange], None],
     ) -> None:
-        """Replays the first of `candidates`, and switches to another if the client's frames fit that one instead."""
+        """Replays `conversation`, and switches to another of `alike` if the client's frames fit that one instead."""
         super().__init__(scope, wire)
         self.outbox: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the connection
-        self.conversation = candidates[0]
+        self.conversation = conversation
         self.calls: list[Exchange] = []
-        self._request, self._candidates, self._recorded, self._peers = request, candidates, recorded, peers
+        self._request, self._alike, self._recorded, self._holders = request, alike, recorded, holders
         self._config, self._scrubber, self._note = config, scrubber, note
         self._matches = partial(recorded.frame_matches, request, wire)
         self._sent: list[Any] = []
         self._position = Position()
         self._released = 0
+        self._pings = 0  # since the client's last frame
         self._echoes: dict[tuple[str, str], str] = {}
         self.is_displaced = False  # another connection has turned out to need its conversation
         self.has_missed = False
         self._is_closed = False
         self._readers, self._has_read, self._waited = 0, False, 0.0
-        recorded.take(self.conversation)
+        recorded.take(conversation)
+        holders[conversation] = self
 
     def response_headers(self) -> dict[str, str]:
-        headers = dict(self.conversation.turns[0].response.headers)
+        headers = dict(self._scrubber.as_replayed(self.conversation.turns[0]).response.headers)
         if chosen := headers.pop(SUBPROTOCOLS, ""):
             offered = stored_names(self.wire.headers.get(SUBPROTOCOLS, ""))
             headers[SUBPROTOCOLS] = next((name for name in offered if offered[name] == chosen), chosen)
@@ -74,7 +77,7 @@ class ReplayedSocket(Socket):
         with self._scope.lock:
             if self._is_closed:
                 return
-            self._waited = 0.0
+            self._waited, self._pings = 0.0, 0
             value = decode_frame(self.hide(frame), self.conversation.endpoint, self._scrubber.redactor)
             self._sent.append(value)
             after = None if self.is_displaced else self._follow(self.conversation, self._position, value, self._echoes)
@@ -84,6 +87,21 @@ class ReplayedSocket(Socket):
                 self._fail(self._explain(value))
                 return
             self._release()
+
+    def answer_ping(self, ping: Frame) -> None:
+        with self._scope.lock:
+            self.outbox.put(Frame(PONG, ping.data))
+            self._pings += 1
+            if self._is_due_to_close:
+                self._waited = 0.0
+                self._release()
+
+    def answer_close(self, clients_close: Frame) -> None:
+        closing = self.conversation.closing
+        if closing.by == "client" and closing.code:
+            self._close_as_recorded()
+        else:
+            self.close(clients_close)
 
     def _follow(
         self, conversation: Conversation, position: Position, value: Any, echoes: dict[tuple[str, str], str]
@@ -99,10 +117,12 @@ class ReplayedSocket(Socket):
     def _change_conversation(self) -> bool:
         """Connections to one URL may open in any order, and differ only in what the client then says."""
         mine = self.conversation
-        for other in sorted(self._candidates, key=self._recorded.is_taken):
-            holder = next((one for one in self._peers if one.conversation is other and not one.is_displaced), None)
+        for other in self._alike.likeliest_first(self._sent):
+            holder = self._holders.get(other)
             is_free = holder is None or self._scope.options.repeat
             if holder is self or not other.starts_like(mine, self._released):
+                continue
+            if self._recorded.would_mix_variants(other, leaving=None if self.is_displaced else mine):
                 continue
             if holder and not is_free and not self._can_displace(holder):
                 continue
@@ -115,7 +135,9 @@ class ReplayedSocket(Socket):
                     holder.is_displaced = True
                 if not self.is_displaced:
                     self._recorded.put_back(mine)
+                    self._holders.pop(mine, None)
                 self._recorded.take(other)
+                self._holders[other] = self
                 self.conversation, self._position, self._echoes, self.is_displaced = other, position, echoes, False
                 return True
         return False
@@ -123,7 +145,7 @@ class ReplayedSocket(Socket):
     def _can_displace(self, holder: "ReplayedSocket") -> bool:
         """`holder` can give up its recording only if a free one starts with the frames that it has received."""
         vacated = None if self.is_displaced else self.conversation
-        spare = (one for one in holder._candidates if one is vacated or not self._recorded.is_taken(one))
+        spare = (one for one in holder._alike.accepted if one is vacated or not self._recorded.is_unavailable(one))
         return not holder._is_closed and any(one.starts_like(holder.conversation, holder._released) for one in spare)
 
     def _explain(self, value: Any) -> CassetteError:
@@ -139,10 +161,20 @@ class ReplayedSocket(Socket):
                 self._note_turns(reply.turn + 1)
             self.outbox.put(self.restore(reply.frame(self._as_sent)))
             self._released += 1
-        closing = conversation.closing
-        if self._released == len(replies) and closing.by != "client" and self._has_sent(closing.after):
-            reason = conversation.turns[-1].response.error
-            self.close(close_frame(closing.code, reason) if closing.by == "server" else None)
+        if self._is_due_to_close and self._pings >= conversation.closing.pings:
+            self._close_as_recorded()
+
+    @property
+    def _is_due_to_close(self) -> bool:
+        """Whether all that is left of the recording is pings, and then the server's close or a break."""
+        closing = self.conversation.closing
+        has_said_all = self._released == len(self.conversation.replies)
+        return has_said_all and closing.by != "client" and self._has_sent(closing.after)
+
+    def _close_as_recorded(self) -> None:
+        closing, reason = self.conversation.closing, self.conversation.turns[-1].response.error
+        is_break = closing.by == "network" or closing.code == NO_CLOSE
+        self.close(None if is_break else close_frame(closing.code, reason))
 
     def _has_sent(self, needed: Position) -> bool:
         has_audio = self._position.audio >= needed.audio or self.conversation.ignores_audio
@@ -175,10 +207,16 @@ class ReplayedSocket(Socket):
     def pass_time(self, seconds: float) -> None:
         """Called while there is nothing to deliver. It adds up `seconds`, since a test may have frozen the clock."""
         with self._scope.lock:
-            if (self._readers or self._has_read) and not self._is_closed:
-                self._has_read = False
+            if self._is_closed:
+                return
+            is_reading, self._has_read = self._readers or self._has_read, False
+            limit = PATIENCE + 1.5 * turn_of(self.conversation.turns[0]).pause
+            if self._is_due_to_close:  # the recorded pings may have been a library's keep-alives, which will not come
                 self._waited += seconds
-                limit = PATIENCE + 1.5 * turn_of(self.conversation.turns[0]).pause
+                if self._waited >= (PATIENCE if is_reading else limit):
+                    self._close_as_recorded()
+            elif is_reading:
+                self._waited += seconds
                 if self._waited >= limit:
                     self._fail(misses.starved(self.conversation, self._position, self._released, limit, self._config))
 
@@ -193,6 +231,9 @@ class ReplayedSocket(Socket):
             if farewell:
                 self.outbox.put(farewell)
             self.outbox.put(None)
+
+    def to_store(self) -> list[Exchange]:
+        return self.conversation.turns
 
     def end(self) -> None:
         self.is_over = True
