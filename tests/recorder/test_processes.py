@@ -148,3 +148,64 @@ def test_a_worker_adds_up_its_blocks(run, project, server, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(project.mkdir("temp")))
     assert run(script, "record") == 0
     assert asked(project.path / "cassettes/jobs.yaml") == [*"aab"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pool_with_a_new_process_for_each_job_keeps_them_all(method, run, project, server):
+    script = """
+        import multiprocessing, sys
+
+        def job(text):
+            import app, llmcassette
+
+            with llmcassette.llm_cassette("pool.yaml"):
+                app.ask(text)
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context(sys.argv[1]).Pool(1, maxtasksperchild=1) as pool:
+                pool.map(job, sys.argv[2], chunksize=1)
+    """
+    server.say(*["Same"] * 6)
+    for jobs in ("a", "abc", "xy"):
+        assert run(script, "record", method, jobs) == 0
+        assert asked(project.path / "cassettes/pool.yaml") == [*jobs]
+
+
+def test_nothing_stays_in_the_temp_folder(run, project, server, monkeypatch):
+    server.say("Same", "Same")
+    monkeypatch.setenv("TMPDIR", str(temp := project.mkdir("temp")))
+    for _ in range(2):
+        assert run("import app, llmcassette\nwith llmcassette.llm_cassette('a'): app.ask()", "record") == 0
+    assert (len(server.requests), os.listdir(temp)) == (2, [])
+
+
+def test_a_session_fixture_that_each_worker_runs_is_stored_once(project, monkeypatch):
+    project.makepyfile(
+        """
+        import os, time, pathlib, app, llmcassette, pytest
+
+        @pytest.fixture(scope="session")
+        def index(tmp_path_factory, worker_id):
+            with llmcassette.llm_cassette("index.yaml"):
+                app.ask(os.environ["DOCUMENTS"])
+                (shared := tmp_path_factory.getbasetemp().parent).joinpath(worker_id).touch()
+                while len(list(shared.glob("gw*"))) < 2:
+                    time.sleep(0.01)
+
+        def test(index): pass
+        """
+    )
+    for mode, documents in (("record", "a b"), ("missing", "a b c")):
+        monkeypatch.setenv("DOCUMENTS", documents)
+        project.run_tests("-p", "xdist.plugin", "-n2", "--dist=each", f"--llm-mode={mode}").assert_outcomes(passed=2)
+        assert asked(project.path / "cassettes/index.yaml") == [documents]
+
+
+def test_another_projects_test_of_the_same_name_is_not_replaced(project, server):
+    for name in ("billing", "search"):
+        (folder := project.mkdir(name)).joinpath("pyproject.toml").write_text("[tool.llmcassette]\ndir = '../tapes'\n")
+        (folder / "job.py").write_text(f"import app, llmcassette\nwith llmcassette.llm_cassette('a'): app.ask('{name}')")
+        environment = os.environ | {"LLMCASSETTE_MODE": "record", "PYTHONPATH": str(project.path)}
+        done = subprocess.run([sys.executable, "job.py"], cwd=folder, env=environment, capture_output=True, text=True)
+    assert "billing has a test of the same name" in done.stderr and len(server.requests) == 1
+    assert asked(project.path / "tapes/a.yaml") == ["billing"]
