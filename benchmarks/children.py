@@ -1,6 +1,7 @@
 """What covering child processes costs: `python -m benchmarks.children`. All traffic stays on loopback."""
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -35,15 +36,15 @@ BLOCKS = """
 import sys, time
 from llmcassette import llm_cassette
 
-def block(has_option, has_child=False):
+def block(has_child=False, **options):
     started = time.perf_counter()
-    with llm_cassette(sys.argv[1], subprocesses=has_option) as cassette:
+    with llm_cassette(sys.argv[1], **options) as cassette:
         has_child and cassette.env
     return (time.perf_counter() - started) * 1000
 
-block(False)
-print(*(sorted(block(has_option) for _ in range(501))[250] for has_option in (False, True)))
-print(block(True, True), sorted(block(True, True) for _ in range(21))[10])
+block()
+print(*(sorted(block(**options) for _ in range(501))[250] for options in ({"subprocesses": False}, {})))
+print(block(True), sorted(block(True) for _ in range(21))[10])
 """
 MANY_STREAMS = """
 const [, url, body, count] = process.argv;
@@ -60,36 +61,41 @@ def median_of(command):
 
 def replayed_calls(scratch):
     server = Server()
-    with llm_cassette(scratch / "call.yaml", mode="record", subprocesses=True):
+    with llm_cassette(scratch / "call.yaml", mode="record"):
         output(curl(server.url))
     server.stop()
     for scheme in ("http", "https"):
         url = server.url.replace("http", scheme)
-        with llm_cassette(scratch / "call.yaml", subprocesses=True, repeat=True):
+        with llm_cassette(scratch / "call.yaml", repeat=True):
             (took,) = median_of([sys.executable, "-c", ONE_CONNECTION, url, CHAT, question(), str(CALLS)])
         row(f"A replayed call from a child, whole round trip, {scheme}, ms", verdict(took, 2))
 
 
 def blocks(scratch):
     plain, idle, first, later = median_of([sys.executable, "-c", BLOCKS, scratch / "none.yaml"])
-    row("The first block that needs the server, ms", verdict(first, 150))
+    row("The first block of a process that starts a child, ms", verdict(first, 150))
     row("Each later one, ms", f"{later:.2f}")
-    row("A block with the option that starts no child, ms", f"{idle:.3f}")
-    row("A block without the option, ms", f"{plain:.3f}")
+    row("A block that starts no child, ms", f"{idle:.3f}")
+    row("The same with subprocesses=False, ms", f"{plain:.3f}")
 
 
 def start_up(scratch):
-    def took(command, env):
-        started = time.perf_counter()
-        subprocess.run(command, env=env, check=True)
-        return (time.perf_counter() - started) * 1000
+    """In processor time, that of this process included. Each child has a block of its own."""
 
-    plain = {"PATH": os.environ["PATH"]}
-    for name, command in (("Python", [sys.executable, "-c", ""]), ("Node", ["node", "-e", ""])):
-        with llm_cassette(scratch / "none.yaml") as cassette:
-            pairs = [(took(command, plain), took(command, plain | cassette.env)) for _ in range(4 * ROUNDS)]
-        without, covered = map(min, zip(*pairs, strict=True))
-        row(f"Added to the start of a {name} child, ms", f"{covered - without:.0f}")
+    def used():
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    def took(command, **options):
+        started = used()
+        with llm_cassette(scratch / "none.yaml", **options):
+            subprocess.run(command, env={"PATH": os.environ["PATH"]}, check=True)
+        return (used() - started) * 1000
+
+    commands = {"Python": [sys.executable, "-c", ""], "Node": ["node", "-e", ""], "shell": ["sh", "-c", ""]}
+    for name, command in commands.items():
+        pairs = [(took(command, subprocesses=False), took(command)) for _ in range(4 * ROUNDS)]
+        without, covered = map(statistics.median, zip(*pairs, strict=True))
+        row(f"Added to the start of a {name} child, ms", verdict(covered - without, 30))
 
 
 def streaming_server(between_events):
@@ -107,7 +113,7 @@ def first_event(scratch):
     sent = []
     server = streaming_server(lambda: (sent.append(time.perf_counter()), time.sleep(GAP)))
     delays = []
-    with llm_cassette(scratch / "stream.yaml", mode="record", subprocesses=True):
+    with llm_cassette(scratch / "stream.yaml", mode="record"):
         for _ in range(ROUNDS):
             with subprocess.Popen(curl(server.url, stream=True), stdout=subprocess.PIPE) as child:
                 child.stdout.readline()
@@ -122,7 +128,7 @@ def many_streams(scratch):
     server = streaming_server(all_open.wait)
     for mode in ("record", "replay"):
         started = time.perf_counter()
-        with llm_cassette(scratch / "many.yaml", mode=mode, subprocesses=True):
+        with llm_cassette(scratch / "many.yaml", mode=mode):
             whole = output(["node", "-e", MANY_STREAMS, server.url + CHAT, question(stream=True), str(STREAMS)])
         row(f"{STREAMS} streams at once, {mode}", f"{whole} whole, in {time.perf_counter() - started:.2f} s")
         server.stop()

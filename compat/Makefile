@@ -29,12 +29,12 @@ websockets15: .venv-3.13/installed
 	$(UV) pip install --quiet --python $(<D) --target $(<D)/$@ websockets==15.0.1
 	export PYTHONPATH=$(CURDIR)/$(<D)/$@ && $(PYTEST) tests/sockets/test_sdks.py tests/sockets/test_endings.py
 
-# What a user installs: the wheel, with its extra, and the git URL, which gives the last commit. Both are made anew each time.
+# What a user installs: the wheel and the git URL, which gives the last commit. Both are made anew each time.
 install:
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-wheel
 	$(UV) venv --quiet --clear --python $(PYTHON) .venv-git
 	$(UV) build --quiet --wheel --out-dir .venv-wheel/dist ..
-	$(UV) pip install --quiet --python .venv-wheel "$$(echo .venv-wheel/dist/*.whl)[subprocesses]" pytest
+	$(UV) pip install --quiet --python .venv-wheel .venv-wheel/dist/*.whl pytest
 	$(UV) pip install --quiet --python .venv-git "git+file://$(abspath ..)" pytest
 	cd .. && .venv/bin/pytest -q compat/test_install.py
 

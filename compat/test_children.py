@@ -50,12 +50,12 @@ def is_signed_rightly(seen, url, credentials):
 def test_a_python_cli_with_openai_anthropic_and_boto3(secure, path):
     command = [sys.executable, PROGRAMS / "python_cli.py", secure.url]
     aws = {"AWS_ACCESS_KEY_ID": "AKIAIOSFODNN7EXAMPLE", "AWS_SECRET_ACCESS_KEY": SECRET}
-    with llm_cassette(path, mode="record", subprocesses=True):
+    with llm_cassette(path, mode="record"):
         assert output(command, env=os.environ | KEYS | aws) == "Answer 1.\nAnswer 2.\nAnswer 3."
     assert is_signed_rightly(secure.requests[2], secure.url, Credentials(*aws.values()))
     assert SECRET not in path.read_text()
     secure.stop()
-    with llm_cassette(path, subprocesses=True):
+    with llm_cassette(path):
         assert output(command) == "Answer 1.\nAnswer 2.\nAnswer 3."
 
 
@@ -67,10 +67,10 @@ async def test_an_mcp_server_under_the_official_stdio_client(secure, path):
             await session.initialize()
             return (await session.call_tool("summarize", {"text": "Hello"})).content[0].text
 
-    async with llm_cassette(path, mode="record", subprocesses=True):
+    async with llm_cassette(path, mode="record"):
         assert await summarize(KEYS) == "Answer 1."
     secure.stop()
-    async with llm_cassette(path, subprocesses=True):
+    async with llm_cassette(path):
         assert await summarize(None) == "Answer 1."
 
 
@@ -113,7 +113,7 @@ def test_what_python_recorded_in_process_replays_to_node(secure, path):
         ask_claude(claude)
         list(claude.messages.create(model="claude-sonnet-4-6", max_tokens=50, **same))
     secure.stop()
-    with llm_cassette(path, subprocesses=True, on_unused="fail"):
+    with llm_cassette(path, on_unused="fail"):
         assert subprocess.run(["node", PROGRAMS / "node/app.test.mjs"]).returncode == 0
 
 

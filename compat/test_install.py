@@ -109,7 +109,7 @@ def test_record_replay_and_review(run, server, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel"])
-def test_with_the_extra_children_record_and_replay(run, server):
+def test_children_record_and_replay(run, server):
     def child(program, mode):
         return run("llmcassette", "run", f"{program}.yaml", "--mode", mode, "--", program, *CHILDREN[program])
 
@@ -119,8 +119,3 @@ def test_with_the_extra_children_record_and_replay(run, server):
     server.stop()
     for program in CHILDREN:
         assert f"Hello, {program}." in child(program, "replay")
-
-
-@pytest.mark.parametrize("source", ["git"])
-def test_without_the_extra_run_says_what_to_install(run):
-    assert "trustme" in run("llmcassette", "run", "a.yaml", "--", "python", "-c", "pass", code=2)

@@ -4,12 +4,13 @@ import os
 from collections.abc import Mapping
 from functools import partial
 
-from llmcassette.api import children, open_blocks, placeholders, stragglers
+from llmcassette.api import children, open_blocks, placeholders
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.recorders import RecorderKind, Recorders
 from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
 from llmcassette.recorder.recorder import Recorder
+from llmcassette.storage.files import pending_path
 
 
 class Block:
@@ -26,9 +27,11 @@ class Block:
         self.covers_children = options.subprocesses
         self.is_disowned = False
         children.watch()
-        self._placeholders = placeholders.fill_for(self.mode, options.placeholder_env, recorders.root)
-        self._busy_before = stragglers.busy_threads()
+        self._placeholders = placeholders.fill_for(self.mode, options.placeholder_env, recorders.root, self._has_file)
         self.parent = open_blocks.push(self)
+
+    def _has_file(self) -> bool:
+        return self._recorders.path.exists() or pending_path(self._recorders.path).exists()
 
     @property
     def is_open(self) -> bool:
@@ -51,7 +54,6 @@ class Block:
             self.is_open = False
             open_blocks.pop(self)
             placeholders.release(self._placeholders)
-            open_blocks.stragglers.note(self, self._busy_before)
 
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""

@@ -112,13 +112,15 @@ def _has_own_cassette() -> bool:
 
 
 def _variables_for(env: Mapping[str, str]) -> dict[str, str]:
-    blocks, offline = open_blocks.current_blocks(), dispatch.outside_blocks
-    choices = [block.covers_children for block in blocks] or [offline.options.subprocesses if offline else False]
+    blocks = open_blocks.current_blocks()
+    choices = [block.covers_children for block in blocks]
+    if not blocks and (barrier := dispatch.current_scope()):  # as under `--llm-offline`
+        choices = [barrier.options.subprocesses]
     if all(choice is False for choice in choices) or is_covered_from_here(env):
         return {}
     if block := open_blocks.covering_block() or (blocks[0] if len(blocks) == 1 else None):
         return block.child_variables(env)
-    # With several blocks side by side, this child's model calls are refused, and it is otherwise free to run.
+    # With no block, or several side by side, this child's model calls are refused, and it is otherwise free to run.
     return _lasting_children(naming.root_of(Path.cwd() / "conftest.py")).variables(env)
 
 

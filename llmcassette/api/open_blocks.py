@@ -9,7 +9,6 @@ from typing import Protocol
 
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.running import Owner
-from llmcassette.api.stragglers import Stragglers
 from llmcassette.base import lineage
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.lineage import Origin, Role
@@ -34,7 +33,6 @@ class OpenBlock(Protocol):
     def child_variables(self, env: Mapping[str, str]) -> dict[str, str]: ...
 
 
-stragglers = Stragglers()
 _current: ContextVar[OpenBlock | None] = ContextVar("llmcassette_block", default=None)
 _open: list[OpenBlock] = []
 _lock = threading.Lock()

@@ -16,6 +16,7 @@ from llmcassette.children.peer import Peer, encoded, first_of, headers_of
 from llmcassette.children.upstream import PASSAGE_HEADER, Passage, Upstream
 from llmcassette.interception.transports import http1
 from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.redaction.scrubber import safe_to_show
 
 # A socket does not show whether its client is reading. One that hangs up this many seconds after the last event was
 # waiting for more, and one that hangs up sooner had seen enough.
@@ -104,8 +105,9 @@ class _Relay:
             if self._capture and not await self._asked.child.hangs_up(0):
                 self._capture.end(ending if isinstance(error, OSError) else "protocol_error", str(error))
                 # The child sees only a dropped connection, which does not tell a wrong port from a bad certificate.
-                host = urlsplit(self._asked.wire.url).netloc
-                print(printable(f"llmcassette: a child's request to {host} failed: {error}"), file=sys.stderr)
+                host = urlsplit(self._asked.wire.url).netloc.rpartition("@")[2]
+                text = safe_to_show(f"llmcassette: a child's request to {host} failed: {error}")
+                print(printable(text), file=sys.stderr)
 
     async def _send_request(self, server: Peer) -> None:
         wire = (self._capture and self._capture.rewritten) or self._asked.wire

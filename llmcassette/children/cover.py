@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.children.variables import NETWORK_VARIABLES, PRELOAD_SETTINGS
+from llmcassette.base.modes import CHILD_VARIABLE
+from llmcassette.children.variables import NETWORK_VARIABLES
 from llmcassette.recorder.scope import Scope
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def _tell_preloads() -> None:
 
 def is_covered_from_here(env: Mapping[str, str]) -> bool:
     """Whether `env` has variables from this process already, such as those of `child_env()`."""
-    return f'"parent": {os.getpid()},' in env.get(PRELOAD_SETTINGS, "")
+    return f'"parent": {os.getpid()},' in env.get(CHILD_VARIABLE, "")
 
 
 def _start_afresh() -> None:
@@ -81,7 +82,3 @@ def _start_afresh() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
-
-
-def require_trustme() -> None:
-    """It is a dependency now."""

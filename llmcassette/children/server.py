@@ -25,6 +25,7 @@ from llmcassette.children.upstream import Upstream
 from llmcassette.children.variables import proxy_variables
 from llmcassette.interception import dispatch
 from llmcassette.recorder.scope import Scope
+from llmcassette.redaction.scrubber import safe_to_show
 
 _BACKLOG = 1024
 _MOST_SPARE_PORTS = 64
@@ -85,10 +86,13 @@ class Server:
         self.takes_all = self._folder / _TAKES_ALL
         self._loop = _Loop()
         self._loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix=THREAD_NAME))
+        # The server belongs to no block, and the route has decided on whatever leaves it.
+        self._context = contextvars.Context()
+        self._context.run(dispatch.is_sending.set, True)
         self._stop = asyncio.Event()
         self._may_go_on = threading.Event()
         self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
-        self._thread.start()
+        self._context.copy().run(self._thread.start)
         _running.add(self)
 
     def listen(self, host: str = "127.0.0.1", number: int = 0) -> Port:
@@ -100,7 +104,8 @@ class Server:
         return Port(listener, self._authority)
 
     def open(self, port: Port) -> None:
-        self._loop.call_soon_threadsafe(self._loop.add_reader, port.listener, self._accept, port)
+        loop = self._loop
+        loop.call_soon_threadsafe(loop.add_reader, port.listener, self._accept, port, context=self._context)
 
     def lend_port(self, find_scope: Callable[[], Scope], network: Mapping[str, str]) -> Port:
         """Ports are never closed, since a child may still use one. So they are used again."""
@@ -146,8 +151,6 @@ class Server:
             rmtree(self._folder, ignore_errors=True)
 
     def _run(self) -> None:
-        dispatch.is_sending.set(True)  # the route has decided on whatever leaves this thread
-        self._context = contextvars.copy_context()
         self._loop.run_until_complete(self._serve())
 
     async def _serve(self) -> None:
@@ -167,8 +170,7 @@ class Server:
         with suppress(OSError):
             sock = port.listener.accept()[0]
             self._sockets.add(sock)
-            # Not the context of the block that opened the port, which may have ended long ago.
-            job = self._loop.create_task(self._attend(sock, port.translator), context=self._context.copy())
+            job = self._loop.create_task(self._attend(sock, port.translator))
             self._jobs.add(job)
             job.add_done_callback(self._jobs.discard)
 
@@ -180,8 +182,9 @@ class Server:
         except OSError:
             pass  # the child has gone, or the server that it asked for is not there
         except Exception as error:
-            problem = CassetteError(f"A child's request could not be answered: {type(error).__name__}: {error}")
-            translator.find_scope().refuse(problem)
+            scope = translator.find_scope()
+            cause = safe_to_show(f"{type(error).__name__}: {error}", scope.options)
+            scope.refuse(CassetteError(f"A child's request could not be answered: {cause}"))
         finally:
             await asyncio.sleep(0)  # a transport lets go of its socket in the loop's next turn
             self._sockets.discard(sock)

@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from llmcassette.base.modes import CHILD_VARIABLE
 from llmcassette.base.placeholder import KEY_VARIABLES, PLACEHOLDER
 from llmcassette.children import base_urls
 
 PRELOAD = Path(__file__).with_name("preload")
-PRELOAD_SETTINGS = "LLMCASSETTE_CHILD"  # the preloads read this as JSON
 
 NODE_ROOTS = "NODE_EXTRA_CA_CERTS"
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO", NODE_ROOTS)
@@ -43,7 +43,7 @@ def preload_variables(
     """These make Python and Node run a preload. It needs none of `ours`, and so puts back what `env` had there."""
     theirs = {name: env[name] for name in ours if name in env}
     for_environment = {"ours": ours, "theirs": theirs, "keys": keys, "base_urls": [*base_urls.DEFAULTS]}
-    variables = {PRELOAD_SETTINGS: json.dumps({**settings, **for_environment, "prefixes": _PREFIXES})}
+    variables = {CHILD_VARIABLE: json.dumps({**settings, **for_environment, "prefixes": _PREFIXES})}
     for name, (prefix, separator) in _PREFIXES.items():
         value = env.get(name, "")
         variables[name] = value if prefix in value else separator.join(filter(None, [prefix, value]))

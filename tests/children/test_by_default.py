@@ -154,7 +154,8 @@ NODE_WAYS = {
         void setTimeout(() => { const socket = open(() => done(null, socket)) }) }).then(console.log)""",
     "a connection in the pool": "send({ path: '/' }).then(() => send({})).then(console.log)",
     "by hand": """const socket = open(() => socket.write(`POST /v1/chat/completions HTTP/1.1\\r\\nHost: ${host}\\r\\n` +
-        `Content-Type: application/json\\r\\nConnection: close\\r\\nContent-Length: ${body.length}\\r\\n\\r\\n${body}`));
+        `Content-Type: application/json\\r\\nConnection: close\\r\\n` +
+        `Content-Length: ${body.length}\\r\\n\\r\\n${body}`));
         socket.pipe(process.stdout)""",
 }
 
@@ -410,3 +411,29 @@ def test_a_fork_uses_its_own_cassette_and_replays_with_no_key(project, server):
     live = output([sys.executable, "main.py"], env=os.environ | {"LLMCASSETTE_MODE": "record", "OPENAI_API_KEY": "k"})
     assert live == output([sys.executable, "main.py"]) == "Answer 1. Answer 2. 1 []"
     assert len(server.requests) == 2
+
+
+WEB_APP = """
+import http.server, json, sys, urllib.request as u
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        request = u.Request(sys.argv[1], sys.argv[2].encode(), {"content-type": "application/json"})
+        answer = json.load(u.urlopen(request))["choices"][0]["message"]["content"]
+        self.send_response(200), self.end_headers(), self.wfile.write(f"{sys.argv[3]}: {answer}".encode())
+
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+"""
+
+
+def test_the_tests_own_server_really_runs_when_it_is_a_child(server, http, record, replay):
+    for version, block in (("old", record), ("new", replay)):
+        command = [sys.executable, "-c", WEB_APP, server.url + CHAT, question(), version]
+        with block(), subprocess.Popen(command, stdout=subprocess.PIPE) as app:
+            try:
+                assert http.get(f"http://127.0.0.1:{int(app.stdout.readline())}/").text == f"{version}: Answer 1."
+            finally:
+                app.kill()
+    assert len(server.requests) == 1

@@ -1,8 +1,8 @@
-// Runs at the start of a covered Node child. Each request that may be the cassette's goes to the parent's server, with a
-// header that says how it would have been sent. Everything else is left alone. The Python preload does the same.
+// Runs at the start of a covered Node child. Each request that may be the cassette's goes to the parent's server,
+// with a header that says how it would have been sent. Everything else is left alone. The Python preload does the same.
 //
 // A connection is judged by the bytes that are written to it, whichever library writes them. On replay there may be
-// nothing to connect to, so where a request is known ahead of its connection, that is made to the parent from the start.
+// nothing to connect to, so where a request is known ahead of its connection, that goes to the parent from the start.
 "use strict";
 
 const childProcess = require("node:child_process");
@@ -28,14 +28,13 @@ const isCassettesHost = (address) => new RegExp(settings.hosts).test(address);
 
 function isForParent(address, method, target, isUpgrade) {
   if (method === "CONNECT") return takesAll() || isCassettesHost(target);
-  if (takesAll() || isCassettesHost(/^https?:/.test(target) ? addressIn(new URL(target)) : address)) return true;
+  const isForProxy = /^https?:/.test(target) && URL.canParse(target);
+  if (takesAll() || isCassettesHost(isForProxy ? addressIn(new URL(target)) : address)) return true;
   return (method === "POST" || Boolean(isUpgrade)) && new RegExp(settings.paths).test(unescape(target));
 }
 
 function expect(address, ...request) {
-  try {
-    if (isForParent(address, ...request)) expected.add(address);
-  } catch {} // the client itself will say what is wrong with the URL
+  if (isForParent(address, ...request)) expected.add(address);
 }
 
 function watchRequests() {
@@ -67,7 +66,8 @@ function watchConnections() {
     const address = addressOf(host, options.port);
     // The parent refuses HTTP/2, so that it cannot go live.
     const isHttp2 = Array.isArray(options.ALPNProtocols) && options.ALPNProtocols.includes("h2");
-    const isTaken = expected.has(address) || isCassettesHost(address) || (isHttp2 && !LOOPBACK.test(host) && takesAll());
+    const isRefused = isHttp2 && !LOOPBACK.test(host) && takesAll();
+    const isTaken = isRefused || expected.has(address) || isCassettesHost(address);
     const passage = { origin: `${this.encrypted ? "https" : "http"}://${address}`, ...trustIn(options) };
     this[STATE] = { address, passage, isWithParent: isTaken };
     if (!isTaken) return connect.apply(this, args);
@@ -82,30 +82,24 @@ function trustIn({ ca, rejectUnauthorized }) {
 
 function watchBytes() {
   net.Socket.prototype._writeGeneric = function (isList, data, encoding, done) {
-    const state = (this[STATE] ??= stateInTunnel(this));
-    if (!state || this.connecting) return write.call(this, isList, data, encoding, done);
+    // TLS takes a tunnel's socket away from this code, so what is sent inside it is judged by itself.
+    const state = (this[STATE] ??= insideTunnel(this._parent?.[STATE], "https"));
     const pieces = isList ? data : [{ chunk: data, encoding }];
     const bytes = () => Buffer.concat(pieces.map(({ chunk, encoding }) => Buffer.from(chunk, encoding)));
-    if (state.detour) return void state.detour.write(bytes(), done);
-    const head = state.hasSentPassage ? null : headIn(pieces[0].chunk);
-    if (head?.method === "CONNECT") {
-      state.tunnel = { address: head.target, proxy: state.passage.origin, login: head.login };
-      if (state.isWithParent) trustParent();
+    if (state?.detour) return void state.detour.write(bytes(), done);
+    const head = state && !this.connecting && !state.hasSentPassage && headIn(pieces[0].chunk);
+    if (!head) return write.call(this, isList, data, encoding, done);
+    if (head.method === "CONNECT") state.tunnel = head;
+    else if (state.tunnel && !state.isWithParent) Object.assign(state, insideTunnel(state, "http"), { tunnel: null });
+    if (state.isWithParent) {
+      if (state.tunnel) trustParent();
+      return write.call(this, false, withPassage(bytes(), head, state), "buffer", done);
     }
-    // TLS takes a tunnel's socket away from this code, so what is sent inside it is judged by itself.
-    const isDetour = head && head.method !== "CONNECT" && !state.isWithParent;
-    if (!head || !(state.isWithParent || (isDetour && isForParent(state.address, head.method, head.target, head.isUpgrade)))) {
+    if (state.tunnel || !isForParent(state.address, head.method, head.target, head.isUpgrade)) {
       return write.call(this, isList, data, encoding, done);
     }
-    const passage = head.target.startsWith("/") ? state.passage : { ...state.passage, proxy: state.passage.origin };
-    const sent = bytes();
-    const at = sent.indexOf("\r\n") + 2;
-    const header = Buffer.from(`Proxy-Llmcassette: ${JSON.stringify(passage)}\r\n`);
-    const marked = Buffer.concat([sent.subarray(0, at), header, sent.subarray(at)]);
-    state.hasSentPassage = true;
-    if (!isDetour) return write.call(this, false, marked, "buffer", done);
     state.detour = detour(this);
-    state.detour.write(marked, done);
+    state.detour.write(withPassage(bytes(), head, state), done);
   };
 }
 
@@ -113,12 +107,23 @@ function headIn(chunk) {
   const text = typeof chunk === "string" ? chunk : chunk.toString("latin1", 0, 8192);
   const [, method, target] = REQUEST_LINE.exec(text) ?? [];
   if (!method) return null;
-  return { method, target, isUpgrade: /\r\nupgrade:/i.test(text), login: /\nproxy-authorization: *(.*)/i.exec(text)?.[1] };
+  const login = /\nproxy-authorization: *(.*)/i.exec(text)?.[1];
+  return { method, target, login, isUpgrade: /\nupgrade:/i.test(text) };
 }
 
-function stateInTunnel(socket) {
-  const { address, proxy, login } = socket._parent?.[STATE]?.tunnel ?? {};
-  return address ? { address, passage: { origin: `https://${address}`, proxy, login } } : null;
+function insideTunnel(outer, scheme) {
+  if (!outer?.tunnel) return null;
+  const { target, login } = outer.tunnel;
+  return { address: target, passage: { origin: `${scheme}://${target}`, proxy: outer.passage.origin, login } };
+}
+
+// The parent remembers it for the rest of the connection.
+function withPassage(bytes, head, state) {
+  state.hasSentPassage = true;
+  const passage = head.target.startsWith("/") ? state.passage : { ...state.passage, proxy: state.passage.origin };
+  const at = bytes.indexOf("\r\n") + 2;
+  const header = Buffer.from(`Proxy-Llmcassette: ${JSON.stringify(passage)}\r\n`);
+  return Buffer.concat([bytes.subarray(0, at), header, bytes.subarray(at)]);
 }
 
 // From now on the socket only stands for a connection to the parent.
