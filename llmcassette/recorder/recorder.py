@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from llmcassette import providers
 from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, Response, WireRequest
@@ -164,7 +165,7 @@ class Recorder(Scope):
 
         def playback() -> Playback:
             with self.deciding(wire):
-                return playback_of(self._exchange_of(call), wire, lambda: None, pace=0)
+                return playback_of(self._scrubber.as_replayed(self._exchange_of(call)), wire, lambda: None, pace=0)
 
         return playback
 
@@ -181,12 +182,15 @@ class Recorder(Scope):
         return self._playback(exchange, wire)
 
     def _playback(self, exchange: Exchange, wire: WireRequest) -> Playback:
-        return playback_of(exchange, wire, partial(self._read_too_far, exchange), self.options.pace)
+        played = self._scrubber.as_replayed(exchange)
+        return playback_of(played, wire, partial(self._read_too_far, exchange), self.options.pace)
 
     def _reuse(self, request: Request, wire: WireRequest) -> Playback | None:
         if not self._reusable or (number := self._reusable.take(request, wire)) is None:
             return None
         exchange = self._reusable.pool.exchanges[number]
+        if providers.named_models(exchange.request) != providers.named_models(request):  # `ignore` may hide an upgrade
+            return None
         guards = self._sender.guards
         if guards.unpinned_model(exchange.request) or guards.after_response(exchange):  # `verify` has no guards
             return None

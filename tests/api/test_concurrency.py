@@ -101,7 +101,7 @@ def test_nor_does_a_thread_but_its_pool_is_free_afterwards(in_pool, server, http
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_forked_child_does_not_pay_for_what_nobody_would_record(server, http, record):
-    with record():
+    with record(subprocesses=False):
         if not (child := os.fork()):
             os._exit("forked process" in http.get("/x").text)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1

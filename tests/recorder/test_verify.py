@@ -79,7 +79,8 @@ def test_a_new_served_model_and_fingerprint_are_reported(server, record, verify,
         ask(gpt)
 
 
-def test_an_edited_prompt_is_reported_and_what_a_tool_fetches_is_not(record, verify, gpt, http):
+def test_an_edited_prompt_is_reported_and_what_a_tool_fetches_is_not(server, record, verify, gpt, http):
+    server.say("Fine, thanks.", "Rain.", "Fine, thanks.", "Sun.", "Fine, thanks.")
     with record():
         ask(gpt), http.get("/weather")
     with verify():
@@ -97,6 +98,7 @@ def test_a_renamed_test_is_verified_against_what_it_borrows(server, record, veri
     with record():
         ask(gpt), ask(gpt, "More")
     path.write_text(path.read_text().replace("::test_", "::test_old_"))
+    server.say("Answer 1.")
     with verify():
         ask(gpt)
     server.say(Tool("wave", {}))
