@@ -61,18 +61,22 @@ class Finder:
             yield from self._with_blanks_filled(forms, is_one_to_one=not stand_ins_in(content))
 
     def _with_blanks_filled(self, forms: list[Canonical], *, is_one_to_one: bool) -> Iterator[tuple[Canonical, Way]]:
+        used = self.pool.used
         for way, recorded in self._blanks.items():
-            for form in map(way.compared, forms):
-                for blanks in recorded:
+            compared = list(map(way.compared, forms))
+            unused = (blanks for blanks, last in recorded if last not in used)
+            for blanks in chain(unused, (blanks for blanks, last in recorded if last in used)):
+                for form in compared:
                     if filled := blanks.filled(form, self._scrubber.may_be_secret, is_one_to_one=is_one_to_one):
                         yield filled, way
 
     @cached_property
-    def _blanks(self) -> dict[Way, list[Blanks]]:
+    def _blanks(self) -> dict[Way, list[tuple[Blanks, int]]]:
+        """Each distinct set of blanks, with the last recording that has it."""
         by_way = {}
         for way in self._looser_ways:
-            found = (Blanks.of(self.pool.exchanges[number], form) for number, form in self.pool.as_compared(way))
-            by_way[way] = list({blanks.identity(): blanks for blanks in found if blanks}.values())
+            found = [(Blanks.of(self.pool.exchanges[at], form), at) for at, form in self.pool.as_compared(way)]
+            by_way[way] = list({blanks.identity(): (blanks, at) for blanks, at in found if blanks}.values())
         return by_way
 
     @cached_property

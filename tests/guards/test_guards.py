@@ -167,7 +167,7 @@ def test_a_date_from_a_responses_content_is_no_leak_but_its_created_field_is(ser
     with record():
         ask(gpt, ask(gpt))
     server.script(Reply({"created": datetime.now().isoformat()}))
-    with pytest.warns(match="dropped"), record():
+    with record():
         ask(gpt, f"{datetime.fromisoformat(http.get('/ticket').json()['created']):%d %b %Y %H:%M}")
     with pytest.raises(TimestampLeak), record():
         ask(gpt, str(gpt.chat.completions.create(model=GPT, messages=user("Hi")).created))
