@@ -1,6 +1,6 @@
 """Which of a recording's calls are the turns of one WebSocket connection."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from llmcassette.base.exchange import Exchange
 
@@ -17,3 +17,10 @@ def connections_in(exchanges: list[Exchange]) -> Iterator[range]:
         elif turn.closing:
             yield range(start, place + 1)
             start = None
+
+
+def without(exchanges: list[Exchange], is_unfit: Callable[[Exchange], bool]) -> list[Exchange]:
+    """A connection goes whole with any of its turns, or what is left of two could pass for one."""
+    unfit = {at for at, exchange in enumerate(exchanges) if is_unfit(exchange)}
+    unfit.update(*[places for places in connections_in(exchanges) if not unfit.isdisjoint(places)])
+    return [exchange for at, exchange in enumerate(exchanges) if at not in unfit]

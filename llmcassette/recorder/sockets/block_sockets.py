@@ -5,6 +5,7 @@ from functools import cached_property
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.matching.finder import Finder
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Playback, playback_of
@@ -27,7 +28,9 @@ class BlockSockets:
         player: Player,
         scrubber: Scrubber,
         note: Callable[[Exchange | LiveCall], None],
+        failed_run: Finder | None = None,
     ) -> None:
+        self._failed_run = failed_run
         self._scope, self._config, self._player, self._scrubber, self._note = scope, config, player, scrubber, note
         self._live: list[LiveSocket] = []
         self._unsettled: list[LiveSocket] = []
@@ -36,7 +39,7 @@ class BlockSockets:
 
     @cached_property
     def _recorded(self) -> RecordedConnections:
-        return RecordedConnections(self._player, self._config.options, self._scrubber)
+        return RecordedConnections(self._player, self._config.options, self._scrubber, self._failed_run)
 
     @property
     def has_missed(self) -> bool:

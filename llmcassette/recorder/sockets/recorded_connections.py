@@ -16,6 +16,8 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.sockets.conversation import Conversation
 from llmcassette.redaction.scrubber import Scrubber
 
+_FAILED_RUN = "the failed run"  # stands beside the ids of the variants
+
 
 class Alike:
     """The recorded connections that one handshake matches. A test may open thousands, so none is searched for."""
@@ -53,10 +55,13 @@ class Alike:
 
 
 class RecordedConnections:
-    def __init__(self, player: Player, options: Options, scrubber: Scrubber) -> None:
+    def __init__(self, player: Player, options: Options, scrubber: Scrubber, failed_run: Finder | None) -> None:
+        """`failed_run` has what an earlier run paid for. It serves where the cassette does not."""
         self.player = player
         self._options, self._scrubber = options, scrubber
-        self._finders = player.finders()
+        self._variants = player.finders()
+        self._finders = self._variants | ({_FAILED_RUN: failed_run} if failed_run else {})
+        self._has_redactions = any(finder.has_redactions for finder in self._finders.values())
         self._masks = [mask for recording in player.sources.values() for mask in recording.masks]
         self._variant_of = {
             Conversation(finder.pool.exchanges[places.start : places.stop], places, finder.masker, scrubber): variant
@@ -87,7 +92,7 @@ class RecordedConnections:
 
     def _is_same(self, stored: Request, asked: Request, wire: WireRequest) -> bool:
         recording = Recording([Exchange(stored, Response(101))], masks=self._masks)
-        finder = Finder([recording], self._options, self._scrubber, has_redactions=self.player.finder.has_redactions)
+        finder = Finder([recording], self._options, self._scrubber, has_redactions=self._has_redactions)
         return finder.take(asked, wire) is not None
 
     def _used_beside(self, conversation: Conversation) -> set[int]:
@@ -101,15 +106,18 @@ class RecordedConnections:
 
     def would_mix_variants(self, conversation: Conversation, leaving: Conversation | None = None) -> bool:
         """A block replays one variant, whole. `leaving` is the connection that would be put back."""
-        for variant, finder in self._finders.items():
+        own = self._variant_of[conversation]
+        for variant, finder in self._variants.items():
             left = len(leaving.places) if leaving and self._variant_of[leaving] == variant else 0
-            if variant != self._variant_of[conversation] and len(finder.pool.used) > left:
+            if own not in (variant, _FAILED_RUN) and len(finder.pool.used) > left:
                 return True
         return False
 
     def take(self, conversation: Conversation) -> None:
         self._used_beside(conversation).update(conversation.places)
-        self.player.prefer(self._variant_of[conversation])
+        if (variant := self._variant_of[conversation]) == _FAILED_RUN:
+            return
+        self.player.prefer(variant)
         if not self.player.own:
             self.player.borrowed_from.add(self.player.owners[conversation.places.start])
 
