@@ -2,9 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
-
-from llmcassette.base.errors import CassetteError
 
 PLACEHOLDER = "llmcassette-placeholder-key"
 
@@ -38,15 +35,4 @@ def no_key_advice(variable: str) -> str:
     return (
         f"{variable} is not set, and live calls need it. If you have no key, CI can record instead: open a pull "
         "request, and ask a maintainer to label it llm-record (`llmcassette init` adds that workflow)."
-    )
-
-
-def placeholder_error(url: str, header_values: Iterable[str]) -> CassetteError | None:
-    """Why a request must not go live, if it carries the placeholder."""
-    if PLACEHOLDER not in url and PLACEHOLDER not in "\n".join(header_values):
-        return None
-    return CassetteError(
-        "This client holds llmcassette's placeholder instead of an API key, so its request was not sent. It was built "
-        "during replay, while the key's environment variable was unset. Set the real key before the run, or build a "
-        "new client for live calls."
     )

@@ -52,7 +52,7 @@ class Sender:
         form = canonical(request)
         masked_values: list[str] = []
         masked = self._masker.apply(form, masked_values)
-        if problem := self.objection(request, masked):
+        if problem := self._objection(request, masked):
             return problem
         self.chains.note_sent(request)
         masked_key = key_of(masked) if self._masker else ""
@@ -99,11 +99,9 @@ class Sender:
         self._in_flight.append(call)
         return call
 
-    def objection(self, request: Request, masked: Canonical | None = None) -> CassetteError | None:
-        """Why `request`, which is redacted, must not be sent."""
+    def _objection(self, request: Request, masked: Canonical) -> CassetteError | None:
         problem = None
         if self._config.mode.writes and not is_token_exchange(request):
-            masked = masked or self._masker.apply(canonical(request))
             problem = self._unwritable or self.guards.before_sending(request, masked, real_time())
         for gate in self._config.before_sending:
             problem = problem or gate(request)
