@@ -13,6 +13,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.providers.json_lookup import value_at
 from llmcassette.providers.prices import Price, price_of
 from llmcassette.storage.disk import locked
 
@@ -124,6 +125,10 @@ def _why_unbounded(call: Call, price: Price) -> str | None:
         return f"no price is known for its {' and '.join(price.unpriced_fees)}"
     if call.usage:
         return "the installed genai-prices has no price for it"
-    if (call.text or call.tool_calls) and not (call.response.ending or call.response.turn):
+    if value_at(call.request.body, "background") is True and not call.finish_reason:
+        return "a background response reports its usage only later"
+    if (call.text or call.tool_calls or isinstance(call.response.body, bytes)) and not (
+        call.response.ending or call.response.turn
+    ):
         return 'its responses report no usage (an OpenAI stream needs stream_options={"include_usage": True})'
     return None

@@ -1,6 +1,6 @@
 """A recorder that sends the old model's calls to another, replays the rest, and never writes to a cassette."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -54,7 +54,7 @@ class _ReadingRejections(Capture):
         super().__init__()
         self._playback = playback
 
-    def begin(self, status: int, headers: Mapping[str, str], undone: Container[str]) -> None:
+    def begin(self, status: int, headers: dict[str, str], undone: Container[str]) -> None:
         super().begin(status, headers, undone)
         if status in causes.REJECTIONS:
             self.instead = self.instead or self._playback

@@ -38,3 +38,12 @@ def test_a_spent_budget_refuses_only_model_calls(tmp_path):
     budget = Budget(0, tmp_path)
     assert "is spent" in str(budget.refusal(exchange().request))
     assert budget.refusal(Request("GET", "http://127.0.0.1/health")) is None
+
+
+def test_a_background_response_is_not_taken_for_free(tmp_path):
+    asked = Request(
+        "POST", "http://models.invalid/v1/responses", body={"model": GPT, "input": "Hi", "background": True}
+    )
+    budget = Budget(1, tmp_path)
+    budget.charge(Exchange(asked, Response(200, body={"id": "resp_1", "status": "queued"})))
+    assert "only later" in str(budget.refusal(asked))

@@ -16,10 +16,13 @@ def command(
     models: Annotated[str, typer.Argument(metavar="OLD=NEW", help="The recorded model, and the one to try.")],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="-- PYTEST_ARGS", help="Passed to pytest.")] = None,
     samples: Annotated[
-        int | None, typer.Option(metavar="N", help="Run each test that differs N times on both models.")
+        int | None,
+        typer.Option(metavar="N", help="Sample every test, and one that differs up to N times on both models."),
     ] = None,
     budget: Annotated[float | None, typer.Option(metavar="USD", help="Send no more once this much is spent.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Send nothing. List the tests and the cost.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Send nothing. List the tests and the range of the cost.")
+    ] = False,
     output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
     output: Output = None,
 ) -> None:
