@@ -1,6 +1,6 @@
 """The replaying half of a recorder: chooses which recordings of a file a test may replay."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -11,7 +11,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.comparison.sameness import differs_only_in_noise
 from llmcassette.fileformat.document import Document, block_number, without_block, without_variant
-from llmcassette.matching.connections import connections_in
+from llmcassette.matching.connections import without
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.masks import Masker
@@ -96,11 +96,7 @@ class Player:
         """A mode that can send asks the model again in place of replaying a stale call."""
         if not self._config.mode.sends:
             return recording
-        exchanges = recording.exchanges
-        stale = {at for at, exchange in enumerate(exchanges) if is_stale(exchange)}
-        # A WebSocket goes whole, or what is left of two connections could pass for one.
-        stale.update(*[places for places in connections_in(exchanges) if not stale.isdisjoint(places)])
-        return replace(recording, exchanges=[exchange for at, exchange in enumerate(exchanges) if at not in stale])
+        return replace(recording, exchanges=without(recording.exchanges, is_stale))
 
     @property
     def owners(self) -> list[str]:
@@ -156,10 +152,11 @@ class Player:
         theirs = [finder.pool.exchanges[place] for place in places if place is not None]
         return differs_only_in_noise(theirs, self._served, self.masker.request_key)
 
-    def reusable(self, attempt: Recording) -> Finder:
+    def reusable(self, attempt: Recording, is_unfit: Callable[[Exchange], bool]) -> Finder:
         """Finds the answers of a failed run that are as good as new ones."""
+        exchanges = without(attempt.exchanges, lambda one: not _is_as_good_as_new(one) or is_unfit(one))
         return Finder(
-            [replace(attempt, exchanges=list(filter(_is_as_good_as_new, attempt.exchanges)))],
+            [replace(attempt, exchanges=exchanges)],
             self._config.options.model_copy(update={"repeat": False}),
             self._scrubber,
             has_redactions=True,
@@ -214,7 +211,7 @@ class Player:
 def _is_as_good_as_new(exchange: Exchange) -> bool:
     """An error is worth asking again. So is what the server keeps, and a credential, which the file does not."""
     request, response = exchange.request, exchange.response
-    is_whole = response.ok and not response.ending and not response.turn and not is_stale(exchange)
+    is_whole = response.ok and not response.ending and not is_stale(exchange)
     is_kept_by_server = providers.is_resource(request) or providers.conversation_of(request)
     holds_secret = "set-cookie" in response.headers or REDACTION_PREFIX in repr(response)
     return is_whole and not is_kept_by_server and not holds_secret

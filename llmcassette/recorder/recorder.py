@@ -85,7 +85,8 @@ class Recorder(Scope):
             self._scrubber.redactor.reserve_numbers(repr(self._player.sources))
         # Mode `missing` does not pay again for what a failed run got.
         self._failed_run = self._saver.pending.earlier if self._saver and self.mode.replays else None
-        self._reusable = self._failed_run and self._player.reusable(self._failed_run)
+        self._reusable = self._player.reusable(self._failed_run, self._is_unfit_turn) if self._failed_run else None
+        self._from_failed_run = set(self._reusable.pool.exchanges if self._reusable else ())
         if self._failed_run:
             self._scrubber.redactor.reserve_numbers(repr(self._failed_run))
 
@@ -101,7 +102,7 @@ class Recorder(Scope):
         if (
             self.mode.replays
             and self.mode.sends
-            and any(one.response.turn for one in self._player.finder.pool.exchanges)
+            and any(one.response.turn for one in (*self._player.finder.pool.exchanges, *self._from_failed_run))
         ):
             return True
         return (self.mode.compares and self.config.confirms) or self._has_variants
@@ -191,12 +192,18 @@ class Recorder(Scope):
         exchange = self._reusable.pool.exchanges[number]
         if providers.named_models(exchange.request) != providers.named_models(request):  # `ignore` may hide an upgrade
             return None
-        guards = self._sender.guards
-        if guards.unpinned_model(exchange.request) or guards.after_response(exchange):  # `verify` has no guards
+        if self._names_an_alias(exchange):
             return None
-        self._reused.add(exchange)
         self._note(exchange)
         return self._playback(exchange, wire)
+
+    def _names_an_alias(self, exchange: Exchange) -> bool:
+        guards = self._sender.guards  # a run in mode `verify` had none
+        return bool(guards.unpinned_model(exchange.request) or guards.after_response(exchange))
+
+    def _is_unfit_turn(self, exchange: Exchange) -> bool:
+        """A connection may turn out not to fit, and only pytest can then start again."""
+        return bool(exchange.response.turn) and (not self.config.attempt.is_in_body or self._names_an_alias(exchange))
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if self._is_trying_a_variant and not is_token_exchange(request):
@@ -216,7 +223,8 @@ class Recorder(Scope):
     def _block_sockets(self) -> "BlockSockets":
         from llmcassette.recorder.sockets.block_sockets import BlockSockets  # most tests open none
 
-        self._sockets = self._sockets or BlockSockets(self, self.config, self._player, self._scrubber, self._note)
+        if self._sockets is None:
+            self._sockets = BlockSockets(self, self.config, self._player, self._scrubber, self._note, self._reusable)
         return self._sockets
 
     def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
@@ -247,7 +255,9 @@ class Recorder(Scope):
         self._calls.append(call)
         self._trials.append(trial.get())
         self._own_server.note_call(call if isinstance(call, LiveCall) else call.request)
-        if self.mode.sends and isinstance(call, Exchange) and not call.scripted and call not in self._reused:
+        if isinstance(call, Exchange) and call in self._from_failed_run:
+            self._reused.add(call)
+        elif self.mode.sends and isinstance(call, Exchange) and not call.scripted:
             self._sender.chains.note_replayed(call)
         if self._saves_as_it_goes and isinstance(call, LiveCall) and not self._is_finishing:
             checkpoints.add(self._save_so_far)

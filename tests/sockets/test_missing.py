@@ -23,6 +23,7 @@ def test_talk():
         socket.send(json.dumps({"type": "session.update", "session": {"instructions": os.environ["INSTRUCTIONS"]}}))
         socket.send('{"type": "response.create"}')
         next(frame for frame in socket if "response.done" in frame)
+    assert os.environ["QUESTION"] != "Fail"
 """
 
 
@@ -41,6 +42,20 @@ def test_pytest_records_an_edited_connection_anew(project, realtime, monkeypatch
     run("missing", "Hello", "Be quick.")
     assert "3 replayed" in run("missing", "Hello", "Be quick.")
     assert (realtime.connections, list(project.path.rglob("*.new"))) == (3, [])
+
+
+@pytest.mark.parametrize(("instructions", "connections"), [("Be brief.", 1), ("Be kind.", 2)])
+def test_a_failed_runs_connection_is_paid_for_once(project, realtime, monkeypatch, instructions, connections):
+    project.makepyfile(test_talk=TEST)
+    monkeypatch.setenv("SOCKET_URL", realtime.realtime_url)
+    monkeypatch.setenv("QUESTION", "Fail")
+    monkeypatch.setenv("INSTRUCTIONS", "Be brief.")
+    project.run_tests("--llm-mode=record").assert_outcomes(failed=1)
+    monkeypatch.setenv("QUESTION", "Hi")
+    monkeypatch.setenv("INSTRUCTIONS", instructions)
+    for mode in ("missing", "replay"):
+        project.run_tests(f"--llm-mode={mode}").assert_outcomes(passed=1)
+    assert (realtime.connections, list(project.path.rglob("*.new"))) == (connections, [])
 
 
 @pytest.mark.filterwarnings("ignore:This block dropped")

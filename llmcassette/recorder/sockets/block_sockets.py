@@ -28,7 +28,7 @@ class BlockSockets:
         player: Player,
         scrubber: Scrubber,
         note: Callable[[Exchange | LiveCall], None],
-        failed_run: Finder | None = None,
+        failed_run: Finder | None,
     ) -> None:
         self._failed_run = failed_run
         self._scope, self._config, self._player, self._scrubber, self._note = scope, config, player, scrubber, note
