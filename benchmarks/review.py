@@ -70,12 +70,23 @@ def many_files(scratch):
     return seconds(partial(diff, old, new), lambda: [load(path) for path in new.iterdir()])
 
 
-def long_text(scratch):
+def sentences(seed, words):
+    """English, in which one sentence in three has a fact. Another seed rewords every sentence, and keeps its meaning."""
+    topic, wording = random.Random(words), random.Random(seed)
+    nouns = ["".join(topic.choices("bcdfglmprt", k=6)) for _ in range(3000)]
+    forms = ["The {} of the {} {} the {} after your {}.", "Your {} is not a {}, but {} a {} or {}."] * 3
+    forms += [f"A {{}} with a {{}} {{}} the {{}} for ${price} at our {{}}." for price in (5, 19.99, 120)]
+    verbs = ["suits", "fits", "matches", "needs", "serves", "takes", "brings", "meets"]
+    said = [(topic.choice(forms), topic.sample(nouns, 4)) for _ in range(words // 11)]
+    return " ".join(form.format(*names[:2], wording.choice(verbs), *names[2:]) for form, names in said)
+
+
+def long_text(scratch, answer=prose):
     actions = []
     for words in (50_000, 5_000):
         old, new = scratch / f"old{words}.yaml", scratch / f"new{words}" / f"old{words}.yaml"
-        write(old, prose("system", words), [prose("one answer", words)])
-        write(new, edited(prose("system", words)), [prose("another answer", words)])
+        write(old, prose("system", words), [answer("one answer", words)])
+        write(new, edited(prose("system", words)), [answer("another answer", words)])
         actions.append(partial(diff, old, new))
     return seconds(*actions)
 
@@ -85,6 +96,7 @@ def main():
     cases = (
         ("1,000 cassettes, 50 changed", "loading them all once", many_files, 1),
         ("100,000 words", "10,000 words", long_text, 15),
+        ("100,000 words, with the answer in sentences", "10,000 words", partial(long_text, answer=sentences), 15),
     )
     with tempfile.TemporaryDirectory() as scratch:
         for label, against, measure, most in cases:

@@ -9,7 +9,7 @@ from typing import Any
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.text import printable
 from llmcassette.comparison.sequences import gaps
-from llmcassette.comparison.words import marked_line, word_diff
+from llmcassette.comparison.words import MORE_EDITS, first_edits, marked_line, word_diff
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.schema_order import property_orders
 
@@ -88,7 +88,9 @@ def describe(difference: Difference) -> str:
     if isinstance(old, str) and isinstance(new, str):
         if difference.path[-1:] == ("model",):  # a name is read whole
             return f"[-{printable(shorten(old))}-]{{+{printable(shorten(new))}+}}"
-        return marked_line(word_diff(old, new))
+        old, new, has_more = first_edits(old, new)
+        line = marked_line(word_diff(old, new))
+        return line.removesuffix(MORE_EDITS) + MORE_EDITS if has_more else line
     if isinstance(old, bytes) and isinstance(new, bytes):
         return f"other bytes ({len(old):,} recorded, {len(new):,} sent)"
     return ("" if old is ABSENT else f"[-{show(old)}-]") + ("" if new is ABSENT else f"{{+{show(new)}+}}")

@@ -1,12 +1,12 @@
 """The facts in a sentence: numbers, amounts, dates, ids, addresses and URLs, whatever their spelling."""
 
 import re
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
-from llmcassette.comparison.languages import LETTER, Lexicon, whole
+from llmcassette.comparison.languages import LETTER, Lexicon, folded, whole
 from llmcassette.matching import date_words
 from llmcassette.matching.dates import find_readings
 
@@ -31,6 +31,7 @@ _MULTIPLES: dict[str, tuple[Fraction | int, str]] = {
     "kilometre": (1000, "metre"),
     "cent": (Fraction(1, 100), "dollar"),
 }
+_LONGEST_READ = 5000  # characters
 _QUANTITIES = ("number", "amount", "id")
 
 _IN_URL = r"[a-z0-9\-._~:/?#@!$&+,;=%]*[a-z0-9/=_]"
@@ -71,7 +72,11 @@ class Fact:
     values: frozenset[Hashable]  # more than one if the spelling is ambiguous, as 3/4/2025 is
     in_short: frozenset[Hashable] = frozenset()  # what is left of it without its unit, its year or its country's code
     unit: str = ""
-    has_digits: bool = True
+    spelling: str = ""
+
+    @property
+    def has_digits(self) -> bool:
+        return any(map(str.isdigit, self.spelling))
 
     @property
     def measure(self) -> str:
@@ -104,9 +109,32 @@ def facts_in(sentence: str, lexicon: Lexicon) -> list[Fact]:
     with_digits = (_dates, _days_of_a_month, _times, _ids) if re.search(r"\d", sentence) else ()
     for finder in (_addresses, _urls, reader.streets, *with_digits, reader.named_days, reader.quantities):
         for fact in list(finder(sentence)):
-            facts.append(fact)
+            facts.append(replace(fact, spelling=sentence[fact.start : fact.end]))
             sentence = sentence[: fact.start] + "\0" * (fact.end - fact.start) + sentence[fact.end :]
     return sorted(facts, key=lambda fact: fact.start)
+
+
+class Passage:
+    """Sentences in which to look for a fact. Reading facts is slow, so a long one is searched for the same spelling."""
+
+    def __init__(self, sentences: list[str], lexicon: Lexicon) -> None:
+        self._sentences, self._lexicon = sentences, lexicon
+
+    @cached_property
+    def _text(self) -> str:
+        return folded("\n".join(self._sentences))
+
+    @cached_property
+    def _facts(self) -> list[Fact]:
+        lines = self._lexicon.respelled(self._text).split("\n")
+        return [fact for line in lines for fact in facts_in(line, self._lexicon)]
+
+    def mentions(self, fact: Fact, matches: Callable[[Fact, Fact], bool] = Fact.agrees_with) -> int:
+        if len(self._text) <= _LONGEST_READ:
+            return sum(matches(fact, one) for one in self._facts)
+        digits = re.search(r"\d(?:.*\d)?", fact.spelling) if fact.kind in ("number", "amount") else None
+        spelling = re.escape(digits[0] if digits else fact.spelling)
+        return len(re.findall(rf"{spelling}(?<!\d{spelling})(?!\d)", self._text))
 
 
 def _fact(kind: str, found: re.Match[str], value: Hashable) -> Fact:
@@ -226,8 +254,7 @@ class _Reader:
             values = frozenset(_in_base_unit(number, unit) for number in numbers for unit in units)
             kind = "amount" if units[0] in _CURRENCIES else "number"
             bare = frozenset((number, "") for number in numbers)
-            has_digits = any(map(str.isdigit, found[0]))
-            yield Fact(kind, *found.span(), values, bare, units[0], has_digits)
+            yield Fact(kind, *found.span(), values, bare, units[0])
 
     def _values(self, spelled: str) -> set[Fraction]:
         """What "1.5 million" or "two hundred and five" may mean."""

@@ -51,6 +51,7 @@ class Table(Generic[_Value]):
 
     def __init__(self, rows: Iterable[tuple[list[str], _Value]]) -> None:
         self._rows = list(rows)
+        self.get = lru_cache(maxsize=10_000)(self._get)
 
     def pattern(self, is_wanted: Callable[[_Value], bool] = lambda _: True) -> str:
         return _any_of(entry for entries, value in self._rows if is_wanted(value) for entry in entries)
@@ -59,7 +60,7 @@ class Table(Generic[_Value]):
     def _by_row(self) -> re.Pattern[str]:
         return re.compile("|".join(f"(?P<row{at}>{_any_of(row[0])})" for at, row in enumerate(self._rows)) or "(?!)")
 
-    def get(self, word: str) -> _Value | None:
+    def _get(self, word: str) -> _Value | None:
         found = self._by_row.fullmatch(word)
         return self._rows[int(found.lastgroup.removeprefix("row"))][1] if found and found.lastgroup else None
 

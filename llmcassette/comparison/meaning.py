@@ -7,10 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from llmcassette.base.calls import Call
-from llmcassette.comparison.facts import Fact, facts_in, reason_for
+from llmcassette.comparison.facts import Fact, Passage, facts_in, reason_for
 from llmcassette.comparison.languages import Lexicon, folded, is_another_language, lexicon_for
 from llmcassette.comparison.polarity import reversal
-from llmcassette.comparison.sentences import Sentence, likeness, only_in, sentences_in, still_there
+from llmcassette.comparison.sentences import Sentence, only_in, sentences_in, still_there
 from llmcassette.comparison.showing import message_text
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
@@ -20,6 +20,7 @@ REFUSAL = "refusal"
 _THINKING = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>", re.DOTALL)
 _OPENING = 3  # sentences; a refusal may come after an apology and a word of sympathy
 _MOST_FINDINGS = 5
+_MOST_JUDGED = 200  # edited sentences of one answer
 
 
 class Finding(NamedTuple):
@@ -33,7 +34,7 @@ class Circumstances:
 
     def __init__(self, old: Call, new: Call, masker: Masker) -> None:
         self._calls, self._masker = (old, new), masker
-        self._edited_facts: dict[Lexicon, list[list[Fact]]] = {}
+        self._passages: dict[Lexicon, list[Passage]] = {}
 
     @property
     def is_cut_off(self) -> bool:
@@ -49,24 +50,17 @@ class Circumstances:
 
     def explain(self, old: Fact, new: Fact, lexicon: Lexicon) -> bool:
         """Whether the request's edit put the new value in the place of the old one, or gave one where it gave none."""
-        if lexicon not in self._edited_facts:
-            was, now = self._prompts
-            self._edited_facts[lexicon] = [_facts_of(only_in(*sides), lexicon) for sides in ((was, now), (now, was))]
-        before, after = self._edited_facts[lexicon]
-        if _count(new, after) <= _count(new, before):
+        if self._calls[0].messages == self._calls[1].messages:
             return False
-        if _count(old, after) < _count(old, before):
+        if lexicon not in self._passages:
+            was, now = self._prompts
+            self._passages[lexicon] = [Passage(one, lexicon) for one in (only_in(was, now), only_in(now, was), now)]
+        removed, added, prompt = self._passages[lexicon]
+        if added.mentions(new) <= removed.mentions(new):
+            return False
+        if added.mentions(old) < removed.mentions(old):
             return True
-        is_spelled_out = any(map(new.is_same_as, after))  # a bare 3 does not explain "3 days"
-        return is_spelled_out and not _count(old, _facts_of(self._prompts[1], lexicon))
-
-
-def _facts_of(sentences: list[str], lexicon: Lexicon) -> list[Fact]:
-    return [fact for sentence in sentences for fact in facts_in(lexicon.respelled(folded(sentence)), lexicon)]
-
-
-def _count(fact: Fact, facts: list[Fact]) -> int:
-    return sum(map(fact.agrees_with, facts))
+        return bool(added.mentions(new, Fact.is_same_as)) and not prompt.mentions(old)  # a bare 3 is not "3 days"
 
 
 def changes_of_meaning(old: str, new: str, circumstances: Circumstances) -> list[Finding]:
@@ -126,12 +120,24 @@ class _EditedAnswer:
 
     def findings(self, refusals: tuple[str | None, str | None]) -> Iterator[Finding]:
         was, now = ([Sentence(text, self._lexicon) for text in side] for side in (self._old, self._new))
-        for old, new in still_there(was, now):
+        places = still_there(was, now)
+        if len(places) > _MOST_JUDGED:
+            places.sort(key=lambda pair: not _looks_grave(was[pair[0]], now[pair[1]]))
+        for old_place, new_place in places[:_MOST_JUDGED]:
+            old, new = was[old_place], now[new_place]
             texts = self._plain(old.text), self._plain(new.text)
             # "I cannot help" and "I must decline to help" are one refusal.
             reason = None if (old.text, new.text) == refusals else reversal(*texts, self._lexicon)
-            if reason := reason or self._other_fact(*texts, is_same_frame=likeness(old.topic, new.topic) == 1):
+            around = (
+                None
+                if old.topic == new.topic
+                else (self._around(self._old, old_place), self._around(self._new, new_place))
+            )
+            if reason := reason or self._other_fact(*texts, around):
                 yield Finding(reason, old.text, new.text)
+
+    def _around(self, sentences: list[str], place: int) -> Passage:
+        return Passage(sentences[max(0, place - 1) : place + 2], self._lexicon)
 
     def _plain(self, sentence: str) -> str:
         text = self._circumstances.masked(sentence)
@@ -139,41 +145,28 @@ class _EditedAnswer:
             text = re.sub(r"(?<!\S)[!-~]*[0-9a-zA-Z]$", "", text)
         return self._lexicon.respelled(folded(text))
 
-    @cached_property
-    def _all_facts(self) -> list[set[object]]:
-        """The values in the edited sentences of each version."""
-        facts = (
-            [fact for text in side for fact in facts_in(self._plain(text), self._lexicon)]
-            for side in (self._old, self._new)
-        )
-        return [{value for fact in side for value in fact.values} for side in facts]
-
-    def _other_fact(self, old: str, new: str, *, is_same_frame: bool) -> str | None:
-        was = facts_in(old, self._lexicon)
-        now = facts_in(new, self._lexicon) if was else []
-        for before, after in self._replaced(_Stated(old, was), _Stated(new, now), is_same_frame=is_same_frame):
+    def _other_fact(self, old: str, new: str, around: tuple[Passage, Passage] | None) -> str | None:
+        was = _Stated(old, facts_in(old, self._lexicon))
+        now = _Stated(new, facts_in(new, self._lexicon) if was.facts else [])
+        for before, after in self._replaced(was, now, around):
             if not self._circumstances.explain(before, after, self._lexicon):
                 return reason_for(before, after)
         return None
 
-    def _replaced(self, old: "_Stated", new: "_Stated", *, is_same_frame: bool) -> Iterator[tuple[Fact, Fact]]:
+    def _replaced(
+        self, old: "_Stated", new: "_Stated", around: tuple[Passage, Passage] | None
+    ) -> Iterator[tuple[Fact, Fact]]:
         """Each fact that stands where another stood. One that only came, went or moved is a rewording."""
-        if len(old.facts) == len(new.facts) and old.frame() == new.frame():
-            pairs = zip(old.facts, new.facts, strict=True)
-            is_list = all(
-                text.strip() in (",", "、") or text.strip(" ,") in self._lexicon.list_words
-                for text in old.frame()[1:-1]
-            )
-            if not is_list:
-                yield from (
-                    pair for pair in pairs if pair[0].could_replace(pair[1]) and not pair[0].agrees_with(pair[1])
-                )
-                return
+        if old.frame() == new.frame() and not old.is_list(self._lexicon):
+            for before, after in zip(old.facts, new.facts, strict=True):
+                if before.could_replace(after) and not before.agrees_with(after):
+                    yield before, after
+            return
         lost, gained = _unmatched(old.facts, new.facts)
         for before in lost:
             for after in filter(before.could_replace, gained):
-                if is_same_frame or (
-                    self._has_same_role(old, before, new, after) and not self._have_changed_sentences(before, after)
+                if not around or (
+                    self._has_same_role(old, before, new, after) and not _have_moved(before, after, around)
                 ):
                     gained.remove(after)
                     yield before, after
@@ -187,10 +180,16 @@ class _EditedAnswer:
             return True
         return bool(old.neighbours(before, self._lexicon) & new.neighbours(after, self._lexicon))
 
-    def _have_changed_sentences(self, before: Fact, after: Fact) -> bool:
-        """Sentences that were split or joined leave each fact in the answer."""
-        was, now = self._all_facts
-        return bool(before.values & now and after.values & was)
+
+def _looks_grave(old: Sentence, new: Sentence) -> bool:
+    """A quick look for an edit of a figure, of a word that has an opposite, or of a little word such as "not"."""
+    return any(term.is_figure or term.sign or term.is_common for term in old.terms ^ new.terms)
+
+
+def _have_moved(before: Fact, after: Fact, around: tuple[Passage, Passage]) -> bool:
+    """When sentences are split or joined, each fact is still in the next one."""
+    was, now = around
+    return bool(now.mentions(before, Fact.is_same_as) and was.mentions(after, Fact.is_same_as))
 
 
 class _Stated(NamedTuple):
@@ -201,6 +200,11 @@ class _Stated(NamedTuple):
         """The text around the facts."""
         starts, ends = [0, *(fact.end for fact in self.facts)], [*(fact.start for fact in self.facts), None]
         return [self.text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def is_list(self, lexicon: Lexicon) -> bool:
+        """In "8, 10 and 12", the order says nothing."""
+        between = self.frame()[1:-1]
+        return all(text.strip() in (",", "、") or text.strip(" ,") in lexicon.list_words for text in between)
 
     def neighbours(self, fact: Fact, lexicon: Lexicon) -> set[str]:
         sides = lexicon.words(self.text[: fact.start])[::-1], lexicon.words(self.text[fact.end :])

@@ -14,11 +14,12 @@ from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, reordered_schemas, shorten
-from llmcassette.comparison.words import word_diff
+from llmcassette.comparison.words import first_edits, word_diff
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 
 _MOST_DIFFERENCES = 6
+_LONG = 100_000  # characters
 _SIDE_DOWNLOAD = re.compile(
     r"tiktoken|tokeniz|/encodings/|vocab|merges\.txt|model_prices"
     r"|prices?/.*\.json|genai-prices|huggingface\.co/.*/resolve/|nltk_data"
@@ -93,7 +94,11 @@ def edits_in(found: list[Difference]) -> dict[str, str]:
     for one in found[:_MOST_DIFFERENCES]:
         line = describe(one)
         is_text = isinstance(one.old, str) and isinstance(one.new, str) and one.path != ("model",)
-        edit = [piece for piece in word_diff(one.old, one.new) if piece.op != "same"] if is_text else line
+        edit = (
+            [piece for piece in word_diff(*first_edits(one.old, one.new)[:2]) if piece.op != "same"]
+            if is_text
+            else line
+        )
         field = [step for step in one.path if isinstance(step, str)][-1:] if not is_text else ""
         edits[hashlib.sha256(ascii([field, edit]).encode()).hexdigest()] = f"{printable(format_path(one.path))}: {line}"
     return edits
@@ -124,6 +129,9 @@ def _advice(difference: Difference) -> Iterator[str]:
 
 
 def _volatile_advice(old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, str) and isinstance(new, str):
+        old, new, _ = first_edits(old, new)
+
     def equal_under(masks: list[str]) -> bool:
         mask: Callable[[Canonical], Canonical] = Masker(parse_options({"mask": masks}, "advice")).apply
         return mask(Canonical({}, old)) == mask(Canonical({}, new))
@@ -136,6 +144,8 @@ def _volatile_advice(old: Any, new: Any) -> Iterator[str]:
 def _same_words_reordered(old: Any, new: Any) -> bool:
     if not isinstance(old, str) or not isinstance(new, str):
         return False
+    if len(old) > _LONG and sum(old.encode(errors="replace")) != sum(new.encode(errors="replace")):
+        return False  # a quick look: they do not have the same characters
     old_words, new_words = re.findall(r"\w+", old), re.findall(r"\w+", new)
     return old_words != new_words and sorted(old_words) == sorted(new_words)
 

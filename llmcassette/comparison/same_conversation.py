@@ -34,7 +34,10 @@ def as_one(turns: list[Exchange]) -> Exchange:
                 whole.after += turn.after[at : at + 1]
                 whole.read_after += turn.read_after[at : at + 1]
     whole.media = {0: b"".join(whole.media.values())} if endpoint else whole.media
-    response = replace(last, headers=first.response.headers, body=Stream("websocket", events), turn=whole)
+    tokens = {name: token for exchange in turns for name, token in exchange.response.tokens.items()}
+    response = replace(
+        last, headers=first.response.headers, body=Stream("websocket", events), turn=whole, tokens=tokens
+    )
     return replace(first, request=with_frames(first.request, _client_frames(turns)), response=response)
 
 

@@ -17,6 +17,7 @@ from llmcassette.comparison.vectors import Vector, embeddings_in, is_wobble
 from llmcassette.matching.connections import connections_in
 from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
+from llmcassette.redaction.stand_ins import lasting_claims
 
 _NOISY_HEADER = re.compile(
     r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
@@ -109,6 +110,8 @@ def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
     is_providers = bool(providers.as_model_call(new.request)) or providers.is_resource(new.request)
     if _outline(old.response, is_providers) != _outline(new.response, is_providers) or old.retried != new.retried:
         return False
+    if _claims(old) != _claims(new):
+        return False
     if not is_providers:
         return is_token_exchange(new.request) or _strictly(old.response.body) == _strictly(
             ids.to_old(new.response.body)
@@ -131,6 +134,12 @@ def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
         _same_lane(path, values, ids.to_old(now.lanes[path]) if values != now.lanes[path] else values)
         for path, values in was.lanes.items()
     )
+
+
+def _claims(exchange: Exchange) -> str:
+    claims = list(map(lasting_claims, exchange.response.tokens.values()))
+    # An identity provider puts fresh nonces in each token, so there only the claims' names count.
+    return _strictly(list(map(sorted, claims)) if is_token_exchange(exchange.request) else claims)
 
 
 def _outline(response: Response, is_providers: bool) -> Any:

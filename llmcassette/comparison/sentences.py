@@ -8,27 +8,29 @@ from itertools import chain
 from llmcassette.comparison.languages import UNSPACED, Lexicon, folded
 
 # A list that is renumbered, or a source that is cited under another number, says nothing new.
-_NUMBERING = re.compile(
-    r"^[ \t>#*_•-]*(?:(?:step )?\d{1,2}(?:\.\d)*[.):、][*_]*(?=\s|[^\x00-\x7f])|\(\d{1,2}\))"
-    r"|(?<=[.!?;,] )\(?\d{1,2}\)(?= )|(?<=[.!?] )\d{1,2}\.(?= )|(?<=: )(?:1\.|\(?1\))(?= .{0,300}\b2[.)] )"
-    r"|(?<![\w\]])(?:\[\^?\d{1,2}\])+",
-    re.MULTILINE | re.IGNORECASE,
+_ITEM_NUMBER = re.compile(r"[ \t>#*_•-]*(?:(?i:step )?\d{1,2}(?:\.\d)*[.):、][*_]*(?![!-~])|\(\d{1,2}\))")
+_NUMBER_IN_A_LINE = re.compile(
+    r"([.!?;,:]) (?:\(?\d{1,2}\)(?<!: 1\))(?= )|(?<=[.!?] )\d{1,2}\.(?= )|(?<=: )1[.)](?= .{0,300}\b2[.)] ))"
 )
+_CITATION = re.compile(r"\[(?<![\w\]]\[)\^?\d{1,2}\](?:\[\d{1,2}\])*")
 # A dot ends no sentence in "Mar. 3", "3. März" or "p.m. today".
 _GERMAN_MONTH = "Jan|Feb|Mär|Apr|Mai|Ju[nl]|Aug|Sep|Okt|Nov|Dez"
 _SENTENCE_END = re.compile(
-    rf"\n|(?<=[!?؟।])\s|(?<=[。！？])|(?<=\D\.)(?<!\b[a-zA-Z]\.)\s(?!\d)|(?<=\d\.)\s(?!\d|{_GERMAN_MONTH})"
+    r"[.!?؟।。！？](?:(?<=[。！？])|(?<!\.)(?=\s)"
+    rf"|(?<=\D\.)(?<!\b[a-zA-Z]\.)(?=\s\D)|(?<=\d\.)(?=\s(?!\d|{_GERMAN_MONTH})))"
 )
 _PIECE = re.compile(rf"\s*(?:[{UNSPACED}]|[^\s{UNSPACED}]{{1,60}})")
 _LONGEST = 600  # characters
 _LEAST_PIECES, _MOST_PIECES = 15, 45
 _LEAST_LIKENESS = 0.5
-_MOST_CANDIDATES = 4
+_MOST_CANDIDATES = 3
 _EVERYWHERE = 20  # a word that is in more sentences does not help to find one
 
 
 def sentences_in(text: str) -> list[str]:
-    parts = (part.strip() for part in _SENTENCE_END.split(_NUMBERING.sub("", text)))
+    lines = (line[found.end() :] if (found := _ITEM_NUMBER.match(line)) else line for line in text.split("\n"))
+    text = _NUMBER_IN_A_LINE.sub(r"\1", _CITATION.sub("", "\n".join(lines)))
+    parts = map(str.strip, _SENTENCE_END.sub("\\g<0>\n", text).split("\n"))
     return [sentence for part in parts if part for sentence in (_cut_up(part) if len(part) > _LONGEST else [part])]
 
 
@@ -51,19 +53,19 @@ def only_in(one: list[str], other: list[str]) -> list[str]:
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
         self.text = text
-        terms = set(map(lexicon.term, lexicon.words(folded(text))))
-        words = [term for term in terms if not term.is_figure]
+        self.terms = set(map(lexicon.term, lexicon.words(folded(text))))
+        words = [term for term in self.terms if not term.is_figure]
         # "You can do that" has only common words to be known by.
         self.topic = {term.stem for term in words if not term.is_common} or {term.stem for term in words}
-        self.stems = self.topic | {term.stem for term in terms if term.is_figure}
+        self.stems = self.topic | {term.stem for term in self.terms if term.is_figure}
 
 
 def likeness(one: set[str], other: set[str]) -> float:
     return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0
 
 
-def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[Sentence, Sentence]]:
-    """Each old sentence with the new one that is most like it, if any is. The time grows with their number."""
+def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int]]:
+    """The places of each old sentence and the new one most like it. The time grows with their number."""
     places: dict[str, list[int]] = defaultdict(list)
     for place, sentence in enumerate(old):
         for stem in sentence.stems:
@@ -85,7 +87,7 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[Sentence
         if at not in place_of and place not in taken:
             place_of[at] = place
             taken.add(place)
-    return [(old[place], new[at]) for at, place in sorted(place_of.items())]
+    return [(place, at) for at, place in sorted(place_of.items())]
 
 
 def _is_part(one: set[str], other: set[str]) -> bool:

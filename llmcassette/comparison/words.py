@@ -1,11 +1,14 @@
 """A change in text, word by word, in pieces that each output format marks up in its own way."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from llmcassette.base.text import printable
 from llmcassette.comparison.sequences import Gap, gaps
+
+MORE_EDITS = " ... and more edits"
 
 _TOKEN = re.compile(r"\s+|[^\W\u3040-\u30ff\u3400-\u9fff]{1,60}|.", re.DOTALL)
 _BACK_IN_STEP = 10  # tokens, where a space is one
@@ -13,6 +16,9 @@ _CONTEXT = 50  # characters on each side of an edit
 _LONGEST_EDIT = 400
 _MOST_EDITS = 12
 _REWRITTEN = 0.7  # the share of tokens that changed
+_LONGEST_COMPARED = 100_000  # characters, where someone waits for a message
+_LONGEST_STRETCH = 20_000
+_MARGIN = 200
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}", "omitted": "{}"}
 
 
@@ -39,6 +45,27 @@ def word_diff(old: str, new: str) -> list[Piece]:
         ]
         at = gap.old_end
     return [piece for piece in [*pieces, Piece("same", "".join(was[at:]))] if piece.text]
+
+
+def first_edits(old: str, new: str) -> tuple[str, str, bool]:
+    """Of two very long texts, the stretches that hold their first edits, and whether more edits follow."""
+    if max(len(old), len(new)) <= _LONGEST_COMPARED:
+        return old, new, False
+    start = max(0, _equal_length(old, new) - _MARGIN)
+    old, new = old[start:], new[start:]
+    end = max(0, _equal_length(old[::-1], new[::-1]) - _MARGIN)
+    old, new = old[: len(old) - end], new[: len(new) - end]
+    if max(len(old), len(new)) <= _LONGEST_COMPARED:
+        return old, new, False
+    pieces = word_diff(old[:_LONGEST_STRETCH], new[:_LONGEST_STRETCH])
+    while pieces[3:] and (pieces[-1].op != "same" or len(pieces[-1].text) < _CONTEXT):  # the cut made these
+        pieces.pop()
+    was, now = ("".join(piece.text for piece in pieces if piece.op != other) for other in ("added", "removed"))
+    return was, now, True
+
+
+def _equal_length(one: str, other: str) -> int:
+    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: not other.startswith(one[: at + 1]))
 
 
 def _joined(found: Iterator[Gap], tokens: list[str]) -> list[Gap]:
@@ -71,7 +98,7 @@ def centred(pieces: list[Piece], longest: int = _LONGEST_EDIT) -> list[Piece]:
             edits += 1
             result.append(piece._replace(text=_cut_between_words(piece.text, longest)))
         elif edits >= 2 * _MOST_EDITS and index < len(pieces) - 1:
-            return [*result, Piece("omitted", " ... and more edits")]
+            return [*result, Piece("omitted", MORE_EDITS)]
         else:
             result += _trimmed(piece.text, keeps_start=index > 0, keeps_end=index < len(pieces) - 1)
     return result

@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from llmcassette.base.calls import Call
-from llmcassette.providers.prices import cost
+from llmcassette.base.text import dollars
+from llmcassette.providers.prices import Price, price_of
 
 
 @dataclass(slots=True)
@@ -14,14 +15,14 @@ class Totals:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: Decimal = Decimal(0)
-    unpriced_calls: int = 0
+    unpriced_calls: int = 0  # whose price is not known in full
     seconds: float = 0
 
     @classmethod
     def of(cls, call: Call) -> "Totals":
-        price = cost(call) if call.response.ok else Decimal(0)
+        price = price_of(call) if call.response.ok else Price()
         tokens = (call.usage.input_tokens, call.usage.output_tokens) if call.usage else (0, 0)
-        return cls(1, *tokens, price or Decimal(0), int(price is None), call.elapsed)
+        return cls(1, *tokens, price.dollars, int(not price.is_whole), call.elapsed)
 
     def add(self, other: "Totals") -> None:
         for name in self.__slots__:
@@ -33,7 +34,11 @@ class Totals:
 
     @property
     def has_price(self) -> bool:
-        return self.unpriced_calls < self.calls or not self.calls
+        return bool(self.cost) or self.unpriced_calls < self.calls or not self.calls
+
+    @property
+    def shown_cost(self) -> str:
+        return f"at least {dollars(self.cost)}" if self.unpriced_calls else dollars(self.cost)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -53,10 +53,13 @@ def totals(review: Review) -> str:
     ]
     if not (old.has_price and new.has_price):
         return ", ".join([*parts, "no price known"])
-    change = f" -> {dollars(new.cost)} ({'+' * (new.cost > old.cost)}{dollars(new.cost - old.cost)})"
-    parts.append(f"cost {dollars(old.cost)}{change if old.cost != new.cost else ''}")
     unpriced = max(old.unpriced_calls, new.unpriced_calls)
-    return ", ".join(parts) + (f", without {count(unpriced, 'call')} of unknown price" if unpriced else "")
+    cost = f"cost {old.shown_cost}"
+    if (old.cost, old.shown_cost) != (new.cost, new.shown_cost):
+        cost += f" -> {new.shown_cost}"
+        if not unpriced:
+            cost += f" ({'+' if new.cost > old.cost else ''}{dollars(new.cost - old.cost)})"
+    return ", ".join([*parts, cost]) + (f", with {count(unpriced, 'call')} of unknown price" if unpriced else "")
 
 
 def file_of(test: ChangedTest) -> str:
