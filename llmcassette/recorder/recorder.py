@@ -202,8 +202,9 @@ class Recorder(Scope):
         return bool(guards.unpinned_model(exchange.request) or guards.after_response(exchange))
 
     def _is_unfit_turn(self, exchange: Exchange) -> bool:
-        """A connection may turn out not to fit, and only pytest can then start again."""
-        return bool(exchange.response.turn) and (not self.config.attempt.is_in_body or self._names_an_alias(exchange))
+        """A connection may turn out not to fit, and only pytest can then start again. A mask could hide its model."""
+        may_reuse = self.config.attempt.is_in_body and not self._player.masker
+        return bool(exchange.response.turn) and (not may_reuse or self._names_an_alias(exchange))
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
         if self._is_trying_a_variant and not is_token_exchange(request):
