@@ -219,6 +219,35 @@ def test_from_a_vcrpy_cassette_through_the_commands(coding, cli, home):
     assert_hidden(file.parent, *said)
 
 
+UPGRADED = f"""
+import json, os, urllib.request
+from llmcassette import llm_cassette
+from llmcassette.base.compression import encoded
+
+@llm_cassette
+def test_it():
+    body = json.dumps({{"model": "{GPT}", "messages": [{{"role": "user", "content": os.environ["TEXT"]}}]}})
+    url = os.environ["APP_URL"] + "/v1/chat/completions"
+    request = urllib.request.Request(url, encoded(body.encode(), "br"), {{"content-encoding": "br"}})
+    assert json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"] == "Fine.", os.environ["TEXT"]
+"""
+
+
+def test_through_an_upgrade(project, server, cli, monkeypatch):
+    def respond(seen):
+        seen.content = compression.decoded(seen.content, "br")
+        return Reply(answers.build(seen, "Fine." if seen.json["model"] == GPT else text)[0])
+
+    monkeypatch.setenv("TEXT", text := " , ".join(EVERY_SPELLING))
+    server.respond = respond
+    project.makepyprojecttoml(f"[tool.llmcassette]\nredact = {json.dumps(PATTERNS)}\n")
+    project.makepyfile(test_app=UPGRADED)
+    project.run_tests("--llm-mode=record").assert_outcomes(passed=1)
+    report = cli("upgrade", f"{GPT}=gpt-4.1-2025-04-14", "--format", "json", code=1)
+    assert "AssertionError: __REDACTED_" in report
+    assert_hidden(project.path / "cassettes", report)
+
+
 def test_in_any_text_that_a_report_shows(monkeypatch):
     monkeypatch.setenv("SEARCH_API_KEY", key := f"f3Kq9ZxT{WORD}7vLm2RbW")
     monkeypatch.setenv("SEARCH_REGION", "north-europe-2024")
