@@ -8,7 +8,7 @@ import time
 from websockets.sync.client import connect
 
 from llmcassette import llm_cassette
-from tests.sockets.servers import append, clip, say, until
+from tests.sockets.servers import Realtime, append, clip, say, until
 from tests.sockets.test_order import CREATE
 
 SCRIPT = """
@@ -32,7 +32,20 @@ def talk(socket):
         until(socket)
 
 
-def test_the_turns_of_an_open_connection_outlive_a_kill(realtime, path, pytestconfig):
+def waiting_for_audio(socket):
+    send = socket.send
+
+    def send_after_audio(text):
+        if "response.done" in text:
+            socket.recv()
+        send(text)
+
+    socket.send = send_after_audio
+    Realtime()(socket)
+
+
+def test_the_turns_of_an_open_connection_outlive_a_kill(serve, path, pytestconfig):
+    realtime = serve(waiting_for_audio)
     pending = path.with_suffix(".yaml.new")
     command = [sys.executable, "-c", SCRIPT, path, realtime.realtime_url]
     with subprocess.Popen(command, cwd=pytestconfig.rootpath, stdin=subprocess.PIPE) as process:
