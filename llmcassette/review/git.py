@@ -116,5 +116,5 @@ class Repository:
         added = self.ask("log", "--all", "-1", "--diff-filter=A", "--raw", "--no-abbrev", "--format=", "--", pattern)
         if not added:
             raise FileNotFoundError(errno.ENOENT, "it is not in the repository")
-        path = added.partition("\t")[2]  # the filters fetch what Git LFS holds
-        return self.run("cat-file", "--filters", f"--path={path}", added.split()[3])
+        place = added.partition("\t")[2]  # its filters fetch what Git LFS holds
+        return self.run("cat-file", "--filters", f"--path={place}", added.split()[3])

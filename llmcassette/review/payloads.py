@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
-from llmcassette.review.finding import has_cassette_name
+from llmcassette.fileformat.blobs import BLOB_FOLDER, BLOB_NAME
 from llmcassette.review.git import Repository
+from llmcassette.storage.files import unused_blobs
 
 
 def names_in(content: bytes) -> set[str]:
@@ -16,22 +16,14 @@ def names_in(content: bytes) -> set[str]:
 def orphans(folder: Path, planned: Mapping[Path, bytes] | None = None) -> list[Path]:
     """Those of the cassettes in `folder`, once the files in `planned` have the content given there."""
     blobs = folder / BLOB_FOLDER
-    names = set(filter(BLOB_NAME.fullmatch, os.listdir(blobs))) if blobs.is_dir() and not blobs.is_symlink() else set()
-    for path in folder.iterdir() if names else ():
-        if has_cassette_name(path.name) and path.is_file():
-            content = planned[path] if planned and path in planned else path.read_bytes()
-            if content.startswith(LFS_POINTER):  # it could refer to any of them
-                return []
-            names -= names_in(content)
-    return [blobs / name for name in sorted(names)]
+    names = set(filter(BLOB_NAME.fullmatch, os.listdir(blobs))) if blobs.is_dir() else set()
+    return unused_blobs(folder, names, planned)
 
 
 def drop_if_orphaned(cassette: Path, former_content: bytes) -> None:
     """Delete the payloads that only the former content of `cassette` needed."""
-    names = names_in(former_content)
-    for path in orphans(cassette.parent) if names else ():
-        if path.name in names:
-            path.unlink()
+    for path in unused_blobs(cassette.parent, names_in(former_content)):
+        path.unlink(missing_ok=True)
 
 
 def beside_or_in_git(cassette: Path, name: str) -> bytes:

@@ -262,7 +262,7 @@ def test_the_blocks_of_one_test_are_merged_together(last_prompt, answers, play, 
     assert re.findall(r"Answer (\d)", merged.content.decode()) == list(map(str, answers))
 
 
-@pytest.mark.parametrize("their_test", [None, "test_b"])
+@pytest.mark.parametrize("their_test", [None, "test_b", "test_a"])
 def test_both_sides_comments_stay(their_test, play, cli):
     def comment(on, text):
         FILE.write_text(re.sub(f"(?m)^.*{on}", f"# {text}\n\\g<0>", FILE.read_text(), count=1))
