@@ -18,7 +18,6 @@ from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.reader import is_foreign, plugin_file_name
 from llmcassette.migration.new_files import NewFile
 from llmcassette.migration.steps import Findings, Step
-from llmcassette.redaction.redactor import Redactor
 from llmcassette.review.finding import find_cassettes, names_under
 from llmcassette.review.runs import PytestRun, run_pytest, writing_only_to
 from llmcassette.storage.disk import write_atomically
@@ -60,11 +59,17 @@ class _Runner:
         self.step.name = name
         flags, variables = writing_only_to(self.step.folder)
         flags += [*_FLAGS, f"--llm-migration-step={self.step.write()}"]
-        run = run_pytest([*flags, *self._arguments], variables=variables, replay_only=only, prints_to=_STANDARD_ERROR)
+        run = run_pytest(
+            [*flags, *self._arguments],
+            variables=variables,
+            replay_only=only,
+            prints_to=_STANDARD_ERROR,
+            temporary=self.step.folder,
+        )
         findings = self.step.gather()
         if run.exit_code not in _RAN or not run.tests:
             what = f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed."
-            causes = [f"{module}: {Redactor().text(why)}" for module, why in findings.uncollected.items()]
+            causes = [f"{module}: {why}" for module, why in findings.uncollected.items()]
             raise CassetteError("\n  ".join([what, *first_of(causes, 5)]))
         return run, findings
 
@@ -213,7 +218,7 @@ def _sizes(files: list[NewFile], step: Step) -> tuple[int, int]:
         for file in files
         for path in step.staged(file.path).parent.rglob("*.*")
     }
-    return sum(len(file.uses[0].content or b"") for file in files), sum(new.values())
+    return sum(file.uses[0].size for file in files), sum(new.values())
 
 
 def _switch_on(pyproject: Path, plugin: str) -> None:

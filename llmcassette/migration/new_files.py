@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.fileformat.document import IMPORTED_TEST
 from llmcassette.guards.aliases import aliases_in
 from llmcassette.matching.masks import Masker
-from llmcassette.migration.steps import Use
+from llmcassette.migration.steps import Use, digest_of
 from llmcassette.storage.files import overwrite
 from llmcassette.vcr_suites.old_files import our_path
 from llmcassette.vcr_suites.pairing import is_another_request
@@ -39,9 +40,11 @@ class NewFile:
         return {test: recording for test, recording in recordings.items() if recording.exchanges}
 
     def write(self) -> None:
-        old, target = self.uses[0].content, our_path(self.path)
+        old, target = self.path.read_bytes() if self.path.is_file() else None, our_path(self.path)
+        if digest_of(old) != self.uses[0].digest:
+            raise CassetteError(f"{self.path} changed meanwhile, so it was left as it is. Run this again.")
         overwrite(target, old if target == self.path else None, dict(self.recordings()))
-        if target != self.path and old is not None and self.path.read_bytes() == old:
+        if target != self.path and old is not None:
             self.path.unlink()
 
     def _recording(self, use: Use, calls: list[tuple[int | None, Exchange]] | list[tuple[int, Exchange]]) -> Recording:

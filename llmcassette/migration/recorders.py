@@ -9,7 +9,7 @@ from llmcassette.matching.stored_keys import with_key
 from llmcassette.matching.stored_masks import apply_masks
 from llmcassette.matching.volatile import NAMED
 from llmcassette.migration.narrowest_mask import clock_masks, folder_masks, masks_between
-from llmcassette.migration.steps import Findings, Step, Use
+from llmcassette.migration.steps import Findings, Step, Use, digest_of
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback, playback_of
 from llmcassette.vcr_suites.old_files import OldFile, our_path
@@ -37,8 +37,9 @@ class PairingRecorder(VcrRecorder):
     def _use_of(self, file: OldFile) -> Use:
         redactor = self._scrubber.redactor
         everything = self.options.model_copy(update={"keep_headers": ("*",)})
-        complete = [stored_form(one, everything, redactor).response.headers for one in file.interactions]
         interactions = [stored_form(one, self.options, redactor) for one in file.interactions]
+        # Only now does the redactor know the credentials of all of them.
+        complete = [stored_form(one, everything, redactor).response.headers for one in file.interactions]
         played = [(one.place, self._clean(one.exchange)) for one in self.played if one.file is file]
         masks: list[StoredMask] = []
         for place, exchange in played:
@@ -49,7 +50,8 @@ class PairingRecorder(VcrRecorder):
         return Use(
             self.config.test,
             file.path,
-            file.content,
+            len(file.content or b""),
+            digest_of(file.content),
             self.test.has_own_name and file.path == self.test.paths[0],
             played,
             list(map(self._clean, interactions)),

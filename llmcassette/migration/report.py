@@ -17,7 +17,7 @@ from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.migration.migrating import Migration
 from llmcassette.providers import as_model_call
-from llmcassette.redaction.redactor import Redactor
+from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.review.finding import shown
 from llmcassette.vcr_suites.old_files import our_path
 from llmcassette.vcr_suites.pairing import comparable
@@ -30,14 +30,16 @@ class Report:
         self._recordings = [
             (file, test, recording) for file in migration.files for test, recording in file.recordings().items()
         ]
-        self._renamed = [one.path for one in migration.files if one.uses[0].content and our_path(one.path) != one.path]
+        self._renamed = [one.path for one in migration.files if one.uses[0].size and our_path(one.path) != one.path]
         self._stale = self._stale_by_cause()
 
-    def lines(self) -> Iterator[str]:
-        yield from self._summary()
-        for title, lines in self._details().items():
-            if lines:
-                yield from ("", title, *(f"  {line}" for line in lines))
+    def lines(self) -> list[str]:
+        lines = list(self._summary())
+        for title, details in self._details().items():
+            if details:
+                lines += ["", title, *(f"  {line}" for line in details)]
+        # Errors and requests are redacted already. The name of a test or a file may hold a secret too.
+        return safe_to_show("\n".join(lines), project_options(self._migration.root)).split("\n")
 
     def _summary(self) -> Iterator[str]:
         migration = self._migration
@@ -159,4 +161,4 @@ def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
 
 
 def _first_line(error: str) -> str:
-    return shorten(Redactor().text(error.strip().partition("\n")[0]), 200)
+    return shorten(error.strip().partition("\n")[0], 200)

@@ -10,13 +10,18 @@ from llmcassette.base.exchange import Exchange, StoredMask
 from llmcassette.vcr_suites.old_files import our_path
 
 
+def digest_of(content: bytes | None) -> str:
+    return "" if content is None else hashlib.sha256(content).hexdigest()
+
+
 @dataclass(slots=True)
 class Use:
     """What one test did with one old file."""
 
     test: str
     path: Path
-    content: bytes | None
+    size: int
+    digest: str  # of the file, whose own bytes may hold secrets; empty if there is none
     has_own_name: bool
     played: list[tuple[int | None, Exchange]]  # with its place in the old file, or None if that had no answer
     interactions: list[Exchange]  # all that the old file holds

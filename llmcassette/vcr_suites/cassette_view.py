@@ -30,6 +30,9 @@ class CassetteView:
     def allow_playback_repeats(self, value: bool) -> None:
         self._recorder.test.settings.set("allow_playback_repeats", value)
 
+    def without_secrets(self, text: str) -> str:
+        return self._recorder.without_secrets(text)
+
     def rewind(self) -> None:
         """Like repeats, this matters only to an old file. Ours holds a call as often as the test makes it."""
         self._rewound = Counter(self._recorder.unscripted_exchanges())

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode
 
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Form, Response, WireRequest
 from llmcassette.foreign.reader import as_url
-from llmcassette.vcr_suites.messages import VcrRequest, response_dict, response_of
+from llmcassette.vcr_suites.messages import VcrRequest, content_of, response_dict, response_of, wire_of
 from llmcassette.vcr_suites.settings import Settings
+
+_Part = TypeVar("_Part")
 
 
 class Filters:
@@ -33,44 +36,71 @@ class Filters:
         if (fields := _replacements(get("filter_post_data_parameters"))) and request.body:
             self._filter_body(request, fields)
         request = _through(get("before_record_request") or get("before_record"), request)
-        if request is not None and self._hidden:
-            request.uri, request.body = self._hide(request.uri, request), self._hide(request.body, request)
         if request is not None:
-            request.uri = as_url(request.uri)
+            uri, request.body = _swapped([request.uri, request.body], self.sensitive_data(wire))
+            request.uri = as_url(uri)
         return request
 
-    def response(self, response: Response, content: bytes | None = None) -> Response | None:
+    def wire(self, asked: Any, wire: WireRequest) -> WireRequest:
+        """What is matched and stored of `wire`. `asked` is what `request` made of it."""
+        filtered = wire_of(asked)
+        filtered.headers = self.hidden(filtered.headers, wire)
+        return filtered
+
+    def response(self, response: Response, wire: WireRequest, content: bytes | None = None) -> Response | None:
         """None means that the suite does not want this call stored."""
-        if response.status is None or response.turn:  # a hook expects an HTTP body
+        if response.status is None:
             return response
+        if response.turn:  # a hook expects an HTTP body
+            return replace(response, headers=self.hidden(response.headers, wire))
         result = _through(self._settings.get("before_record_response"), response_dict(response, content))
         if result is None:
             return None
-        if self._hidden and result.get("body"):
-            result["body"]["string"] = self._hide(result["body"].get("string"), None, result)
-        filtered = response_of(result)
-        filtered.ending, filtered.error, filtered.compressed = response.ending, response.error, response.compressed
+        filtered = response_of(_swapped(result, self.sensitive_data(wire, result)))
+        filtered.ending, filtered.compressed = response.ending, response.compressed
+        filtered.error = self.hidden(response.error, wire)
         return filtered
 
-    def hidden(self, chunk: bytes, request: Any) -> bytes:
-        """A piece of a body, without the values of `filter_sensitive_data`."""
-        return bytes(self._hide(chunk, request))
+    def sent_frame(self, data: bytes, wire: WireRequest) -> bytes | None:
+        """A WebSocket's text is filtered as the body of a request would be. None if a hook drops it."""
+        headers = wire.headers | {"content-type": "application/json"}
+        request = self.request(WireRequest("POST", wire.url, headers, data))
+        return None if request is None else wire_of(request).content
 
-    def restored(self, chunk: bytes, request: Any) -> bytes:
-        """A piece of a stored body, with what `filter_sensitive_data` hid put back."""
-        for stand_in, value in self._values(request, None):
-            chunk = chunk.replace(stand_in.encode(), value.encode())
-        return chunk
+    def received_frame(self, data: bytes, wire: WireRequest) -> bytes | None:
+        """The same for the server's, as the body of a response."""
+        response = response_dict(Response(200, {"content-type": "application/json"}), data)
+        result = _through(self._settings.get("before_record_response"), response)
+        return None if result is None else self.hidden(content_of(result["body"]["string"]), wire)
 
-    def _hide(self, text: Any, request: Any, response: Any = None) -> Any:
-        for stand_in, value in self._values(request, response) if text else ():
-            pair = (value.encode(), stand_in.encode()) if isinstance(text, bytes) else (value, stand_in)
-            text = text.replace(*pair)
-        return text
+    def hidden(self, part: _Part, wire: WireRequest) -> _Part:
+        """A part of the call that `wire` began, without the values of `filter_sensitive_data`."""
+        return cast(_Part, _swapped(part, self.sensitive_data(wire)))
 
-    def _values(self, request: Any, response: Any) -> list[tuple[str, str]]:
-        found = ((name, value(request, response) if callable(value) else value) for name, value in self._hidden)
-        return [(str(name), str(value)) for name, value in found if name and value]
+    def restored(self, part: _Part, wire: WireRequest) -> _Part:
+        """A stored part, with those values put back."""
+        return cast(_Part, _swapped(part, [(stand_in, value) for value, stand_in in self.sensitive_data(wire)]))
+
+    def learned_too_late(self, response: Response, wire: WireRequest) -> list[str]:
+        """The stand-ins of the values that the request holds, but that only its response tells."""
+        if response.status is None or response.turn or not any(callable(value) for _, value in self._hidden):
+            return []
+        late = set(self.sensitive_data(wire, response_dict(response))) - set(self.sensitive_data(wire))
+        return [stand_in for value, stand_in in late if value in wire.url or value.encode() in wire.content]
+
+    def sensitive_data(self, wire: WireRequest, response: Any = None) -> list[tuple[str, str]]:
+        """Each value to hide, with its stand-in."""
+        found = []
+        for stand_in, value in self._hidden:
+            try:
+                value = value(VcrRequest.of(wire), response) if callable(value) else value
+            except (TypeError, AttributeError):
+                if response is not None:
+                    raise
+                continue  # it reads the response, which has not come yet
+            if stand_in and value:
+                found.append((str(value), str(stand_in)))
+        return found
 
     def _filter_body(self, request: VcrRequest, fields: dict[str, Any]) -> None:
         def filtered(node: Any, is_top: bool = False) -> Any:
@@ -89,6 +119,17 @@ class Filters:
             request.headers["content-type"] = "application/x-www-form-urlencoded"
         else:
             request.body = json.dumps(result).encode()
+
+
+def _swapped(node: Any, pairs: list[tuple[str, str]]) -> Any:
+    """`node` with the first of each pair replaced by the second, in text and bytes at any depth."""
+    if pairs and isinstance(node, Mapping):
+        return {name: _swapped(child, pairs) for name, child in node.items()}
+    if pairs and isinstance(node, list | tuple):
+        return [_swapped(child, pairs) for child in node]
+    for old, new in pairs if isinstance(node, str | bytes) else ():
+        node = node.replace(old, new) if isinstance(node, str) else node.replace(old.encode(), new.encode())
+    return node
 
 
 def _replacements(entries: Iterable[Any]) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class OldFile:
             Interaction(request, response, one.recorded)
             for one in originals
             if (request := filters.request(one.wire)) is not None
-            if (response := filters.response(one.response, one.content)) is not None
+            if (response := filters.response(one.response, one.wire, one.content)) is not None
         )
         self.interactions = list(loaded)
 

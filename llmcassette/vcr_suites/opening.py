@@ -4,20 +4,16 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
-from llmcassette.api import open_blocks, running
+from llmcassette.api import running
 from llmcassette.api.block import Block
 from llmcassette.api.spec import Spec
 from llmcassette.base.modes import MODE_VARIABLE, Mode
-from llmcassette.base.options import Options
-from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.interception import dispatch, installing
-from llmcassette.recorder.barriers import NoCassette
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.vcr_suites.cassette_view import CassetteView
 from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.recorder import VcrRecorder, VcrTest
+from llmcassette.vcr_suites.settings import Settings
 
 # `llmcassette migrate` puts its own recorder here for the runs that it makes.
 recorder_kind: Callable[[VcrTest, RecorderConfig], VcrRecorder] = VcrRecorder
@@ -38,34 +34,36 @@ def _mode(test: VcrTest) -> Mode | None:
 
 
 @contextmanager
-def opened(test: VcrTest, source: Path) -> Iterator[CassetteView]:
+def opened(test: VcrTest, own: Spec) -> Iterator[CassetteView]:
+    """`own` is what the test's `llm_cassette` says, if it has that too."""
     __tracebackhide__ = True
     owner = running.run.owner
     assert owner is not None, "the plugin names the owner before any fixture of a test runs"
     test.publish = running.run.publish
-    spec = Spec(str(our_path(test.paths[0])), _mode(test), test.settings.options(), source)
+    spec = Spec(
+        str(our_path(test.paths[0])),
+        own.mode or _mode(test),
+        test.settings.options().overridden_by(own.options),
+        own.file,
+    )
     block = Block(spec, owner, kind=partial(recorder_kind, test))
     recorder = block.recorder()
     assert isinstance(recorder, VcrRecorder)
     try:
-        yield CassetteView(block.cassette, recorder)
+        with _filtering_inner_blocks(test.settings):
+            yield CassetteView(block.cassette, recorder)
     finally:
         block.leave()
         owner.after_teardown.append(partial(block.close, None))  # by then it is known how the test ended
 
 
-class _Blocked(NoCassette):
-    def passes(self, url: str) -> bool:
-        return super().passes(url) or is_this_machine(host_and_port(url)[0])
-
-
 @contextmanager
-def network_blocked(options: Options) -> Iterator[None]:
-    """Code with no cassette reaches only this machine. Unlike under `--llm-offline`, a refusal alone fails no test."""
-    installing.install(open_blocks.find_scope)
-    outer = dispatch.outside_blocks
-    dispatch.outside_blocks = outer or _Blocked(options)
+def _filtering_inner_blocks(settings: Settings) -> Iterator[None]:
+    """A block that the test or a fixture opens takes the calls from the test's own, and must hide as much."""
+    run, inner = running.run, partial(VcrRecorder, VcrTest(settings, [], has_own_name=False, is_inner=True))
+    outer = run.recorder_kind
+    run.recorder_kind = lambda usual: outer(inner)
     try:
         yield
     finally:
-        dispatch.outside_blocks = outer
+        run.recorder_kind = outer

@@ -1,17 +1,19 @@
 """The recorder of a test that is marked `vcr`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmcassette.base.errors import CassetteError
+from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port
+from llmcassette.base.websocket_frames import TEXT, Frame
 from llmcassette.comparison.misses import describe_request
 from llmcassette.guards.aliases import aliases_in
 from llmcassette.interception import dispatch
@@ -23,16 +25,15 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.route import let_through, route
 from llmcassette.recorder.scope import Socket
+from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.storage.files import read_document
 from llmcassette.vcr_suites import nested
 from llmcassette.vcr_suites.filters import Filters
-from llmcassette.vcr_suites.messages import wire_of
 from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.pairing import is_another_request, stored_form
 from llmcassette.vcr_suites.settings import Settings
 
-_BODY_FILTERS = ("before_record", "before_record_request", "before_record_response", "filter_post_data_parameters")
 NO_ANSWER = Response(None, ending="connect_error", error="The vcrpy cassette has no recording of this request.")
 
 
@@ -41,6 +42,7 @@ class VcrTest:
     settings: Settings
     paths: list[Path]  # its own cassette, and then those that its marks add
     has_own_name: bool  # no other test uses its own cassette
+    is_inner: bool = False  # a further `llm_cassette` in the test, which takes only the suite's filters
     only_adds: bool = False  # `new_episodes`: it records what misses, and renews or drops nothing
     publish: Callable[[list[Report]], None] = field(default=lambda reports: None)
 
@@ -52,15 +54,27 @@ class Played(NamedTuple):
 
 
 class _FilteringScrubber(Scrubber):
-    def __init__(self, options: Options, filters: Filters) -> None:
+    def __init__(self, options: Options, filters: Filters, problems: list[CassetteError]) -> None:
         super().__init__(options)
         self.unwanted: set[int] = set()  # the ids of the requests whose response a hook dropped
+        self.sent_as: dict[int, WireRequest] = {}  # by the same ids, for a filter that reads the request
         self._filters = filters
+        self._problems = problems
 
     def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
-        filtered = self._filters.response(response)
-        if filtered is None:
+        wire = self.sent_as.get(id(request)) or WireRequest(request.method, request.url, dict(sent_headers))
+        filtered = self._filters.response(response, wire)
+        too_late = self._filters.learned_too_late(response, wire)
+        if too_late and id(request) not in self.unwanted:
+            self._problems.append(
+                CassetteConfigError(
+                    f"This call was not stored. Its request holds the value of {printable(too_late[0])}, which "
+                    "filter_sensitive_data reads from the response. Give the value itself, or read it from the request."
+                )
+            )
+        if filtered is None or too_late:
             self.unwanted.add(id(request))
+        sent_headers = self._filters.hidden(sent_headers, wire)  # or an echo of a hidden value would not be seen
         return super().response(filtered or replace(response, body=None), request, sent_headers)
 
 
@@ -83,13 +97,15 @@ class VcrRecorder(Recorder):
     _scrubber: _FilteringScrubber
 
     def __init__(self, test: VcrTest, config: RecorderConfig) -> None:
-        self.test = test
+        self.test = test = (
+            replace(test, paths=[config.path], has_own_name=config.is_only_user) if test.is_inner else test
+        )
         self.filters = Filters(test.settings)
-        self.old_files = self._old_files() if config.mode.replays else []
+        self.old_files = self._old_files() if config.mode.replays and not test.is_inner else []
         self.played: list[Played] = []
         self.asked_with: dict[Exchange, Any] = {}  # the request, in vcrpy's shape, that each recording answered
         self._filtered: tuple[WireRequest, Any] | None = None
-        self._has_live_socket = False
+        self._has_unfiltered_frame = False
         self._outer_cassette = nested.open_cassette()
         super().__init__(replace(config, is_only_user=test.has_own_name))
         if own := self._player.own:  # what the old cassette used and kept stays so when the test is recorded again
@@ -106,7 +122,7 @@ class VcrRecorder(Recorder):
         return None if any(file.path == path for file in self.old_files) else our_path(path)
 
     def _new_scrubber(self) -> Scrubber:
-        return _FilteringScrubber(self.options, self.filters)
+        return _FilteringScrubber(self.options, self.filters, self.problems)
 
     def _new_player(self) -> Player:
         own, *others = (
@@ -126,11 +142,16 @@ class VcrRecorder(Recorder):
         players = [self._player, *self._player.others] if self.mode.replays else []
         return [exchange for player in players for exchange in player.finder.pool.exchanges]
 
+    def without_secrets(self, text: str) -> str:
+        """For a report: also without the credentials that the test's requests carried, and what its suite hides."""
+        wire = self._filtered[0] if self._filtered else None
+        return self._scrubber.redactor.text(self.filters.hidden(text, wire) if wire else text)
+
     def passes(self, url: str) -> bool:
         return super().passes(url) or self.test.settings.ignores(host_and_port(url)[0])
 
     def spares_loopback(self, wire: WireRequest) -> bool:
-        return False
+        return self.test.is_inner and super().spares_loopback(wire)
 
     def request_in(self, wire: WireRequest) -> Request | Plan:
         if part := nested.what_vcrpy_does(wire, self._outer_cassette):
@@ -138,25 +159,33 @@ class VcrRecorder(Recorder):
             # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
             return Step.LET_THROUGH if part == "answers" else route(dispatch.outside_blocks, wire)
         asked = self._in_vcr_shape(wire)
-        return let_through(self, wire) if asked is None else super().request_in(wire_of(asked))
+        return let_through(self, wire) if asked is None else super().request_in(self.filters.wire(asked, wire))
 
     def handshake_in(self, wire: WireRequest) -> Request | Playback | Step:
         asked = self._in_vcr_shape(wire)
-        return let_through(self, wire) if asked is None else super().handshake_in(wire_of(asked))
+        return let_through(self, wire) if asked is None else super().handshake_in(self.filters.wire(asked, wire))
 
     def open_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
         return self._filtering(super().open_socket(request, wire), wire)
 
     def _send_socket(self, request: Request, wire: WireRequest) -> Socket | Playback:
-        self._has_live_socket = True
         return self._refusal_to_store() or self._filtering(super()._send_socket(request, wire), wire)
 
     def _filtering(self, plan: Socket | Playback, wire: WireRequest) -> Socket | Playback:
-        if isinstance(plan, Socket) and self.test.settings.get("filter_sensitive_data"):
-            asked = self._in_vcr_shape(wire)
-            plan.hide = lambda frame: frame._replace(data=self.filters.hidden(frame.data, asked))
-            plan.restore = lambda frame: frame._replace(data=self.filters.restored(frame.data, asked))
+        if isinstance(plan, Socket):
+            plan.hide = partial(self._filtered_frame, self.filters.sent_frame, wire)
+            plan.restore = lambda frame: frame._replace(data=self.filters.restored(frame.data, wire))
+        if isinstance(plan, LiveSocket):
+            plan.hide_received = partial(self._filtered_frame, self.filters.received_frame, wire)
         return plan
+
+    def _filtered_frame(self, through_hooks: Callable[..., bytes | None], wire: WireRequest, frame: Frame) -> Frame:
+        if frame.opcode == TEXT and frame.data:
+            with suppress(Exception):  # a hook is written for HTTP
+                if filtered := through_hooks(frame.data, wire):
+                    return frame._replace(data=filtered)
+            self._has_unfiltered_frame = True  # a conversation cannot do without one of its frames
+        return frame._replace(data=self.filters.hidden(frame.data, wire))
 
     def _in_vcr_shape(self, wire: WireRequest) -> Any:
         """Kept for the next step of the route, since a hook may count its calls."""
@@ -177,7 +206,8 @@ class VcrRecorder(Recorder):
             return playback_of(replace(exchange, response=told), wire, lambda: None, self.options.pace)
         if playback:
             self.asked_with.update({call: asked for call in self._calls[calls_before:] if isinstance(call, Exchange)})
-            playback.chunks = [self.filters.restored(chunk, asked) for chunk in playback.chunks]
+            playback.headers = self.filters.restored(playback.headers, wire)
+            playback.chunks = self.filters.restored(playback.chunks, wire)
         return playback
 
     def _replay_old(self, request: Request, wire: WireRequest) -> Playback | None:
@@ -199,7 +229,10 @@ class VcrRecorder(Recorder):
         return None
 
     def send(self, request: Request, wire: WireRequest) -> Playback | Capture:
-        return self._refusal_to_store() or super().send(request, wire)
+        plan = self._refusal_to_store() or super().send(request, wire)
+        if isinstance(plan, Capture):
+            self._scrubber.sent_as[id(self._calls[-1].request)] = wire
+        return plan
 
     def _refusal_to_store(self) -> Playback | None:
         if self.test.settings.may_store or not self.mode.writes:
@@ -208,9 +241,16 @@ class VcrRecorder(Recorder):
 
     def unraised_problem(self) -> CassetteError | None:
         problem = super().unraised_problem()
-        if problem and "llm_cassette(" in str(problem):  # that would open a second cassette, without the filters
-            problem.add_note("This test is marked vcr, so write the option in @pytest.mark.vcr(...) or in vcr_config.")
+        if isinstance(problem, CassetteMiss) and self._would_record_under_pytest_vcr():
+            problem.add_note(
+                "pytest-vcr would have recorded this test, since its default mode is `once`. Here recording never "
+                "starts by itself. Run pytest --vcr-record=once, or set record_mode in vcr_config."
+            )
         return problem
+
+    def _would_record_under_pytest_vcr(self) -> bool:
+        has_no_mode = not self.test.settings.get("record_mode")  # pytest-recording always sets one
+        return has_no_mode and not (self.test.is_inner or self.old_files or self.config.path.exists())
 
     def _made(self, of_trial: object = None) -> list[Exchange | LiveCall]:
         return [call for call in super()._made(of_trial) if id(call.request) not in self._scrubber.unwanted]
@@ -220,11 +260,10 @@ class VcrRecorder(Recorder):
         self.test.publish(
             [Report(one.config, [], [], one.borrowed_from, ended_well=True) for one in self._player.others]
         )
-        hooks = [name for name in _BODY_FILTERS if self.test.settings.get(name)]
-        if hooks and self._has_live_socket and self.mode.writes:
+        if self._has_unfiltered_frame and report.sent and self.mode.writes:
             report.warnings.append(
-                f"{', '.join(hooks)} cannot apply to the frames of a WebSocket. Hide values in those with "
-                "filter_sensitive_data or redact."
+                "A before_record hook failed on a frame of a WebSocket, or dropped it, so it is stored as it came. "
+                "Hide values in such a frame with filter_sensitive_data or redact."
             )
         if report.sent or not self.test.only_adds:
             super()._conclude(report, failure)

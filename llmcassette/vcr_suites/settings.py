@@ -143,11 +143,5 @@ class Settings:
                 yield f"the custom {name}: {only_old}, so whatever it hid must move to a before_record_* hook"
 
 
-def host_globs(patterns: list[str]) -> list[str]:
-    """The regular expressions of `--allowed-hosts`, which match a host's beginning, as globs."""
-    globs = (re.sub(r"\\(.)", r"\1", re.sub(r"(?<!\\)\.[*+]", "*", one.removeprefix("^"))) for one in patterns)
-    return [glob.removesuffix("$") if glob.endswith("$") else f"{glob}*" for glob in globs if "/" not in glob]
-
-
 def with_suffix(suffix: str) -> Callable[[str], str]:
     return lambda path: os.fspath(path).removesuffix(suffix) + suffix

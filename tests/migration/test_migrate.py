@@ -297,7 +297,7 @@ def test_hooks_and_filters_apply_to_what_is_recorded_and_can_ignore_a_request(su
     )
     suite.use_plugins()
     Path("pyproject.toml").write_text("[tool.llmcassette]\nvcr = true\n")
-    for flags in (["--record-mode=once"], ["--block-network"]):
+    for flags in (["--record-mode=once"], ["--block-network", "--allowed-hosts=127.0.0.1"]):
         suite.run_tests(*flags).assert_outcomes(passed=1)
     stored = Path("cassettes/test_app/test_it.yaml").read_text()
     assert not [word for word in ("ping", "visitor", "Oslo", "a@b.c", "Ann Lee", "ann@") if word in stored]

@@ -1,23 +1,28 @@
 """The inside of one run of `llmcassette migrate`. It sends nothing, and writes only to its own folder."""
 
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from llmcassette.api import naming, placeholders, running
+from llmcassette.api import naming, open_blocks, placeholders, running
 from llmcassette.base import project
 from llmcassette.base.modes import Mode
-from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.placeholder import KEY_VARIABLES
+from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.interception import dispatch, installing
 from llmcassette.migration import direct_calls
 from llmcassette.migration.recorders import PairingRecorder, ProvingRecorder
 from llmcassette.migration.steps import Findings, Step
 from llmcassette.pytest_plugin.notes import noted
 from llmcassette.pytest_plugin.owners import node_names
+from llmcassette.pytest_plugin.vcr import shared
+from llmcassette.recorder.barriers import NoCassette
+from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.vcr_suites import opening
 
 
@@ -35,15 +40,32 @@ def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
     config.known_args_namespace.no_cov = True  # pytest-cov would slow each run, and write its reports to the project
     undo = ExitStack()
     config.add_cleanup(undo.close)
-    undo.enter_context(opening.network_blocked(project.project_options(step.root) if step.root else DEFAULT_OPTIONS))
+    undo.enter_context(_only_this_machine(project.project_options(step.root) if step.root else DEFAULT_OPTIONS))
     direct_calls.watch_and_keep_read_only(findings.direct_calls)
-    manager.register(_Observer(step, findings), "llmcassette-migration")
+    manager.register(_Observer(step, findings, config.rootpath), "llmcassette-migration")
     if step.name == "before":
         manager.register(_Keys(), "llmcassette-migration-keys")
     if step.name in ("before", "keyless"):
         return plugin if plugin or installed else findings.plugin
     opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
     return findings.plugin
+
+
+class _Offline(NoCassette):
+    def passes(self, url: str) -> bool:
+        return super().passes(url) or is_this_machine(host_and_port(url)[0])
+
+
+@contextmanager
+def _only_this_machine(options: Options) -> Iterator[None]:
+    """For code with no cassette. Unlike under `--llm-offline`, a refusal alone fails no test."""
+    installing.install(open_blocks.find_scope)
+    outer = dispatch.outside_blocks
+    dispatch.outside_blocks = outer or _Offline(options)
+    try:
+        yield
+    finally:
+        dispatch.outside_blocks = outer
 
 
 class _Keys:
@@ -58,8 +80,9 @@ class _Keys:
 
 
 class _Observer:
-    def __init__(self, step: Step, findings: Findings) -> None:
+    def __init__(self, step: Step, findings: Findings, root: Path) -> None:
         self._step = step
+        self._root = root
         self._findings = findings
 
     def _note_files(self, item: pytest.Item) -> None:
@@ -67,6 +90,12 @@ class _Observer:
         if marks or "vcr_cassette" in getattr(item, "fixturenames", ()):
             paths = [Path(str(name)) for mark in marks for name in mark.args]
             self._findings.named_files[_id_of(item)] = {name for path in paths for name in (path.name, path.stem)}
+
+    def _safe(self, error: str, item: pytest.Item) -> str:
+        """A test's error may quote what its requests carried, or a match of its own `redact`."""
+        if view := item.stash.get(shared.VIEW, None):
+            error = view.without_secrets(error)
+        return safe_to_show(error, _options_at(item.path))
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         for item in items:
@@ -76,22 +105,30 @@ class _Observer:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
         self._note_files(item)  # not at collection, since hooks and fixtures add marks later
+        if self._step.name in ("before", "keyless"):  # only the outcomes count, and the old plugin hides nothing
+            return report
         if report.failed and call.excinfo:
             crash = getattr(report.longrepr, "reprcrash", None)
-            self._findings.errors.setdefault(_id_of(item), crash.message if crash else call.excinfo.exconly())
+            error = crash.message if crash else call.excinfo.exconly()
+            self._findings.errors.setdefault(_id_of(item), self._safe(error, item))
         elif report.skipped and hasattr(report, "wasxfail"):
             self._findings.errors.setdefault(_id_of(item), "it is expected to fail")
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._findings.uncollected[report.nodeid] = report.longreprtext.strip().rpartition("\n")[2]
+            error = safe_to_show(report.longreprtext, _options_at(self._root / report.fspath))
+            self._findings.uncollected[report.nodeid] = error.strip().rpartition("\n")[2]
 
     def pytest_sessionfinish(self) -> None:
         self._findings.not_honoured = set(noted("not honoured"))
 
     def pytest_unconfigure(self) -> None:
         self._step.save(self._findings)
+
+
+def _options_at(file: Path) -> Options:
+    return project.project_options(naming.root_of(file))
 
 
 def _id_of(item: pytest.Item) -> str:

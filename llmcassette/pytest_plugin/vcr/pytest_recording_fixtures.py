@@ -8,15 +8,13 @@ from typing import Any
 import pytest
 
 from llmcassette.api.naming import root_of
-from llmcassette.base.options import Options
 from llmcassette.base.project import project_options
 from llmcassette.foreign.reader import plugin_file_name
 from llmcassette.pytest_plugin.vcr import shared
-from llmcassette.vcr_suites.opening import network_blocked
-from llmcassette.vcr_suites.settings import Settings, Vcr, host_globs, with_suffix
+from llmcassette.vcr_suites.network import BlockedNetwork
+from llmcassette.vcr_suites.settings import Settings, Vcr, with_suffix
 
 _LONGEST_NAME = 255
-_PRIVATE_HOSTS = ["10.*", "192.168.*", "172.1[6-9].*", "172.2[0-9].*", "172.3[01].*"]
 
 
 @pytest.fixture(scope="session")
@@ -72,15 +70,25 @@ def allow_private_ips(request: pytest.FixtureRequest) -> bool:
     return bool(_network_setting(request, "allow_private_ips"))
 
 
+def _config(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark]) -> dict[str, Any]:
+    config = dict(request.getfixturevalue("vcr_config"))
+    for mark in reversed(vcr_markers):
+        config.update(mark.kwargs)
+    return config
+
+
 @pytest.fixture(autouse=True)
-def block_network(request: pytest.FixtureRequest) -> Iterator[None]:
-    """A test with a cassette needs none of this: it is offline unless it records."""
-    if not (request.node.get_closest_marker("block_network") or shared.flag(request.config, "--block-network")):
+def block_network(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark]) -> Iterator[None]:
+    is_blocked = request.node.get_closest_marker("block_network") or shared.flag(request.config, "--block-network")
+    if is_blocked and vcr_markers:  # a test that may record needs the network
+        mode = shared.flag(request.config, "--record-mode") or _config(request, vcr_markers).get("record_mode", "none")
+        is_blocked = mode == "none"
+    if not is_blocked:
         yield
         return
-    hosts = host_globs(request.getfixturevalue("allowed_hosts") or [])
-    hosts += _PRIVATE_HOSTS if request.getfixturevalue("allow_private_ips") else []
-    with network_blocked(project_options(root_of(request.node.path)).overridden_by(Options(passthrough=tuple(hosts)))):
+    hosts, allows_private = request.getfixturevalue("allowed_hosts"), request.getfixturevalue("allow_private_ips")
+    passthrough = project_options(root_of(request.node.path)).passthrough
+    with BlockedNetwork(hosts or (), passthrough, allows_private=allows_private).in_force():
         yield
 
 
@@ -90,9 +98,7 @@ def vcr(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark], disable_
     if disable_recording or not vcr_markers:
         yield None
         return
-    config = dict(request.getfixturevalue("vcr_config"))
-    for mark in reversed(vcr_markers):
-        config.update(mark.kwargs)
+    config = _config(request, vcr_markers)
     folder, name = request.getfixturevalue("vcr_cassette_dir"), request.getfixturevalue("default_cassette_name")
     suffix = f".{config.get('serializer', 'yaml')}"
     defaults = Vcr(
