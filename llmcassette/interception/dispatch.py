@@ -39,9 +39,14 @@ def current_scope() -> Scope | None:
     return find_scope() or outside_blocks
 
 
+def is_decided() -> bool:
+    """Whether the calling code is a transport, sending a request that the route has seen."""
+    return is_sending.get() or is_let_through.get()
+
+
 def offline_scope() -> Scope | None:
     """The scope, if the calling code must stay off the network."""
-    if is_sending.get() or is_let_through.get():
+    if is_decided():
         return None
     scope = current_scope()
     return None if scope is None or scope.mode.sends else scope

@@ -3,11 +3,13 @@
 import http.client  # noqa: F401 - the transports need it, so it must not be patched halfway through their import
 import socket
 import sys
+import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from llmcassette.base.errors import CassetteWarning
 from llmcassette.interception import dispatch, import_watch
 from llmcassette.interception.backstop import sockets, unpatched
 
@@ -15,6 +17,8 @@ from llmcassette.interception.backstop import sockets, unpatched
 _PATCHES = {
     "httpx": "transports.httpx_family.patch",
     "httpx2": "transports.httpx_family.patch",
+    "httpx2.websockets._api": "transports.httpx_websockets.patch_sessions",
+    "httpx_ws._api": "transports.httpx_websockets.patch_sessions",
     "urllib3": "transports.urllib3_pools.patch",
     "aiohttp": "transports.aiohttp_connectors.patch",
     "websockets.asyncio.client": "transports.websockets_clients.patch_asyncio",
@@ -23,6 +27,14 @@ _PATCHES = {
     "http.client": "transports.stdlib_connections.patch",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",
+    "uvloop": "backstop.sockets.patch_uvloop",
+    "curl_cffi": "backstop.libcurl.patch_curl_cffi",
+    "pycurl": "backstop.libcurl.patch_pycurl",
+    "grpc._channel": "backstop.grpc_calls.patch",
+    "grpc.aio._channel": "backstop.grpc_calls.patch_aio",
+    "litellm.rust_bridge._rust": "sdk_patches.litellm_rust.patch_routes",
+    "litellm.rust_bridge._native": "sdk_patches.litellm_rust.patch_routes",
+    "litellm.rust_bridge.host.http_transport": "sdk_patches.litellm_rust.patch_transport",
     "botocore.credentials": "sdk_patches.cloud_credentials.patch_aws_search",
     "botocore.signers": "sdk_patches.cloud_credentials.patch_aws_signing",
     "google.auth._default": "sdk_patches.cloud_credentials.patch_google",
@@ -74,6 +86,8 @@ def _patch(name: str, module: ModuleType) -> None:
     except Exception as error:  # a stub, or a version that we do not know
         if _PATCHES[name].startswith("transports."):
             unpatched.note(name, module, error)
+        elif _PATCHES[name].startswith("backstop."):  # nothing else would see this library's traffic
+            warnings.warn(unpatched.explanation(name, module, error), CassetteWarning, stacklevel=1)
         return
     unpatched.forget(name)
     if name not in _CONTESTED:

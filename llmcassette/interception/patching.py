@@ -1,9 +1,12 @@
 """Replacing a library's function with one that calls it."""
 
+import gc
 from collections.abc import Callable
 from functools import wraps
 from types import FunctionType
 from typing import Any
+
+_IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
 
 _ours: set[Any] = set()
 
@@ -18,7 +21,20 @@ def wrap(owner: Any, name: str, around: Callable[[Any], Any]) -> None:
     if original not in _ours:
         patched = wraps(original)(around(original))
         _ours.add(patched)
-        setattr(owner, name, patched)
+        _set(owner, name, patched)
+
+
+def _set(owner: Any, name: str, value: Any) -> None:
+    if not (isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE):
+        setattr(owner, name, value)
+        return
+    # A class written in C refuses `setattr`. Swapping it for a subclass would miss the objects that exist already, and
+    # the modules that have imported it by name. So the dictionary behind its read-only view is changed.
+    import ctypes  # slow to import, and only pycurl and uvloop need it
+
+    [attributes] = gc.get_referents(vars(owner))
+    attributes[name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
 
 def wrap_in_place(function: Any, around: Callable[[Any], Any]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import h11
 
 from llmcassette.base.exchange import WireRequest
-from llmcassette.base.headers import merged
+from llmcassette.base.headers import header_bytes, merged
 from llmcassette.base.urls import target_like
 
 
@@ -30,14 +30,14 @@ class RawRequest:
 
     def bytes_of(self, wire: WireRequest) -> bytes:
         """What the same client would have written for another request."""
-        headers = [(name.encode(), value.encode("latin-1")) for name, value in wire.headers.items()]
+        headers = [(name.encode(), header_bytes(value)) for name, value in wire.headers.items()]
         head = h11.Request(method=wire.method, target=target_like(self._target, wire.url), headers=headers)
         writer = h11.Connection(h11.CLIENT)
         return writer.send(head) + writer.send(h11.Data(data=wire.content)) + writer.send(h11.EndOfMessage())
 
     def _take(self, event: h11.Event) -> None:
         if isinstance(event, h11.Request):
-            headers = merged((name.decode(), value.decode("latin-1")) for name, value in event.headers)
+            headers = merged(event.headers)
             target = self._target = event.target.decode()
             url = self._origin(headers) + target if target.startswith("/") else target  # a proxy gets the whole URL
             self.wire = WireRequest(event.method.decode(), url, headers, is_body_read=False)

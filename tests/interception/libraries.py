@@ -65,3 +65,7 @@ LIBRARIES = {"requests": with_requests, "urllib3": with_urllib3, "aiohttp": with
 async def fetch(open_, method, url, body=None, **options):
     async with open_(method, url, body, **options) as (status, _, chunks):
         return status, b"".join([chunk async for chunk in chunks])
+
+
+CALL = {"model": "gpt-4o-2024-08-06", "messages": [{"role": "user", "content": "Hello"}]}
+CHAT = "/v1/chat/completions"

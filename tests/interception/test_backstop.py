@@ -4,13 +4,15 @@ import asyncio
 import http.client
 import socket
 import tempfile
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
+import uvloop
 
-from llmcassette import CassetteMiss, llm_cassette
+from llmcassette import CassetteMiss, CassetteWarning, llm_cassette
 from tests.interception.libraries import fetch
 from tests.support.apps import ask
 from tests.support.server import Reply
@@ -56,6 +58,10 @@ def raw(method, kind=socket.SOCK_STREAM, *data):
     return attempt
 
 
+async def look_up(host, port):
+    await asyncio.get_running_loop().getaddrinfo(host, port)
+
+
 ATTEMPTS = {
     "connect": raw("connect"),
     "connect_ex": raw("connect_ex"),
@@ -65,6 +71,8 @@ ATTEMPTS = {
     "gethostbyname_ex": lambda port: socket.gethostbyname_ex("localhost"),
     "gethostbyaddr": lambda port: socket.gethostbyaddr("localhost"),
     "asyncio": lambda port: asyncio.run(asyncio.open_connection("localhost", port)),
+    "uvloop": lambda port: uvloop.run(asyncio.open_connection("localhost", port)),
+    "uvloop's look-up": lambda port: uvloop.run(look_up("localhost", port)),
     "thread": lambda port: ThreadPoolExecutor().submit(get, f"http://localhost:{port}").result(),
 }
 
@@ -77,11 +85,13 @@ def test_every_way_out_is_refused(server, replay, far_away, attempt):
     assert server._connections == []
 
 
-def test_only_replay_is_guarded(server, record, replay, far_away):
+def test_recording_warns_of_what_replay_will_refuse(server, record, replay, far_away):
     with replay():
         assert get(server.url) == b"live"
     far_away(HERE)
-    with record():
+    with pytest.warns(CassetteWarning, match=f"will not replay.*connect to {HERE}:{server.port}"), record():
+        assert get(server.url) == b"live"
+    with warnings.catch_warnings(action="error", category=CassetteWarning), record(passthrough=[HERE]):
         assert get(server.url) == b"live"
     assert get(server.url) == b"live"
 

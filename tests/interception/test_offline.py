@@ -174,5 +174,5 @@ def test_a_client_that_is_not_intercepted_cannot_call_a_model_on_loopback(projec
     )
     result = project.run_tests("--llm-offline")
     result.assert_outcomes(failed=3, passed=2)
-    result.stdout.fnmatch_lines([f"*cannot record tried to call a model at 127.0.0.1:{server.port}*"] * 3)
+    result.stdout.fnmatch_lines([f"CassetteMiss: *tried to call a model at 127.0.0.1:{server.port}*"] * 3)
     assert sum(b"llama3" in seen.content for seen in server.requests) == 1

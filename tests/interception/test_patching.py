@@ -33,9 +33,10 @@ def test_a_broken_or_unfamiliar_library_affects_nothing(project):
     project.makepyfile(
         aiohttp="raise RuntimeError('broken')",
         urllib3="__version__ = '9.0'",
+        pycurl="",
         httpx="class HTTPTransport: ...",
         test_it="""
-        import app, pytest, urllib3
+        import app, pycurl, pytest, urllib3
         from llmcassette import llm_cassette
 
         @llm_cassette(mode="record")
@@ -46,7 +47,9 @@ def test_a_broken_or_unfamiliar_library_affects_nothing(project):
             assert app.ask() == "Answer 1."
         """,
     )
-    project.run_tests().assert_outcomes(passed=1)
+    result = project.run_tests()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*CassetteWarning: llmcassette cannot intercept pycurl*"])
 
 
 @pytest.mark.parametrize("mode", ["record", "replay"])

@@ -6,9 +6,8 @@ import aiohttp
 import httpx
 import pytest
 import requests
-import trustme
 
-from tests.support.server import Reply, Server
+from tests.support.server import Reply
 
 EVENTS = [b"data: one\n\n", b"data: two\n\n"]
 
@@ -27,20 +26,10 @@ async def with_aiohttp(url, roots):
         return await response.read()
 
 
-@pytest.fixture
-def secure(tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(roots := str(tmp_path / "roots.pem"))
-    server = Server(context)
-    server.respond = lambda seen: Reply(iter(EVENTS), headers={"content-type": "text/event-stream"})
-    yield server, roots
-    server.stop()
-
-
 @pytest.mark.parametrize("post", [with_httpx, with_requests, with_aiohttp])
 async def test_a_stream_records_over_tls_and_replays_through_every_library(post, secure, record, replay):
     server, roots = secure
+    server.respond = lambda seen: Reply(iter(EVENTS), headers={"content-type": "text/event-stream"})
     with record():
         assert await post(server.url, roots) == b"".join(EVENTS)
     server.stop()

@@ -1,4 +1,4 @@
-"""Watches sockets, so that a client with no transport cannot go live unnoticed.
+"""Watches the clients that no transport intercepts, so that none of them goes live unnoticed.
 
-It records and replays nothing. It only refuses, and each refusal fails the block.
+It records and replays nothing. Each module watches one way out of the process, and asks `rules` about what it sees.
 """

@@ -9,8 +9,12 @@ explanations: dict[str, str] = {}  # by the library's name
 
 
 def note(name: str, module: ModuleType, error: Exception) -> None:
+    explanations[name] = explanation(name, module, error)
+
+
+def explanation(name: str, module: ModuleType, error: Exception) -> str:
     version = getattr(module, "__version__", "(version unknown)")
-    explanations[name] = printable(
+    return printable(
         f"llmcassette cannot intercept {name} {version} ({type(error).__name__}: {error}). "
         f"Upgrade llmcassette, or use another version of {name}."
     )
@@ -25,8 +29,8 @@ def explanation_for_caller() -> str:
     frame: FrameType | None = sys._getframe() if explanations else None
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        for name, explanation in explanations.items():
+        for name, words in explanations.items():
             if module == name or module.startswith(f"{name}."):
-                return explanation
+                return words
         frame = frame.f_back
     return ""

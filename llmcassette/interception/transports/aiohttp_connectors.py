@@ -26,7 +26,18 @@ _START = "_llmcassette_start"  # on a connection: how to start the response to i
 def patch(aiohttp: Any) -> None:
     wrap(aiohttp.ClientResponse, "start", _intercept_start)
     wrap(aiohttp.BaseConnector, "connect", partial(_intercept_connect, aiohttp))
+    wrap(aiohttp.ClientRequest, "send", _past_the_backstop)
     aiohttp_websockets.patch(aiohttp)
+
+
+def _past_the_backstop(original: Any) -> Any:
+    """A request is written only after the route has decided on it, in `connect`."""
+
+    async def send(*args: Any, **kwargs: Any) -> Any:
+        with dispatch.FlagOn(dispatch.is_let_through):
+            return await original(*args, **kwargs)
+
+    return send
 
 
 def _intercept_start(original: Any) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from http.client import responses
 
-from llmcassette.base.headers import as_pairs
+from llmcassette.base.headers import as_pairs, header_bytes
 from llmcassette.recorder.plans import Playback
 
 CHUNKED = ("transfer-encoding", "chunked")
@@ -14,7 +14,7 @@ _LINE_BREAK = re.compile(r"[\r\n]")
 
 def head(status: int, reason: str, headers: Iterable[tuple[str, str]]) -> bytes:
     lines = [f"HTTP/1.1 {status} {reason}", *(_LINE_BREAK.sub(" ", f"{name}: {value}") for name, value in headers)]
-    return "\r\n".join([*lines, "", ""]).encode("utf-8", "surrogateescape")
+    return header_bytes("\r\n".join([*lines, "", ""]))
 
 
 def chunked(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any
 
-from llmcassette.base.headers import merged
+from llmcassette.base.headers import header_text, merged
 from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.waiting import pause
 from llmcassette.recorder.plans import Capture, Playback
@@ -89,7 +89,7 @@ def begin(
     capture: Capture, status: int, headers: Iterable[tuple[str, str]], undone: list[str]
 ) -> list[tuple[str, str]]:
     # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
-    pairs = [(name, value.encode("latin-1").decode("utf-8", "surrogateescape")) for name, value in headers]
+    pairs = [(name, header_text(value.encode("latin-1"))) for name, value in headers]
     capture.begin(status, merged(pairs), undone)
     return pairs
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
-from llmcassette.base.headers import merged
+from llmcassette.base.headers import header_bytes, merged
 from llmcassette.base.urls import target_like
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
@@ -56,7 +56,7 @@ def _intercept(urllib3: Any, original: Any) -> Any:
 
         if _is_for_vcrpy(connection):
             return send()
-        headers = merged((_text(name), _text(value)) for name, value in (options.get("headers") or {}).items())
+        headers = merged((name, _on_the_wire(value)) for name, value in (options.get("headers") or {}).items())
         wire = WireRequest(method, _url(pool, target), headers, is_body_read=False)
         wire.read_timeout = _read_timeout(pool, options)
         plan = dispatch.plan_for(wire)
@@ -73,7 +73,8 @@ def _intercept(urllib3: Any, original: Any) -> Any:
         if isinstance(plan, Capture):
             if plan.rewritten:
                 target = target_like(target, plan.rewritten.url)
-                options |= {"headers": plan.rewritten.headers, "body": plan.rewritten.content}
+                rewritten = {name: header_bytes(value) for name, value in plan.rewritten.headers.items()}
+                options |= {"headers": rewritten, "body": plan.rewritten.content}
             with dispatch.FlagOn(dispatch.is_sending), _noting_failure(urllib3, plan):
                 if is_version_1:
                     live = urllib3.HTTPResponse.from_httplib(send(), preload_content=False, request_method=method)
@@ -104,8 +105,8 @@ def _read_timeout(pool: Any, options: dict[str, Any]) -> float | None:
     return seconds if isinstance(seconds, int | float) else None
 
 
-def _text(value: Any) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+def _on_the_wire(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else str(value).encode("latin-1", "replace")
 
 
 def _wrapped(urllib3: Any, response: Any, pool: Any, method: str, target: str, options: dict[str, Any]) -> Any:

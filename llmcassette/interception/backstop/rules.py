@@ -1,0 +1,135 @@
+"""What a client that cannot be recorded may reach. Replay refuses the rest, and recording warns that it will."""
+
+import errno
+import re
+import warnings
+from collections.abc import Iterable
+
+from llmcassette import providers
+from llmcassette.base.errors import CassetteMiss, CassetteWarning
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.text import printable
+from llmcassette.base.urls import host_matches, is_this_machine
+from llmcassette.interception import dispatch
+from llmcassette.interception.backstop import probe, unpatched
+from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.scope import Scope
+
+CALL_A_MODEL = "call a model at"  # the one action that is refused on this machine too
+LOOK_UP = "look up"
+
+_PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
+_MOST_ADDRESSES = 4096
+_WHAT_IS_RECORDED = (
+    "Only HTTP calls made with httpx, httpx2, requests, urllib3, aiohttp, urllib.request or http.client can be "
+    "recorded, and only WebSockets opened with websockets, aiohttp or httpx2."
+)
+
+_names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names
+
+
+def note_addresses(name: str, addresses: Iterable[str]) -> None:
+    if len(_names) > _MOST_ADDRESSES:
+        _names.clear()
+    for address in addresses:
+        _names.setdefault(address, set()).add(name)
+
+
+def is_model_call(wire: WireRequest) -> bool:
+    """Only the body tells a model's `/chat` from an application's. One that cannot be read counts as a model's."""
+    if wire.url.startswith("ws") or wire.headers.get("upgrade", "").lower() == "websocket":
+        return providers.socket_at(wire.url) is not None
+    if wire.method != "POST" or not providers.has_model_path(wire.url):
+        return False
+    return not wire.is_body_read or providers.as_model_call(decode_request(wire)) is not None
+
+
+def judge(action: str, host: str, port: int | None, client: str = "") -> None:
+    """Raises an OSError if the calling code must not go on. `client` names the library, where that is known."""
+    if dispatch.is_decided() or (scope := dispatch.current_scope()) is None:
+        return
+    probe.notice_address(_names_of(host), port)
+    # A library that is usually recorded must not pay for an answer that nothing keeps.
+    if not scope.mode.sends or (action == CALL_A_MODEL and unpatched.explanation_for_caller()):
+        check(scope, action, host, port, client)
+    elif scope.mode.writes and action != LOOK_UP:
+        _warn_of_replay(scope, action, host, port, client)
+
+
+def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str) -> None:
+    if not _may_reach(scope, action, host, port) and not _is_listed(host, port, scope.options.mute):
+        cause = f"This recording will not replay: {_subject(client)} went on to {action} {_place(host, port)}."
+        warnings.warn(f"{cause}\n{_advice(scope, action, host)}", CassetteWarning, stacklevel=1)
+
+
+def check(scope: Scope, action: str, host: str, port: int | None, client: str = "") -> None:
+    """Raises an OSError, and fails the block, unless `scope` allows this during replay."""
+    if _may_reach(scope, action, host, port):
+        return
+    attempt = f"{action} {_place(host, port)}"
+    if not _is_listed(host, port, scope.options.mute):
+        if scope is dispatch.outside_blocks:
+            cause = (
+                f"Code with no cassette tried to {attempt}, which --llm-offline forbids, through {_subject(client)}."
+            )
+        else:
+            cause = (
+                f"{'While recording' if scope.mode.sends else 'During replay'}, {_subject(client)} tried to {attempt}."
+            )
+        scope.refuse(CassetteMiss(f"{cause} It was refused.\n{_advice(scope, action, host)}"))
+    # An OSError, so that the client closes its socket as it would for any failed connection.
+    raise PermissionError(errno.EACCES, f"llmcassette keeps this test offline, and refused to {attempt}")
+
+
+def _may_reach(scope: Scope, action: str, host: str, port: int | None) -> bool:
+    if action != CALL_A_MODEL and is_this_machine(host):
+        return True
+    if _is_listed(host, port, scope.options.mute):
+        return False
+    # A scope may pass more than its options list, as for a vcr suite's `ignore_localhost`.
+    return _is_listed(host, port, scope.options.passthrough) or (
+        action == CALL_A_MODEL and scope.passes(f"http://{_address(host, port)}")
+    )
+
+
+def _names_of(host: str) -> list[str]:
+    return [*sorted(_names.get(host, set()) - {host}), host]
+
+
+def _is_listed(host: str, port: int | None, globs: tuple[str, ...]) -> bool:
+    if port is None:
+        globs = tuple(_PORT.sub(r"\1", glob) for glob in globs)
+    return any(host_matches(name, port, globs) for name in _names_of(host))
+
+
+def _address(host: str, port: int | None) -> str:
+    if ":" in host:
+        host = f"[{host}]"
+    return host if port is None else f"{host}:{port}"
+
+
+def _usual_name(host: str) -> str:
+    return host if is_this_machine(host) else _names_of(host)[0]
+
+
+def _place(host: str, port: int | None) -> str:
+    name = _usual_name(host)
+    return printable(_address(host, port) if name == host else f"{_address(host, port)} ({name})")
+
+
+def _subject(client: str) -> str:
+    subject = "a client that llmcassette cannot record"
+    return f"{subject} ({printable(client)})" if client else subject
+
+
+def _advice(scope: Scope, action: str, host: str) -> str:
+    where = "[tool.llmcassette]" if scope is dispatch.outside_blocks else "llm_cassette(...) or [tool.llmcassette]"
+    name = printable(_usual_name(host))
+    if action == CALL_A_MODEL:
+        options = f'To call this model live on every run, add passthrough=["{name}"] to {where}.'
+    else:
+        options = (
+            f'If the test needs this host live, such as a database, add passthrough=["{name}"] to {where}; '
+            f'if it is telemetry, add mute=["{name}"].'
+        )
+    return f"{options}\n{unpatched.explanation_for_caller() or _WHAT_IS_RECORDED}"

@@ -1,0 +1,92 @@
+"""Reads what a client with no transport writes to its connection, and stops the piece that completes a model call.
+
+The earlier pieces go out, since the test's own server may be waiting for them. No model answers half a request.
+"""
+
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from llmcassette import providers
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.urls import host_and_port
+from llmcassette.interception import dispatch
+from llmcassette.interception.backstop import probe, rules
+from llmcassette.interception.backstop.proxy_requests import proxied_address
+
+_LONGEST_FIRST_LINE = 16384
+_RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+
+
+class _Watched:
+    """A request that may turn out to be a model call."""
+
+    def __init__(self) -> None:
+        from llmcassette.interception.raw_requests import RawRequest  # few tests need h11
+
+        self.raw = RawRequest(lambda headers: f"http://{headers.get('host', 'localhost')}")
+        self.unsent = 0  # bytes that were read here, but that the socket did not take: the client offers them again
+
+
+_watched: "WeakKeyDictionary[Any, _Watched]" = WeakKeyDictionary()  # by connection
+
+
+def write(connection: Any, buffers: list[Any], send: Callable[[], Any]) -> Any:
+    """Calls `send`, which writes `buffers` and may return how many bytes. Raises an OSError if it must not."""
+    if dispatch.is_decided() or (watched := _read(connection, buffers)) is None:
+        return send()
+    sent = send()
+    watched.unsent = watched.unsent - sent if isinstance(sent, int) else 0
+    return sent
+
+
+def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
+    """The request that `buffers` are a part of, if more of it has to be read."""
+    try:
+        start = bytes(memoryview(next(filter(len, buffers), b""))[:_LONGEST_FIRST_LINE])
+    except TypeError:  # the socket will say what is wrong with it
+        return None
+    if address := proxied_address(start):
+        rules.judge("go through a proxy to", *address)
+    probe.notice_data(start)
+    watched = _watched.get(connection)
+    if watched is None:
+        if not _may_begin_request(start) or dispatch.current_scope() is None:
+            return None
+        watched = _watched[connection] = _Watched()
+    try:
+        fresh = b"".join(buffers)[watched.unsent :]
+        watched.unsent += len(fresh)
+        watched.raw.feed(fresh)
+        wire = watched.raw.wire
+        if wire is None or (not wire.is_body_read and providers.has_model_path(wire.url)):
+            return watched
+        if wire.is_body_read and rules.is_model_call(wire):
+            _judge(connection, wire)  # a refused request stays watched, so that a second try is refused too
+    except ValueError:  # it only began like HTTP
+        pass
+    _watched.pop(connection, None)
+    return None
+
+
+def _may_begin_request(start: bytes) -> bool:
+    """A model call is a POST, or the GET that opens a WebSocket."""
+    return bool(start) and (b"POST ".startswith(start[:5]) or b"GET ".startswith(start[:4]))
+
+
+def _judge(connection: Any, wire: WireRequest) -> None:
+    host, port = host_and_port(wire.url)
+    is_socket = isinstance(connection, socket.socket) and connection.family in (socket.AF_INET, socket.AF_INET6)
+    if is_socket and wire.url.split("/")[2] == host:  # the client left the port out, or speaks TLS
+        port = connection.getpeername()[1]
+    try:
+        rules.judge(rules.CALL_A_MODEL, host, port)
+    except OSError:
+        if is_socket:  # after an orderly close, a simple server takes what it has for the whole body
+            with suppress(OSError):
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        raise
