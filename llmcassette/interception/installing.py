@@ -58,7 +58,8 @@ _added: dict[str, Callable[[ModuleType], None]] = {}
 
 def add(name: str, patch: Callable[[ModuleType], None]) -> None:
     """One more module for `install` to patch, on behalf of a package above this one."""
-    _added[name], _PATCHES[name] = patch, ""
+    _added[name] = patch
+    _PATCHES.setdefault(name, "")
     _pending.add(name)
 
 
@@ -82,7 +83,10 @@ def renew_backstop() -> None:
 
 def _patch(name: str, module: ModuleType) -> None:
     try:
-        (_added.get(name) or _function(_PATCHES[name]))(module)
+        if name in _added:
+            _added[name](module)
+        if _PATCHES[name]:
+            _function(_PATCHES[name])(module)
     except Exception as error:  # a stub, or a version that we do not know
         if _PATCHES[name].startswith("transports."):
             unpatched.note(name, module, error)
