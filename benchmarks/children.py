@@ -98,8 +98,9 @@ def start_up(scratch):
         row(f"Added to the start of a {name} child, ms", verdict(covered - without, 30))
 
 
-def streaming_server(between_events):
+def streaming_server(between_events, at_start=bool):
     def events():
+        at_start()
         yield b"data: one\n\n"
         between_events()
         yield b"data: two\n\n"
@@ -111,7 +112,7 @@ def streaming_server(between_events):
 
 def first_event(scratch):
     sent = []
-    server = streaming_server(lambda: (sent.append(time.perf_counter()), time.sleep(GAP)))
+    server = streaming_server(lambda: time.sleep(GAP), at_start=lambda: sent.append(time.perf_counter()))
     delays = []
     with llm_cassette(scratch / "stream.yaml", mode="record"):
         for _ in range(ROUNDS):

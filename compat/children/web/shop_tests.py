@@ -22,6 +22,6 @@ def shop():
 
 
 @pytest.mark.parametrize("text", ["refund", "delivery", "invoice", "address"])
-@llm_cassette(subprocesses=True)
+@llm_cassette
 def test_chat(shop, text):
     assert httpx.post(f"{shop}/chat", json={"text": text}, timeout=60).text == f'"About the {text}."'

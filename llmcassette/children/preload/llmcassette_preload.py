@@ -92,7 +92,8 @@ def connect_to_parent(connection: Any) -> None:
 
     is_number = connection.timeout is None or isinstance(connection.timeout, (int, float))
     timeout = connection.timeout if is_number else socket.getdefaulttimeout()
-    connection.sock = connection.llmcassette_socket = socket.create_connection((HOST, settings["port"]), timeout)
+    connection.sock = socket.create_connection((HOST, settings["port"]), timeout)
+    connection.llmcassette_socket = connection.sock, os.getpid()  # a fork must not share it
     connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
 
@@ -106,11 +107,14 @@ def patch_http_client(client: Any) -> None:
     def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         original(connection, method, url, *args, **kwargs)
         is_taken = is_request_for_parent(connection, method, url)
-        if connection.sock and (is_taken or connection.sock is getattr(connection, "llmcassette_socket", None)):
+        sock, process = getattr(connection, "llmcassette_socket", (None, None))
+        is_with_parent = connection.sock is sock
+        if connection.sock and (is_taken != is_with_parent or (is_taken and process != os.getpid())):
             connection.sock.close()
             connection.sock = None
         if is_taken:
-            connect_to_parent(connection)
+            if not connection.sock:
+                connect_to_parent(connection)
             own = vars(connection)  # urllib3 keeps its settings beside the context, and not in it
             login = {name.lower(): value for name, value in connection._tunnel_headers.items()}
             value = passage(
