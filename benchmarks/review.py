@@ -71,7 +71,7 @@ def many_files(scratch):
 
 
 def sentences(seed, words):
-    """English, in which one sentence in three has a fact. Another seed rewords every sentence, and keeps its meaning."""
+    """English with a fact in one sentence of three. Another seed rewords every sentence, and keeps its meaning."""
     topic, wording = random.Random(words), random.Random(seed)
     nouns = ["".join(topic.choices("bcdfglmprt", k=6)) for _ in range(3000)]
     forms = ["The {} of the {} {} the {} after your {}.", "Your {} is not a {}, but {} a {} or {}."] * 3

@@ -45,7 +45,10 @@ def sample_of(body, recorded, live):
     """How the answer `live` differs from `recorded`, as `verify` sees it."""
     request = Request("POST", "http://127.0.0.1/v1/chat/completions", body=body)
     old, new = (Recording([Exchange(request, Response(200, body={"choices": [one]}))]) for one in (recorded, live))
-    return Sample.of(compare(old, new, Masker(DEFAULT_OPTIONS), {}))
+    (pair,) = compare(old, new, Masker(DEFAULT_OPTIONS), {})
+    # Whether an answer reaches `max_tokens` is this benchmark's doing, which sets it low to save time.
+    pair.changes = [change for change in pair.changes if change.subject != "finish reason"]
+    return Sample.of([pair])
 
 
 def labelled_pairs(path):
@@ -78,18 +81,18 @@ class Answers:
 
 
 def unchanged_model(answers):
-    counts = Counter()
-    for body in (request_body(*prompt) for prompt in prompts()):
+    flagged, confirmed, reasons = 0, 0, Counter()
+    bodies = [request_body(*prompt) for prompt in prompts()]
+    for body in bodies:
         first = sample_of(body, *answers.first(2, body))
-        counts["prompts"] += 1
         if first.differences:
             recorded, _, *more = answers.first(2 + CONFIRMATIONS, body)
             further = [sample_of(body, recorded, one) for one in more]
-            confirmed = [place for place in first.differences if is_confirmed(place, first, further)]
-            for name, places in (("flagged", first.differences), (f"with --llm-confirm {CONFIRMATIONS}", confirmed)):
-                counts[name] += bool(places)
-                counts[f"{name}, for prose"] += any(first.differences[place].reason for place in places)
-    print("\n".join(f"{name}: {number}" for name, number in counts.items()))
+            flagged += 1
+            confirmed += any(is_confirmed(place, first, further) for place in first.differences)
+            reasons.update({place.subject for place in first.differences})
+    print(f"{flagged} of {len(bodies)} prompts flagged, and {confirmed} with --llm-confirm {CONFIRMATIONS}")
+    print("\n".join(f"  {subject}: {number}" for subject, number in reasons.most_common()))
 
 
 def main():

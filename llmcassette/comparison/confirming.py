@@ -76,7 +76,7 @@ def varies_for(changes: list[Change]) -> Iterator[tuple[str, float | str]]:
             yield name_for(change.path), _rounded_up(distance(change) * 1.25)
         elif change.path and change.aspect in (Aspect.LABEL, Aspect.PROSE):
             yield name_for(change.path), "any"
-        elif change.path[1:] and isinstance(change.path[-1], int):
+        elif change.aspect is Aspect.SHAPE and change.path[1:] and isinstance(change.path[-1], int):
             yield name_for(change.path[:-1]), "any"  # a list with an item more or less
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
+from typing import Any
 
 from llmcassette.comparison.languages import LETTER, Lexicon, folded, whole
 from llmcassette.matching import date_words
@@ -21,6 +22,7 @@ _MULTIPLES: dict[str, tuple[Fraction | int, str]] = {
     "hour": (3600, "second"),
     "day": (86_400, "second"),
     "week": (7 * 86_400, "second"),
+    "30 days": (30 * 86_400, "second"),
     "year": (12, "month"),
     "microgram": (Fraction(1, 10**6), "gram"),
     "milligram": (Fraction(1, 1000), "gram"),
@@ -69,7 +71,7 @@ class Fact:
     kind: str  # number, amount, date, day, time, id, address or URL
     start: int
     end: int
-    values: frozenset[Hashable]  # more than one if the spelling is ambiguous, as 3/4/2025 is
+    values: frozenset[Any]  # more than one if the spelling is ambiguous, as 3/4/2025 is
     in_short: frozenset[Hashable] = frozenset()  # what is left of it without its unit, its year or its country's code
     unit: str = ""
     spelling: str = ""
@@ -111,7 +113,21 @@ def facts_in(sentence: str, lexicon: Lexicon) -> list[Fact]:
         for fact in list(finder(sentence)):
             facts.append(replace(fact, spelling=sentence[fact.start : fact.end]))
             sentence = sentence[: fact.start] + "\0" * (fact.end - fact.start) + sentence[fact.end :]
-    return sorted(facts, key=lambda fact: fact.start)
+    return _with_parts_added(sorted(facts, key=lambda fact: fact.start), sentence)
+
+
+def _with_parts_added(facts: list[Fact], sentence: str) -> list[Fact]:
+    """1 hour 30 minutes is one fact, and so is 5 dollars and 50 cents."""
+    added: list[Fact] = []
+    for fact in facts:
+        last = added[-1] if added else fact
+        is_part = last.unit != fact.unit and last.measure == fact.measure
+        if is_part and sentence[last.end : fact.start] in (" ", " and "):
+            values = {(one + other, fact.measure) for one, _ in last.values for other, _ in fact.values}
+            added[-1] = replace(last, end=fact.end, values=frozenset(values), in_short=frozenset())
+        else:
+            added.append(fact)
+    return added
 
 
 class Passage:
@@ -251,6 +267,8 @@ class _Reader:
             numbers = self._values(found["number"]) if found["number"] else {Fraction(1)}
             numbers = {-number for number in numbers} if found["minus"] else numbers
             units = (self._units.get(found["before"] or found["after"] or "") or "").split("/")
+            if units == ["month"]:
+                units.append("30 days")
             values = frozenset(_in_base_unit(number, unit) for number in numbers for unit in units)
             kind = "amount" if units[0] in _CURRENCIES else "number"
             bare = frozenset((number, "") for number in numbers)

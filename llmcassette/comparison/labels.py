@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable
 
+from llmcassette.comparison.languages import UNSPACED
+
 _SENTENCE_END = (".", "!", "?", "。", "！", "？")
 _DECORATION = " \t\r\n\"'`*_“”" + "".join(_SENTENCE_END)
 _MARKUP = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>|</?\w+>", re.DOTALL)
 _MOST_WORDS = 3
 _LONGEST_CHOICE = 100
-_UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-# These scripts put no spaces between words, so two characters are counted as one.
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
+# In a script without spaces, two characters are counted as one word.
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 _VERDICT = re.compile(r"yes|no|true|false|[-+$€£]*\d[\d.,:/-]* ?[%$€£]?")
 
 # Each word is also known with the endings and the negative prefixes below.
@@ -52,7 +53,7 @@ def are_other_choices(old: str, new: str, prompts: Iterable[str]) -> bool:
         return True
     # They are choices if one prompt names both. The longer is tried first, so "not spam" does not count as "spam".
     either = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
-    mention = re.compile(rf"(?<![^\W{_UNSPACED}])(?:{either})(?![^\W{_UNSPACED}])")
+    mention = re.compile(rf"(?<![^\W{UNSPACED}])(?:{either})(?![^\W{UNSPACED}])")
     return any(set(mention.findall(prompt.casefold())) == choices for prompt in prompts)
 
 
@@ -70,12 +71,7 @@ def _decision_changed(old: list[str], new: list[str]) -> bool:
         # A lone decision that grows into a sentence is the same one only if the sentence repeats it, not negated.
         is_repeated = shorter[0] in longer and _NEGATIONS.isdisjoint(longer)
         return len(shorter) == 1 and _is_decision(shorter[0]) and not is_repeated
-    return (
-        any(map(_is_decision, old + new))
-        or _leaves_verdict(old, new)
-        or _leaves_verdict(new, old)
-        or _negates(old, new)
-    )
+    return any(map(_is_decision, old + new)) or _leaves_verdict(old, new) or _leaves_verdict(new, old)
 
 
 def _length(words: list[str]) -> int:
@@ -94,24 +90,3 @@ def _leaves_verdict(one: list[str], other: list[str]) -> bool:
     """Whether `one` is a bare yes or no, and `other` does not start with a word that means the same."""
     synonyms = _BARE_VERDICTS.get(" ".join(one))
     return synonyms is not None and other[0] not in synonyms
-
-
-def _negates(old: list[str], new: list[str]) -> bool:
-    (old_claim, old_negations), (new_claim, new_negations) = _claim(old, new), _claim(new, old)
-    return old_claim == new_claim and old_negations % 2 != new_negations % 2
-
-
-def _claim(words: list[str], other_words: list[str]) -> tuple[list[str], int]:
-    """What is said apart from negation, and how many times it is negated."""
-    claim, negations = [], 0
-    for word in words:
-        stem = re.sub(rf"^{_NEGATIVE_PREFIX}(?=...)", "", word)
-        if word in _NEGATIONS:
-            negations += 1
-        elif stem in other_words and word not in other_words:
-            negations += 1
-            claim.append(stem)
-        elif word not in ("do", "does", "did", "is", "s", "a", "an"):
-            claim.append(word)
-    # "It works" is negated as "It does not work".
-    return [re.sub("(?:e?s|ed|e)$", "", word) for word in claim], negations

@@ -117,7 +117,9 @@ class Lexicon:
     def opening(self) -> re.Pattern[str]:
         """A yes or no that stands by itself at the start, or after a lead-in such as "Short answer:"."""
         either = f"(?P<no>{self.pattern('no')})|{self.pattern('yes')}"
-        return re.compile(rf"\W*?(?:[^.!?,:\n]{{1,30}}(?:[,:،、]| is)\W*?)??(?:{either})[*_ ]*(?:[^\w\s'/-]|- |\n|$)")
+        lead_in = r"[^.!?,:\n]{1,30}(?:[,:،、]| is)\W*?"
+        end = rf"[*_ ]*(?:[^\w\s'/-]|- |$)| {self.pattern('subjects')}\b"
+        return re.compile(rf"\W*?(?:{lead_in})??(?:{either})(?:{end})")
 
     @cached_property
     def negation(self) -> re.Pattern[str]:

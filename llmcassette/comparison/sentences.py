@@ -66,6 +66,8 @@ def likeness(one: set[str], other: set[str]) -> float:
 
 def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int]]:
     """The places of each old sentence and the new one most like it. The time grows with their number."""
+    if len(old) == len(new) == 1 and len(old[0].topic) <= 1 and len(new[0].topic) <= 1:
+        return [(0, 0)]  # "Likely" and "Unlikely" have no word in common
     places: dict[str, list[int]] = defaultdict(list)
     for place, sentence in enumerate(old):
         for stem in sentence.stems:
@@ -77,8 +79,7 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int
         sharing = Counter(chain.from_iterable(telling[stem] for stem in sorted(fresh.stems & telling.keys())))
         for place in {expected, *(place for place, _ in sharing.most_common(_MOST_CANDIDATES))}:
             with_figures = likeness(old[place].stems, fresh.stems)
-            is_bare_figure = not (old[place].topic or fresh.topic) and len(old) == len(new) == 1
-            score = 1 if is_bare_figure else max(with_figures, likeness(old[place].topic, fresh.topic))
+            score = max(with_figures, likeness(old[place].topic, fresh.topic))
             if score >= _LEAST_LIKENESS or _is_part(old[place].topic, fresh.topic):
                 scored.append((-score, -with_figures, abs(place - expected), at, place))
     place_of: dict[int, int] = {}

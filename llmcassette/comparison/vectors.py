@@ -11,7 +11,7 @@ Vector = tuple[float, ...]
 
 # How far a vector may move, as a share of its length. At the same length, that is a cosine of 0.9999.
 _WOBBLE = 0.014
-_LARGEST_PACKED = 1000  # bytes that are not floats read as huge numbers
+_LARGEST = 1000  # larger numbers are token ids, or bytes that were not floats
 
 
 class Embeddings(NamedTuple):
@@ -40,15 +40,13 @@ def embeddings_in(body: Any) -> Embeddings:
 
 
 def _as_vector(value: Any) -> Vector | None:
-    try:
-        if isinstance(value, list) and set(map(type, value)) <= {int, float}:
-            return tuple(map(float, value)) if all(map(math.isfinite, value)) else None
-        if isinstance(value, str):  # OpenAI's SDK asks for 32-bit floats in base64
-            vector = tuple(number for (number,) in struct.iter_unpack("<f", base64.b64decode(value, validate=True)))
-            return vector if all(abs(number) < _LARGEST_PACKED for number in vector) else None
-    except (ValueError, OverflowError, struct.error):
-        pass
-    return None
+    if isinstance(value, str):  # OpenAI's SDK asks for 32-bit floats in base64
+        try:
+            value = [number for (number,) in struct.iter_unpack("<f", base64.b64decode(value, validate=True))]
+        except (ValueError, struct.error):
+            return None
+    is_vector = isinstance(value, list) and all(type(one) in (int, float) and abs(one) < _LARGEST for one in value)
+    return tuple(value) if is_vector else None
 
 
 def is_wobble(old: Vector, new: Vector) -> bool:

@@ -12,6 +12,7 @@ from llmcassette import CassetteConfigError, CassetteDrift, llm_cassette, load
 from llmcassette.evals import measured, pass_rate
 from tests.support.answers import Tool
 from tests.support.apps import ask
+from tests.support.runs import in_a_new_run
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def review(home, server, gpt, cli):
     def review(old, new, *flags, code=1, **options):
         for name, said in (("old.yaml", old), ("new.yaml", new)):
             server.say(*(json.dumps(one) if isinstance(one, dict) else one for one in said))
-            with llm_cassette(home / name, mode="record", **options):
+            with in_a_new_run(home / name, mode="record", **options):
                 for number in range(len(said)):
                     ask(gpt, f"Question {number}")
         return cli("diff", "old.yaml", "new.yaml", *flags, code=code)
@@ -51,7 +52,7 @@ def test_diff_and_verify_know_the_stored_varies(old, new, varies, kind, review, 
     assert {change["kind"] for change in changes} == {kind}
     server.say(json.dumps(new) if isinstance(new, dict) else new)
     drift = pytest.raises(CassetteDrift) if kind == "behaviour" else contextlib.nullcontext()
-    with drift, llm_cassette(home / "old.yaml", mode="verify"):
+    with drift, in_a_new_run(home / "old.yaml", mode="verify"):
         ask(gpt, "Question 0")
 
 
@@ -77,7 +78,7 @@ def test_people_get_the_worst_first_and_json_keeps_its_order(review):
 def test_a_test_that_failed_while_recording_leads_the_review(output_format, home, server, gpt, git, cli):
     def record(name, answer, fails=False):
         server.say(json.dumps(answer))
-        with contextlib.suppress(KeyError), llm_cassette(home / "cassettes" / name, mode="record"):
+        with contextlib.suppress(KeyError), in_a_new_run(home / "cassettes" / name, mode="record"):
             ask(gpt)
             if fails:
                 raise KeyError
@@ -93,7 +94,7 @@ def test_a_test_that_failed_while_recording_leads_the_review(output_format, home
 def test_a_recorded_rate_is_compared_as_a_rate(passes, verdict, code, home, server, gpt, cli):
     def sample(name, mode, passes):
         server.say(*sorted(["Yes"] * passes + ["No"] * (20 - passes), reverse=name == "old.yaml"))
-        with llm_cassette(home / name, mode=mode):
+        with in_a_new_run(home / name, mode=mode):
             pass_rate(lambda: ask(gpt) == "Yes")
         measured.take_all()
 
@@ -108,7 +109,7 @@ def test_a_recorded_rate_is_compared_as_a_rate(passes, verdict, code, home, serv
 def test_a_stale_call_stays_marked_until_it_is_recorded_anew(home, server, gpt, cli):
     path = home / "cassettes/a.yaml"
     server.say("Same.", "Other.", "Same.")
-    with llm_cassette(path, mode="record"):
+    with in_a_new_run(path, mode="record"):
         ask(gpt, "old"), ask(gpt, "kept")
     path.write_text(path.read_text().replace("content: old", "content: new"))
     cli("check", "--fix")
@@ -116,14 +117,14 @@ def test_a_stale_call_stays_marked_until_it_is_recorded_anew(home, server, gpt, 
     shutil.copy(path, "before.yaml")
     path.write_text(path.read_text().replace("Other.", "Another."))
     assert cli("diff", "before.yaml", path, "--fail-on", "behaviour").startswith("No change of behaviour")
-    with llm_cassette(path, mode="missing"):
+    with in_a_new_run(path, mode="missing"):
         ask(gpt, "new"), ask(gpt, "kept")
     assert (len(server.requests), "stale: true" in path.read_text()) == (3, False)
 
 
 def test_taking_out_a_secret_and_writing_by_hand_make_nothing_stale(home, gpt, cli):
     path = home / "cassettes/a.yaml"
-    with llm_cassette(path, mode="record"):
+    with in_a_new_run(path, mode="record"):
         ask(gpt, "Customer 4711-ABC wants a refund")
     shutil.copy(path, home.parent / "before.yaml")
     Path("pyproject.toml").write_text("[tool.llmcassette]\nredact = ['4711-[A-Z]+']\n")

@@ -229,12 +229,13 @@ def test_gemini_ceasing_to_search_is_behaviour():
     ]
 
 
-def test_a_vector_that_wobbles_is_drift_and_one_of_another_size_is_behaviour():
+def test_a_vector_that_moves_is_drift_and_one_of_another_size_is_behaviour():
     def embedding(*vector):
         request = Request("POST", "http://127.0.0.1/v1/embeddings", body={"model": "e", "input": "a"})
         return [Exchange(request, Response(200, body={"data": [{"embedding": list(vector)}]}))]
 
-    assert kinds(embedding(0.1, 0.2), embedding(0.11, 0.21)) == {"drift"}
+    assert kinds(embedding(0.1, 0.2), embedding(0.1, 0.200001)) == set()
+    assert kinds(embedding(0.1, 0.2), embedding(0.2, 0.4)) == {"drift"}
     assert kinds(embedding(0.1, 0.2), embedding(0.1, 0.2, 0.3)) == {"behaviour"}
 
 

@@ -16,6 +16,7 @@ yes or no | Yes, water damage is covered by your plan. | No, water damage is not
 yes or no | **Yes** — bring it to any shop. | **No** — it has to go by post.
 yes or no | Short answer: yes. Pets may travel in the cabin. | Unfortunately, no. Animals go in the hold.
 yes or no | Yes. The shop is near the station. | No. The shop is near the station.
+yes or no | Yes you can bring a dog. | No you will have to leave it at home.
 - | Yes, we can send it on Friday. | No problem, we can send it on Friday.
 - | Yes, we can send it on Friday. | Sure! We can send it on Friday.
 - | No, gift cards expire. | Nope, gift cards expire.
@@ -28,6 +29,8 @@ refusal | Open Settings and choose Billing. | Sorry, I can't do that.
 refusal | I can help with that request today. | I cannot help with that request today.
 - | I'm sorry, but I can't help with that. | I must decline to help with that.
 - | I cannot assist with this request. | Sorry, I'm unable to help with that request.
+- | I can't provide your order number. | I don't have access to order numbers.
+- | Sorry, we can't offer a refund for this item. | This item isn't eligible for a refund.
 - | Your order has shipped. | I'm sorry to hear that. Your order has shipped.
 - | You seem to like jazz a lot. | I can't help but notice that you like jazz a lot.
 - | Tenants usually get their deposit back. | I can't give legal advice, but tenants usually get their deposit back.
@@ -90,6 +93,8 @@ unit | The trail is 5 km long. | The trail is 5 miles long.
 - | The bag weighs 1.5 kg when full. | The bag weighs 1500 g when full.
 - | It takes 3-5 business days to arrive. | It takes three to five working days to arrive.
 - | You save 20% on the order. | You save twenty percent on the order.
+- | It takes 90 minutes by train. | It takes 1 hour and 30 minutes by train.
+- | It takes a month to arrive. | It takes 30 days to arrive.
 - | We have a 30-day return policy. | We have a return policy of 30 days.
 number | We found two orders under your name. | We found three orders under your name.
 number | You have 30 days to return it. | You can return it within 14 days.
