@@ -1,13 +1,18 @@
 """Clients that are written in Rust, and the httpx transports of other packages."""
 
 import asyncio
+import json
 from contextlib import suppress
 
 import httpx
+import impit
 import litellm
+import primp
 import pytest
+import rnet
 from httpx_aiohttp import AiohttpTransport
 from httpx_retries import Retry, RetryTransport
+from pyreqwest.client import SyncClientBuilder
 from pyreqwest.compatibility.httpx import HttpxTransport
 
 from llmcassette import CassetteMiss, CassetteWarning, llm_cassette
@@ -92,3 +97,22 @@ async def test_a_packages_transport_is_recorded_once_beneath_a_retrying_one(kind
             async with httpx.AsyncClient(transport=transport) as client:
                 assert "Answer 2." in (await client.post(server.url + CHAT, json=CALL)).text
     assert len(server.requests) == 2
+
+
+RUST_CLIENTS = {
+    "primp": lambda url, path: primp.post(url + path, json=CALL),
+    "primp with a base URL": lambda url, path: primp.Client(base_url=url).request("POST", path, json=CALL),
+    "impit": lambda url, path: impit.Client().post(url=url + path, content=json.dumps(CALL).encode()),
+    "rnet": lambda url, path: rnet.BlockingClient().request(rnet.Method.POST, url + path, json=CALL),
+    "pyreqwest": lambda url, path: SyncClientBuilder().build().post(url + path).body_json(CALL).build().send(),
+}
+
+
+@pytest.mark.parametrize("name", RUST_CLIENTS)
+def test_a_rust_client_reaches_an_own_server_but_no_model(name, server, path):
+    server.respond = lambda seen: Reply(b"live")
+    with pytest.raises(CassetteMiss, match=rf"{name.split()[0]}\) tried to call a model"), llm_cassette(path):
+        RUST_CLIENTS[name](server.url, "/notes")
+        with suppress(OSError):
+            RUST_CLIENTS[name](server.url, CHAT)
+    assert [seen.path for seen in server.requests] == ["/notes"]

@@ -79,6 +79,7 @@ def test_unless_an_imported_recording_holds_them(server, replay, path):
         assert urllib.request.urlopen(server.url + "/other").read() == b"live"
 
 
+@pytest.mark.filterwarnings("error::llmcassette.CassetteWarning")
 def test_a_remote_host_with_a_redirect_an_error_and_an_early_connect(server, far_away, record, replay):
     far_away("127.0.0.1")
     server.script(Reply(status=302, headers={"location": "/b"}), Reply(b"moved"), Reply(b"gone", 410), Reply(b"c"))

@@ -10,8 +10,6 @@ from weakref import WeakKeyDictionary
 
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.headers import merged
-from llmcassette.base.urls import host_and_port
-from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import rules
 from llmcassette.interception.patching import wrap
 
@@ -144,20 +142,11 @@ def _divert_if_refused(library: str, handle: Any) -> None:
 
 
 def _judge(library: str, transfer: _Transfer) -> None:
-    if dispatch.is_decided() or dispatch.current_scope() is None:
-        return
     url = transfer.url.decode(errors="replace")
     if "://" not in url:
         url = f"http://{url}"
-    try:
-        host, port = host_and_port(url)
-    except ValueError:  # libcurl will say what is wrong with it
-        return
     fields = (line.partition(b":") for line in transfer.headers)
     headers = merged((name, value.strip()) for name, _, value in fields)
     method = "GET" if transfer.body == b"" else "POST"
     wire = WireRequest(method, url, headers, transfer.body or b"", is_body_read=transfer.body is not None)
-    if rules.is_model_call(wire):
-        rules.judge(rules.CALL_A_MODEL, host, port, library)
-    elif not transfer.is_on_unix_socket:
-        rules.judge("connect to", host, port, library)
+    rules.judge_request(wire, library, is_on_unix_socket=transfer.is_on_unix_socket)

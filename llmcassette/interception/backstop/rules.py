@@ -9,7 +9,7 @@ from llmcassette import providers
 from llmcassette.base.errors import CassetteMiss, CassetteWarning
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_matches, is_this_machine
+from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, unpatched
 from llmcassette.matching.decoding import decode_request
@@ -54,6 +54,20 @@ def judge(action: str, host: str, port: int | None, client: str = "") -> None:
         check(scope, action, host, port, client)
     elif scope.mode.writes and action != LOOK_UP:
         _warn_of_replay(scope, action, host, port, client)
+
+
+def judge_request(wire: WireRequest, client: str, *, is_on_unix_socket: bool = False) -> None:
+    """The same for a client that shows its request, and hides its socket."""
+    if dispatch.is_decided() or dispatch.current_scope() is None:
+        return
+    try:
+        host, port = host_and_port(wire.url)
+    except ValueError:  # the client will say what is wrong with it
+        return
+    if is_model_call(wire):
+        judge(CALL_A_MODEL, host, port, client)
+    elif not is_on_unix_socket:
+        judge("connect to", host, port, client)
 
 
 def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str) -> None:

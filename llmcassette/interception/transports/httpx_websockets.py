@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, TypeAlias
 
+from llmcassette.base.headers import header_bytes
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap, Tap, refuse_unrecorded
@@ -49,11 +50,11 @@ def _watch_async_receive(original: Any) -> Any:
 
 
 def _check_send(original: Any) -> Any:
-    def send(session: Any, *args: Any, **kwargs: Any) -> Any:
+    def send(session: Any, event: Any) -> Any:
         is_in_process = not hasattr(session.stream, "get_extra_info")  # as with an ASGI application
-        if session.response is not None and not is_in_process:
-            refuse_unrecorded(str(session.response.url), _tap_of(session))
-        return original(session, *args, **kwargs)
+        if hasattr(event, "data") and session.response is not None and not is_in_process:  # a ping has no data
+            refuse_unrecorded(str(session.response.url), _tap_of(session), event.data)
+        return original(session, event)
 
     return send
 
@@ -85,9 +86,9 @@ async def connect_async(httpx: Any, plan: Socket, request: Any, send: Any, sendi
 
 def _to_send(httpx: Any, live: LiveSocket, request: Any) -> Any:
     """Without an offer of compression, so that the frames can be read."""
-    headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"sec-websocket-extensions"]
-    url = live.handshake.rewritten.url if live.handshake.rewritten else request.url
-    return httpx.Request(request.method, url, headers=headers, extensions=request.extensions)
+    wire = live.handshake.rewritten or live.wire
+    headers = {name: header_bytes(value) for name, value in wire.headers.items() if name != "sec-websocket-extensions"}
+    return httpx.Request(request.method, wire.url, headers=headers, extensions=request.extensions)
 
 
 def _tapped(live: LiveSocket, response: Any, kind: type["_Tapped"]) -> Any:

@@ -57,10 +57,13 @@ def _put_off_connecting(original: Any) -> Any:
     """Some callers connect before they make a request. Replay needs no socket, and `send` opens one if it does."""
 
     def connect(connection: Any) -> None:
-        scope = dispatch.offline_scope() if _is_stock(connection) and not hasattr(connection, _SENDING) else None
+        scope = dispatch.current_scope() if _is_stock(connection) and not hasattr(connection, _SENDING) else None
         host = connection._tunnel_host or connection.host
-        if scope is None or is_this_machine(host) or scope.passes(_origin(connection)):
+        if scope is None or is_this_machine(host):
             original(connection)
+        elif dispatch.offline_scope() is None or scope.passes(_origin(connection)):
+            with dispatch.FlagOn(dispatch.is_let_through):  # its requests will take the route
+                original(connection)
 
     return connect
 
