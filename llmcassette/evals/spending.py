@@ -125,6 +125,8 @@ def _why_unbounded(call: Call, price: Price) -> str | None:
         return f"no price is known for its {' and '.join(price.unpriced_fees)}"
     if call.usage:
         return "the installed genai-prices has no price for it"
+    if call.response.turn and (socket := providers.socket_at(call.request.url)) and not socket.reports_tokens:
+        return "it is billed by time, which its responses do not report"
     if value_at(call.request.body, "background") is True and not call.finish_reason:
         return "a background response reports its usage only later"
     if (call.text or call.tool_calls or isinstance(call.response.body, bytes)) and not (

@@ -3,6 +3,7 @@
 import pytest
 
 from llmcassette.base.exchange import Exchange, Request, Response
+from llmcassette.base.turns import FRAMES, WEBSOCKET, Turn
 from llmcassette.evals.spending import Budget
 from tests.support import answers
 from tests.support.apps import GPT, user
@@ -47,3 +48,11 @@ def test_a_background_response_is_not_taken_for_free(tmp_path):
     budget = Budget(1, tmp_path)
     budget.charge(Exchange(asked, Response(200, body={"id": "resp_1", "status": "queued"})))
     assert "only later" in str(budget.refusal(asked))
+
+
+def test_a_socket_that_is_billed_by_time_is_not_taken_for_free(tmp_path):
+    url = "wss://models.invalid/ws/google.ai.generativelanguage.v1alpha.GenerativeService.BidiGenerateMusic"
+    asked = Request(WEBSOCKET, url, body={FRAMES: [{"setup": {"model": "models/lyria-realtime-exp"}}]})
+    budget = Budget(1, tmp_path)
+    budget.charge(Exchange(asked, Response(101, turn=Turn())))
+    assert "billed by time" in str(budget.refusal(asked))
