@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from llmcassette import providers
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.children.base_urls import BaseUrls
-from llmcassette.matching.decoding import decode_request
+from llmcassette.interception.backstop.rules import is_model_call
 from llmcassette.providers.apis import ENDPOINTS, SOCKETS
 from llmcassette.providers.hosts import PROVIDER_HOST, address_of
 from llmcassette.recorder.scope import Scope
@@ -27,11 +26,7 @@ def claims_request(scope: Scope, base_urls: BaseUrls, wire: WireRequest) -> bool
     # The application's own server may share its port with a model.
     if claims_host(scope, base_urls, wire.url) and not is_this_machine(host_and_port(wire.url)[0]):
         return True
-    if wire.headers.get("upgrade", "").lower() == "websocket":
-        return providers.socket_at(wire.url) is not None
-    if wire.method != "POST" or not providers.has_model_path(wire.url):
-        return False
-    return not wire.is_body_read or providers.as_model_call(decode_request(wire)) is not None
+    return is_model_call(wire)
 
 
 def host_pattern(base_urls: BaseUrls, mute: Iterable[str]) -> str:

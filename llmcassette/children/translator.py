@@ -17,7 +17,8 @@ from llmcassette.children.claims import claims_host, claims_request
 from llmcassette.children.peer import Peer, headers_of
 from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.websockets import carry
-from llmcassette.interception.backstop import sockets
+from llmcassette.interception.backstop import rules
+from llmcassette.providers.grpc_methods import is_model_method
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
 from llmcassette.recorder.route import let_through, route, route_socket
 from llmcassette.recorder.scope import Scope, Socket
@@ -63,7 +64,8 @@ class Translator:
 
     def is_own(self, url: str) -> bool:
         """A child may reach its base URL through the proxy. A web page may give any name to this machine."""
-        return urlsplit(url).port == self.own_port
+        parts = urlsplit(url)
+        return parts.port == self.own_port and (parts.scheme == "http" or is_this_machine(parts.hostname or ""))
 
     def opens(self, url: str) -> bool:
         """Whether the TLS in a tunnel to `url` is opened."""
@@ -71,11 +73,11 @@ class Translator:
 
     def why_no_tunnel(self, url: str) -> str:
         """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
-        scope = self.find_scope()
-        if scope.mode.sends or scope.passes(url) or not claims_host(scope, self.base_urls, url):
+        scope, is_model = self.find_scope(), is_model_method(urlsplit(url).path)
+        if scope.mode.sends or scope.passes(url) or not (is_model or claims_host(scope, self.base_urls, url)):
             return ""
         try:
-            sockets.check(scope, "connect to", *host_and_port(url))
+            rules.check(scope, rules.CALL_A_MODEL if is_model else "connect to", *host_and_port(url), "in a child")
         except OSError as error:
             return str(error.strerror)
         return ""

@@ -15,8 +15,6 @@ from urllib import request
 from urllib.parse import unquote, urlsplit
 
 import h11
-from python_socks import ProxyError
-from python_socks.async_.asyncio import Proxy
 
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.children.base_urls import http_url
@@ -131,6 +129,9 @@ class Upstream:
 
 
 async def _through_socks(proxy: str, host: str, port: int) -> socket.socket:
+    from python_socks import ProxyError  # the first child of a process would wait for these
+    from python_socks.async_.asyncio import Proxy
+
     scheme, _, rest = proxy.partition("://")
     try:
         socks = Proxy.from_url(f"socks{4 if '4' in scheme else 5}://{rest}", rdns=scheme != "socks4")

@@ -1,6 +1,7 @@
 """Small children, which ask one question at the URL that they are given, and what the tests need around them."""
 
 import json
+import select
 import socket
 import ssl
 import subprocess
@@ -80,3 +81,9 @@ def read_until(sock, marker=None):
     while (marker is None or marker not in data) and (more := sock.recv(65536)):
         data += more
     return data
+
+
+def pass_both_ways(one, other):
+    across = {one: other, other: one}
+    while (ready := select.select(list(across), [], [], 20)[0]) and (data := ready[0].recv(65536)):
+        across[ready[0]].sendall(data)

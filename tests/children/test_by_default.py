@@ -12,10 +12,11 @@ import subprocess
 import sys
 import threading
 import zipfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
+import grpc
 import pytest
 import trustme
 
@@ -262,6 +263,52 @@ def test_a_proxy_in_code_is_used_with_its_login(proxy, closed_url, record):
         in_node(NODE_PRELUDE + script, proxy.url, question())
     seen = [(one.path, one.headers["proxy-authorization"]) for one in proxy.requests]
     assert (seen, len(cassette.calls)) == ([(closed_url + CHAT, "Basic bWU6cHc=")] * 4, 4)
+
+
+IN_A_TUNNEL = """
+const target = { method: "CONNECT", path: `${host}:${port}`, headers: { "proxy-authorization": "Basic bWU6cHc=" } };
+http.request(process.argv[4], target).end().on("connect", (_, socket) => send({
+  createConnection: () => protocol === "http:" ? socket : tls.connect({ socket, host, ca }),
+}).then(console.log).then(() => socket.destroy()));
+"""
+
+
+def test_a_node_childs_own_tunnel_is_looked_into(serve, server, secure, record):
+    def tunnel(sock):
+        heads.append(head := read_until(sock, b"\r\n\r\n"))
+        with socket.create_connection(("127.0.0.1", int(head.split()[1].partition(b":")[2]))) as far:
+            sock.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            programs.pass_both_ways(sock, far)
+
+    heads, proxy, roots = [], f"http://127.0.0.1:{serve(tunnel)}", os.environ["SSL_CERT_FILE"]
+    with record() as cassette:
+        for url in (server.url, secure.url):
+            assert "Answer 1." in in_node(NODE_PRELUDE + IN_A_TUNNEL, url, question(), roots, proxy)
+    assert len(cassette.calls) == 2 and heads and all(b"bWU6cHc=" in head for head in heads)
+
+
+def test_a_python_childs_libcurl_is_recorded(secure, record, replay):
+    script = "import sys, json, curl_cffi; print(curl_cffi.post(sys.argv[1], json=json.loads(sys.argv[2])).text)"
+    for block in (record, replay):
+        with block():
+            assert "Answer 1." in in_python(script, secure.url + CHAT, question())
+    assert len(secure.requests) == 1
+
+
+def test_a_python_childs_grpc_goes_through_unless_it_asks_a_model(replay):
+    class Echo(grpc.GenericRpcHandler):
+        def service(self, details):
+            asked.append(details.method)
+            return grpc.unary_unary_rpc_method_handler(lambda message, _: message)
+
+    script = "import sys, grpc; print(grpc.insecure_channel(sys.argv[1]).unary_unary(sys.argv[2])(b'up', timeout=50))"
+    asked, running = [], grpc.server(ThreadPoolExecutor(1), [Echo()])
+    target = f"127.0.0.1:{running.add_insecure_port('127.0.0.1:0')}"
+    running.start()
+    with pytest.raises(CassetteMiss, match=f"call a model at {target}"), replay():
+        answers = [in_python(script, target, method) for method in ("/db.Rows/Get", "/xai_api.Chat/GetCompletion")]
+    running.stop(0).wait()
+    assert (answers, asked) == (["b'up'", ""], ["/db.Rows/Get"])
 
 
 def test_no_proxy_may_name_a_network():

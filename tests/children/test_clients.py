@@ -1,6 +1,5 @@
 """The clients that a child may use, and the ways by which their requests reach the server."""
 
-import select
 import socket
 import socketserver
 import sys
@@ -103,9 +102,7 @@ def proxy(secure):
             heads.append(read_until(self.request, b"\r\n\r\n").decode())
             self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             with socket.create_connection(("127.0.0.1", secure.port)) as far:
-                other = {far: self.request, self.request: far}
-                while (ready := select.select(list(other), [], [], 20)[0]) and (data := ready[0].recv(65536)):
-                    other[ready[0]].sendall(data)
+                programs.pass_both_ways(self.request, far)
 
     heads = []
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as running:

@@ -15,7 +15,7 @@ import json, sys
 from websockets.sync.client import connect
 
 url, text = sys.argv[1:]
-with connect(url.replace("http", "ws", 1)) as socket:
+with connect(url.replace("http", "ws", 1), proxy=True if "base_url" in url else None) as socket:
     item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
     socket.send(json.dumps({"type": "conversation.item.create", "item": item}))
     socket.send('{"type": "response.create"}')
@@ -33,10 +33,10 @@ def test_nodes_own_client_replays(realtime, record, replay, monkeypatch):
     for name in NETWORK_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     command = ["node", "--experimental-websocket", "-e", NODE_CHILD, realtime.realtime_url]
-    with record(subprocesses=True):
+    with record():
         live = output(command)
     realtime.stop()
-    with replay(subprocesses=True):
+    with replay():
         assert output(command) == live
     assert "You said" in live
 
@@ -51,11 +51,11 @@ def test_a_childs_conversation_replays(realtime, record, replay, monkeypatch, by
         url = f"{cassette.env['OPENAI_BASE_URL']}/realtime?model={REALTIME}" if by_base_url else realtime.realtime_url
         return output([sys.executable, "-c", CHILD, url, text])
 
-    with record(subprocesses=True) as cassette:
+    with record() as cassette:
         live = run(cassette, "Hi")
     realtime.stop()
-    with replay(subprocesses=True) as cassette:
+    with replay() as cassette:
         assert run(cassette, "Hi") == live
     assert [call.text for call in cassette.calls] == ["You said: Hi"]
-    with pytest.raises(CassetteMiss, match="Bye"), replay(subprocesses=True) as cassette:
+    with pytest.raises(CassetteMiss, match="Bye"), replay() as cassette:
         run(cassette, "Bye")

@@ -45,12 +45,27 @@ def is_for_parent(host: str, port: Any, path: str = "") -> bool:
     return bool(path and re.search(settings["paths"], unquote(path)))
 
 
-def passage(origin: str, proxy: str, login: Any, context: Any, **tls: Any) -> str:
+def passage(origin: str, proxy: str | None, login: Any, context: Any, **tls: Any) -> str:
     """The header's value. `login` is a Proxy-Authorization, and `context` the client's own for TLS."""
     tls = {**getattr(context, "llmcassette_files", {}), **{name: value for name, value in tls.items() if value}}
     if context is False or getattr(context, "verify_mode", None) == 0:
         tls["is_unverified"] = True
     return json.dumps({"origin": origin, "proxy": proxy, "login": os.fsdecode(login or ""), **tls}, default=os.fsdecode)
+
+
+def parent_as_proxy(origin: str, proxy: str | None) -> str:
+    """For a client that makes its own TLS. It can tell the parent nothing but a password, so that is the passage."""
+    return f"http://{PASSAGE}:{passage(origin, proxy, '', None).encode().hex()}@{HOST}:{settings['port']}"
+
+
+def ask_parent(place: str, method: str = "/") -> None:
+    """For a client that cannot be recorded, since the parent alone knows the mode and the options."""
+    import socket
+
+    with socket.create_connection((HOST, settings["port"])) as parent:
+        parent.sendall(f"MAY-CONNECT https://{place}{method} HTTP/1.0\r\n\r\n".encode())
+        if parent.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200":
+            raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
 
 
 def around(owner: Any, name: str, replacement: Any) -> None:
@@ -212,13 +227,10 @@ def patch_aiohttp(connectors: Any) -> None:
 
 
 def patch_websockets(client: Any) -> None:
-    """It makes its own TLS, so it gets the parent as its proxy. The passage is the password."""
-
     def by_parent(uri: Any, proxy: Any) -> Any:
         if not is_for_parent(uri.host, uri.port, uri.resource_name):
             return proxy
-        value = passage(f"{'https' if uri.secure else 'http'}://{address(uri.host, uri.port)}", proxy or "", "", None)
-        return f"http://{PASSAGE}:{value.encode().hex()}@{HOST}:{settings['port']}"
+        return parent_as_proxy(f"{'https' if uri.secure else 'http'}://{address(uri.host, uri.port)}", proxy or "")
 
     def with_own_proxy(original: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("proxy", True) is not True and not (kwargs.get("sock") or kwargs.get("unix")):
@@ -232,8 +244,34 @@ def patch_websockets(client: Any) -> None:
 
 
 def patch_curl_cffi(curl: Any) -> None:
-    """libcurl finds the proxy in the process's real environment, but this wrapper chooses the roots."""
+    """libcurl finds the parent in the process's real environment. This has it open the TLS of a URL that is in code."""
+    from urllib.parse import urlsplit
+
+    def setopt(original: Any, handle: Any, option: Any, value: Any) -> Any:
+        url = urlsplit(os.fsdecode(value) if option == curl.CurlOpt.URL else "")
+        if url.scheme == "https" and url.hostname and is_for_parent(url.hostname, url.port or 443, url.path):
+            original(handle, curl.CurlOpt.PROXY, parent_as_proxy(f"https://{url.netloc.rpartition('@')[2]}", None))
+        return original(handle, option, value)
+
+    around(curl.Curl, "setopt", setopt)
     curl.DEFAULT_CACERT = settings["ours"].get("CURL_CA_BUNDLE", curl.DEFAULT_CACERT)
+
+
+def patch_grpc(channels: Any) -> None:
+    """Only the method tells a model on this machine, or behind a gateway, from any other service."""
+
+    def call(original: Any, stub_method: Any, *args: Any, **kwargs: Any) -> Any:
+        target = getattr(stub_method, "_target", None) or getattr(stub_method._channel, "target", "")
+        target = os.fsdecode(target() if callable(target) else target).rpartition("/")[2]
+        if not has_own_cassette():
+            is_address = re.fullmatch(r"(\[[\w:]+\]|[\w.-]+)(:\d+)?", target)
+            ask_parent(target if is_address else "localhost", os.fsdecode(stub_method._method))
+        return original(stub_method, *args, **kwargs)
+
+    for name, kind in vars(channels).items():
+        if re.search("(Unary|Stream)MultiCallable$", name):
+            for way in {"__call__", "with_call", "future"} & vars(kind).keys():
+                around(kind, way, call)
 
 
 def patch_ssl(ssl: Any) -> None:
@@ -262,26 +300,20 @@ def patch_ssl(ssl: Any) -> None:
 
 
 def patch_socket(socket: Any) -> None:
-    """Any other client asks first, since the parent alone knows the mode and the options."""
-
-    def ask_parent(host: Any, port: Any) -> None:
+    def ask(host: Any, port: Any) -> None:
         name = os.fsdecode(host or HOST)
         is_own = name in (HOST, "localhost", "::1", socket.gethostname())
         if str(port).isdecimal() and int(port) and not is_own and is_for_parent(name, port):
-            place = address(name.encode("idna").decode(), port)
-            with socket.create_connection((HOST, settings["port"])) as parent:
-                parent.sendall(f"MAY-CONNECT https://{place}/ HTTP/1.0\r\n\r\n".encode())
-                if parent.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200":
-                    raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
+            ask_parent(address(name.encode("idna").decode(), port))
 
     def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
-        ask_parent(host, port)
+        ask(host, port)
         return original(host, port, *args, **kwargs)
 
     def connect(original: Any, sock: Any, place: Any) -> Any:
         # Only a name. A number has usually come from a look-up, and `passthrough` lists that by its name.
         if sock.family == socket.AF_INET and os.fsdecode(place[0]).strip("0123456789."):
-            ask_parent(*place)
+            ask(*place)
         return original(sock, place)
 
     around(socket, "getaddrinfo", look_up)
@@ -339,6 +371,8 @@ PATCHES = {
     "websockets.asyncio.client": patch_websockets,
     "websockets.sync.client": patch_websockets,
     "curl_cffi.curl": patch_curl_cffi,
+    "grpc._channel": patch_grpc,
+    "grpc.aio._channel": patch_grpc,
 }
 
 
