@@ -119,7 +119,7 @@ class _Relay:
         headers = [(name, replaced.get(name.lower(), value)) for name, value in self._passed(self._asked.head)]
         headers += [] if "host" in headers_of(self._asked.head) else [(b"Host", replaced[b"host"])]
         target = wire.url.removeprefix(f"{url.scheme}://{url.netloc}") or "/"
-        if self._passage.has_http_proxy and url.scheme == "http":
+        if self._passage.has_http_proxy and url.scheme == "http" and not self._passage.is_tunnelled:
             target, headers = wire.url, headers + encoded(self._passage.login_headers())
         head = h11.Request(method=wire.method, target=target, headers=headers)
         await server.send_request(head, self._asked.child.quoted)

@@ -61,7 +61,7 @@ async def _first_bytes(sock: socket.socket, within: float) -> bytes | None:
 
 async def _attend_tunnel(sock: socket.socket, translator: Translator) -> None:
     url, told = await _accept_tunnel(sock, translator)
-    passage = replace(told or Passage(), origin=url)
+    passage = replace(told or Passage(), origin=url, is_tunnelled=True)
     # A preload that names the tunnel's own end as the origin has a model call to send through it.
     is_opened = translator.opens(url) or bool(told and host_and_port(told.origin) == host_and_port(url))
 

@@ -31,6 +31,7 @@ class Passage:
     origin: str = ""  # the scheme, host and port that it would have connected to, whatever its Host header says
     proxy: str | None = None  # empty for none, and None for the one that the variables name
     login: str = ""  # the value of Proxy-Authorization
+    is_tunnelled: bool = False  # even plain HTTP goes through the proxy in a tunnel
     roots: str = ""  # a file or a folder
     root_text: str = ""
     identity: tuple[str, str | None] | None = None  # the files of a client certificate and its key
@@ -93,7 +94,7 @@ class Upstream:
         return self._env.get(name) or self._env.get(name.upper(), "")
 
     def _tls(self, passage: Passage) -> ssl.SSLContext:
-        trust = replace(passage, origin="", proxy="", login="")
+        trust = replace(passage, origin="", proxy="", login="", is_tunnelled=False)
         if trust not in self._contexts:
             context = ssl.create_default_context()
             for path in {trust.roots, *(self._env.get(name, "") for name in (*CA_VARIABLES, "SSL_CERT_DIR"))}:
@@ -120,7 +121,7 @@ class Upstream:
             tls = self._tls(passage) if (passage.proxy or "").startswith("https:") else None
             connect = partial(create, host=first_hop[0], port=first_hop[1], ssl=tls)
         async with connected(h11.CLIENT, connect) as server:
-            if passage.has_http_proxy and (is_secure or is_raw):
+            if passage.has_http_proxy and (is_secure or is_raw or passage.is_tunnelled):
                 await _open_tunnel(server, passage, host, port)
             if is_secure:
                 await server.writer.start_tls(self._tls(passage), server_hostname=host)

@@ -43,7 +43,7 @@ def test_run_records_and_replays_and_prune_keeps_the_recording(server, project):
 def test_run_exits_1_after_a_miss_and_says_how_to_record(server):
     result = cli("run", "--mode", "replay", "checkout.yaml", "--", *curl(server.url))
     assert (result.returncode, result.stderr.count("CassetteMiss"), server.requests) == (1, 1, [])
-    assert "LLMCASSETTE_MODE=record llmcassette run checkout.yaml -- curl" in result.stderr
+    assert "LLMCASSETTE_MODE=missing llmcassette run checkout.yaml -- curl" in result.stderr
 
 
 def test_a_guard_under_run_says_where_its_option_goes(server):

@@ -136,6 +136,7 @@ def patch_http_client(client: Any) -> None:
                 *destination(connection, url),
                 login.get("proxy-authorization"),
                 own.get("_context") or own.get("ssl_context"),
+                is_tunnelled=bool(connection._tunnel_host),
                 roots=own.get("ca_certs") or own.get("ca_cert_dir"),
                 identity=own.get("cert_file") and [own["cert_file"], own.get("key_file")],
                 is_unverified=own.get("cert_reqs") in (0, "CERT_NONE"),

@@ -114,7 +114,8 @@ function headIn(chunk) {
 function insideTunnel(outer, scheme) {
   if (!outer?.tunnel) return null;
   const { target, login } = outer.tunnel;
-  return { address: target, passage: { origin: `${scheme}://${target}`, proxy: outer.passage.origin, login } };
+  const passage = { origin: `${scheme}://${target}`, proxy: outer.passage.origin, login, is_tunnelled: true };
+  return { address: target, passage };
 }
 
 // The parent remembers it for the rest of the connection.
