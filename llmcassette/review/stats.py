@@ -100,17 +100,11 @@ def _rows(totals: dict[str, Totals], sizes: Any) -> list[list[str]]:
         [
             printable(name),
             *(f"{number:,}" for number in (one.calls, one.input_tokens, one.output_tokens)),
-            _cost(one),
+            one.shown_cost if one.has_price else "?",
             _size(sizes[name]),
         ]
         for name, one in costliest
     ]
-
-
-def _cost(totals: Totals) -> str:
-    if not totals.has_price:
-        return "?"
-    return f"at least {dollars(totals.cost)}" if totals.unpriced_calls else dollars(totals.cost)
 
 
 def _size(size: float) -> str:

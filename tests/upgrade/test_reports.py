@@ -103,3 +103,16 @@ def test_reworded_prose_is_not_called_the_same_and_the_most_changed_comes_first(
 def test_a_cost_that_is_known_in_part_is_a_lower_bound(upgrade):
     upgrade.after = Spent([Totals(1, cost=Decimal("0.5"), unpriced_calls=1), Totals(1)])
     assert "at least $0.50" in of_upgrade.as_text(upgrade)
+
+
+@pytest.mark.parametrize(
+    ("most", "said"),
+    [
+        (Totals(1, cost=Decimal(1)), "1 call, about $1.00."),
+        (Totals(9, cost=Decimal(5)), "1 to 9 calls: at least $1.00, and at most $5.00 if"),
+        (Totals(9, cost=Decimal(5), unpriced_calls=2), "and at least $5.00 if"),
+    ],
+)
+def test_a_dry_run_gives_a_ceiling_only_if_it_knows_one(upgrade, most, said):
+    upgrade.is_dry_run, upgrade.least, upgrade.most = True, Totals(1, cost=Decimal(1)), most
+    assert said in of_upgrade.as_text(upgrade)

@@ -52,16 +52,13 @@ def _estimate(least: Totals, most: Totals) -> str:
     )
     if not most.has_price:
         return f"{calls}, with no price known"
-    if least.calls == most.calls:
-        return f"{calls}, {_cost(most) if most.unpriced_calls else f'about {_cost(most)}'}"
-    highest = _cost(most) if most.unpriced_calls else f"at most {_cost(most)}"
+    is_one_figure = least.calls == most.calls
+    highest = most.shown_cost
+    if not most.unpriced_calls:
+        highest = f"about {highest}" if is_one_figure else f"at most {highest}"
+    if is_one_figure:
+        return f"{calls}, {highest}"
     return f"{calls}: at least {dollars(least.cost)}, and {highest} if every test differs"
-
-
-def _cost(totals: Totals) -> str:
-    if not totals.has_price:
-        return "unknown"
-    return f"at least {dollars(totals.cost)}" if totals.unpriced_calls else dollars(totals.cost)
 
 
 def rewordings(result: Upgrade) -> list[Entry]:
@@ -136,7 +133,8 @@ def figures(result: Upgrade) -> list[Figure]:
         return []
     cost = _figure("cost", old.cost, new.cost, dollars)
     if old.unpriced_calls or new.unpriced_calls:
-        cost = Figure("cost", _cost(old), _cost(new), "")
+        before, after = (one.shown_cost if one.has_price else "unknown" for one in (old, new))
+        cost = Figure("cost", before, after, "")
     if result.is_dry_run:
         return [cost]
     return [
