@@ -102,7 +102,9 @@ class Redactor:
             self.learn(login_tokens(request.body))
         url = self._url(request.url, is_model_call)
         headers = {name: self._header(name, value) for name, value in request.headers.items()}
-        return replace(request, url=url, headers=headers, body=self._body(request.body, is_model_call))
+        body = self._body(request.body, is_model_call)
+        is_clean = body is request.body and (url, headers) == (request.url, request.headers)
+        return request if is_clean else replace(request, url=url, headers=headers, body=body)
 
     def response(self, response: Response, request: Request) -> Response:
         is_model_call = providers.as_model_call(request) is not None
@@ -325,6 +327,7 @@ class Redactor:
         is_list = kind is list
         if is_list and len(node) > 16 and set(map(type, node)) == {float}:  # an embedding
             return node
+        may_hold_json = place is Place.OTHER_CALL  # in a model call, JSON in a string is a prompt or a tool's data
         judges_all = meaning_of(parent) if is_list else groups_credentials(parent)
         for step, child in enumerate(node) if is_list else node.items():
             child_kind = type(child)
@@ -333,7 +336,7 @@ class Redactor:
                     named := self._named(node, step, parent, place)
                 ):
                     redacted = named
-                elif place is Place.OTHER_CALL:
+                elif may_hold_json and child.startswith(("{", "[")):
                     redacted = self._json_text(child)
                 elif child in clean:
                     continue
