@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from llmcassette.interception.backstop import rules, written_requests
-from llmcassette.interception.backstop.rules import check as check
 from llmcassette.interception.patching import is_ours, wrap
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)

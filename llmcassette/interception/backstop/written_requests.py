@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from llmcassette import providers
 from llmcassette.base.exchange import WireRequest
-from llmcassette.base.urls import host_and_port
+from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, rules
 from llmcassette.interception.backstop.proxy_requests import proxied_address
@@ -33,6 +33,7 @@ class _Watched:
 
 
 _watched: "WeakKeyDictionary[Any, _Watched]" = WeakKeyDictionary()  # by connection
+recording_ports: set[int] = set()  # those of the server for children, which gives what it gets to the route
 
 
 def write(connection: Any, buffers: list[Any], send: Callable[[], Any]) -> Any:
@@ -50,12 +51,12 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
         start = bytes(memoryview(next(filter(len, buffers), b""))[:_LONGEST_FIRST_LINE])
     except TypeError:  # the socket will say what is wrong with it
         return None
-    if address := proxied_address(start):
+    if (address := proxied_address(start)) and not _is_to_our_server(connection):
         rules.judge("go through a proxy to", *address)
     probe.notice_data(start)
     watched = _watched.get(connection)
     if watched is None:
-        if not _may_begin_request(start) or dispatch.current_scope() is None:
+        if not _may_begin_request(start) or dispatch.current_scope() is None or _is_to_our_server(connection):
             return None
         watched = _watched[connection] = _Watched()
     try:
@@ -76,6 +77,13 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
 def _may_begin_request(start: bytes) -> bool:
     """A model call is a POST, or the GET that opens a WebSocket."""
     return bool(start) and (b"POST ".startswith(start[:5]) or b"GET ".startswith(start[:4]))
+
+
+def _is_to_our_server(connection: Any) -> bool:
+    with suppress(OSError, AttributeError, TypeError, ValueError):  # it is no connected socket of the internet
+        host, port = connection.getpeername()[:2]
+        return port in recording_ports and is_this_machine(host)
+    return False
 
 
 def _judge(connection: Any, wire: WireRequest) -> None:
