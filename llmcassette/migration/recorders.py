@@ -1,9 +1,10 @@
 """The recorders of `migrate`'s runs: one pairs today's requests with the old answers, the other proves the result."""
 
+import os
 from pathlib import Path
 
 from llmcassette.base.exchange import Exchange, Request, StoredMask, WireRequest
-from llmcassette.foreign.found_secrets import kinds_in
+from llmcassette.foreign.found_secrets import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.stored_keys import with_key
 from llmcassette.matching.stored_masks import apply_masks
@@ -12,6 +13,7 @@ from llmcassette.migration.narrowest_mask import clock_masks, folder_masks, mask
 from llmcassette.migration.steps import Findings, Step, Use, digest_of
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback, playback_of
+from llmcassette.redaction.secrets import credentials_in_environment
 from llmcassette.vcr_suites.old_files import OldFile, our_path
 from llmcassette.vcr_suites.pairing import stored_form
 from llmcassette.vcr_suites.recorder import VcrRecorder, VcrTest
@@ -24,6 +26,8 @@ class PairingRecorder(VcrRecorder):
     def __init__(self, step: Step, findings: Findings, test: VcrTest, config: RecorderConfig) -> None:
         self._findings = findings
         super().__init__(test, config)
+        self._keys = list(credentials_in_environment())
+        self._scrubber.redactor.learn(self._keys)  # an old file may hold one that no request carries today
 
     def _old_files(self) -> list[OldFile]:
         """A test with no file may still expect its request to fail, as it did under vcrpy."""
@@ -41,6 +45,9 @@ class PairingRecorder(VcrRecorder):
         # Only now does the redactor know the credentials of all of them.
         complete = [stored_form(one, everything, redactor).response.headers for one in file.interactions]
         played = [(one.place, self._clean(one.exchange)) for one in self.played if one.file is file]
+        secrets = kinds_in(file.originals)
+        if KEY not in secrets and any(os.fsencode(key) in (file.content or b"") for key in self._keys):
+            secrets.add(IN_BODY)
         masks: list[StoredMask] = []
         for place, exchange in played:
             old = canonical(Request("GET", "http://-") if place is None else interactions[place].request)
@@ -57,7 +64,7 @@ class PairingRecorder(VcrRecorder):
             list(map(self._clean, interactions)),
             [{name: one[name] for name in one if not any(word in name for word in _IDENTIFYING)} for one in complete],
             masks,
-            kinds_in(file.originals),
+            secrets,
             self.test.settings.may_store,
         )
 

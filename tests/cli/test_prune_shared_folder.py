@@ -42,7 +42,7 @@ def left_in(folder):
 
 
 @pytest.mark.parametrize(("folder", "cassette"), [("one/billing/tapes", ""), ("shared", "'all.yaml'")])
-def test_each_project_prunes_only_its_own(folder, cassette, make, project, cli):
+def test_each_project_prunes_only_its_own(folder, cassette, cli, make, project):
     host = {"dir": "../../shared" if folder == "shared" else "tapes", "cassette": cassette}
     guest = {"dir": f"../../{folder}", "cassette": cassette}
     make("one/billing", "AB", **host)
@@ -55,7 +55,7 @@ def test_each_project_prunes_only_its_own(folder, cassette, make, project, cli):
     assert left_in(project.path / folder) == ("ac", 2)
 
 
-def test_a_neighbours_recordings_stay_though_they_do_not_name_their_project(make, project, cli):
+def test_a_neighbours_recordings_stay_though_they_do_not_name_their_project(cli, make, project):
     make("search", "C", dir="../billing/tapes")
     for path in project.path.rglob("*.yaml"):
         path.write_text(re.sub(r" +project: .*\n", "", path.read_text()))

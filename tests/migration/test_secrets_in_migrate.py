@@ -12,6 +12,7 @@ SECRETS = {
     "OPENAI_API_KEY": "Zq81Lm2Xv7Kd93Pa4Rt6Yw5B",
     "CARRIED": "Hq7Lm2Xv9Kd4Pa6Rt8Yw3Bz5",
     "CUSTOMER": "cust-90417",
+    "SHOP_TOKEN": "Xv9Kd4Pa6Rt8Yw3Bz5Nc1Hq7Lm2",
 }
 
 TESTS = """
@@ -24,7 +25,7 @@ IS_RECORDED = os.path.exists("cassettes")
 app.client.headers["authorization"] = f"Bearer {CARRIED}"
 
 def test_stale():
-    app.ask(f"{KEY} {CARRIED} {CUSTOMER}" if IS_RECORDED else "Hello")
+    app.ask(f"{KEY} {CARRIED} {CUSTOMER}" if IS_RECORDED else os.environ["SHOP_TOKEN"])
 
 def test_fails():
     app.ask(f"{KEY} {CUSTOMER}")
