@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from llmcassette import CassetteFormatError, CassetteMiss, llm_cassette, load
+from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, llm_cassette, load
 from llmcassette.api import running
 from llmcassette.review import conflicts
 from llmcassette.storage.files import read_document, update
@@ -23,11 +23,12 @@ FILE = Path("cassettes/a.yaml")
 def play(home, http):
     """Runs the test `name`, which asks each prompt in turn, and gives the answers."""
 
-    def play(name, prompts, mode="replay", file=FILE, history=None):
+    def play(name, prompts, mode="replay", file=FILE, history=None, variant=0):
         with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
             warnings.simplefilter("error" if mode == "replay" else "ignore")
             patch.setattr(running, "run", running.Run())
             running.run.owner = running.Owner(home / "test_app.py", name, str)
+            running.run.owner.attempt = running.Attempt(variant)
             with llm_cassette(home / file, mode=mode):
                 asked = [[*(history or []), {"role": "user", "content": prompt}] for prompt in prompts]
                 replies = [http.post("/v1/chat/completions", json={"model": GPT, "messages": one}) for one in asked]
@@ -97,7 +98,10 @@ def test_after_random_edits_each_sides_tests_replay_with_its_code(seed, play, di
         for name, prompts in code[side].items():
             # A test that only the other side changed has that side's code after the merge.
             if name in changed[side] or code[other].get(name) == prompts:
-                assert len(play(name, prompts, file=file)) == len(prompts)
+                try:
+                    play(name, prompts, file=file)
+                except (CassetteMiss, CassetteWarning):  # pytest would try the other variant next
+                    assert len(play(name, prompts, file=file, variant=1)) == len(prompts)
     kept = {test.split("::")[1].split()[0] for test in read_document(file.absolute()).tests}
     assert kept == (code["ours"].keys() & code["theirs"].keys()) | changed["ours"] | changed["theirs"]
 
