@@ -125,6 +125,7 @@ class Upstream:
                 await _open_tunnel(server, passage, host, port)
             if is_secure:
                 await server.writer.start_tls(self._tls(passage), server_hostname=host)
+            if not is_raw:  # whatever is raw keeps the bytes that came with the proxy's answer
                 server.http = h11.Connection(h11.CLIENT)
             yield server
 

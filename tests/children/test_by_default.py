@@ -26,7 +26,7 @@ from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.variables import PRELOAD
 from tests.children import programs
 from tests.children.programs import CHAT, connect, curl, node, output, python, question, read_until, secure_server
-from tests.support.server import Reply
+from tests.support.server import Reply, Server
 
 
 @pytest.fixture
@@ -194,6 +194,21 @@ def test_beyond_loopback_only_model_calls_are_recorded(server, record, replay, m
         ["data", "messages", "completions", "data", "messages"],
         1,
     )
+
+
+def test_a_client_certificate_in_code_is_used_while_recording(record, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.issue_cert("me.invalid").private_key_and_cert_chain_pem.write_to_path(identity := tmp_path / "me.pem")
+    post = "requests.post(sys.argv[1], json=json.loads(sys.argv[2]), cert=sys.argv[3], verify=False)"
+    script = f"import json, sys, requests; print({post}.text)"
+    running = Server(context)
+    with record() as cassette:
+        assert "Answer 1." in in_python(script, running.url + CHAT, question(), identity)
+    running.stop()
+    assert len(cassette.calls) == 1
 
 
 def test_a_closed_port_refuses_python_and_node(closed_url, replay):

@@ -170,6 +170,24 @@ def test_a_child_reaches_its_database(database, replay):
         assert read_until(tunnel) == b"ready \x00query"
 
 
+OVER_A_UNIX_SOCKET = """
+import http.client, socket
+near, far = socket.socketpair()
+
+class Connection(http.client.HTTPConnection):
+    def connect(self):
+        self.sock = near
+
+Connection("localhost").request("GET", "/containers")
+print(far.recv(15).decode())
+"""
+
+
+def test_http_over_a_unix_socket_is_left_alone(replay):
+    with replay():
+        assert output([sys.executable, "-c", OVER_A_UNIX_SOCKET]) == "GET /containers"
+
+
 def test_a_websocket_on_loopback_is_tunnelled(replay):
     from websockets.sync.client import connect as open_websocket
     from websockets.sync.server import serve

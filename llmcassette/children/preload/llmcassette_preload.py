@@ -96,7 +96,8 @@ def destination(connection: Any, target: str) -> tuple[str, str]:
 
 
 def is_request_for_parent(connection: Any, method: str, target: str) -> bool:
-    if type(connection).connect.__module__.startswith("docker."):  # its connections lead to a Unix socket or a pipe
+    # A class that connects in a way of its own, as Docker's does to a Unix socket, gives its host this name.
+    if connection.host == "localhost" and not re.search(r"http\.client|httplib|urllib3", connection.connect.__module__):
         return False
     host, _, port = destination(connection, target)[0].partition("://")[2].rpartition(":")
     return is_for_parent(host, port, target if method == "POST" else "")

@@ -71,7 +71,8 @@ function watchConnections() {
     const passage = { origin: `${this.encrypted ? "https" : "http"}://${address}`, ...trustIn(options) };
     this[STATE] = { address, passage, isWithParent: isTaken };
     if (!isTaken) return connect.apply(this, args);
-    options.rejectUnauthorized = false; // the parent checks the real server's certificate
+    // These are the copy that `tls.connect` has made. The parent checks the real server's certificate.
+    if (this.encrypted) options.rejectUnauthorized = false;
     return connect.call(this, { ...options, host: "127.0.0.1", port: settings.port, family: 4 }, listener);
   };
 }
