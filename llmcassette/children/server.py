@@ -24,6 +24,7 @@ from llmcassette.children.tunnels import attend
 from llmcassette.children.upstream import Upstream
 from llmcassette.children.variables import proxy_variables
 from llmcassette.interception import dispatch
+from llmcassette.interception.backstop.written_requests import recording_ports
 from llmcassette.recorder.scope import Scope
 from llmcassette.redaction.scrubber import safe_to_show
 
@@ -101,6 +102,7 @@ class Server:
         listener = socket.create_server((host, number), family=family, backlog=_BACKLOG)
         listener.setblocking(False)
         self._sockets.add(listener)
+        recording_ports.add(listener.getsockname()[1])
         return Port(listener, self._authority)
 
     def open(self, port: Port) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import trustme
 
+from llmcassette.interception import dispatch
 from tests.support.apps import GPT, user
 from tests.support.server import Server
 
@@ -84,6 +85,7 @@ def read_until(sock, marker=None):
 
 
 def pass_both_ways(one, other):
+    dispatch.is_sending.set(True)  # this thread stands for a proxy on another machine
     across = {one: other, other: one}
     while (ready := select.select(list(across), [], [], 20)[0]) and (data := ready[0].recv(65536)):
         across[ready[0]].sendall(data)
