@@ -51,8 +51,11 @@ def answer_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iter
 
 def _judged(change: Change, circumstances: Circumstances) -> list[Change]:
     """Reworded prose is behaviour wherever a rule finds another meaning in it."""
-    if change.kind is not Kind.WORDING or change.aspect is not Aspect.PROSE:
+    if not (change.is_output and change.path and isinstance(change.old, str) and isinstance(change.new, str)):
         return [change]
+    findings = changes_of_meaning(change.old, change.new, circumstances)
+    if change.kind is Kind.BEHAVIOUR:  # `varies` may excuse another label, but not a refusal in its place
+        findings = [finding for finding in findings if finding.reason == REFUSAL]
     return [
         replace(
             change,
@@ -62,7 +65,7 @@ def _judged(change: Change, circumstances: Circumstances) -> list[Change]:
             reason=reason,
             sentences=(was, now),
         )
-        for reason, was, now in changes_of_meaning(change.old, change.new, circumstances)
+        for reason, was, now in findings
     ] or [change]
 
 

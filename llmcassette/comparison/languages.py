@@ -17,6 +17,7 @@ UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _INDIC = r"\u0900-\u0963\u0981-\u09e3"
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{_INDIC}])"
 WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]+|[{_INDIC}])++")
+_ASCII_WORD = re.compile("[a-z0-9]+")  # the same in folded ASCII, and quicker
 _WORD_START = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 _WORD_END = rf"(?:(?!{LETTER})|(?<!{LETTER}))"
 
@@ -117,14 +118,19 @@ class Lexicon:
     def opening(self) -> re.Pattern[str]:
         """A yes or no that stands by itself at the start, or after a lead-in such as "Short answer:"."""
         either = f"(?P<no>{self.pattern('no')})|{self.pattern('yes')}"
-        lead_in = r"[^.!?,:\n]{1,30}(?:[,:،、]| is)\W*?"
+        lead_in = r"[^.!?,:\n]{1,30}(?:[,:،、]| is)\W{0,9}?"
         end = rf"[*_ ]*(?:[^\w\s'/-]|- |$)| {self.pattern('subjects')}\b"
-        return re.compile(rf"\W*?(?:{lead_in})??(?:{either})(?:{end})")
+        return re.compile(rf"\W{{0,9}}?(?:{lead_in})??(?:{either})(?:{end})")
 
     @cached_property
     def negation(self) -> re.Pattern[str]:
         ending = f"(?<={LETTER}{LETTER}){self.pattern('negating_endings')}{LETTER}*"
         return re.compile(f"{whole(self.pattern('negations'))}|{ending}")
+
+    @cached_property
+    def absence(self) -> re.Pattern[str]:
+        """Finds the second word after one such as "no", which is the noun if the first is an adjective."""
+        return re.compile(rf"\b{self.pattern('absence')} \w+ (\w+)")
 
     @cached_property
     def clause_end(self) -> re.Pattern[str]:
@@ -142,6 +148,10 @@ class Lexicon:
         )
 
     @cached_property
+    def _synonyms(self) -> Table[str]:
+        return Table((entry.split("/"), entry.partition("/")[0]) for entry in self.entries("synonyms"))
+
+    @cached_property
     def _word(self) -> re.Pattern[str]:
         """Some opposites are several words, or several characters of a script without spaces."""
         phrases = [entry for entry in self.entries("opposites") if re.search(f"[_{UNSPACED}]", entry)]
@@ -157,12 +167,13 @@ class Lexicon:
         return pattern.sub(lambda found: folded(table.get(found[0]) or ""), text)
 
     def words(self, text: str) -> list[str]:
-        return self._word.findall(text)
+        return (_ASCII_WORD if self._word is WORD and text.isascii() else self._word).findall(text)
 
     def _term(self, word: str) -> Term:
         if re.search(r"\d", word):
             return Term(word, 0, is_common=False, is_figure=True)
-        stem, sign = self._opposites.get(word) or (self._affixes.sub("", word)[: self._stem_length], 0)
+        usual = self._synonyms.get(word) or word
+        stem, sign = self._opposites.get(word) or (self._affixes.sub("", usual)[: self._stem_length], 0)
         return Term(stem, sign, bool(self._common.fullmatch(word)))
 
 
@@ -191,7 +202,7 @@ class Evidence:
 
     def __init__(self, text: str) -> None:
         sample = _CODE_AND_LINKS.sub(" ", folded(text[:_SAMPLE]))
-        self.words = [word for word in WORD.findall(sample) if not word.isdigit()]
+        self.words = [word for word in WORD.findall(sample) if not re.search(r"\d", word)]
         self.scripts = Counter(_script(word[0]) for word in self.words)
         if self.scripts["HIRAGANA"]:  # Japanese is written with Chinese characters too
             self.scripts["HIRAGANA"] += self.scripts.pop("CJK", 0)

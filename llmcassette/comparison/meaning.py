@@ -1,7 +1,7 @@
 """Whether prose has changed its meaning, by rules about language. What no rule finds is left for a reader."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -85,7 +85,7 @@ def changes_of_meaning(old: str, new: str, circumstances: Circumstances) -> list
 def is_respelled(old: str, new: str) -> bool:
     """Whether two short answers are the same facts in other spellings, as "$1,000.00" and "$1000" are."""
     lexicon = lexicon_for(old, new)
-    was, now = (_Stated(text, facts_in(text, lexicon)) for text in (folded(old[:100]), folded(new[:100])))
+    was, now = (_Stated(text, facts_in(text, lexicon), lexicon) for text in (folded(old[:100]), folded(new[:100])))
     has_more = any(lexicon.words(text) for text in was.frame() + now.frame())
     return bool(was.facts) and not has_more and [one.values for one in was.facts] == [one.values for one in now.facts]
 
@@ -112,6 +112,29 @@ def _opening(sentence: str, lexicon: Lexicon) -> str | None:
     return found and ("no" if found["no"] else "yes")
 
 
+class _Stated(NamedTuple):
+    """A sentence and its facts."""
+
+    text: str
+    facts: list[Fact]
+    lexicon: Lexicon
+
+    def frame(self) -> list[str]:
+        """The text around the facts."""
+        starts, ends = [0, *(fact.end for fact in self.facts)], [*(fact.start for fact in self.facts), None]
+        return [self.text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def is_list(self) -> bool:
+        """In "8, 10 and 12", the order says nothing."""
+        between = self.frame()[1:-1]
+        return all(text.strip() in (",", "、") or text.strip(" ,") in self.lexicon.list_words for text in between)
+
+    def neighbours(self, fact: Fact) -> set[str]:
+        sides = self.lexicon.words(self.text[: fact.start])[::-1], self.lexicon.words(self.text[fact.end :])
+        stems = ([term.stem for term in map(self.lexicon.term, words) if not term.is_common] for words in sides)
+        return {stem for side in stems for stem in side[:1]}
+
+
 class _EditedAnswer:
     def __init__(self, old: list[str], new: list[str], lexicon: Lexicon, circumstances: Circumstances) -> None:
         self._lexicon, self._circumstances = lexicon, circumstances
@@ -128,16 +151,9 @@ class _EditedAnswer:
             texts = self._plain(old.text), self._plain(new.text)
             # "I cannot help" and "I must decline to help" are one refusal.
             reason = None if (old.text, new.text) == refusals else reversal(*texts, self._lexicon)
-            around = (
-                None
-                if old.topic == new.topic
-                else (self._around(self._old, old_place), self._around(self._new, new_place))
-            )
-            if reason := reason or self._other_fact(*texts, around):
+            around = _around(self._old, old_place, self._lexicon), _around(self._new, new_place, self._lexicon)
+            if reason := reason or self._other_fact(*texts, around, is_rephrased=old.topic != new.topic):
                 yield Finding(reason, old.text, new.text)
-
-    def _around(self, sentences: list[str], place: int) -> Passage:
-        return Passage(sentences[max(0, place - 1) : place + 2], self._lexicon)
 
     def _plain(self, sentence: str) -> str:
         text = self._circumstances.masked(sentence)
@@ -145,45 +161,24 @@ class _EditedAnswer:
             text = re.sub(r"(?<!\S)[!-~]*[0-9a-zA-Z]$", "", text)
         return self._lexicon.respelled(folded(text))
 
-    def _other_fact(self, old: str, new: str, around: tuple[Passage, Passage] | None) -> str | None:
-        was = _Stated(old, facts_in(old, self._lexicon))
-        now = _Stated(new, facts_in(new, self._lexicon) if was.facts else [])
-        for before, after in self._replaced(was, now, around):
+    def _other_fact(self, old: str, new: str, around: tuple[Passage, Passage], *, is_rephrased: bool) -> str | None:
+        was = _Stated(old, facts_in(old, self._lexicon), self._lexicon)
+        now = _Stated(new, facts_in(new, self._lexicon) if was.facts else [], self._lexicon)
+
+        def stands_in(before: Fact, after: Fact) -> bool:
+            return not is_rephrased or (
+                _has_same_role(was, before, now, after) and not _have_moved(before, after, around)
+            )
+
+        for before, after in _replaced(was, now, stands_in):
             if not self._circumstances.explain(before, after, self._lexicon):
                 return reason_for(before, after)
         return None
 
-    def _replaced(
-        self, old: "_Stated", new: "_Stated", around: tuple[Passage, Passage] | None
-    ) -> Iterator[tuple[Fact, Fact]]:
-        """Each fact that stands where another stood. One that only came, went or moved is a rewording."""
-        if old.frame() == new.frame() and not old.is_list(self._lexicon):
-            for before, after in zip(old.facts, new.facts, strict=True):
-                if before.could_replace(after) and not before.agrees_with(after):
-                    yield before, after
-            return
-        lost, gained = _unmatched(old.facts, new.facts)
-        for before in lost:
-            for after in filter(before.could_replace, gained):
-                if not around or (
-                    self._has_same_role(old, before, new, after) and not _have_moved(before, after, around)
-                ):
-                    gained.remove(after)
-                    yield before, after
-                    break
-
-    def _has_same_role(self, old: "_Stated", before: Fact, new: "_Stated", after: Fact) -> bool:
-        """A bare number could be about anything, so it needs a word beside it that is still there."""
-        if before.kind == after.kind != "number" or (before.unit and before.measure == after.measure):
-            return True
-        if len(old.facts) == len(new.facts) == 1 and before.has_digits and after.has_digits:
-            return True
-        return bool(old.neighbours(before, self._lexicon) & new.neighbours(after, self._lexicon))
-
 
 def _looks_grave(old: Sentence, new: Sentence) -> bool:
     """A quick look for an edit of a figure, of a word that has an opposite, or of a little word such as "not"."""
-    return any(term.is_figure or term.sign or term.is_common for term in old.terms ^ new.terms)
+    return any(term.is_figure or term.sign or term.is_common for term in set(old.terms) ^ set(new.terms))
 
 
 def _have_moved(before: Fact, after: Fact, around: tuple[Passage, Passage]) -> bool:
@@ -192,24 +187,31 @@ def _have_moved(before: Fact, after: Fact, around: tuple[Passage, Passage]) -> b
     return bool(now.mentions(before, Fact.is_same_as) and was.mentions(after, Fact.is_same_as))
 
 
-class _Stated(NamedTuple):
-    text: str
-    facts: list[Fact]
+def _around(sentences: list[str], place: int, lexicon: Lexicon) -> Passage:
+    return Passage(sentences[max(0, place - 1) : place + 2], lexicon)
 
-    def frame(self) -> list[str]:
-        """The text around the facts."""
-        starts, ends = [0, *(fact.end for fact in self.facts)], [*(fact.start for fact in self.facts), None]
-        return [self.text[start:end] for start, end in zip(starts, ends, strict=True)]
 
-    def is_list(self, lexicon: Lexicon) -> bool:
-        """In "8, 10 and 12", the order says nothing."""
-        between = self.frame()[1:-1]
-        return all(text.strip() in (",", "、") or text.strip(" ,") in lexicon.list_words for text in between)
+def _replaced(old: _Stated, new: _Stated, stands_in: Callable[[Fact, Fact], bool]) -> Iterator[tuple[Fact, Fact]]:
+    """Each fact that stands where another stood. One that only came, went or moved is a rewording."""
+    if old.frame() == new.frame() and not old.is_list():
+        for before, after in zip(old.facts, new.facts, strict=True):
+            if before.could_replace(after) and not before.agrees_with(after):
+                yield before, after
+        return
+    lost, gained = _unmatched(old.facts, new.facts)
+    for before in lost:
+        if other := next((fact for fact in gained if before.could_replace(fact) and stands_in(before, fact)), None):
+            gained.remove(other)
+            yield before, other
 
-    def neighbours(self, fact: Fact, lexicon: Lexicon) -> set[str]:
-        sides = lexicon.words(self.text[: fact.start])[::-1], lexicon.words(self.text[fact.end :])
-        stems = ([term.stem for term in map(lexicon.term, words) if not term.is_common] for words in sides)
-        return {stem for side in stems for stem in side[:1]}
+
+def _has_same_role(old: _Stated, before: Fact, new: _Stated, after: Fact) -> bool:
+    """A bare number could be about anything, so it must be the only one, or have a word beside it that stayed."""
+    if before.kind == after.kind != "number" or (before.unit and before.measure == after.measure):
+        return True
+    if len(old.facts) == len(new.facts) == 1 and before.has_digits and after.has_digits:
+        return True
+    return bool(old.neighbours(before) & new.neighbours(after))
 
 
 def _unmatched(old: list[Fact], new: list[Fact]) -> tuple[list[Fact], list[Fact]]:

@@ -17,6 +17,7 @@ class _Clause:
     stems: set[str]
     is_negated: bool
     negated_stem: str  # the word that the negation is about
+    absent_stem: str | None  # in "no small box", that is "small" and this is "box"
 
 
 def reversal(old: str, new: str, lexicon: Lexicon) -> str | None:
@@ -38,21 +39,26 @@ def _clauses(sentence: str, lexicon: Lexicon) -> Iterator[_Clause]:
         nearest_first = [lexicon.term(word) for word in (*following, *reversed(before))]
         stems = [term.stem for term in nearest_first if not term.is_common] or [term.stem for term in nearest_first]
         if stems:
-            yield _Clause(before + following, set(stems), bool(after), stems[0])
+            absent = lexicon.absence.search(text) if after else None
+            yield _Clause(
+                before + following, set(stems), bool(after), stems[0], absent and lexicon.term(absent[1]).stem
+            )
 
 
 def _with_opposites(old: list[_Clause], new: list[_Clause], lexicon: Lexicon) -> Iterator[tuple[_Clause, _Clause]]:
     """The clauses in which a word has given way to its opposite, while most of the others stayed."""
+    all_words = [{word for clause in side for word in clause.words} for side in (old, new)]
     for before in old:
         if (after := _most_like(before, new)) is None:
             return
         was, now = Counter(before.words), Counter(after.words)
         lost, gained = was - now, now - was
+        is_only_edit = len(lost) + len(gained) <= 3  # "into" to "out of" is three words
         for words in product(lost, gained):
+            if before.stems != after.stems and (words[0] in all_words[1] or words[1] in all_words[0]):
+                continue  # the word has only moved to another clause
             one, other = map(lexicon.term, words)
-            if _differ_by_prefix(words, lexicon) or _are_opposites(
-                one, other, is_only_edit=len(lost) == len(gained) == 1
-            ):
+            if _differ_by_prefix(words, lexicon) or _are_opposites(one, other, is_only_edit=is_only_edit):
                 shared = len(before.stems & after.stems | {one.stem})
                 if shared >= _MOSTLY * min(len(before.stems), len(after.stems)):
                     yield before, after
@@ -71,8 +77,9 @@ def _are_opposites(one: Term, other: Term, *, is_only_edit: bool) -> bool:
 
 
 def _most_like(clause: _Clause, others: list[_Clause]) -> _Clause | None:
-    def likeness(other: _Clause) -> tuple[int, bool, int]:
-        return len(clause.stems & other.stems), clause.is_negated == other.is_negated, -len(other.stems)
+    def likeness(other: _Clause) -> tuple[int, bool, int, int]:
+        same_words = len(set(clause.words) & set(other.words))
+        return len(clause.stems & other.stems), clause.is_negated == other.is_negated, -len(other.stems), same_words
 
     return max(others, key=likeness, default=None)
 
@@ -96,5 +103,7 @@ def _affirms(plain: _Clause, negated: _Clause) -> bool:
     """Without the negated word itself, "has not arrived" to "is on its way" would count."""
     stem = negated.negated_stem
     forms = {one for one in plain.stems if one == stem or (len(stem) >= 3 and one.startswith(stem) and " " not in one)}
-    shared = len(plain.stems & negated.stems - {stem}) + 1
-    return bool(forms) and (shared >= 3 or shared >= _MOSTLY * min(len(plain.stems), len(negated.stems)))
+    others = len(plain.stems & negated.stems - {stem})
+    if forms:
+        return others >= 1 or negated.absent_stem is not None or min(len(plain.stems), len(negated.stems)) == 1
+    return negated.absent_stem in plain.stems and others >= max(2, _MOSTLY * len(negated.stems))

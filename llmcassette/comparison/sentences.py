@@ -23,6 +23,7 @@ _PIECE = re.compile(rf"\s*(?:[{UNSPACED}]|[^\s{UNSPACED}]{{1,60}})")
 _LONGEST = 600  # characters
 _LEAST_PIECES, _MOST_PIECES = 15, 45
 _LEAST_LIKENESS = 0.5
+_LEAST_LIKENESS_ALONE = 0.3  # where no other sentence could be meant
 _MOST_CANDIDATES = 3
 _EVERYWHERE = 20  # a word that is in more sentences does not help to find one
 
@@ -53,11 +54,12 @@ def only_in(one: list[str], other: list[str]) -> list[str]:
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
         self.text = text
-        self.terms = set(map(lexicon.term, lexicon.words(folded(text))))
-        words = [term for term in self.terms if not term.is_figure]
-        # "You can do that" has only common words to be known by.
-        self.topic = {term.stem for term in words if not term.is_common} or {term.stem for term in words}
-        self.stems = self.topic | {term.stem for term in self.terms if term.is_figure}
+        self.terms = list(map(lexicon.term, lexicon.words(folded(text))))
+        figures = {term.stem for term in self.terms if term.is_figure}
+        self.topic = {term.stem for term in self.terms if not term.is_common} - figures
+        if not self.topic:  # "You can do that" has only common words to be known by
+            self.topic = {term.stem for term in self.terms} - figures
+        self.stems = self.topic | figures if figures else self.topic
 
 
 def likeness(one: set[str], other: set[str]) -> float:
@@ -73,6 +75,7 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int
         for stem in sentence.stems:
             places[stem].append(place)
     telling = {stem: found for stem, found in places.items() if len(found) <= _EVERYWHERE}
+    least = _LEAST_LIKENESS_ALONE if len(old) == len(new) == 1 else _LEAST_LIKENESS
     scored = []
     for at, fresh in enumerate(new if old else []):
         expected = at * len(old) // len(new)
@@ -80,7 +83,7 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int
         for place in {expected, *(place for place, _ in sharing.most_common(_MOST_CANDIDATES))}:
             with_figures = likeness(old[place].stems, fresh.stems)
             score = max(with_figures, likeness(old[place].topic, fresh.topic))
-            if score >= _LEAST_LIKENESS or _is_part(old[place].topic, fresh.topic):
+            if score >= least or _is_part(old[place].topic, fresh.topic):
                 scored.append((-score, -with_figures, abs(place - expected), at, place))
     place_of: dict[int, int] = {}
     taken = set()

@@ -39,6 +39,10 @@ negation | Your order has shipped. | Your order hasn't shipped yet.
 negation | There is a fee for this transfer. | There is no fee for this transfer.
 negation | You can do that in here. | You can't do that in here.
 negation | Fire is covered, but flood is not covered. | Fire is not covered, but flood is covered.
+negation | We found your order. | We did not find your order.
+negation | A spare key is in the glove box. | There is no extra key in the glove box.
+- | There is no charge for shipping large orders. | Shipping large orders is free.
+- | You can return shoes. | You cannot return socks.
 negation | Take it with food. | Take it without food.
 negation | The deposit is refundable after booking. | The deposit is non-refundable after booking.
 negation | Dogs are permitted in the lobby. | Dogs are not allowed in the lobby.
@@ -67,6 +71,9 @@ opposite | Turn the valve on before you start. | Turn the valve off before you s
 opposite | The lamp is in stock at our shop. | The lamp is out of stock at our shop.
 opposite | We have approved your loan application. | Your loan application has been rejected.
 opposite | The payment was successful. | The payment has failed.
+opposite | Fire is included, and flood is excluded. | Fire is excluded, and flood is included.
+- | Your order arrives on Monday. | Your order leaves our depot soon and arrives on Monday.
+- | The parcel will arrive on Friday. | The parcel will not arrive until Friday.
 - | Your claim was denied today. | Your claim was rejected today.
 - | Sign in to see the order. | Check out the order once you sign on.
 - | Open the app and go to Settings. | Launch the app, go to Settings, and close the banner.

@@ -44,6 +44,8 @@ def test_the_verdict_claims_only_what_was_checked_and_the_most_changed_come_firs
         (Tool("final_result", {"stars": 3}), Tool("final_result", {"stars": 7}), ("wording", "output stars")),
         (REFUND % 5, REFUSAL, ("behaviour", "answer: refusal")),
         (json.dumps({"poem": REFUND % 5}), json.dumps({"poem": REFUSAL}), ("behaviour", "output poem: refusal")),
+        ("Approved.", REFUSAL, ("behaviour", "answer: refusal")),
+        ('{"mood": "calm"}', json.dumps({"mood": REFUSAL}), ("behaviour", "output mood: refusal")),
         (REFUND % 5, " ", ("behaviour", "answer")),
         (Tool("pay", {"sum": 5}), Tool("pay", {"sum": 6}), ("behaviour", "tool call pay(sum)")),
     ],
