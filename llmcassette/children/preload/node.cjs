@@ -99,6 +99,10 @@ function watchBytes() {
     if (state.tunnel || !isForParent(state.address, head.method, head.target, head.isUpgrade)) {
       return write.call(this, isList, data, encoding, done);
     }
+    if (this.encrypted && !this._secureEstablished) {
+      // A detour would leave the real server in the middle of its handshake.
+      return void this.once("secure", () => this.destroyed || this._writeGeneric(isList, data, encoding, done));
+    }
     state.detour = detour(this);
     state.detour.write(withPassage(bytes(), head, state), done);
   };
