@@ -4,6 +4,7 @@ import ast
 import io
 import json
 import os
+import re
 import shlex
 import socket
 import socketserver
@@ -22,6 +23,8 @@ import trustme
 
 from llmcassette import CassetteMiss, child_env, llm_cassette, load
 from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.children.base_urls import BaseUrls
+from llmcassette.children.claims import host_pattern
 from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.variables import PRELOAD
 from tests.children import programs
@@ -30,13 +33,13 @@ from tests.support.server import Reply, Server
 
 
 @pytest.fixture
-def record(path):
-    return partial(llm_cassette, path, mode="record")
+def record(record):
+    return partial(record, subprocesses=None)
 
 
 @pytest.fixture
-def replay(path):
-    return partial(llm_cassette, path)
+def replay(replay):
+    return partial(replay, subprocesses=None)
 
 
 @pytest.fixture
@@ -258,7 +261,7 @@ WITH_A_PROXY = """
 import asyncio, json, sys, aiohttp, httpx, requests
 url, body, proxy = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3]
 httpx.post(url, json=body, proxy=proxy)
-requests.post(url, json=body, proxies={"http": proxy})
+requests.post(url, json=body, proxies={"all": proxy})
 
 async def post():
     async with aiohttp.request("POST", url, json=body, proxy=proxy) as response:
@@ -288,7 +291,7 @@ http.request(process.argv[4], target).end().on("connect", (_, socket) => send({
 """
 
 
-def test_a_node_childs_own_tunnel_is_looked_into(serve, server, secure, record):
+def test_a_childs_own_tunnel_is_looked_into(serve, server, secure, record):
     def tunnel(sock):
         heads.append(head := read_until(sock, b"\r\n\r\n"))
         with socket.create_connection(("127.0.0.1", int(head.split()[1].partition(b":")[2]))) as far:
@@ -299,7 +302,8 @@ def test_a_node_childs_own_tunnel_is_looked_into(serve, server, secure, record):
     with record() as cassette:
         for url in (server.url, secure.url):
             assert "Answer 1." in in_node(NODE_PRELUDE + IN_A_TUNNEL, url, question(), roots, proxy)
-    assert len(cassette.calls) == 2 and heads and all(b"bWU6cHc=" in head for head in heads)
+        in_python(WITH_A_PROXY, secure.url + CHAT, question(), proxy.replace("//", "//me:pw@"))
+    assert len(cassette.calls) == 5 <= len(heads) and all(b"bWU6cHc=" in head for head in heads)
 
 
 def test_a_python_childs_libcurl_is_recorded(secure, record, replay):
@@ -324,6 +328,17 @@ def test_a_python_childs_grpc_goes_through_unless_it_asks_a_model(replay):
         answers = [in_python(script, target, method) for method in ("/db.Rows/Get", "/xai_api.Chat/GetCompletion")]
     running.stop(0).wait()
     assert (answers, asked) == (["b'up'", ""], ["/db.Rows/Get"])
+
+
+def test_python_and_node_read_the_pattern_of_hosts_alike():
+    base_urls = BaseUrls({"OPENAI_BASE_URL": "https://gateway.invalid/v1", "OLLAMA_HOST": "localhost"})
+    pattern = host_pattern(base_urls, ["*.telemetry.invalid"])
+    taken = ["api.openai.com:443", "gateway.invalid:443", "eu.telemetry.invalid:80"]
+    addresses = [*taken, "gateway.invalid:5432", "localhost:11434", "api.openai.com.invalid:443"]
+    script = "const [, pattern, ...all] = process.argv; console.log(...all.filter((one) => one.match(pattern)))"
+    assert (
+        in_node(script, pattern, *addresses).split() == [one for one in addresses if re.search(pattern, one)] == taken
+    )
 
 
 def test_no_proxy_may_name_a_network():
