@@ -51,6 +51,8 @@ def test_handling(n):
     assert app.handle(f"Complaint {n}: third delay in a row.")
 """
 
+MOODS = "weary tense upset worried cross anxious tired bitter glum edgy grumpy nervous sour stern terse vexed".split()
+
 
 class WobblyModel:
     """Its confidence and its prose differ from call to call. Its decisions change only for `regressed` tickets."""
@@ -62,7 +64,7 @@ class WobblyModel:
     def __call__(self, seen):
         request = seen.json
         ticket = re.match(r"\w+ \d+", request["messages"][1]["content"])[0]
-        prose = f"The customer has waited {self._chance.randrange(10**6)} minutes, so somebody should call."
+        prose = f"The customer sounds {', '.join(self._chance.sample(MOODS, 4))}, so somebody should call."
         if "response_format" in request:
             queue = "sales" if ticket in self.regressed else "repair"
             answer = json.dumps({"queue": queue, "confidence": round(self._chance.uniform(0.82, 0.9), 3), "why": prose})
