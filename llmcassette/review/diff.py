@@ -14,7 +14,7 @@ from llmcassette.comparison.differences import ABSENT
 from llmcassette.comparison.showing import excerpt_of, pieces_of, value_text
 from llmcassette.comparison.varies import distance
 from llmcassette.comparison.words import Piece
-from llmcassette.fileformat.document import IMPORTED_TEST
+from llmcassette.fileformat.document import IMPORTED_TEST, block_id, block_number, without_block
 from llmcassette.matching.masks import Masker
 from llmcassette.review.renames import predecessors
 from llmcassette.review.sources import Place, Track, Versions, untracked
@@ -164,6 +164,10 @@ def _compare_test(versions: Versions, former: Place, place: Place, options: Opti
     # Until a test has its own recording, it replays from an imported one.
     imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
+    if former not in versions.old and not imported:
+        old = _repeated_block(versions.old, place, new) or old
+    if place not in versions.new:
+        new = _repeated_block(versions.new, place, old) or new
     own = parse_options({name: value for name in ("ignore", "mask") if (value := getattr(new, name))}, place.file)
     pairs = compare(old, new, Masker(options.overridden_by(own), new.masks), options.varies | new.varies)
     if imported:
@@ -172,6 +176,14 @@ def _compare_test(versions: Versions, former: Place, place: Place, options: Opti
         pairs.pop()
     other_changes = list(_other_changes(old, new)) if place in versions.new else []
     return ChangedTest(place, pairs, other_changes, place in versions.pending, new.stopped_early)
+
+
+def _repeated_block(version: dict[Place, Recording], place: Place, other: Recording) -> Recording | None:
+    """A block that only repeats the one before it is not stored, so that one stands for it if it asks the same."""
+    numbers = range(block_number(place.test) - 1, 0, -1)
+    earlier = (version.get(Place(place.file, block_id(without_block(place.test), number))) for number in numbers)
+    found = next(filter(None, earlier), None)
+    return found if found and [one.key for one in found.exchanges] == [one.key for one in other.exchanges] else None
 
 
 def _other_changes(old: Recording, new: Recording) -> Iterator[Change]:

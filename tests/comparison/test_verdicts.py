@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from llmcassette import CassetteDrift, load
+from llmcassette import CassetteDrift, llm_cassette, load
 from llmcassette.base.options import parse_options
 from llmcassette.comparison.confirming import Sample, is_confirmed, varies_for
 from llmcassette.comparison.differences import Difference, describe
@@ -126,6 +126,16 @@ def test_diff_knows_a_tests_own_ignore_and_mask(home, server, gpt, cli):
         with in_a_new_run(home / name, mode="record", mask=[r"re:run-\d+"], ignore=["seed"]):
             ask(gpt, f"Close run-{run}.", seed=run)
     assert cli("diff", "old.yaml", "new.yaml").startswith("No cassette changes")
+
+
+def test_a_block_that_repeats_the_one_before_is_compared_though_it_is_not_stored(home, server, gpt, cli):
+    for name, said in (("same.yaml", [REFUND % 5] * 2), ("other.yaml", [REFUND % 5, REFUSAL])):
+        for answer in said:
+            server.say(answer)
+            with llm_cassette(home / name, mode="record"):
+                ask(gpt)
+    for files in (("same.yaml", "other.yaml"), ("other.yaml", "same.yaml")):
+        assert "answer: refusal" in cli("diff", *files, "--fail-on", "behaviour", code=1)
 
 
 @pytest.mark.parametrize("encoding", ["float", "base64"])
