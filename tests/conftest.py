@@ -5,6 +5,7 @@ import sys
 from functools import partial
 
 import pytest
+import typer  # noqa: F401 - pytester would forget it if a test imported it first
 from hypothesis import HealthCheck, settings
 
 from llmcassette.base.project import project_root

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Protocol
@@ -10,7 +11,7 @@ from typing import Protocol
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.running import Owner
 from llmcassette.base import lineage
-from llmcassette.base.errors import CassetteError, CassetteMiss
+from llmcassette.base.errors import CassetteError, CassetteMiss, CassetteWarning
 from llmcassette.base.lineage import Origin, Role
 from llmcassette.base.text import printable
 from llmcassette.recorder.barriers import Barred
@@ -118,7 +119,11 @@ def find_scope() -> Scope | None:
         return started_in.recorder()
     blocks = current_blocks()
     if ended := _outlived_block(blocks):
-        return None if ended.cassette.mode.sends else Barred([ended.recorder()], _outlived(ended), have_ended=True)
+        if not ended.cassette.mode.sends:
+            return Barred([ended.recorder()], CassetteMiss(_outlived(ended, "nothing was sent")), have_ended=True)
+        if blocks:
+            warnings.warn(_outlived(ended, "it is live and not recorded"), CassetteWarning, stacklevel=1)
+        return None
     if len(blocks) > 1:
         return Barred([block.recorder() for block in blocks], _ambiguous(blocks), have_ended=False)
     return blocks[0].recorder() if blocks else None
@@ -126,8 +131,7 @@ def find_scope() -> Scope | None:
 
 def _outlived_block(open_now: list[OpenBlock]) -> OpenBlock | None:
     """The block that started the calling code and has ended, unless that code now works for one of `open_now`."""
-    origin = lineage.origin.get()
-    block: OpenBlock | None = origin.block
+    block: OpenBlock | None = lineage.origin.get().block
     if block is None or block.is_open or block.is_disowned:
         return None
     if not open_now:
@@ -137,7 +141,7 @@ def _outlived_block(open_now: list[OpenBlock]) -> OpenBlock | None:
         return block
     owner = block.owner
     is_from_an_earlier_test = not owner.spans_tests and all(other.owner is not owner for other in open_now)
-    serves_any_test = origin.takes_jobs or lineage.role() is not Role.TEST
+    serves_any_test = lineage.role() is not Role.TEST or lineage.takes_jobs()
     return block if is_from_an_earlier_test and not (serves_any_test or owner.recorders) else None
 
 
@@ -149,9 +153,9 @@ def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
     )
 
 
-def _outlived(block: OpenBlock) -> CassetteMiss:
-    return CassetteMiss(
+def _outlived(block: OpenBlock, outcome: str) -> str:
+    return (
         f"A task or thread made a request after the block of {printable(block.cassette.path.name)} that started it "
-        "had ended, so nothing was sent. Wait for it inside the block. If several tests share it, start it in a "
-        "fixture of wider scope."
+        f"had ended, so {outcome}. Wait for it inside the block. If several tests share it, start it in a fixture of "
+        "wider scope."
     )

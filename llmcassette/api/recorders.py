@@ -46,7 +46,7 @@ class Recorders:
         is_fork = os.getpid() != (run.process if is_script else owner.process)
         parent_started = start_of_parent() if is_script and not is_fork else None
         is_worker = is_fork or parent_started is not None
-        in_turn = BlocksInTurn(self.path, test, _never if is_worker else owner.if_it_passes)
+        in_turn = BlocksInTurn(self.path, test, _never if is_worker else owner.after_last_block)
         if not is_worker:  # which worker gets which job is chance, so their blocks all add to one recording
             in_turn = owner.blocks.setdefault((self.path, test), in_turn)
         config = RecorderConfig(
@@ -138,7 +138,7 @@ class Recorders:
             warnings.warn_explicit(warning, CassetteWarning, str(owner.file), 0)
 
 
-def _never(step: Callable[[], None]) -> None:
+def _never(step: Callable[[bool], None]) -> None:
     return None
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import opcode
 import os
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING
 
 from llmcassette.base.clock import real_time
@@ -59,18 +62,31 @@ class Owner:
         # If another attempt may follow, the reports wait here until it is known which attempt counts.
         self.held_reports: list[Report] | None = None
 
-    def if_it_passes(self, step: Callable[[], None]) -> None:
-        def after_last_block() -> None:
-            # A script that ended with a traceback has `last_value`, and so has pytest after any failed test.
-            has_crashed = self.when_done is atexit.register and hasattr(sys, "last_value")
-            if os.getpid() == self.process and not (self.failure or self.has_failed() or has_crashed):
-                step()
+    def after_last_block(self, step: Callable[[bool], None]) -> None:
+        """Have `step` told whether this owner passed."""
+        script = _main_frame() if self.when_done is atexit.register else None
 
-        self.when_done(after_last_block)
+        def tell() -> None:
+            if os.getpid() == self.process:
+                step(not (self.failure or self.has_failed()) and (script is None or _has_returned(script)))
+
+        self.when_done(tell)
 
     def unraised_problem(self) -> CassetteError | None:
         problems = [recorder.unraised_problem() for recorder in self.recorders]
         return next(filter(None, problems), None)
+
+
+def _main_frame() -> FrameType:
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    while frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def _has_returned(frame: FrameType) -> bool:
+    """`atexit` does not learn the exit code, so only a script that ran to its last line has surely passed."""
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
 class Run:

@@ -22,7 +22,6 @@ class Role(Enum):
 class Origin(NamedTuple):
     block: Any = None
     role: Role = Role.OTHER
-    takes_jobs: bool = False  # it waits on a queue, so its next job may come from any test
 
 
 origin: ContextVar[Origin] = ContextVar("llmcassette_origin", default=Origin())  # noqa: B039 - it is immutable
@@ -30,6 +29,7 @@ origin: ContextVar[Origin] = ContextVar("llmcassette_origin", default=Origin()) 
 # A server runs a handler in a worker thread with a copy of its own context, which hides that thread's origin.
 _thread = threading.local()
 
+_QUEUES = (queue.Queue, queue.SimpleQueue, asyncio.Queue)
 _SERVERS = (
     *("socketserver", "wsgiref", "werkzeug.serving", "waitress", "gevent.pywsgi", "cheroot"),
     *("uvicorn", "hypercorn", "daphne", "granian", "aiohttp.web", "tornado.web", "sanic"),
@@ -47,6 +47,22 @@ def role() -> Role:
     return found
 
 
+def takes_jobs() -> bool:
+    """Whether the calling code is a worker that reads a queue, so that its job may come from anyone."""
+    frame: FrameType | None = sys._getframe(1)
+    # A pool's job and a task each have an origin of their own, so what runs them does not count.
+    while frame and frame.f_code is not _run_job.__code__ and frame.f_globals is not vars(asyncio.events):
+        names = frame.f_code.co_names
+        if "get" in names or "get_nowait" in names:
+            values = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+            values += map(getattr(frame.f_locals.get("self"), "__dict__", {}).get, names)
+            # urllib3 keeps its connections in a LifoQueue.
+            if any(issubclass(kind, _QUEUES) and kind is not queue.LifoQueue for kind in map(type, values)):
+                return True
+        frame = frame.f_back
+    return False
+
+
 @cache
 def _role_of(module: str | None) -> Role | None:
     if module and module.startswith(_SERVERS):
@@ -59,7 +75,7 @@ def follow() -> None:
     """From now on, a thread and a pool's job inherit the origin of the code that starts them, as a task does."""
     start = threading.Thread.start
     submit: Callable[..., Any] = ThreadPoolExecutor.submit
-    get, async_get = queue.Queue.get, asyncio.Queue.get
+    create_server = asyncio.BaseEventLoop.create_server
 
     @wraps(start)
     def start_thread(thread: threading.Thread) -> None:
@@ -73,33 +89,25 @@ def follow() -> None:
         is_elsewhere = type(pool).__name__ == "InterpreterPoolExecutor"
         return submit(pool, job if is_elsewhere else partial(_run_job, _inherited(), job), *args, **kwargs)
 
-    @wraps(get)
-    def take_job(jobs: queue.Queue[Any], block: bool = True, timeout: float | None = None) -> Any:
-        if block:
-            _note_worker()
-        return get(jobs, block, timeout)
-
-    @wraps(async_get)
-    async def take_async_job(jobs: asyncio.Queue[Any]) -> Any:
-        _note_worker()
-        return await async_get(jobs)
+    @wraps(create_server)
+    async def create_marked_server(*args: Any, **kwargs: Any) -> Any:
+        # Its handlers, and the tasks that they start, run in copies of the context that it listens in.
+        token = origin.set(origin.get()._replace(role=Role.SERVER))
+        try:
+            return await create_server(*args, **kwargs)
+        finally:
+            origin.reset(token)
 
     for owner, name, patched in (
         (threading.Thread, "start", start_thread),
         (ThreadPoolExecutor, "submit", submit_job),
-        (queue.Queue, "get", take_job),
-        (asyncio.Queue, "get", take_async_job),
+        (asyncio.BaseEventLoop, "create_server", create_marked_server),
     ):
         setattr(owner, name, patched)
 
 
 def _inherited() -> Origin:
     return Origin(origin.get().block, role())
-
-
-def _note_worker() -> None:
-    if (own := origin.get()).block and not own.takes_jobs:
-        origin.set(own._replace(takes_jobs=True))
 
 
 def _run_thread(thread: threading.Thread, inherited: Origin, run: Callable[[], None]) -> None:

@@ -3,9 +3,9 @@
 One thread does it, and only while some block has live calls. So no signal handler is needed.
 """
 
-import contextvars
 import os
 import threading
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
 
 from llmcassette.base.clock import stopwatch
@@ -23,8 +23,8 @@ def add(save: Callable[[], None]) -> None:
     _savers.setdefault(save, stopwatch())
     if not _is_running:
         _is_running = True
-        # In a context of its own, so that the thread belongs to no block.
-        contextvars.Context().run(threading.Thread(target=_run, name="llmcassette", daemon=True).start)
+        # Not a `threading.Thread`: tests replace that class, count its threads, and join them all.
+        start_new_thread(_run, ())
 
 
 def remove(save: Callable[[], None]) -> None:
@@ -36,9 +36,10 @@ def remove(save: Callable[[], None]) -> None:
 
 def _run() -> None:
     global _is_running
-    pause = threading.Event()  # tests replace `time.sleep`
+    pause = allocate_lock()  # tests replace `time.sleep`
+    pause.acquire()
     while True:
-        pause.wait(_INTERVAL)
+        pause.acquire(timeout=_INTERVAL)
         with _saving:
             _save_all()
             _is_running = False

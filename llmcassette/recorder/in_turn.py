@@ -11,11 +11,11 @@ from llmcassette.storage.files import update
 
 
 class BlocksInTurn:
-    def __init__(self, path: Path, test: str, if_owner_passes: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, path: Path, test: str, after_last_block: Callable[[Callable[[bool], None]], None]) -> None:
         # Their recordings before this run's first save. A block may find its old calls under another's number.
         self.before: Document | None = None
         self._path, self._test = path, test
-        self._if_owner_passes = if_owner_passes
+        self._after_last_block = after_last_block
         self._opened: Counter[Mode] = Counter()
         self._replayed = 0
         self._has_failed = False
@@ -34,23 +34,24 @@ class BlocksInTurn:
     def note_saving(self, current: Document) -> None:
         if self.before is None:
             self.before = current.only(current.blocks_of(self._test))
-            if self._left_over(current):
-                self._if_owner_passes(self._drop_left_over)
+            if any(block_number(without_variant(one)) > 1 for one in self.before.tests):
+                self._after_last_block(self._conclude)
 
-    def _left_over(self, document: Document) -> list[str]:
-        """The recordings of an earlier run that had more blocks than this one has had."""
-        last = self._opened.total()
-        return [one for one in document.blocks_of(self._test) if block_number(without_variant(one)) > last]
+    def _conclude(self, has_passed: bool) -> None:
+        if self._path.exists():
+            update(self._path, self._without_left_over if has_passed and not self._has_failed else self._with_displaced)
 
-    def _drop_left_over(self) -> None:
-        def changes(current: Document) -> dict[str, Recording | None]:
-            # One that has changed is the work of another process.
-            return {
-                one: None
-                for one in self._left_over(current)
-                if before and one in before.tests and before.stored(one) == current.stored(one)
-            }
+    def _without_left_over(self, current: Document) -> dict[str, Recording | None]:
+        """An earlier run had more blocks. One that has changed meanwhile is the work of another process."""
+        assert self.before
+        later = [one for one in self.before.tests if block_number(without_variant(one)) > self._opened.total()]
+        return {one: None for one in later if one in current.tests and self.before.stored(one) == current.stored(one)}
 
-        before = self.before
-        if not self._has_failed and self._path.exists():
-            update(self._path, changes)
+    def _with_displaced(self, current: Document) -> dict[str, Recording | None]:
+        """A new block took an old one's number, and the run stopped before it came to that one."""
+        assert self.before
+        blocks = current.blocks_of(self._test)
+        keys = {call.key for recording in current.only(blocks).recordings.values() for call in recording.exchanges}
+        gone = [old for old in self.before.recordings.values() if keys.isdisjoint(call.key for call in old.exchanges)]
+        last = max((block_number(without_variant(one)) for one in blocks), default=0)
+        return {block_id(self._test, number): old for number, old in enumerate(gone, last + 1) if old.exchanges}

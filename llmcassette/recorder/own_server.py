@@ -33,7 +33,7 @@ class OwnServer:
             return
         in_flight = [visit for visit in self._visits if not visit.capture.has_ended]
         role = lineage.role()
-        if role is Role.TEST:
+        if role is Role.TEST and not (in_flight and lineage.takes_jobs()):
             if may_be_a_visit and isinstance(call, LiveCall):
                 self._visits = [*in_flight, call]
             return

@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+# A block is saved while its test runs, which may have replaced these two.
+open_file, _replace = open, os.replace
+
 
 def why_unwritable(path: str) -> str | None:
     """What would stop the absolute `path` from being written. It is asked before any call is paid for."""
@@ -60,14 +63,14 @@ def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
     draft = f"{drafts}{os.sep}.git"
     os.makedirs(drafts, exist_ok=True)
     try:
-        with open(draft, "wb") as file:
+        with open_file(draft, "wb") as file:
             file.write(content)
             if replaces_a_file:  # only then could a power cut cost an old recording
                 file.flush()
                 os.fsync(file.fileno())
         if replaces_a_file:
             shutil.copymode(target, draft)
-        os.replace(draft, target)
+        _replace(draft, target)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft)
@@ -82,7 +85,7 @@ def _created_whole(target: Path, content: bytes) -> bool:
     if sys.platform != "linux":
         return False
     try:
-        with open(os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+        with open_file(os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
             file.write(content)
             file.flush()
             # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.

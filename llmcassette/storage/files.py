@@ -15,7 +15,7 @@ from llmcassette.fileformat.document import PENDING_SUFFIX, SUFFIXES, Document
 from llmcassette.fileformat.limits import MAX_FILE_BYTES, Damage, check_size, too_large
 from llmcassette.foreign.document import ForeignDocument
 from llmcassette.foreign.reader import is_foreign
-from llmcassette.storage.disk import locked, write_atomically
+from llmcassette.storage.disk import locked, open_file, write_atomically
 
 _CACHED_FILES = 4
 
@@ -46,7 +46,7 @@ def read_document(path: Path) -> Document | None:
     """The file at `path`, or None if there is none."""
     cached = _cache.get(str(path))
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open_file(path, "rb", buffering=0) as file:
             stat = os.fstat(file.fileno())
             stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             if cached and cached.stamp == stamp:

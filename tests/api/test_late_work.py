@@ -5,11 +5,13 @@ import pytest
 from llmcassette import load
 
 TESTS = """
-import asyncio, contextvars, queue, threading, app, pytest
+import asyncio, contextvars, functools, queue, threading, app, pytest
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 pytestmark = pytest.mark.llm_cassette("a.yaml")
-go, done, jobs, answers = threading.Event(), threading.Semaphore(0), queue.Queue(), queue.Queue()
+go, done, jobs, answers = threading.Event(), threading.Semaphore(0), queue.SimpleQueue(), queue.Queue()
+lazy_pool = functools.cache(ThreadPool)
 pool, loop = ThreadPoolExecutor(1), asyncio.new_event_loop()
 
 def late():
@@ -33,6 +35,7 @@ def test_a():
     threading.Thread(target=lambda: go.wait() and threading.Thread(target=late).start()).start()
     pool.submit(late), pool.submit(late)  # the second has not started when the test ends
     loop.create_task(late_task())
+    lazy_pool()
     threading.Thread(target=worker, daemon=True).start()
 
 def test_b():
@@ -41,6 +44,7 @@ def test_b():
     assert all(done.acquire(timeout=60) for _ in range(6))
     jobs.put("by the worker")
     assert answers.get(timeout=60) and pool.submit(app.ask, "by the pool").result()
+    assert lazy_pool().apply(app.ask, ["by a lazy pool"])
 """
 
 
@@ -48,7 +52,7 @@ def test_it_neither_fails_the_next_test_nor_lands_in_its_recording(project, serv
     project.makepyfile(TESTS)
     project.run_tests("--llm-mode=record").assert_outcomes(passed=2)
     asked = [call.messages[0]["content"] for call in load(project.path / "cassettes/a.yaml").calls]
-    assert asked == ["by the worker", "by the pool"]
+    assert asked == ["by the worker", "by the pool", "by a lazy pool"]
     server.requests.clear()
     result = project.run_tests()
     result.assert_outcomes(passed=2)

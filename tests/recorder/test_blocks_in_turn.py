@@ -104,7 +104,8 @@ from llmcassette import llm_cassette
 
 def loop():
     for prompt in os.environ["PROMPTS"]:
-        assert prompt != "!"
+        if prompt == "!":
+            raise SystemExit("failed")
         with llm_cassette("loop.yaml"):
             app.ask(prompt)
 
@@ -120,7 +121,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("command", [["test_loop.py"], ["-m", "unittest"], ["-m", "pytest"]], ids=" ".join)
 def test_later_blocks_go_only_when_a_shorter_run_passes(command, project):
     project.makepyfile(test_loop=LOOP)
-    for prompts, kept in (("abc", "abc"), ("x!", "xbc"), ("yz", "yz")):
+    for prompts, kept in (("abc", "abc"), ("x!", "xbca"), ("yz", "yz")):
         environment = os.environ | {"LLMCASSETTE_MODE": "record", "PROMPTS": prompts}
         subprocess.run([sys.executable, *command], env=environment, capture_output=True)
         assert "".join(call.messages[0]["content"] for call in load("cassettes/loop.yaml").calls) == kept

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 import uvicorn
+from aiohttp import web
+from aiohttp.test_utils import TestServer as LocalServer
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse
@@ -124,3 +126,28 @@ async def test_a_service_that_is_only_asked_meanwhile_is_recorded(way, service, 
                 wait = pool.submit(ask_meanwhile).result if way == "pool" else thread.start() or thread.join
                 http.get(service.url), wait()
     assert len(service.requests) == 1
+
+
+@pytest.mark.parametrize("through_a_worker", [False, True])
+async def test_it_may_run_on_the_tests_loop_and_hand_the_call_on(through_a_worker, async_gpt, record, replay):
+    async def worker(jobs):
+        (await jobs.get()).set_result([await ask_async(async_gpt)])
+
+    async def visit(version):
+        async def endpoint(request):
+            job = asyncio.Future() if through_a_worker else asyncio.gather(ask_async(async_gpt))
+            if through_a_worker:
+                jobs.put_nowait(job)
+            return web.json_response([version, *await job])
+
+        jobs, app = asyncio.Queue(), web.Application()
+        working = asyncio.create_task(worker(jobs))
+        app.router.add_get("/", endpoint)
+        async with LocalServer(app) as running, httpx2.AsyncClient(verify=False) as client:
+            answer = (await client.get(str(running.make_url("/")))).json()
+        working.cancel()
+        return answer
+
+    for block, version in ((record, "good"), (replay, "broken")):
+        with block(on_unused="fail"):
+            assert await visit(version) == [version, "Answer 1."]

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from unittest import mock
 
 import pytest
 
@@ -148,3 +150,13 @@ def test_missing_needs_a_key_only_for_what_it_sends(project, server):
         result = project.run_tests("--llm-mode=missing")
     result.assert_outcomes(passed=1, failed=1)
     assert "OPENAI_API_KEY is not set" in result.stdout.str() and len(server.requests) == 1
+
+
+def test_saving_on_the_way_does_not_show_in_a_tests_threads_or_mocks(gpt, record, path):
+    ask(gpt)  # the server starts the thread of this connection
+    threads = set(threading.enumerate())
+    with record(), mock.patch("threading.Thread") as thread, mock.patch("os.replace") as replace:
+        for paid in (1, 2):
+            ask(gpt)
+            wait_until(lambda paid=paid: len(texts(pending_path(path))) == paid)
+        assert set(threading.enumerate()) <= threads and not (thread.called or replace.called)

@@ -204,7 +204,7 @@ def test_a_session_fixture_that_each_worker_runs_is_stored_once(project, monkeyp
 def test_another_projects_test_of_the_same_name_is_not_replaced(project, server):
     for name in ("billing", "search"):
         (folder := project.mkdir(name)).joinpath("pyproject.toml").write_text("[tool.llmcassette]\ndir = '../tapes'\n")
-        (folder / "job.py").write_text(f"import app, llmcassette\nwith llmcassette.llm_cassette('a'): app.ask('{name}')")
+        (folder / "job.py").write_text(f"import app, llmcassette as l\nwith l.llm_cassette('a'): app.ask('{name}')")
         environment = os.environ | {"LLMCASSETTE_MODE": "record", "PYTHONPATH": str(project.path)}
         done = subprocess.run([sys.executable, "job.py"], cwd=folder, env=environment, capture_output=True, text=True)
     assert "billing has a test of the same name" in done.stderr and len(server.requests) == 1
