@@ -1,5 +1,6 @@
 """Whose block this is, and which file it uses."""
 
+import ast
 import hashlib
 import inspect
 import linecache
@@ -8,6 +9,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import FrameType
@@ -42,13 +44,15 @@ def _is_in_notebook(frame: FrameType) -> bool:
 
 
 def _running_cell(frame: FrameType | None) -> Owner | None:
-    """Cells are run again, and in any order, so each owns its calls. A cell is known by its text."""
+    """Cells are run again, and in any order, so each owns its calls. A cell is known by its code."""
     cell = None
     while frame and "IPython" in sys.modules:
         cell, frame = frame if _is_in_notebook(frame) else cell, frame.f_back
     if cell is None:
         return None
-    text = "".join(linecache.getlines(cell.f_code.co_filename)).strip()
+    text = "".join(linecache.getlines(cell.f_code.co_filename))
+    with suppress(SyntaxError):  # a magic's
+        text = ast.unparse(ast.parse(text))  # a comment or a blank line makes no other cell
     return _cell_owner(source_file(cell), _digest(text), cell.f_globals["get_ipython"]().execution_count)
 
 
@@ -151,6 +155,8 @@ def _without_secrets(name: str) -> str:
 
 
 def cassette_path(name: str | None, folder: Path, owner: Owner) -> Path:
+    if name is None and owner.is_notebook_cell:  # one file, so that an edited cell still finds its calls
+        name = "notebook"
     if name is None:
         module = _file_id(owner.file).removesuffix(".py")
         ours = folder.joinpath(*map(_legal, module.split("/")), _legal(_without_secrets(owner.name)) + ".yaml")

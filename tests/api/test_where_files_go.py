@@ -48,8 +48,8 @@ for cell in sys.argv[1:]:
 """
 
 
-def cell(prompt):
-    return f"import app, llmcassette\nwith llmcassette.llm_cassette('x'):\n    app.ask({prompt!r})"
+def cell(prompt, note):
+    return f"import app, llmcassette\nwith llmcassette.llm_cassette():\n    app.ask({prompt!r})  # {note}"
 
 
 def test_a_notebooks_cells_use_the_projects_folder_after_a_restart(project, server):
@@ -57,10 +57,11 @@ def test_a_notebooks_cells_use_the_projects_folder_after_a_restart(project, serv
 
     def kernel(mode, *prompts):
         environment = os.environ | {"LLMCASSETTE_MODE": mode}
-        command = [sys.executable, "-c", KERNEL, *map(cell, prompts)]
+        command = [sys.executable, "-c", KERNEL, *(cell(prompt, mode) for prompt in prompts)]
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
 
     assert kernel("record", *"aba") == ""
-    assert sorted(call.text for call in load("cassettes/x.yaml").calls) == ["Answer 2.", "Answer 3."]
+    assert sorted(call.text for call in load("cassettes/notebook.yaml").calls) == ["Answer 2.", "Answer 3."]
     assert kernel("replay", *"bac").strip().endswith("To record this test:\n  %env LLMCASSETTE_MODE=missing")
     assert (kernel("missing", *"bac"), len(server.requests)) == ("", 4)
+    assert len(load("cassettes/notebook.yaml").calls) == 3
