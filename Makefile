@@ -35,7 +35,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.alarms
 
 schema: .venv/test.installed
-	$(BIN)/python -m llmcassette.fileformat.schema > docs/cassette.schema.json
+	$(BIN)/python -m llmcassette.files.format.schema > docs/cassette.schema.json
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
-from llmcassette.trend.history import OUTCOME
+from llmcassette.commands.trend.history import OUTCOME
 from tests.support import junit
 from tests.support.simulations import of_rate, of_scores, passes, series, simulated_upgrade, steady, trend_flags
 

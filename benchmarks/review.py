@@ -10,10 +10,10 @@ from pathlib import Path
 from llmcassette import load
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
-from llmcassette.fileformat.document import Document
-from llmcassette.review.diff import review
-from llmcassette.review.render import markdown
-from llmcassette.review.sources import from_paths
+from llmcassette.files.format.document import Document
+from llmcassette.reports import markdown
+from llmcassette.reports.review import review
+from llmcassette.reports.sources import from_paths
 
 MODEL = "gpt-4o-2024-08-06"
 ROUNDS = 3

@@ -11,7 +11,7 @@ from pathlib import Path
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.comparison.comparing import compare
-from llmcassette.comparison.confirming import Sample, is_confirmed
+from llmcassette.comparison.varies import Sample, is_confirmed
 from llmcassette.matching.masks import Masker
 
 CONFIRMATIONS = 3

@@ -1,13 +1,13 @@
 # Run from the repository's root as `make compat`, which supplies UV.
 UV ?= uv
 PYTHON ?= python3
-CORE := $(addprefix tests/,api base fileformat foreign guards interception matching recorder redaction storage) \
+CORE := $(addprefix tests/,api base files guards interception matching recorder redaction) \
 	tests/pytest_plugin/test_projects.py tests/pytest_plugin/test_robustness.py
 # What typer, rich, jinja2 and jsonschema are needed for.
 FRONT_ENDS := tests/cli/test_diff.py tests/cli/test_upkeep.py tests/review tests/evals/test_properties.py
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
-PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/fileformat/test_released_code.py
+PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/files/test_released_code.py
 
 .PHONY: all sdks oldest python3.13 websockets15 install
 

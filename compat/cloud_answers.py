@@ -2,7 +2,7 @@
 
 import json
 
-from llmcassette.base import aws_frames
+from llmcassette.base import streams
 from tests.support import answers
 from tests.support.answers import JSON, SSE, Tool, new_id, pieces, sse
 from tests.support.server import Reply
@@ -18,7 +18,7 @@ def token_endpoint(seen):
 
 
 def frame(kind, payload):
-    return aws_frames.encode(f":event-type={kind}\n:content-type={JSON}\n:message-type=event\n\n{payload}")
+    return streams.encode(f":event-type={kind}\n:content-type={JSON}\n:message-type=event\n\n{payload}")
 
 
 def converse(request, answer, path):

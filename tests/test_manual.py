@@ -14,8 +14,8 @@ import typer
 from markdown_it import MarkdownIt
 
 from llmcassette import llm_cassette
+from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.options import Options
-from llmcassette.base.placeholder import KEY_VARIABLES
 from llmcassette.cli.app import build_app
 from llmcassette.pytest_plugin import vcr
 from tests.sockets.servers import Realtime, SocketServer

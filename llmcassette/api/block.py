@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping
 from functools import partial
 
-from llmcassette.api import children, open_blocks, placeholders
+from llmcassette.api import children, open_blocks
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.recorders import RecorderKind, Recorders
 from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
+from llmcassette.base import api_keys
+from llmcassette.files.storage import pending_path
 from llmcassette.recorder.recorder import Recorder
-from llmcassette.storage.files import pending_path
 
 
 class Block:
@@ -27,7 +28,7 @@ class Block:
         self.covers_children = options.subprocesses
         self.is_disowned = False
         children.watch()
-        self._placeholders = placeholders.fill_for(self.mode, options.placeholder_env, recorders.root, self._has_file)
+        self._placeholders = api_keys.fill_for(self.mode, options.placeholder_env, recorders.root, self._has_file)
         self.parent = open_blocks.push(self)
 
     def _has_file(self) -> bool:
@@ -53,7 +54,7 @@ class Block:
             self._children.close()  # first, so that a child's last request still finds its test
             self.is_open = False
             open_blocks.pop(self)
-            placeholders.release(self._placeholders)
+            api_keys.release(self._placeholders)
 
     def close(self, error: BaseException | None) -> None:
         """Raises what the cassette refused, in place of whatever the SDK or the application made of it."""

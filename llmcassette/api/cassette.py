@@ -14,7 +14,7 @@ from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.project import project_options
-from llmcassette.storage.files import read_document
+from llmcassette.files.storage import read_document
 
 _Value = TypeVar("_Value")
 

@@ -10,10 +10,10 @@ from typing import Any
 from llmcassette.api import naming, running
 from llmcassette.api.running import Attempt, Owner
 from llmcassette.api.spec import Spec
+from llmcassette.base.api_keys import missing_key, no_key_advice
 from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIABLE, Mode
-from llmcassette.base.placeholder import missing_key, no_key_advice
 from llmcassette.base.project import project_options
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.in_turn import BlocksInTurn

@@ -1,14 +1,156 @@
-"""Streamed bodies as lists of events: server-sent events, JSON lines, AWS event streams, WebSocket frames."""
+"""Streamed bodies as lists of events: server-sent events, JSON lines, AWS event streams, WebSocket frames.
 
+A frame is its headers, one `name=value` a line, then a blank line and the payload. Bedrock's Invoke API wraps each
+model event in base64, which is shown decoded as `"bytes":base64(...)`.
+"""
+
+import base64
 import json
 import re
+import struct
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, Literal
+from operator import itemgetter
+from os.path import commonprefix
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from llmcassette.base import aws_frames
-from llmcassette.base.event_groups import Group, group_events
+_STRING_HEADER = 7
+_PRELUDE_SIZE = 12
+_CHECKSUM_SIZE = 4
+_WRAPPED = re.compile(r'"bytes":"([A-Za-z0-9+/]+=*)"')
+_UNWRAPPED = re.compile(r'"bytes":base64\((.*)\)', re.DOTALL)
+_EVENT_TYPE = re.compile(r"^:(?:event|exception)-type=(.*)$", re.MULTILINE)
+
+
+def decode(content: bytes) -> list[str] | None:
+    """The frames of `content`, or None unless encoding them gives the same bytes back."""
+    frames = []
+    start = 0
+    try:
+        while start < len(content):
+            size, headers_size = struct.unpack_from(">II", content, start)
+            raw = content[start : start + size]
+            frame = _decode_frame(raw[_PRELUDE_SIZE:-_CHECKSUM_SIZE], headers_size)
+            if encode(frame) != raw:
+                return None
+            frames.append(frame)
+            start += size
+    except (ValueError, IndexError, struct.error):
+        return None
+    return frames
+
+
+def _decode_frame(content: bytes, headers_size: int) -> str:
+    lines = []
+    at = 0
+    while at < headers_size:
+        name_end = at + 1 + content[at]
+        (value_size,) = struct.unpack_from(">H", content, name_end + 1)
+        value_end = name_end + 3 + value_size
+        lines.append(f"{content[at + 1 : name_end].decode()}={content[name_end + 3 : value_end].decode()}")
+        at = value_end
+    payload = content[headers_size:].decode()
+    payload = _WRAPPED.sub(lambda found: f'"bytes":base64({base64.b64decode(found[1]).decode()})', payload, count=1)
+    return "\n".join(lines) + "\n\n" + payload
+
+
+def encode(frame: str) -> bytes:
+    head, _, payload = frame.partition("\n\n")
+    headers = b""
+    for line in head.split("\n") if head else ():
+        name, _, value = line.encode().partition(b"=")
+        headers += struct.pack(f">B{len(name)}sBH", len(name), name, _STRING_HEADER, len(value)) + value
+    body = _UNWRAPPED.sub(lambda found: f'"bytes":"{base64.b64encode(found[1].encode()).decode()}"', payload).encode()
+    sizes = struct.pack(">II", _PRELUDE_SIZE + len(headers) + len(body) + _CHECKSUM_SIZE, len(headers))
+    message = sizes + struct.pack(">I", zlib.crc32(sizes)) + headers + body
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def as_json(frame: str) -> str:
+    """The frame as the JSON text `{event type: payload}`; a base64-wrapped payload is given unwrapped."""
+    head, _, payload = frame.partition("\n\n")
+    event_type = _EVENT_TYPE.search(head)
+    wrapped = _UNWRAPPED.search(payload)
+    if wrapped and not wrapped[1].startswith("{"):  # an agent answers in plain text
+        return json.dumps({event_type[1] if event_type else "": wrapped[1]})
+    return f"{{{json.dumps(event_type[1] if event_type else '')}:{wrapped[1] if wrapped else payload}}}"
+
+
+# One piece of each event of a group; a single text where they all have the same.
+Column: TypeAlias = str | tuple[str, ...]
+
+_BEFORE_A_FIELD = re.compile(r'(?:[^"\\]*+"[^"\\]*+")+[^"\\]*, ?(?=")')
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+class Group(NamedTuple):
+    """Events with the same opening, field names and event type."""
+
+    members: list[int]  # their places in the stream
+    columns: list[Column]  # even ones are punctuation and numbers; odd ones the insides of strings, still escaped
+
+
+def group_events(events: list[str]) -> list[Group]:
+    """In the order of their first events."""
+    envelope = _envelope(events)
+    rests = map(str.removeprefix, events, repeat(envelope))
+    rows = [_cut_at_quotes(rest) if "\\" in rest else rest.split('"') for rest in rests]
+    groups = [Group(members, _columns([rows[member] for member in members])) for members in sorted(_alike(rows))]
+    for _, columns in groups if envelope else ():
+        if len(columns) > 1:
+            columns[:1] = envelope.split('"')
+    return groups
+
+
+def _envelope(events: list[str]) -> str:
+    """The fields that open every event with any fields, often most of its text. They need cutting only once."""
+    common = commonprefix([event for event in events if '"' in event])
+    found = _BEFORE_A_FIELD.match(common)
+    return found[0] if found else ""
+
+
+def pieces_of(column: Column, times: int) -> tuple[str, ...]:
+    return (column,) * times if isinstance(column, str) else column
+
+
+def _columns(rows: list[list[str]]) -> list[Column]:
+    if len(rows) == 1:
+        return list(rows[0])
+    return [column[0] if column.count(column[0]) == len(rows) else column for column in zip(*rows, strict=True)]
+
+
+def _cut_at_quotes(event: str) -> list[str]:
+    pieces: list[str] = []
+    is_escaped = False
+    for piece in event.split('"'):
+        if is_escaped:
+            pieces[-1] += '"' + piece
+        else:
+            pieces.append(piece)
+        is_escaped = piece[-1:] == "\\" and (len(piece) - len(piece.rstrip("\\"))) % 2 == 1
+    return pieces
+
+
+def _alike(rows: list[list[str]]) -> list[list[int]]:
+    by_outline: dict[tuple[int, str, str], list[int]] = {}
+    for index, row in enumerate(rows):
+        by_outline.setdefault((len(row), row[0], row[3] if len(row) > 3 and row[1] == "type" else ""), []).append(index)
+    merged: dict[tuple[int, str, str], list[int]] = {}
+    for (length, opening, kind), members in by_outline.items():  # an SSE `id:` line counts up
+        merged.setdefault((length, opening.translate(_NO_DIGITS) if length > 1 else opening, kind), []).extend(members)
+    groups: list[list[int]] = []
+    for members in merged.values():
+        first = rows[members[0]]
+        names = [at for at in range(1, len(first) - 1, 2) if first[at + 1][:1] == ":" or first[at - 2] == "type"]
+        by_names: dict[Any, list[int]] = {}
+        pick = itemgetter(*names) if names else len
+        for member in sorted(members):
+            by_names.setdefault(pick(rows[member]), []).append(member)
+        groups += by_names.values()
+    return groups
+
 
 Framing = Literal["sse", "lines", "aws", "websocket"]
 
@@ -34,7 +176,7 @@ class Stream:
     def split(cls, framing: Framing, content: bytes) -> "Stream | None":
         """Cut `content` into events, or return None if it would not join back to the same bytes."""
         if framing == "aws":
-            frames = aws_frames.decode(content)
+            frames = decode(content)
             return None if frames is None else cls(framing, frames)
         # A connection can be cut inside a character.
         text = content.decode("utf-8", "surrogateescape")
@@ -53,7 +195,7 @@ class Stream:
         """The bytes of each event, as the server sent them."""
         if self.framing == "aws":
             if self._frames is None:  # kept, because reading a file encodes them too, to validate them
-                self._frames = list(map(aws_frames.encode, self.events))
+                self._frames = list(map(encode, self.events))
             return self._frames
         return list(map(str.encode, self.events, repeat("utf-8"), repeat("surrogateescape")))
 
@@ -70,4 +212,4 @@ class Stream:
         if self.framing == "sse":
             blocks = _SSE_BREAK.split(event) if "\r" in event else event.split("\n\n")
             return ["\n".join(_SSE_DATA.findall(block)) for block in blocks if block]
-        return [aws_frames.as_json(event) if self.framing == "aws" else event]
+        return [as_json(event) if self.framing == "aws" else event]

@@ -18,7 +18,7 @@ from llmcassette.children.peer import Peer, headers_of
 from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.websockets import carry
 from llmcassette.interception.backstop import rules
-from llmcassette.providers.grpc_methods import is_model_method
+from llmcassette.providers.model_calls import is_model_method
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
 from llmcassette.recorder.route import let_through, route, route_socket
 from llmcassette.recorder.scope import Scope, Socket

@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from llmcassette.base.api_keys import KEY_VARIABLES, PLACEHOLDER
 from llmcassette.base.modes import CHILD_VARIABLE
-from llmcassette.base.placeholder import KEY_VARIABLES, PLACEHOLDER
 from llmcassette.children import base_urls
 
 PRELOAD = Path(__file__).with_name("preload")

@@ -1,6 +1,5 @@
 """Gathers the commands, and gives each the same way to fail: one line, and exit 2."""
 
-import pkgutil
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
@@ -10,7 +9,7 @@ import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
-from llmcassette.cli import commands
+from llmcassette.commands import COMMANDS
 
 
 def build_app(first_argument: str = "") -> typer.Typer:
@@ -23,9 +22,8 @@ def build_app(first_argument: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
-    for name in [first_argument] if first_argument in names else names:
-        module = import_module(f"{commands.__name__}.{name}")
+    for name in [first_argument] if first_argument in COMMANDS else COMMANDS:
+        module = import_module(f"llmcassette.commands.{COMMANDS[name]}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
         app.command(name, context_settings=settings)(_failing_plainly(module.command))
     return app

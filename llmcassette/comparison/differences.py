@@ -10,8 +10,7 @@ from llmcassette.base.paths import JsonPath
 from llmcassette.base.text import printable
 from llmcassette.comparison.sequences import gaps
 from llmcassette.comparison.words import MORE_EDITS, first_edits, marked_line, word_diff
-from llmcassette.matching.canonical import Canonical
-from llmcassette.matching.schema_order import property_orders
+from llmcassette.matching.canonical import Canonical, property_orders
 
 _LONGEST_SHOWN = 160
 

@@ -1,10 +1,8 @@
 """Checks that hold for any acceptable answer, and rates that say how often an answer is acceptable."""
 
+from llmcassette.evals.answers import assert_absent, assert_grounded, assert_latency
 from llmcassette.evals.generated import hypothesis_settings
-from llmcassette.evals.grounding import assert_grounded
 from llmcassette.evals.judges import Calibration, calibrate, cohen_kappa
-from llmcassette.evals.latency import assert_latency
-from llmcassette.evals.leaks import assert_absent
 from llmcassette.evals.metamorphic import (
     assert_addition_invariant,
     assert_monotonic,

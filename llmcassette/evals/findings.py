@@ -2,16 +2,38 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TypedDict
 
 from llmcassette import providers
+from llmcassette.api import running
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
-from llmcassette.evals import measured
 from llmcassette.evals.evidence import first_few
 from llmcassette.evals.rates import Rate
+from llmcassette.evals.scores import Scores
 from llmcassette.evals.spending import Spending, describe, spending_of
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    name: str | None
+    result: Rate | Scores
+    mode: Mode | None  # of the cassette around it, if there was one
+
+
+_unreported: list[Measurement] = []
+
+
+def note(measurement: Measurement) -> None:
+    if running.run.owner:  # in a script, nothing would ever take them
+        _unreported.append(measurement)
+
+
+def take_all() -> list[Measurement]:
+    taken, _unreported[:] = list(_unreported), []
+    return taken
 
 
 class Figures(TypedDict):
@@ -30,7 +52,7 @@ def of_test(dataset: str | None, sent: list[Exchange]) -> Findings:
     """Call it when a test has ended."""
     seen: Counter[str] = Counter()
     measurements = []
-    for one in measured.take_all():
+    for one in take_all():
         key = ("rate" if isinstance(one.result, Rate) else "scores") + (f".{one.name}" if one.name else "")
         seen[key] += 1
         measurements.append(_figures(printable(key if seen[key] == 1 else f"{key}.{seen[key]}"), one))
@@ -38,7 +60,7 @@ def of_test(dataset: str | None, sent: list[Exchange]) -> Findings:
     return Findings(dataset=dataset, measurements=measurements, spending=spending_of(calls))
 
 
-def _figures(key: str, measurement: measured.Measurement) -> Figures:
+def _figures(key: str, measurement: Measurement) -> Figures:
     result = measurement.result
     lines = [f"{key}: {result}{', replayed' if measurement.mode is Mode.REPLAY else ''}"]
     values: dict[str, object]

@@ -11,8 +11,7 @@ from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import leaves
-from llmcassette.evals.evidence import without_secrets
-from llmcassette.evals.failures import Failure, failure_of, is_failed_assertion
+from llmcassette.evals.evidence import Failure, failure_of, is_failed_assertion, without_secrets
 from llmcassette.evals.spending import Spending, spending_of
 from llmcassette.matching.canonical import canonical
 from llmcassette.recorder.config import Report

@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from llmcassette.base.errors import CassetteConfigError
-from llmcassette.evals import measured
+from llmcassette.evals import findings
 from llmcassette.evals.arguments import confidence_level, finite_number
-from llmcassette.evals.evidence import Found
-from llmcassette.evals.failures import Failure, failure_of, is_failed_assertion
+from llmcassette.evals.evidence import Failure, Found, failure_of, is_failed_assertion
 from llmcassette.evals.rates import Rate
 from llmcassette.evals.scores import Scores
 from llmcassette.evals.trials import Trials
@@ -103,7 +102,7 @@ def _rate(outcomes: list[_Outcome], confidence: float) -> Rate:
 
 
 def _noted(result: _Result, name: str | None, trials: Trials[Any]) -> _Result:
-    measured.note(measured.Measurement(name, result, trials.mode))
+    findings.note(findings.Measurement(name, result, trials.mode))
     if isinstance(result, Rate):
         trials.store_rate(f"pass rate {name}" if name else "pass rate", result.passed)
     return result

@@ -13,9 +13,9 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.files.storage import locked
 from llmcassette.providers.json_lookup import value_at
 from llmcassette.providers.prices import Price, price_of
-from llmcassette.storage.disk import locked
 
 
 class Spending(TypedDict):

@@ -10,8 +10,7 @@ from typing import Any
 
 from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.matching.date_words import month_beginnings
-from llmcassette.matching.dates import Reading, epoch_seconds, find_readings, reading_of_epoch
-from llmcassette.matching.plain_text import PlainText
+from llmcassette.matching.dates import PlainText, Reading, epoch_seconds, find_readings, reading_of_epoch
 from llmcassette.redaction.secrets import is_base64
 
 _HOUR = 3600

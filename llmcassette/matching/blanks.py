@@ -14,7 +14,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.matching.canonical import Canonical
-from llmcassette.matching.stored_masks import as_tree, changed_at, from_tree
+from llmcassette.matching.masks import as_tree, changed_at, from_tree
 from llmcassette.providers.noise import MAYBE_USER_DATA
 from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, has_digit, looks_random, without_scheme

@@ -3,21 +3,49 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
-from llmcassette.base.exchange import KEY_VERSION, Form, Request
+from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request
+from llmcassette.base.paths import JsonPath
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.matching.headers import API_HEADERS, canonical_value
-from llmcassette.matching.schema_order import property_orders
 from llmcassette.providers import ModelCall
 from llmcassette.providers.json_lookup import items_at, object_at, text_at, value_at
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
+
+# The order of a JSON Schema's `properties`. A model writes its fields in that order, so it is part of the key.
+
+
+def property_orders(node: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, list[str]]]:
+    """The names in each `properties` of a body. They come in one order, however the rest of the body is ordered."""
+    if isinstance(node, dict):
+        properties = node.get("properties")
+        if type(properties) is dict and len(properties) > 1 and all(map(_is_schema, properties.values())):
+            yield (*path, "properties"), list(properties)
+        steps: Any = sorted(node)
+    else:
+        steps = range(len(node)) if type(node) is list else ()
+    for step in steps:
+        if type(node[step]) in (dict, list):
+            yield from property_orders(node[step], (*path, step))
+
+
+def _is_schema(value: Any) -> bool:
+    return type(value) in (dict, bool)
+
+
+def has_sorted_keys(node: Any) -> bool:
+    """Whether every object in a body is in alphabetical order, as some recorders store them."""
+    if isinstance(node, dict):
+        return list(node) == sorted(node) and all(map(has_sorted_keys, node.values()))
+    return type(node) is not list or all(map(has_sorted_keys, node))
+
 
 _ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
 _CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
@@ -232,3 +260,22 @@ def key_of(form: Canonical) -> str:
 
 def request_key(request: Request, key_version: int = KEY_VERSION) -> str:
     return key_of(canonical(request, key_version))
+
+
+# The key that is stored with a call. Replay never trusts it; it shows whether the request was edited since.
+
+
+def with_key(exchange: Exchange) -> Exchange:
+    return replace(exchange, key=request_key(exchange.request, exchange.key_version))
+
+
+def is_edited(exchange: Exchange) -> bool:
+    """A call that was written by hand has no key, and so cannot disagree with it."""
+    if not exchange.key or exchange.key == request_key(exchange.request, exchange.key_version):
+        return False
+    return exchange.key_version == 1 or exchange.key != request_key(exchange.request, 1)
+
+
+def is_stale(exchange: Exchange) -> bool:
+    """Whether the answer was given to another request than the one that is stored."""
+    return exchange.stale or is_edited(exchange)

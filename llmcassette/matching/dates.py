@@ -1,15 +1,115 @@
 """Finding dates and times in text, in the spellings that programs put into prompts."""
 
 import re
+import unicodedata
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
+from urllib.parse import unquote
 
 from llmcassette.matching import date_words as words
-from llmcassette.matching.plain_text import PlainText
-from llmcassette.matching.versions import is_version
+
+# A link inside a link is encoded twice, which turns each % into %25.
+_PERCENT = r"%(?:25)?"
+_NEXT_BYTE = rf"{_PERCENT}[89ab][\da-f]"
+# In SQL's LIKE '%2024-01-02%' the % is a wildcard.
+_WILDCARD = r"""(?:(?<=['"]%)|(?=[^%]{8,32}%['"]))\d\d[^%]{6,30}%?['"]"""
+_ESCAPED_CHARACTER = (
+    rf"(?i)%(?!{_WILDCARD})(?:25)?(?:0[9ad]|[2-7][\da-f]|[cd][\da-f]{_NEXT_BYTE}|e[\da-f](?:{_NEXT_BYTE}){{2}})"
+)
+_HAN_DIGITS = "〇一二三四五六七八九"
+_HAN = f"[{_HAN_DIGITS}零十元]"
+_DIRECTION_MARKS = "\u200e\u200f\u061c"
+# Han numerals are ordinary words too, so they count only before a unit of time, and not in a weekday's name.
+_NATIVE_NUMERAL = (
+    rf"[\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\uff0d-\uff1a{_DIRECTION_MARKS}{_HAN[1:-1]}]"
+    rf"(?:(?<!{_HAN})|(?<![期周週拜].){_HAN}{{0,3}}(?= ?[年月日号時时点分秒]))"
+)
+
+
+class PlainText:
+    """`text` is the plain form of the text given. A `+` is left as it is, since it may be the sign of a time zone."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # For each rewriting, the last first: where each replacement ends, in the new text and in the old.
+        self._ends: list[list[tuple[int, int]]] = []
+        if "%" in text:
+            self._rewrite(_ESCAPED_CHARACTER, lambda escape: unquote(unquote(escape)))
+        if not self.text.isascii():
+            self._rewrite(_NATIVE_NUMERAL, _in_ascii)
+
+    def original_position(self, position: int) -> int:
+        for ends in self._ends:
+            new, old = ends[bisect_right(ends, position, key=lambda end: end[0]) - 1]
+            position += old - new
+        return position
+
+    def _rewrite(self, pattern: str, replacement_for: Callable[[str], str]) -> None:
+        ends = [(0, 0)]
+
+        def replace(found: re.Match[str]) -> str:
+            replacement, (new, old) = replacement_for(found[0]), ends[-1]
+            ends.append((new + found.start() - old + len(replacement), found.end()))
+            return replacement
+
+        self.text = re.sub(pattern, replace, self.text)
+        self._ends.insert(0, ends)
+
+
+def _in_ascii(numeral: str) -> str:
+    if numeral in _DIRECTION_MARKS:
+        return ""
+    if numeral.isdecimal():
+        return str(int(numeral))
+    # 十 is ten: alone 10, in 十二 the 1 of 12, in 二十 the 0 of 20, and in 二十六 nothing.
+    numeral = re.sub("十$", "〇", re.sub("^十", "一十", numeral)).replace("十", "")
+    return unicodedata.normalize("NFKC", numeral).translate(str.maketrans(_HAN_DIGITS + "零元", "012345678901"))
+
+
+_VERSION_REACH = 48
+_SOFTWARE = "|".join(
+    """python numpy pandas scipy torch pytorch tensorflow django flask fastapi pydantic pytest openai anthropic
+    langchain boto3 certifi pytz tzdata regex dask xarray fsspec yt-dlp pip conda npm node nodejs node\\.js java kotlin
+    php linux kernel ubuntu macos ios android chrome firefox nginx docker kubernetes postgres postgresql mysql redis
+    sqlite openssl cuda sdk firmware""".split()
+)
+_VERSION_WORD = r"v|ver|versions?|versi[oó]n|vers[aã]o|versione|versie|versi|wersj[aię]|sürüm|верси[яию]|release"
+_CHANGE_WORD = r"(?:upgrad|downgrad|bump|pin)(?:e|ed|ned|ing)?(?: \S+)?"
+_ANNOUNCES_VERSION = (
+    rf"(?i)(?:(?:(?<![^\W_])(?:{_VERSION_WORD})|版本|バージョン|버전)(?: is)?"
+    rf"|\b(?:{_SOFTWARE}|{_CHANGE_WORD})(?: from| to)?)"
+    r"""[-\s"'`*:=(.]{0,4}(?:[\d.]+(?:,| to| or| and| ->) )*$"""
+    r"|(?:[\w\]] ?[=~<>!]= ?|(?<!=)[=~<>]=|\^|\w@)$"  # a requirement, as in numpy>=1.2.26
+)
+_VERSION_SUFFIX = r"(?i)[-.]?(?:(?:a|b|rc|post|dev)\d|(?:alpha|beta|rc|dev|snapshot)\b)|\.\d{1,3}(?![\d.:])"
+# Words that lead up to a date. Any other word in Latin letters may be the name of a package.
+_ANNOUNCES_DATE = (
+    r"(?i)(?:(?:date|dated|datum|day|time|_at|_on)|\b(?:is|was|it's|on|of|at|by|for|from|to|and|or|since|until|till"
+    r"|before|after|due|now|\w{3,}ed|expires|deadline|heute|ist|der|den|dem|am|vom|zum|bis|ab|seit|und|stand|frist"
+    r"|le|du|au|el|es|del|al|hoy|fecha|em|de|dia|hoje|data|il|dal|oggi|op|van|tot|het|vandaag|dnia|jest|od|do|tarih"
+    r"|bugün|tanggal|ngày))\W{0,4}$"
+)
+_COMPARES_DATES = r"(?i)(?:date|datum|day|time|_at|_on) ?[=<>!]= ?$"
+_NAME = r"(?i)[a-z]\d* $"
+_USUAL_DATE = r"0\d\..*|.*\.0\d\..*|\d\d\.1[0-2]\.\d\d|\d{4}\..*"
+
+
+def is_version(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]`, three numbers that could be a date, is a version."""
+    number, before = text[start:end], text[max(0, start - _VERSION_REACH) : start].replace("+", " ")
+    if not re.fullmatch(r"\d+\.\d\d?\.\d\d?", number) or re.search(_COMPARES_DATES, before):
+        return False
+    if re.search(_ANNOUNCES_VERSION, before) or re.compile(_VERSION_SUFFIX).match(text, end):
+        return True
+    # After an unknown word, only the usual forms are dates: 26.12.26, 02.01.26 and 2026.1.2, but not 1.2.26.
+    return bool(re.search(_NAME, before)) and not (
+        re.search(_ANNOUNCES_DATE, before) or re.fullmatch(_USUAL_DATE, number)
+    )
+
 
 # A space in any pattern stands for all of these. A URL writes a space as +.
 _SPACE = r"[\x20+\xa0\u202f\u3000]"

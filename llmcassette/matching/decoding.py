@@ -11,7 +11,7 @@ from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.headers import header_bytes
 from llmcassette.base.turns import FRAMES, SUBPROTOCOLS, WEBSOCKET
 from llmcassette.matching.headers import headers_that_count
-from llmcassette.redaction.subprotocols import stored_names
+from llmcassette.redaction.headers import stored_names
 
 
 def decode_handshake(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:

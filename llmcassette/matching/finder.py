@@ -1,21 +1,109 @@
 """Finds the recording for a request: an exact match if there is one, else one that the options or redaction allow."""
 
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, starmap
+from itertools import chain, cycle, starmap
+from typing import NamedTuple
 
-from llmcassette.base.exchange import Recording, Request, WireRequest
+from llmcassette.base.bodies import fingerprint
+from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.base.options import Options
-from llmcassette.matching import older_calls
+from llmcassette.base.urls import host_and_port
+from llmcassette.matching import masks
 from llmcassette.matching.blanks import Blanks
-from llmcassette.matching.canonical import Canonical, canonical
+from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.decoding import older_readings, plain_content
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.pool import EXACTLY, ReplayPool, Way
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.redaction.stand_ins import stand_ins_in
+
+
+class Way(NamedTuple):
+    """One way to compare a request with the recordings."""
+
+    compared: Callable[[Canonical], Canonical]  # what of a request counts
+    admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may be matched this way
+    stored_as: Callable[[Request], Request] | None = None  # changes each stored request first
+
+
+EXACTLY = Way(lambda form: form)
+
+
+class ReplayPool:
+    def __init__(self, exchanges: list[Exchange], *, repeat: bool) -> None:
+        self.exchanges = exchanges
+        self.used: set[int] = set()
+        self._lent: set[int] = set()  # taken by a looser match; a request that matches exactly may take it again
+        self._repeat = repeat
+        self._first_unused = 0
+        self._indexes: dict[Way, _Index] = {}
+
+    @cached_property
+    def forms(self) -> list[Canonical]:
+        # Always from the stored requests, never the stored keys, so that no option or upgrade outdates a cassette.
+        return [canonical(exchange.request) for exchange in self.exchanges]
+
+    def take_if_next(self, request: Request) -> int | None:
+        """The usual case, with no hashing: the test asks exactly what it asked at this point before."""
+        while self._first_unused in self.used:
+            self._first_unused += 1
+        if self._first_unused == len(self.exchanges):
+            return None
+        stored = self.exchanges[self._first_unused].request
+        if stored != request or type(stored.body) is not type(request.body):
+            return None
+        # `==` takes `true` for 1.
+        if type(request.body) in (dict, list) and fingerprint(stored.body) != fingerprint(request.body):
+            return None
+        self.used.add(self._first_unused)
+        return self._first_unused
+
+    def take(self, form: Canonical, url: str, way: Way, *, reusable: bool = False) -> int | None:
+        """The next sample that matches, preferring one from the same host. `form` is as `way` compares it."""
+        index, key = self._index(way), key_of(form)
+        host, port = host_and_port(url)
+        is_exact = way is EXACTLY
+        for place in ((key, host, port), (key, host), key):
+            queue = index.waiting.get(place)
+            while queue:
+                number = queue.popleft()
+                if number not in self.used or (is_exact and number in self._lent):
+                    self.used.add(number)
+                    (self._lent.discard if is_exact else self._lent.add)(number)
+                    return number
+        if key in index.samples and (self._repeat or reusable):
+            return next(index.rounds.setdefault(key, cycle(index.samples[key])))
+        return None
+
+    def samples_of(self, form: Canonical, way: Way) -> int:
+        return len(self._index(way).samples.get(key_of(form), ()))
+
+    def as_compared(self, way: Way) -> Iterator[tuple[int, Canonical]]:
+        """Each recording that may be matched in this way."""
+        for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
+            if way.admits(exchange):
+                yield number, way.compared(canonical(way.stored_as(exchange.request)) if way.stored_as else form)
+
+    def _index(self, way: Way) -> "_Index":
+        if way not in self._indexes:
+            index = self._indexes[way] = _Index()
+            for number, form in self.as_compared(way):
+                key, (host, port) = key_of(form), host_and_port(self.exchanges[number].request.url)
+                index.samples[key].append(number)
+                for place in ((key, host, port), (key, host), key):
+                    index.waiting[place].append(number)
+        return self._indexes[way]
+
+
+class _Index:
+    def __init__(self) -> None:
+        self.samples: dict[str, list[int]] = defaultdict(list)
+        self.waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        self.rounds: dict[str, cycle[int]] = {}
+
 
 _LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
 
@@ -81,22 +169,22 @@ class Finder:
 
     @cached_property
     def _has_older_calls(self) -> bool:
-        return any(map(older_calls.lacks_headers, self.pool.exchanges))
+        return any(map(masks.lacks_headers, self.pool.exchanges))
 
     @cached_property
     def _looser_ways(self) -> list[Way]:
         ways = [Way(self.masker.apply)]
         if self._has_older_calls:
             ways += [
-                Way(self.masker.for_older_calls().apply, older_calls.lacks_headers),
-                Way(self.masker.for_older_calls(any_order=True).apply, older_calls.lacks_order),
+                Way(self.masker.for_older_calls().apply, masks.lacks_headers),
+                Way(self.masker.for_older_calls(any_order=True).apply, masks.lacks_order),
             ]
         return ways
 
     @cached_property
     def _redacted_again(self) -> Way:
         """For a recording that holds a value which only counts as a secret since it was made."""
-        return Way(self.masker.for_older_calls().apply, older_calls.lacks_headers, self._scrubber.redactor.request)
+        return Way(self.masker.for_older_calls().apply, masks.lacks_headers, self._scrubber.redactor.request)
 
     def _stored_forms(self, request: Request) -> Iterator[Canonical]:
         """Each form in which `request` may have been stored. Most are there so that redaction never causes a miss."""

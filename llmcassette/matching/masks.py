@@ -1,19 +1,148 @@
 """`ignore` and `mask`: leaving declared parts of a request out of its key."""
 
-from collections.abc import Sequence
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, parse_path
-from llmcassette.matching import older_calls
-from llmcassette.matching.canonical import Canonical, canonical, key_of
-from llmcassette.matching.dates import epoch_seconds
+from llmcassette.matching.canonical import Canonical, canonical, has_sorted_keys, key_of
+from llmcassette.matching.dates import epoch_seconds, find_readings
 from llmcassette.matching.headers import API_HEADERS
-from llmcassette.matching.stored_masks import apply_masks
-from llmcassette.matching.volatile import NAMED, is_recent, matches_of
 from llmcassette.redaction.secrets import is_base64
-from llmcassette.redaction.stream_text import splice
+from llmcassette.redaction.stream_text import Span, splice
+
+# Calls recorded under key version 1, or by another tool. What they did not keep cannot count against them.
+
+
+def lacks_headers(exchange: Exchange) -> bool:
+    return exchange.key_version == 1
+
+
+def lacks_order(exchange: Exchange) -> bool:
+    """Some recorders sort every object that they store."""
+    return exchange.key_version == 1 and has_sorted_keys(exchange.request.body)
+
+
+def without_newer_headers(form: Canonical) -> Canonical:
+    target = dict(form.target)
+    headers = target.pop("headers", {})
+    if "operation" in target and (older := {name: headers[name] for name in API_HEADERS.intersection(headers)}):
+        target["headers"] = older
+    return replace(form, target=target)
+
+
+def without_order(form: Canonical) -> Canonical:
+    return replace(form, keeps_schema_order=False)
+
+
+UUID = re.compile(
+    r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15})(?![0-9a-f])",
+    re.IGNORECASE,
+)
+
+_EARLIEST_EPOCH = 1_420_070_400  # 2015
+_SLASH = r"(?:/|\\+)"
+_TEMP_ROOTS = [
+    r"(?:/private)?/var/folders/[^/\s]+/[^/\s]+/T",
+    r"(?:/private)?(?:/var)?/tmp",
+    r"/home/runner/work/_temp",
+    rf"[A-Za-z]:{_SLASH}(?:Users{_SLASH}[^\\/\n]+{_SLASH}AppData{_SLASH}Local{_SLASH}Temp|Windows{_SLASH}Temp|a{_SLASH}_temp|Temp)",
+]
+# pytest's numbered folders, and the random ones of `tempfile`.
+_PYTEST_FOLDERS = rf"{_SLASH}pytest-of-[^\\/\n]+{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?(?:{_SLASH}\w*\d(?![\w.]\w))?"
+_RANDOM_FOLDER = rf"{_SLASH}tmp[a-z0-9_]{{8}}(?![a-z0-9_])"
+
+Spans = Callable[[str], Iterator[Span]]
+
+
+def _temp_paths(text: str) -> Iterator[Span]:
+    roots = "|".join([re.escape(tempfile.gettempdir()), *_TEMP_ROOTS])
+    pattern = (
+        rf"(?:(?<![\w.])(?:{roots})(?![\w-])(?:(?:{_SLASH}[\w.-]+)*?{_PYTEST_FOLDERS})?|(?<![\w.])(?:[A-Za-z]:)?(?:{_SLASH}[\w.-]+){{0,12}}?{_PYTEST_FOLDERS})"
+        rf"(?:{_RANDOM_FOLDER})*(?P<rest>(?:{_SLASH}[\w.-]+)*)"
+    )
+    if "/" in text or "\\" in text:
+        for found in re.finditer(pattern, text):
+            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
+
+
+def _timestamps(text: str) -> Iterator[Span]:
+    readings = find_readings(text, 2000)
+    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or is_recent(one.epoch))
+
+
+def is_recent(epoch: float | None) -> bool:
+    """Most ten-digit numbers are not times but phone numbers, seeds or ids."""
+    return epoch is not None and _EARLIEST_EPOCH <= epoch <= real_time() + 366 * 86400
+
+
+def matches_of(pattern: re.Pattern[str], label: str) -> Spans:
+    return lambda text: ((*found.span(), label) for found in pattern.finditer(text) if found[0])
+
+
+# In this order, because a path or a UUID can hold digits that read as a date.
+NAMED: dict[str, Spans] = {"tmp_path": _temp_paths, "uuid": matches_of(UUID, "<uuid>"), "timestamp": _timestamps}
+
+
+# Masks that are stored with a recording. Each hides one value at one place, and all the rest still counts.
+
+WHOLE_VALUE = "value"
+
+
+def as_tree(form: Canonical) -> dict[str, Any]:
+    """What a stored mask's path starts from: `body.messages[0].content`, or `url`."""
+    return {**form.target, "body": form.body}
+
+
+def from_tree(tree: dict[str, Any], like: Canonical) -> Canonical:
+    return replace(like, target={name: one for name, one in tree.items() if name != "body"}, body=tree["body"])
+
+
+def apply_masks(form: Canonical, masks: Sequence[StoredMask]) -> Canonical:
+    tree = as_tree(form)
+    for mask in masks:
+        tree = changed_at(tree, parse_path(mask["path"]), partial(masked, mask))
+    return from_tree(tree, form)
+
+
+def masked(mask: StoredMask, value: Any) -> Any:
+    if mask["mask"] == WHOLE_VALUE:
+        return f"<{type(value).__name__}>"
+    if not isinstance(value, str):
+        return value
+    after, name = mask["after"], mask["mask"]
+    if name in NAMED:
+        spans = [span for span in NAMED[name](value) if value.endswith(after, 0, span[0]) and (after or not span[0])]
+    else:
+        start = f"(?<={re.escape(after)})" if after else r"\A"
+        spans = list(matches_of(re.compile(start + name.removeprefix("re:")), "<masked>")(value))
+    return splice(value, spans)
+
+
+def changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
+    if not path:
+        return change(node)
+    step = path[0]
+    if isinstance(node, dict) and step in node:
+        return {**node, step: changed_at(node[step], path[1:], change)}
+    if isinstance(node, list) and isinstance(step, int) and step < len(node):
+        return [*node[:step], changed_at(node[step], path[1:], change), *node[step + 1 :]]
+    return node
+
+
+def validate_masks(masks: list[StoredMask]) -> None:
+    for mask in masks:
+        parse_path(mask["path"])
+        try:
+            masked(mask, "")
+        except re.error as error:
+            raise ValueError(f"the mask {mask['mask']!r} is not a regular expression: {error}") from None
 
 
 class Masker:
@@ -39,10 +168,10 @@ class Masker:
 
     def fair_to(self, exchanges: list[Exchange]) -> "Masker":
         """A masker that also leaves out what some of these calls did not keep."""
-        older = list(filter(older_calls.lacks_headers, exchanges))
+        older = list(filter(lacks_headers, exchanges))
         if not older:
             return self
-        return self.for_older_calls(any_order=any(map(older_calls.lacks_order, older)))
+        return self.for_older_calls(any_order=any(map(lacks_order, older)))
 
     def for_older_calls(self, *, any_order: bool = False) -> "Masker":
         return Masker(self._options, self._stored, drops_headers=True, drops_order=any_order)
@@ -56,8 +185,8 @@ class Masker:
         if not self:
             return form
         hidden = [] if hidden is None else hidden
-        form = older_calls.without_newer_headers(form) if self._drops_headers else form
-        form = older_calls.without_order(form) if self._drops_order else form
+        form = without_newer_headers(form) if self._drops_headers else form
+        form = without_order(form) if self._drops_order else form
         form = apply_masks(form, self._stored) if self._stored else form
         body, target = form.body, dict(form.target)
         for path in self._ignored:

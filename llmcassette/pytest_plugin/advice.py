@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from llmcassette.api import running
+from llmcassette.base.api_keys import missing_key, no_key_advice
 from llmcassette.base.modes import MODE_VARIABLE, Mode
-from llmcassette.base.placeholder import missing_key, no_key_advice
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin.notes import note, noted
 from llmcassette.pytest_plugin.selection import is_whole_run

@@ -11,8 +11,8 @@ from llmcassette.api.running import Attempt
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count
 from llmcassette.comparison.changes import Change
-from llmcassette.comparison.confirming import Sample, is_confirmed, varies_for
 from llmcassette.comparison.showing import one_line
+from llmcassette.comparison.varies import Sample, is_confirmed, varies_for
 from llmcassette.pytest_plugin import rerunning
 from llmcassette.pytest_plugin.notes import note
 from llmcassette.recorder import verify

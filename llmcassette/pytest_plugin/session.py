@@ -72,11 +72,12 @@ def _serve_vcr_suite(config: pytest.Config, flags: object, pyproject: Path | Non
 def _fill_placeholders(config: pytest.Config, pyproject: Path | None, mode: Mode) -> None:
     if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
         return
-    from llmcassette.api import open_blocks, placeholders
+    from llmcassette.api import open_blocks
+    from llmcassette.base import api_keys
     from llmcassette.base.project import project_options
     from llmcassette.interception import installing
 
     groups: list[tuple[str, ...]] = [(name,) for name in project_options(pyproject.parent).placeholder_env]
-    filled = placeholders.fill(placeholders.not_in_dotenv(groups, pyproject.parent) if mode.sends else groups)
-    config.add_cleanup(lambda: placeholders.release(filled))
+    filled = api_keys.fill(api_keys.not_in_dotenv(groups, pyproject.parent) if mode.sends else groups)
+    config.add_cleanup(lambda: api_keys.release(filled))
     installing.install(open_blocks.find_scope)  # so that a placeholder is never sent, even before the first block

@@ -6,7 +6,7 @@ import pytest
 
 from llmcassette.api import running
 from llmcassette.base.errors import CassetteError
-from llmcassette.review.lifeline import Lifeline
+from llmcassette.commands.lifeline import Lifeline
 
 _STOPPED = "The llmcassette command was stopped"
 

@@ -10,15 +10,15 @@ from llmcassette.api import running
 from llmcassette.api.running import Attempt
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import Mode
+from llmcassette.commands.upgrade import causes, survey, swapping
+from llmcassette.commands.upgrade.job import Cause, Job, Looked, Ran, Sampled, Stage, Tried, Uncollected, difference_in
+from llmcassette.commands.upgrade.recorder import Trial
+from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from llmcassette.comparison.differences import shorten
 from llmcassette.evals.evidence import without_secrets
 from llmcassette.evals.spending import Budget
 from llmcassette.pytest_plugin import rerunning
 from llmcassette.pytest_plugin.owners import cassette_id, name_of
-from llmcassette.upgrade import causes, signing, survey
-from llmcassette.upgrade.job import Cause, Job, Looked, Ran, Sampled, Stage, Tried, Uncollected, difference_in
-from llmcassette.upgrade.recorder import Trial
-from llmcassette.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 
 _LONGEST_FAILURE = 300
 
@@ -85,7 +85,7 @@ class _Live(_Stage):
         super().__init__(job)
         run = running.run
         run.forced_mode, run.recorder_kind = Mode.MISSING, self._trial.recorder_kind
-        signing.watch_botocore()
+        swapping.watch_botocore()
         if job.budget is not None:
             budget = Budget(job.budget, job.folder)
             run.before_sending.append(budget.refusal)

@@ -1,6 +1,6 @@
 """Tells `llmcassette prune` and `llmcassette record` what a run did.
 
-Each process writes one JSON file, which `review/runs.py` reads, so xdist needs nothing more.
+Each process writes one JSON file, which `commands/runs.py` reads, so xdist needs nothing more.
 """
 
 import json

@@ -23,8 +23,9 @@ from llmcassette.comparison.misses import (
     nearest,
     side_call_advice,
 )
-from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX
-from llmcassette.foreign.reader import is_foreign, plugin_file_name
+from llmcassette.files.foreign.reader import is_foreign, plugin_file_name
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
+from llmcassette.files.storage import pending_path, read_document
 from llmcassette.guards.guards import Guards, timestamp_fixes
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.masks import Masker
@@ -32,7 +33,6 @@ from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.holders import MOST_FILES_SEARCHED, holders_of
 from llmcassette.recorder.player import Player
-from llmcassette.storage.files import pending_path, read_document
 
 HOW_TO_RECORD = "To record this test:"
 KILLED = "The run was killed, or is still going, so later calls may be missing."

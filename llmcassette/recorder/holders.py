@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.fileformat.document import SUFFIXES, without_block, without_variant
+from llmcassette.files.format.document import SUFFIXES, without_block, without_variant
+from llmcassette.files.storage import read_document
 from llmcassette.recorder.config import RecorderConfig
-from llmcassette.storage.files import read_document
 
 MOST_FILES_SEARCHED = 5000
 _MOST_FILES_READ = 20

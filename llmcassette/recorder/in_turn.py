@@ -6,8 +6,8 @@ from pathlib import Path
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.modes import Mode
-from llmcassette.fileformat.document import Document, block_id, block_number, without_variant
-from llmcassette.storage.files import update
+from llmcassette.files.format.document import Document, block_id, block_number, without_variant
+from llmcassette.files.storage import update
 
 
 class BlocksInTurn:

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording
-from llmcassette.fileformat.document import PENDING_SUFFIX, Document
+from llmcassette.files.format.document import PENDING_SUFFIX, Document
+from llmcassette.files.storage import append_calls, pending_path, read_document, update
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.other_processes import identity, without
-from llmcassette.storage.files import append_calls, pending_path, read_document, update
 
 
 class Pending:

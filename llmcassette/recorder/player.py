@@ -10,12 +10,12 @@ from typing import Any
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.fileformat.document import Document, block_number, without_block, without_variant
-from llmcassette.matching.connections import without
+from llmcassette.files.format.document import Document, block_number, without_block, without_variant
+from llmcassette.matching.canonical import is_stale
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
+from llmcassette.matching.frames import without
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.stored_keys import is_stale
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange

@@ -17,8 +17,9 @@ from llmcassette.base.clock import frozen_time
 from llmcassette.base.errors import CassetteDrift, CassetteError
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording, Request, Response, WireRequest
 from llmcassette.base.project import way_back
+from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import content_of
-from llmcassette.matching.stored_keys import with_key
+from llmcassette.matching.canonical import with_key
 from llmcassette.recorder import checkpoints, explanation
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
@@ -32,7 +33,6 @@ from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
-from llmcassette.storage.files import read_document
 
 if TYPE_CHECKING:
     from llmcassette.recorder.sockets.block_sockets import BlockSockets

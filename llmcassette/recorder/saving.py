@@ -13,15 +13,15 @@ from llmcassette.base.exchange import Recording
 from llmcassette.base.project import way_back
 from llmcassette.base.text import printable
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.fileformat.document import IMPORTED_TEST, PENDING_SUFFIX, Document, block_number
-from llmcassette.matching.stored_keys import is_stale
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, Document, block_number
+from llmcassette.files.storage import pending_path, update
+from llmcassette.matching.canonical import is_stale
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.other_processes import Presence
 from llmcassette.recorder.pending import Pending
 from llmcassette.recorder.player import Player, nearest_blocks
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.storage.files import pending_path, update
 
 
 class Saver:

@@ -11,7 +11,8 @@ from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
-from llmcassette.fileformat.document import PENDING_SUFFIX
+from llmcassette.files.format.document import PENDING_SUFFIX
+from llmcassette.files.storage import why_unwritable
 from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.decoding import plain_content
@@ -23,7 +24,6 @@ from llmcassette.recorder.live import LiveCall, Retries, retry_number
 from llmcassette.recorder.placeholders import placeholder_error, without_replayed_cookies
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
-from llmcassette.storage.disk import why_unwritable
 
 
 class Sender:

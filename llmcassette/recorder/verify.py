@@ -8,8 +8,8 @@ from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.text import count, printable
 from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
-from llmcassette.comparison.confirming import varies_for
 from llmcassette.comparison.showing import one_line
+from llmcassette.comparison.varies import varies_for
 from llmcassette.recorder import explanation
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.player import Player

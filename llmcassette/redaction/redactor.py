@@ -20,7 +20,14 @@ from llmcassette.base.turns import WEBSOCKET
 from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction import archives, escapes
 from llmcassette.redaction.fields import FieldJudge, Place, login_tokens
-from llmcassette.redaction.free_text import FREE_TEXT_CLUES, named_credentials, passwords_in_links
+from llmcassette.redaction.free_text import (
+    FREE_TEXT_CLUES,
+    SHAPE_CLUES,
+    named_credentials,
+    passwords_in_links,
+    shapes_at_start,
+    shapes_in,
+)
 from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
     COOKIE,
@@ -32,7 +39,6 @@ from llmcassette.redaction.secrets import (
     looks_secret,
     without_scheme,
 )
-from llmcassette.redaction.shapes import SHAPE_CLUES, shapes_at_start, shapes_in
 from llmcassette.redaction.stand_ins import placeholder_of
 from llmcassette.redaction.stream_text import (
     Span,

@@ -10,7 +10,9 @@ from functools import cached_property
 from llmcassette.base.exchange import Exchange, Request, Response, StoredToken, WireRequest
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.turns import SUBPROTOCOLS
-from llmcassette.redaction import response_headers, stand_ins
+from llmcassette.redaction import headers as response_headers
+from llmcassette.redaction import stand_ins
+from llmcassette.redaction.headers import keys_in
 from llmcassette.redaction.names import meaning_of
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import (
@@ -20,7 +22,6 @@ from llmcassette.redaction.secrets import (
     credentials_in_headers,
     credentials_in_url,
 )
-from llmcassette.redaction.subprotocols import keys_in
 
 
 def safe_to_show(text: str, options: Options = DEFAULT_OPTIONS) -> str:

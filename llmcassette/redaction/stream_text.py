@@ -9,8 +9,7 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import TypeAlias
 
-from llmcassette.base.event_groups import Column, pieces_of
-from llmcassette.base.streams import Stream
+from llmcassette.base.streams import Column, Stream, pieces_of
 
 Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
 _Values: TypeAlias = tuple[list[int], Column]  # some events, and what one field holds in them

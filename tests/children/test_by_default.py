@@ -22,7 +22,7 @@ import pytest
 import trustme
 
 from llmcassette import CassetteMiss, child_env, llm_cassette, load
-from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.children.base_urls import BaseUrls
 from llmcassette.children.claims import host_pattern
 from llmcassette.children.upstream import Passage, Upstream

@@ -14,7 +14,7 @@ import pytest
 
 import llmcassette
 from llmcassette import CassetteError, llm_cassette
-from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.base.api_keys import PLACEHOLDER
 from tests.children.programs import curl, node, output, python, question
 from tests.support.apps import ask
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from llmcassette.review.workflows import WORKFLOWS
-from llmcassette.storage.files import read_document
+from llmcassette.commands.init.workflows import WORKFLOWS
+from llmcassette.files.storage import read_document
 
 needs_sh = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 

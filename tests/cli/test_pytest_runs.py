@@ -2,7 +2,7 @@
 
 import pytest
 
-from llmcassette.storage.files import read_document
+from llmcassette.files.storage import read_document
 
 HEAD = "import pytest, uuid\nfrom app import ask\nfrom llmcassette import llm_cassette, load\n"
 

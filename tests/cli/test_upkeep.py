@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from llmcassette import load
-from llmcassette.storage.files import pending_path, read_document
+from llmcassette.files.storage import pending_path, read_document
 
 KEY = "sk-proj-" + "Ab1" * 12
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from llmcassette import CassetteConfigError, CassetteDrift, llm_cassette, load
-from llmcassette.evals import measured, pass_rate
+from llmcassette.evals import findings, pass_rate
 from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.runs import in_a_new_run
@@ -96,7 +96,7 @@ def test_a_recorded_rate_is_compared_as_a_rate(passes, verdict, code, home, serv
         server.say(*sorted(["Yes"] * passes + ["No"] * (20 - passes), reverse=name == "old.yaml"))
         with in_a_new_run(home / name, mode=mode):
             pass_rate(lambda: ask(gpt) == "Yes")
-        measured.take_all()
+        findings.take_all()
 
     sample("old.yaml", "record", 19), sample("new.yaml", "record", passes)
     text = cli("diff", "old.yaml", "new.yaml", "--fail-on", "behaviour", code=code)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import parse_options
 from llmcassette.comparison.words import centred, word_diff
-from llmcassette.review.diff import review
-from llmcassette.review.sources import Place, Versions
+from llmcassette.reports.review import review
+from llmcassette.reports.sources import Place, Versions
 from tests.support.answers import Tool
 from tests.support.apps import user
 from tests.support.building import call, found, review_of, streamed

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from llmcassette import load
-from llmcassette.storage.files import read_document
+from llmcassette.files.storage import read_document
 from tests.support import answers
 from tests.support.apps import CLAUDE, GPT, ask, user
 from tests.support.server import CUT, Reply

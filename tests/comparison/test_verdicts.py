@@ -9,9 +9,9 @@ import pytest
 
 from llmcassette import CassetteDrift, llm_cassette, load
 from llmcassette.base.options import parse_options
-from llmcassette.comparison.confirming import Sample, is_confirmed, varies_for
 from llmcassette.comparison.differences import Difference, describe
-from llmcassette.review.render import data, summary, text
+from llmcassette.comparison.varies import Sample, is_confirmed, varies_for
+from llmcassette.reports import data, summary, text
 from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.building import call, found, review_of

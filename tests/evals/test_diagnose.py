@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from llmcassette import llm_cassette
-from llmcassette.cli.diagnosis import report
+from llmcassette.commands.diagnose import report
 from llmcassette.evals.observation import Observation, observe
 from tests.support.apps import ask
 from tests.support.server import Reply

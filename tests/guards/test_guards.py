@@ -13,9 +13,9 @@ import time_machine
 
 from llmcassette import CassetteConfigError, CassetteMiss, TimestampLeak, UnpinnedModel, load
 from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.files.storage import pending_path, read_document
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.canonical import Canonical
-from llmcassette.storage.files import pending_path, read_document
 from tests.support import answers
 from tests.support.apps import GPT, ask, ask_claude, user
 from tests.support.server import Reply

@@ -7,9 +7,8 @@ import pytest
 
 from llmcassette import CassetteMiss
 from llmcassette.base.exchange import Request
-from llmcassette.matching.canonical import request_key
-from llmcassette.matching.stored_keys import is_edited, with_key
-from llmcassette.storage.files import read_document, update
+from llmcassette.files.storage import read_document, update
+from llmcassette.matching.canonical import is_edited, request_key, with_key
 from tests.support.apps import GPT, ask, user
 from tests.support.building import call
 from tests.support.server import Reply

@@ -2,9 +2,9 @@
 
 import pytest
 
+from llmcassette.commands.migrate.narrowest_mask import masks_between
 from llmcassette.matching.canonical import Canonical, key_of
-from llmcassette.matching.stored_masks import apply_masks
-from llmcassette.migration.narrowest_mask import masks_between
+from llmcassette.matching.masks import apply_masks
 
 A, B, C = (f"3f2b8c1e-0000-4000-8000-00000000000{n}" for n in range(3))
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from llmcassette.storage.files import read_document
+from llmcassette.files.storage import read_document
 
 
 def recorded(path):

@@ -9,8 +9,8 @@ import pytest
 
 from llmcassette import CassetteMiss, llm_cassette, load
 from llmcassette.api import running
-from llmcassette.fileformat.document import variant_id
-from llmcassette.storage.files import read_document, update
+from llmcassette.files.format.document import variant_id
+from llmcassette.files.storage import read_document, update
 from tests.support.apps import ask
 from tests.support.runs import in_a_new_run
 

@@ -9,8 +9,8 @@ import pytest
 from llmcassette import load
 from llmcassette.api import naming, running
 from llmcassette.base.exchange import Recording
-from llmcassette.matching.stored_keys import with_key
-from llmcassette.storage.files import pending_path, read_document, update
+from llmcassette.files.storage import pending_path, read_document, update
+from llmcassette.matching.canonical import with_key
 from tests.support.apps import ask
 from tests.support.building import call
 

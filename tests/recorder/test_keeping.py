@@ -10,8 +10,8 @@ import pytest
 
 from llmcassette import CassetteDrift, CassetteError, CassetteMiss, CassetteWarning, llm_cassette, load
 from llmcassette.api import running
-from llmcassette.fileformat.document import IMPORTED_TEST
-from llmcassette.storage.files import pending_path, read_document, update
+from llmcassette.files.format.document import IMPORTED_TEST
+from llmcassette.files.storage import pending_path, read_document, update
 from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.server import Reply

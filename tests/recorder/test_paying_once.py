@@ -12,7 +12,7 @@ import pytest
 
 from llmcassette import load
 from llmcassette.api import running
-from llmcassette.storage.files import pending_path, read_document
+from llmcassette.files.storage import pending_path, read_document
 from tests.support.apps import GPT, ask
 from tests.support.server import Reply
 

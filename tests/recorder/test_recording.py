@@ -11,8 +11,8 @@ import openai
 import pytest
 
 from llmcassette import CassetteFormatError, CassetteMiss, TimestampLeak, load
-from llmcassette.fileformat.document import Document
-from llmcassette.storage.files import pending_path, read_document
+from llmcassette.files.format.document import Document
+from llmcassette.files.storage import pending_path, read_document
 from tests.support import answers
 from tests.support.answers import Tool
 from tests.support.apps import CLAUDE, GPT, ask, ask_claude, stream, user

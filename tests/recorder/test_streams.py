@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from llmcassette import CassetteMiss, load
-from llmcassette.storage.files import pending_path
+from llmcassette.files.storage import pending_path
 from tests.support import answers
 from tests.support.apps import GPT, ask_async, stream, user
 from tests.support.server import CUT, Reply

@@ -22,9 +22,9 @@ from websockets.sync.client import connect
 
 from llmcassette import CassetteError, CassetteMiss, llm_cassette, load
 from llmcassette.base import compression, urls
+from llmcassette.files.storage import read_document
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.scrubber import safe_to_show
-from llmcassette.storage.files import read_document
 from tests.interception.libraries import LIBRARIES, fetch
 from tests.sockets.servers import SocketServer
 from tests.support import answers

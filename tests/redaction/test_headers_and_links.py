@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llmcassette import CassetteMiss
-from llmcassette.review.check import check
+from llmcassette.commands.check import check
 from tests.support.server import Reply
 
 KEY, OTHER_KEY = "zq81" + "Vt5m" * 6, "hw27" + "Kp3x" * 6

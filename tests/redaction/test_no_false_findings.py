@@ -7,9 +7,9 @@ import pytest
 
 from llmcassette.base.bodies import decode_response_body
 from llmcassette.base.exchange import Response, WireRequest
+from llmcassette.commands.check import check
 from llmcassette.matching.decoding import decode_request
 from llmcassette.redaction.redactor import Redactor
-from llmcassette.review.check import check
 from tests.recorder.test_real_traffic import TRAFFIC, content
 
 pytestmark = pytest.mark.skipif(not TRAFFIC.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from llmcassette import load
-from llmcassette.review.check import check, fix
+from llmcassette.commands.check import check, fix
 from tests.support.server import Reply
 
 RELEASED = "782dd05"

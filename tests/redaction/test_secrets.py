@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmcassette import CassetteMiss, CassetteWarning, load
-from llmcassette.base import aws_frames
+from llmcassette.base import streams
 from llmcassette.base.exchange import Request, Response
 from llmcassette.base.streams import Stream
 from llmcassette.redaction.redactor import Redactor
@@ -162,7 +162,7 @@ def test_a_secret_is_found_however_it_is_split_over_events_of_any_shape(data):
 def test_a_secret_split_over_interleaved_choices_plain_events_and_aws_frames(server, http, record, replay):
     halves = [KEY[:12], KEY[12:]]
     choices = [{"index": index, "text": text} for half in halves for index, text in enumerate([half, " and "])]
-    frames = [aws_frames.encode(f':event-type=chunk\n\n{{"bytes":base64({{"text":"{half}"}})}}') for half in halves]
+    frames = [streams.encode(f':event-type=chunk\n\n{{"bytes":base64({{"text":"{half}"}})}}') for half in halves]
     server.script(
         Reply(answers.sse(*choices), headers={"content-type": answers.SSE}),
         Reply(answers.sse(*halves), headers={"content-type": answers.SSE}),
@@ -171,7 +171,7 @@ def test_a_secret_split_over_interleaved_choices_plain_events_and_aws_frames(ser
     for block in (record, replay):
         with block():
             bodies = [http.get(f"/{number}", headers={"x-api-key": KEY}).content for number in range(3)]
-    for text in (bodies[0].decode(), bodies[1].decode(), "".join(aws_frames.decode(bodies[2]))):
+    for text in (bodies[0].decode(), bodies[1].decode(), "".join(streams.decode(bodies[2]))):
         assert "__REDACTED_1__" in text
         assert not [half for half in halves if half in text]
 

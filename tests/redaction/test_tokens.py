@@ -11,8 +11,8 @@ import time_machine
 
 from llmcassette import CassetteError, CassetteMiss
 from llmcassette.base import urls
-from llmcassette.base.placeholder import PLACEHOLDER
-from llmcassette.review.check import check
+from llmcassette.base.api_keys import PLACEHOLDER
+from llmcassette.commands.check import check
 from tests.support import answers
 from tests.support.apps import GPT, ask, user
 from tests.support.server import Reply

@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from llmcassette.base.exchange import Recording
-from llmcassette.review.render import data, markdown, page, text
+from llmcassette.reports import data, markdown, page, text
 from tests.support.answers import Tool
 from tests.support.building import call, review_of
 from tests.support.pages import HOSTILE, Page, in_light_and_dark, probed

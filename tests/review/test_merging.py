@@ -11,8 +11,8 @@ import pytest
 
 from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, llm_cassette, load
 from llmcassette.api import running
-from llmcassette.review import conflicts
-from llmcassette.storage.files import read_document, update
+from llmcassette.commands import merge
+from llmcassette.files.storage import read_document, update
 from tests.support.apps import GPT
 from tests.support.server import Reply
 
@@ -150,16 +150,16 @@ def conflicted(play, diverge):
 
 
 def test_a_merge_that_is_interrupted_loses_nothing_and_runs_again(conflicted, cli, play, monkeypatch):
-    write = conflicts.write_atomically
+    write = merge.write_atomically
 
     def write_once(*arguments):
-        monkeypatch.setattr(conflicts, "write_atomically", lambda *_: 1 / 0)
+        monkeypatch.setattr(merge, "write_atomically", lambda *_: 1 / 0)
         write(*arguments)
 
-    monkeypatch.setattr(conflicts, "write_atomically", write_once)
+    monkeypatch.setattr(merge, "write_atomically", write_once)
     with pytest.raises(ZeroDivisionError):
         cli("merge")
-    monkeypatch.setattr(conflicts, "write_atomically", write)
+    monkeypatch.setattr(merge, "write_atomically", write)
     assert "Merged 3 cassettes" in cli("merge")
     assert all(play("test_a", [side], file=file) for side in ("ours", "theirs") for file in conflicted)
 

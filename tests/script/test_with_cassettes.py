@@ -11,9 +11,9 @@ from llmcassette.api import running
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.evals import assert_latency, pass_rate
 from llmcassette.evals.spending import spending_of
+from llmcassette.files.storage import read_document
 from llmcassette.script import call_tool, fail, recorded, say
 from llmcassette.script.lost_faults import lines_for
-from llmcassette.storage.files import read_document
 from tests.support.apps import GPT, ask, stream, user
 from tests.support.server import CUT, Reply
 

@@ -9,7 +9,7 @@ import pytest
 from websockets.sync.client import connect
 
 from llmcassette import CassetteError, CassetteMiss
-from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.base.api_keys import PLACEHOLDER
 from tests.sockets.servers import clip, responses, say, until
 from tests.sockets.test_order import converse
 from tests.sockets.test_overlaps import MODEL

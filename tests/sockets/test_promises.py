@@ -18,7 +18,7 @@ from llmcassette import (
 )
 from llmcassette.api.running import run
 from llmcassette.evals.spending import Budget
-from llmcassette.review.merging import merge
+from llmcassette.files.merging import merge
 from tests.sockets.servers import LIVE_PATH, Realtime, clip, say, until
 from tests.sockets.test_order import CREATE, converse
 from tests.support.runs import in_a_new_run

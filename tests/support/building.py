@@ -5,8 +5,8 @@ import json
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.streams import Stream
-from llmcassette.review.diff import review
-from llmcassette.review.sources import Place, Versions
+from llmcassette.reports.review import review
+from llmcassette.reports.sources import Place, Versions
 from tests.support import answers
 from tests.support.apps import GPT, user
 

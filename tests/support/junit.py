@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from xml.sax.saxutils import quoteattr
 
 from llmcassette.evals import Rate, Scores, findings
-from llmcassette.evals.measured import Measurement
+from llmcassette.evals.findings import Measurement
 
 START = datetime(2026, 3, 1, 3, 17, tzinfo=UTC)
 

@@ -2,10 +2,10 @@
 
 import statistics
 
-from llmcassette.trend.falls import find_falls
-from llmcassette.trend.history import OUTCOME, History, Point, Run, Series
-from llmcassette.trend.junit import Case, Sample
-from llmcassette.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
+from llmcassette.commands.trend.falls import find_falls
+from llmcassette.commands.trend.history import OUTCOME, History, Point, Run, Series
+from llmcassette.commands.trend.junit import Case, Sample
+from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from tests.support.junit import START
 
 

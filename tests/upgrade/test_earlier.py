@@ -7,10 +7,10 @@ import pytest
 
 from llmcassette import load
 from llmcassette.api import running
+from llmcassette.commands.upgrade.recorder import Trial
+from llmcassette.commands.upgrade.swapping import Swap
+from llmcassette.files.storage import pending_path
 from llmcassette.recorder import checkpoints
-from llmcassette.storage.files import pending_path
-from llmcassette.upgrade.recorder import Trial
-from llmcassette.upgrade.swapping import Swap
 from tests.support import answers
 from tests.support.apps import user
 from tests.support.runs import in_a_new_run

@@ -6,16 +6,16 @@ from decimal import Decimal
 import pytest
 from markdown_it import MarkdownIt
 
-from llmcassette.review.totals import Totals
-from llmcassette.trend.falls import find_falls
-from llmcassette.trend.history import read_history
-from llmcassette.trend.render import formats as of_trend
-from llmcassette.trend.render.summary import Trend
-from llmcassette.upgrade.job import Cause
-from llmcassette.upgrade.render import formats as of_upgrade
-from llmcassette.upgrade.result import Spent, Upgrade
-from llmcassette.upgrade.significance import Tally, judged
-from llmcassette.upgrade.swapping import Swap
+from llmcassette.commands.trend import formats as of_trend
+from llmcassette.commands.trend.falls import find_falls
+from llmcassette.commands.trend.history import read_history
+from llmcassette.commands.trend.summary import Trend
+from llmcassette.commands.upgrade import formats as of_upgrade
+from llmcassette.commands.upgrade.job import Cause
+from llmcassette.commands.upgrade.result import Spent, Upgrade
+from llmcassette.commands.upgrade.significance import Tally, judged
+from llmcassette.commands.upgrade.swapping import Swap
+from llmcassette.reports.totals import Totals
 from tests.support import junit
 from tests.support.answers import Tool
 from tests.support.building import call, review_of

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from llmcassette.base.distributions import fisher_fall, holm, student_tail
-from llmcassette.upgrade.significance import Tally, judged, least_samples
+from llmcassette.commands.upgrade.significance import Tally, judged, least_samples
 from tests.support.simulations import simulated_upgrade
 
 

@@ -9,11 +9,11 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from llmcassette.api import running
+from llmcassette.commands.upgrade.recorder import Trial
+from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind
-from llmcassette.review import pending
-from llmcassette.storage.files import pending_path
-from llmcassette.upgrade.recorder import Trial
-from llmcassette.upgrade.swapping import Swap
+from llmcassette.files import pending
+from llmcassette.files.storage import pending_path
 from tests.conftest import NO_TLS
 from tests.sockets import servers
 from tests.support.runs import in_a_new_run

@@ -14,8 +14,8 @@ import requests
 from llmcassette import CassetteError, llm_cassette
 from llmcassette.api import running
 from llmcassette.base.exchange import WireRequest
-from llmcassette.upgrade.recorder import Trial
-from llmcassette.upgrade.swapping import Swap
+from llmcassette.commands.upgrade.recorder import Trial
+from llmcassette.commands.upgrade.swapping import Swap
 from tests.support.apps import user
 from tests.support.server import Reply
 

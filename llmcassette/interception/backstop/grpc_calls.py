@@ -7,7 +7,7 @@ from typing import Any
 from llmcassette.base.urls import host_and_port
 from llmcassette.interception.backstop import rules
 from llmcassette.interception.patching import wrap
-from llmcassette.providers.grpc_methods import is_model_method
+from llmcassette.providers.model_calls import is_model_method
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _TARGET = "_llmcassette_target"

@@ -7,7 +7,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from llmcassette.base.placeholder import PLACEHOLDER
+from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
 

@@ -8,22 +8,22 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import naming, open_blocks, placeholders, running
-from llmcassette.base import project
+from llmcassette.api import naming, open_blocks, running
+from llmcassette.base import api_keys, project
+from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
-from llmcassette.base.placeholder import KEY_VARIABLES
 from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.commands.migrate import direct_calls
+from llmcassette.commands.migrate.recorders import PairingRecorder, ProvingRecorder
+from llmcassette.commands.migrate.steps import Findings, Step
 from llmcassette.interception import dispatch, installing
-from llmcassette.migration import direct_calls
-from llmcassette.migration.recorders import PairingRecorder, ProvingRecorder
-from llmcassette.migration.steps import Findings, Step
 from llmcassette.pytest_plugin.notes import noted
 from llmcassette.pytest_plugin.owners import node_names
 from llmcassette.pytest_plugin.vcr import shared
 from llmcassette.recorder.barriers import NoCassette
 from llmcassette.redaction.scrubber import safe_to_show
-from llmcassette.vcr_suites import opening
+from llmcassette.vcr import opening
 
 
 def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
@@ -74,9 +74,9 @@ class _Keys:
     @pytest.fixture(autouse=True)
     def _llmcassette_placeholder_keys(self, request: pytest.FixtureRequest) -> Iterator[None]:
         is_marked = request.node.get_closest_marker("vcr") or "vcr_cassette" in request.fixturenames
-        filled = placeholders.fill(KEY_VARIABLES.values() if is_marked else ())
+        filled = api_keys.fill(KEY_VARIABLES.values() if is_marked else ())
         yield
-        placeholders.release(filled)
+        api_keys.release(filled)
 
 
 class _Observer:

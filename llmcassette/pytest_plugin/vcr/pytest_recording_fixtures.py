@@ -9,10 +9,10 @@ import pytest
 
 from llmcassette.api.naming import root_of
 from llmcassette.base.project import project_options
-from llmcassette.foreign.reader import plugin_file_name
+from llmcassette.files.foreign.reader import plugin_file_name
 from llmcassette.pytest_plugin.vcr import shared
-from llmcassette.vcr_suites.network import BlockedNetwork
-from llmcassette.vcr_suites.settings import Settings, Vcr, with_suffix
+from llmcassette.vcr.network import BlockedNetwork
+from llmcassette.vcr.settings import Settings, Vcr, with_suffix
 
 _LONGEST_NAME = 255
 

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from llmcassette.pytest_plugin.vcr import shared
-from llmcassette.vcr_suites.settings import Settings, Vcr, with_suffix
+from llmcassette.vcr.settings import Settings, Vcr, with_suffix
 
 
 @pytest.fixture(scope="module")

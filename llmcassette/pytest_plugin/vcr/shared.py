@@ -13,10 +13,10 @@ from llmcassette.base.project import project_options
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin import owners
 from llmcassette.pytest_plugin.notes import note, noted
-from llmcassette.vcr_suites.cassette_view import CassetteView
-from llmcassette.vcr_suites.opening import opened
-from llmcassette.vcr_suites.recorder import VcrTest
-from llmcassette.vcr_suites.settings import Settings
+from llmcassette.vcr.cassette_view import CassetteView
+from llmcassette.vcr.opening import opened
+from llmcassette.vcr.recorder import VcrTest
+from llmcassette.vcr.settings import Settings
 
 VIEW = pytest.StashKey[CassetteView | None]()  # of the test's cassette, once that is open
 

@@ -12,9 +12,8 @@ from llmcassette.base.streams import Stream
 from llmcassette.base.turns import Closing, Position, Turn, in_order_of_arrival
 from llmcassette.base.websocket_frames import Frame
 from llmcassette.matching.canonical import canonical
-from llmcassette.matching.client_frames import Audio, advanced, cuts_audio, frames_of, with_frames
+from llmcassette.matching.frames import Audio, advanced, cuts_audio, frames_of, whole_frame, with_frames
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.server_frames import whole_frame
 from llmcassette.providers.json_lookup import object_at, parse_json
 from llmcassette.redaction.scrubber import Scrubber
 

@@ -5,25 +5,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from llmcassette import providers
+from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
-from llmcassette.base.placeholder import PLACEHOLDER
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import FRAMES, SETTINGS, SUBPROTOCOLS, Closer, Closing, Position, Turn, in_order_of_arrival
 from llmcassette.base.websocket_frames import BINARY, NO_CLOSE, NO_CODE, Frame, code_and_reason
 from llmcassette.matching.canonical import request_key
-from llmcassette.matching.client_frames import Audio, advanced, decode_frame, joined, with_frames
-from llmcassette.matching.server_frames import split_frame
+from llmcassette.matching.frames import Audio, advanced, decode_frame, joined, split_frame, with_frames
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
 from llmcassette.recorder.sockets.conversation import turn_of
 from llmcassette.recorder.sockets.cutting import Cutter, Draft, Received
+from llmcassette.redaction.headers import stored_names
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.stand_ins import stand_ins_in
-from llmcassette.redaction.subprotocols import stored_names
 
 
 class LiveSocket(Socket):

@@ -19,7 +19,7 @@ from llmcassette.comparison.misses import (
 )
 from llmcassette.comparison.showing import value_text
 from llmcassette.matching.canonical import Canonical, canonical
-from llmcassette.matching.client_frames import Audio, with_frames
+from llmcassette.matching.frames import Audio, with_frames
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.explanation import miss

@@ -8,9 +8,8 @@ from typing import Any
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.matching.canonical import request_key
-from llmcassette.matching.client_frames import Audio, with_frames
-from llmcassette.matching.connections import connections_in
 from llmcassette.matching.finder import Finder
+from llmcassette.matching.frames import Audio, connections_in, with_frames
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.sockets.conversation import Conversation

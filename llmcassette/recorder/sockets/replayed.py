@@ -12,14 +12,14 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.turns import SUBPROTOCOLS, Position
 from llmcassette.base.websocket_frames import NO_CLOSE, PONG, Frame, close_frame
-from llmcassette.matching.client_frames import Audio, decode_frame
+from llmcassette.matching.frames import Audio, decode_frame
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.scope import Scope, Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.conversation import Conversation, turn_of
 from llmcassette.recorder.sockets.recorded_connections import Alike, RecordedConnections
+from llmcassette.redaction.headers import stored_names
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.subprotocols import stored_names
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
 PATIENCE = 5.0

@@ -1,0 +1,22 @@
+"""The commands. Each is a module with a function `command`, or a folder with such a module."""
+
+# By name, the module of each.
+COMMANDS = {
+    "accept": "accept",
+    "check": "check",
+    "convert": "convert",
+    "diagnose": "diagnose",
+    "diff": "diff",
+    "init": "init.command",
+    "merge": "merge",
+    "migrate": "migrate.command",
+    "prune": "prune",
+    "record": "record",
+    "reject": "reject",
+    "run": "run",
+    "serve": "serve",
+    "show": "show",
+    "stats": "stats",
+    "trend": "trend.command",
+    "upgrade": "upgrade.command",
+}

@@ -1,0 +1,1 @@
+"""`llmcassette init`."""

@@ -1,0 +1,128 @@
+"""`llmcassette init`: sets a repository up for cassettes. It adds lines and files, and overwrites nothing."""
+
+import codecs
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.project import project_options
+from llmcassette.commands.init.workflows import WORKFLOWS, render_workflow
+from llmcassette.commands.output import say
+from llmcassette.files import finding
+from llmcassette.files.format.blobs import BLOB_FOLDER
+from llmcassette.files.format.document import PENDING_SUFFIX, SUFFIXES
+from llmcassette.files.git import Repository
+
+
+def set_up(root: Path, repository: Repository) -> Iterator[str]:
+    """Yields a line on each thing that it did, or left alone."""
+    folder = finding.absolute(root / project_options(root).dir)
+    # Git's patterns cannot look upwards.
+    home = root if folder.is_relative_to(root) or not folder.is_relative_to(repository.top) else repository.top
+    yield _add_attributes(home, folder if home in folder.parents else home, repository)
+    ignore = home / ".gitignore"
+    yield _save(ignore, _with_patterns(_lines(ignore), [f"*{suffix}{PENDING_SUFFIX}" for suffix in SUFFIXES]))
+    for key, command in _drivers().items():
+        if repository.ask("config", "--get", key):
+            yield f"kept     git config {key}"
+        else:
+            repository.run("config", "--local", key, command)
+            yield f"set      git config {key} (in this clone only)"
+    for name in WORKFLOWS:
+        path = repository.top / ".github" / "workflows" / name
+        if os.path.lexists(path):
+            yield f"kept     {finding.shown(path)}"
+        else:
+            text = render_workflow(name, root, repository.top)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+            yield f"created  {finding.shown(path)}"
+
+
+def _drivers() -> dict[str, str]:
+    """The shell commands that git runs. Both still work once this Python environment is gone."""
+    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -m llmcassette.cli"
+    merge = f"{cli.replace('%', '%%')} merge"  # git expands % in a merge driver
+    # A merge that failed and left no markers gets git's line merge, so that the other side's changes show.
+    # A clean line merge settles it only if the command is gone. If it is there, its failure stands.
+    by_lines = '! grep -q "^<<<<<<<" "$2" && git merge-file -L ours -L base -L theirs "$2" "$1" "$3"'
+    fallback = f"{by_lines} && ! {merge} --help >/dev/null 2>&1"
+    return {
+        "diff.llmcassette.textconv": f'f() {{ {cli} show "$1" 2>/dev/null || cat "$1"; }}; f',
+        "merge.llmcassette.driver": f'f() {{ {merge} "$@" || {{ {fallback}; }} || return 1; }}; f %O %A %B %P',
+    }
+
+
+def _add_attributes(home: Path, folder: Path, repository: Repository) -> str:
+    path = home / ".gitattributes"
+    prefix = f"{_pattern(folder.relative_to(home))}/" if folder != home else ""
+    diffs = [f"{prefix}**/*{suffix} diff=llmcassette" for suffix in SUFFIXES]
+    lines = _with_patterns(_lines(path), [*diffs, f"{prefix}**/{BLOB_FOLDER}/* binary"])
+    merges = [
+        f"{prefix}**/*{suffix} merge=llmcassette"
+        for suffix in SUFFIXES
+        if repository.ask("check-attr", "merge", "--", str(folder / f"any{suffix}")).endswith(": unspecified")
+    ]
+    # The last line that matches a file wins, so ours go above the user's rules for some of the cassettes.
+    at = next((index for index, line in enumerate(lines) if _may_set_merge(line)), len(lines))
+    lines[at:at] = [line for line in merges if line not in lines]
+    return _save(path, lines)
+
+
+def _may_set_merge(line: str) -> bool:
+    pattern, *attributes = line.split() or ["#"]
+    names = {attribute.lstrip("-!").partition("=")[0] for attribute in attributes}
+    is_binary = "binary" in names and pattern.endswith((*SUFFIXES, "*"))  # `binary` includes `-merge`
+    return not pattern.startswith("#") and ("merge" in names or is_binary)
+
+
+def _pattern(folder: Path) -> str:
+    return re.sub(r"[*?\[\\#!]", r"\\\g<0>", folder.as_posix()).replace(" ", "[[:space:]]")
+
+
+def _with_patterns(lines: list[str], wanted: list[str]) -> list[str]:
+    # A pattern that is there already, with whatever attributes, is the user's decision.
+    present = {words[0] for line in lines if (words := line.split())}
+    return lines + [line for line in wanted if line.split()[0] not in present]
+
+
+def _lines(path: Path) -> list[str]:
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.exists() else b""
+    return [line.decode("utf-8", "surrogateescape") for line in content.splitlines()]
+
+
+def _save(path: Path, lines: list[str]) -> str:
+    """Writes the file with its own line ending and byte order mark, if `lines` adds anything to it."""
+    if lines == _lines(path):
+        return f"kept     {finding.shown(path)}"
+    exists = path.exists()
+    old = path.read_bytes() if exists else b""
+    newline = "\r\n" if b"\r\n" in old else "\n"
+    start = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    path.write_bytes(start + "".join(line + newline for line in lines).encode("utf-8", "surrogateescape"))
+    return f"{'extended' if exists else 'created '} {finding.shown(path)}"
+
+
+def command() -> None:
+    """Set up git and GitHub Actions.
+
+    It adds drivers for diff and merge, and three workflows, and overwrites nothing.
+    Run it in each clone, since git does not share the settings that name the drivers.
+    """
+    from llmcassette.base.project import project_root
+    from llmcassette.files.git import Repository
+
+    repository = Repository.around(Path.cwd())
+    if repository is None:
+        raise CassetteError("This is not a git repository. Run `git init` first.")
+    root = project_root(Path.cwd())
+    for line in set_up(root if root.is_relative_to(repository.top) else repository.top, repository):
+        say(line)
+    say("The workflows expect pytest and llmcassette among the project's dependencies. Look over their install step.")
+    say("To record in CI, add your API keys as repository secrets, and label a pull request `llm-record`.")
+    say("To turn on the nightly run, set the repository variable LLMCASSETTE_NIGHTLY to `true`.")

@@ -1,0 +1,28 @@
+"""`llmcassette migrate`."""
+
+from typing import Annotated
+
+import typer
+
+from llmcassette.commands.output import say
+
+CONTEXT_SETTINGS = {"ignore_unknown_options": True}
+
+
+def command(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="PYTEST_ARGS", help="Such as -n auto.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run and report, but write nothing.")] = False,
+) -> None:
+    """Move a pytest-recording or pytest-vcr suite to llmcassette.
+
+    It needs no API key and no network, and edits no test. Exits 0 if every test that passed before passes now, else 1.
+    """
+    from llmcassette.commands.migrate.migrating import migrate
+    from llmcassette.commands.migrate.report import Report
+
+    migration = migrate(arguments or [], lambda doing: typer.echo(f"llmcassette: {doing}", err=True), write=not dry_run)
+    typer.echo(err=True)
+    for line in Report(migration, was_written=not dry_run).lines():
+        say(line)
+    if migration.broken:
+        raise typer.Exit(1)

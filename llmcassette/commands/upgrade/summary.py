@@ -1,0 +1,168 @@
+"""The sentences that every format shares."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from llmcassette.base.text import count, dollars
+from llmcassette.commands.upgrade.result import Upgrade
+from llmcassette.commands.upgrade.significance import Tally
+from llmcassette.comparison.changes import Kind
+from llmcassette.reports.listing import Listing, Row, Tone
+from llmcassette.reports.review import Entry
+from llmcassette.reports.summary import rewording_note
+from llmcassette.reports.totals import Totals
+
+_MOST_NAMED = 3
+
+
+class Figure(NamedTuple):
+    name: str
+    before: str
+    after: str
+    change: str
+
+
+def verdict(result: Upgrade) -> str:
+    """It names no model, so it holds none of the user's text."""
+    tests = count(len(result.tests), "test")
+    if result.is_dry_run:
+        return f"Dry run: {tests} would make {_estimate(result.least, result.most)}. Nothing was sent."
+    if result.unjudged:
+        return f"No verdict: {len(result.unjudged):,} of {tests} could not be judged."
+    if result.rejected:
+        return f"Not yet: the new model rejects the requests of {len(result.rejected):,} of {tests}."
+    if result.regressions:
+        return f"Not yet: the new model is significantly worse in {len(result.regressions):,} of {tests}."
+    if _failures(result):
+        return f"Not yet: the new model fails {len(result.failures):,} of {tests}."
+    if result.unstable:
+        found = f"No regression found in {tests}, but {len(result.unstable):,} unstable."
+    elif result.differing:
+        found = f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
+    elif result.review.reworded:
+        found = f"Every test passes, and no change of behaviour was found in {tests}."
+    else:
+        found = f"Ready: the new model passes with the recorded behaviour, in {tests}."
+    return f"{found} {rewording_note(result.review.reworded)}".rstrip()
+
+
+def _estimate(least: Totals, most: Totals) -> str:
+    calls = (
+        count(most.calls, "call") if least.calls == most.calls else f"{least.calls:,} to {count(most.calls, 'call')}"
+    )
+    if not most.has_price:
+        return f"{calls}, with no price known"
+    is_one_figure = least.calls == most.calls
+    highest = most.shown_cost
+    if not most.unpriced_calls:
+        highest = f"about {highest}" if is_one_figure else f"at most {highest}"
+    if is_one_figure:
+        return f"{calls}, {highest}"
+    return f"{calls}: at least {dollars(least.cost)}, and {highest} if every test differs"
+
+
+def rewordings(result: Upgrade) -> list[Entry]:
+    """The most changed first."""
+    return [entry for entry in result.review.for_people.get(Kind.WORDING, []) if entry.change.is_rewording]
+
+
+def tone(result: Upgrade) -> Tone:
+    if result.unjudged or result.is_dry_run:
+        return "doubtful"
+    if result.rejected or result.regressions or _failures(result):
+        return "bad"
+    return "doubtful" if result.differing or result.review.reworded else "good"
+
+
+def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
+    """Each test is in one of these."""
+    sampled = {one.test for one in result.tallies}
+    found: list[tuple[int, str, Tone]] = [
+        (len(result.rejected), "rejected", "bad"),
+        (len(result.regressions), "worse", "bad"),
+        (len(_failures(result).keys() - set(result.unjudged)), "failing", "bad"),
+        (len(result.differing.keys() - {*result.failures, *sampled, *result.unjudged}), "behaving differently", "bad"),
+        (len(result.unstable), "unstable", "doubtful"),
+        (len(result.unjudged), "not judged", "doubtful"),
+        (result.reworded, "with other wording", "doubtful"),
+        (result.unchanged, "unchanged", "good"),
+    ]
+    return [one for one in found if one[0]]
+
+
+def _failures(result: Upgrade) -> dict[str, str]:
+    sampled = {one.test for one in result.tallies}
+    return {test: message for test, message in result.failures.items() if test not in sampled}
+
+
+def listings(result: Upgrade) -> Iterator[Listing]:
+    def of_causes(*, are_rejections: bool) -> list[Row]:
+        causes = ((cause, tests) for cause, tests in result.causes.items() if cause.is_rejection == are_rejections)
+        return [Row(cause.message, "", _some_of(tests)) for cause, tests in causes]
+
+    def of_tallies(tallies: list[Tally]) -> list[Row]:
+        return [Row(one.test, _good_samples(one), result.differing[one.test]) for one in tallies]
+
+    def of_test(test: str, message: str = "") -> Row:
+        return Row(test, "it fails on replay too" * (test in result.fail_on_replay), message)
+
+    found = [
+        Listing("Tests that would run", "neutral", list(map(of_test, result.tests)) if result.is_dry_run else []),
+        Listing("Why tests could not be judged", "doubtful", of_causes(are_rejections=False)),
+        Listing("What the new model rejects", "bad", of_causes(are_rejections=True)),
+        Listing("Regressions", "bad", of_tallies(result.regressions)),
+        Listing("Tests that now fail", "bad", [of_test(*failure) for failure in _failures(result).items()]),
+        Listing("Unstable: these samples cannot tell it from chance", "doubtful", of_tallies(result.unstable)),
+        Listing("Samples so far", "doubtful", of_tallies(result.cut_short)),
+    ]
+    return (listing for listing in found if listing.rows)
+
+
+def _some_of(tests: list[str]) -> str:
+    more = f" and {len(tests) - _MOST_NAMED:,} more" * (len(tests) > _MOST_NAMED)
+    return f"{count(len(tests), 'test')}: {', '.join(tests[:_MOST_NAMED])}{more}"
+
+
+def _good_samples(tally: Tally) -> str:
+    return f"good in {tally.old} of {tally.n} samples before, {tally.new} of {tally.n} after (p = {tally.p_value:.2g})"
+
+
+def figures(result: Upgrade) -> list[Figure]:
+    old, new = result.before.total, result.after.total
+    if not old.calls:
+        return []
+    cost = _figure("cost", old.cost, new.cost, dollars)
+    if old.unpriced_calls or new.unpriced_calls:
+        before, after = (one.shown_cost if one.has_price else "unknown" for one in (old, new))
+        cost = Figure("cost", before, after, "")
+    if result.is_dry_run:
+        return [cost]
+    return [
+        _figure("calls", old.calls, new.calls),
+        _figure("input tokens", old.input_tokens or None, new.input_tokens or None),
+        _figure("output tokens", old.output_tokens or None, new.output_tokens or None),
+        cost,
+        _figure("median latency", result.before.median_seconds, result.after.median_seconds, "{:.3g} s".format),
+    ]
+
+
+def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".format) -> Figure:
+    before, after = ("unknown" if value is None else spell(value) for value in (old, new))
+    return Figure(name, before, after, f"{new / old - 1:+.0%}" if old and new is not None and new != old else "")
+
+
+def advice(result: Upgrade) -> Iterator[str]:
+    if result.is_dry_run:
+        yield "The estimate is the recorded tokens at each model's price."
+    if result.reused:
+        answers = count(result.reused, "answer")
+        yield f"It reuses {answers} that an earlier upgrade paid for. To ask afresh, run `llmcassette reject` first."
+    if result.differing and not result.samples:
+        yield "One run cannot tell a worse model from chance. `--samples 20` can."
+    if result.spending:
+        yield f"This run {result.spending}."
+    if result.waiting:
+        yield (
+            f"The cassettes are unchanged, and .new files hold {count(result.waiting, 'new recording')}. To move, edit "
+            "the model's name and run `llmcassette accept`. To stay, run `llmcassette reject`."
+        )

@@ -1,0 +1,117 @@
+"""What is kept of headers: those of a response that clients act on, cookies without values, and no keys."""
+
+import re
+from collections.abc import Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from llmcassette import providers
+from llmcassette.base.clock import real_time
+from llmcassette.base.exchange import Request
+from llmcassette.redaction.redactor import Redactor
+from llmcassette.redaction.secrets import REDACTION, looks_random
+
+_WORDS = r"(?:key|token|bearer|auth|authorization|secret|password|jwt)"
+_NAMED = re.compile(rf"(?i).*?(?:{_WORDS}|openai-organization|openai-project)[.=](.+)")
+_ANNOUNCES_A_KEY = re.compile(rf"(?i)[\w-]*{_WORDS}")
+_STAND_IN = "<key>"
+
+
+def stored_names(header: str) -> dict[str, str]:
+    """Each subprotocol that the client offers, and how it is stored. Any key matches any other."""
+    return {name: name.removesuffix(key) + _STAND_IN if key else name for name, key in _with_keys(header)}
+
+
+def keys_in(header: str) -> list[str]:
+    return [key for _, key in _with_keys(header) if key]
+
+
+def _with_keys(header: str) -> Iterator[tuple[str, str]]:
+    for before, name in pairwise(["", *filter(None, map(str.strip, header.split(",")))]):
+        if named := _NAMED.fullmatch(name):
+            yield name, named[1]
+        elif _ANNOUNCES_A_KEY.fullmatch(before) or any(len(one) >= 20 and looks_random(one) for one in name.split(".")):
+            yield name, name
+        else:
+            yield name, ""
+
+
+_KEPT = re.compile(
+    "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|retry-after-ms"
+    "|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id|x-amzn-requestid"
+    "|x-amzn-errortype|x-amzn-bedrock-(?:content-type|.*-token-count)|x-model-deprecation-timestamp"
+    "|sec-websocket-protocol"
+)
+# A caching client sends these back in a conditional request, whose headers are part of the key.
+_VALIDATORS = ("etag", "last-modified")
+# A body is stored decoded, so these would be false on replay.
+_FRAMING = ("content-encoding", "content-length", "transfer-encoding")
+# Both sides send these for reasons of their own, so equal values are chance.
+_NO_ECHO = re.compile(
+    "content-|accept|if-|(?:connection|keep-alive|cache-control|pragma|date|host|referer|transfer-encoding)$"
+    "|upgrade$|sec-websocket-"
+)
+_SHORTEST_ECHO = 8  # under another name
+COOKIE_VALUE = "placeholder"
+
+
+def worth_keeping(headers: Mapping[str, str], request: Request, wanted: tuple[str, ...]) -> dict[str, str]:
+    """`wanted` are the names and globs of `keep_headers`."""
+    # With no body to measure, this header is the answer.
+    is_length_asked = request.method == "HEAD" and "content-encoding" not in headers
+    return {
+        name: value
+        for name, value in sorted(headers.items())
+        if _KEPT.fullmatch(name)
+        or (name in _VALIDATORS and not providers.as_model_call(request))
+        or (name == "content-length" and is_length_asked)
+        or (wanted and name not in _FRAMING and any(fnmatchcase(name, glob.lower()) for glob in wanted))
+    }
+
+
+def echoes(received: Mapping[str, str], sent: Mapping[str, str]) -> dict[str, str]:
+    """For each response header that repeats one of the request's, the name of that one."""
+    sent_as = {value: name for name, value in sent.items() if len(value) >= _SHORTEST_ECHO}
+    found = {
+        name: name if sent.get(name) == value else sent_as[value]
+        for name, value in received.items()
+        if value in sent_as or sent.get(name) == value
+    }
+    return {name: found[name] for name in sorted(found) if not (_NO_ECHO.match(name) or _NO_ECHO.match(found[name]))}
+
+
+def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor) -> str:
+    """Each cookie with a stand-in value, and with no date on which it would stop replaying."""
+    now = sent_at(headers) or real_time()
+    lines = []
+    for cookie in cookies.splitlines():
+        pair, *attributes = (part.strip() for part in cookie.split(";"))
+        name, has_value, value = pair.partition("=")
+        lasting = [one for one in attributes if one and not one.lower().startswith(("expires", "max-age"))]
+        if any(_has_ended(one, now) for one in attributes):
+            lines.append("; ".join([f"{name}=", *lasting, "Max-Age=0"]))
+        elif has_value:
+            # A request that quotes the value, as forms quote a CSRF token, is stored with this same redaction.
+            redacted = redactor.text(value)
+            stand_in = redacted if not value or REDACTION.fullmatch(redacted) else COOKIE_VALUE
+            lines.append("; ".join([f"{name}={stand_in}", *lasting]))
+    return "\n".join(lines)
+
+
+def sent_at(headers: Mapping[str, str]) -> float | None:
+    """By the server's clock."""
+    return _seconds(headers.get("date", ""))
+
+
+def _has_ended(attribute: str, now: float) -> bool:
+    """A server deletes a cookie by saying that it has expired."""
+    name, _, value = attribute.lower().partition("=")
+    if name == "max-age":
+        return value == "0" or value.startswith("-")
+    return name == "expires" and (end := _seconds(value)) is not None and end <= now
+
+
+def _seconds(http_date: str) -> float | None:
+    parsed = parsedate_tz(http_date)
+    return mktime_tz(parsed) if parsed and 1900 < parsed[0] < 10_000 else None

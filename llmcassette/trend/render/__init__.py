@@ -1,1 +1,0 @@
-"""A trend's report, in the formats of `diff`."""

@@ -1,1 +1,0 @@
-"""An upgrade's report, in the formats of `diff`."""
