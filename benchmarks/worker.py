@@ -76,9 +76,9 @@ def play(client, conversation):
 
 
 def act_as_test(case):
-    from llmcassette.api import running
+    from llmcassette.recorder.session import Owner, current_session
 
-    running.run.owner = running.Owner(Path(__file__), f"test_case[{case}]", str)
+    current_session().owner = Owner(Path(__file__), f"test_case[{case}]", str)
 
 
 def main(tool, action, workload, folder, quantity):

@@ -11,10 +11,10 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from llmcassette import llm_cassette
-from llmcassette.api import running
 from llmcassette.commands.upgrade import swapping
 from llmcassette.commands.upgrade.recorder import Trial
 from llmcassette.commands.upgrade.swapping import Swap
+from llmcassette.recorder.session import current_session
 from tests.support.apps import user
 
 OLD, NEW = "us.anthropic.claude-haiku-4-5-20251001-v1:0", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -46,7 +46,7 @@ def is_signed_rightly(seen, url):
 @pytest.mark.parametrize("ask", [with_boto3, with_anthropic])
 def test_the_request_is_the_one_that_the_sdk_would_sign(ask, prefix, server, path, monkeypatch):
     swapping.watch_botocore()
-    monkeypatch.setattr(running.run, "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
+    monkeypatch.setattr(current_session(), "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
     with llm_cassette(path, mode="missing"):
         ask(server.url, prefix + OLD)
     ask(server.url, prefix + NEW)

@@ -20,9 +20,9 @@ from llmcassette.base.errors import (
 )
 
 if TYPE_CHECKING:
+    from llmcassette.api.block import current_cassette
     from llmcassette.api.cassette import Cassette, load
     from llmcassette.api.children import child_env
-    from llmcassette.api.open_blocks import current_cassette
     from llmcassette.api.opener import llm_cassette
     from llmcassette.base.calls import Call, ToolCall, Usage
     from llmcassette.base.exchange import Request, Response
@@ -58,7 +58,7 @@ _HOMES = {
     "Cassette": "api.cassette",
     "load": "api.cassette",
     "child_env": "api.children",
-    "current_cassette": "api.open_blocks",
+    "current_cassette": "api.block",
     "llm_cassette": "api.opener",
 }
 

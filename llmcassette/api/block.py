@@ -3,15 +3,17 @@
 import os
 from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
-from llmcassette.api import children, open_blocks
+from llmcassette.api import children
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.recorders import RecorderKind, Recorders
-from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
 from llmcassette.base import api_keys
 from llmcassette.files.storage import pending_path
+from llmcassette.recorder import open_blocks
 from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.session import Owner
 
 
 class Block:
@@ -20,7 +22,7 @@ class Block:
     def __init__(self, spec: Spec, owner: Owner, part: str = "", kind: RecorderKind = Recorder) -> None:
         """`part` keeps this block's recording apart from the owner's others in the same file."""
         self._recorders = recorders = Recorders(spec, owner, part, kind)
-        self.owner, self.mode = owner, recorders.mode
+        self.owner, self.mode, self.path = owner, recorders.mode, recorders.path
         options = recorders.options
         self._children = children.Children(recorders.current, options, self.mode, recorders.root, recorders.path)
         env = partial(self._children.variables, os.environ)
@@ -63,3 +65,8 @@ class Block:
             return
         self.leave()
         self._recorders.finish(error)
+
+
+def current_cassette() -> Cassette:
+    """The cassette that is open here. Raises CassetteError if there is none."""
+    return cast(Block, open_blocks.only_block()).cassette

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 
-from llmcassette.api import naming, open_blocks
+from llmcassette.api import naming
 from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Request
@@ -19,8 +19,10 @@ from llmcassette.children import launching
 from llmcassette.children.cover import Cover, is_covered_from_here
 from llmcassette.children.variables import FOR_OTHER_TRAFFIC, NETWORK_VARIABLES, placeholder_keys, preload_variables
 from llmcassette.interception import dispatch, installing
+from llmcassette.recorder import open_blocks
 from llmcassette.recorder.plans import Playback, refusal
 from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.session import current_session
 
 
 def child_env() -> dict[str, str]:
@@ -38,7 +40,7 @@ class Children:
         self, find_scope: Callable[[], Scope], options: Options, mode: Mode, root: Path, path: Path | None = None
     ) -> None:
         self._options, self._mode, self._root, self._path = options, mode, root, path
-        is_in_force = path is not None or dispatch.outside_blocks is not None
+        is_in_force = path is not None or current_session().outside_blocks is not None
         self._cover = Cover(find_scope, takes_all=bool(options.subprocesses) and is_in_force)
         # A lasting child may meet a block that takes all its traffic.
         self._is_for_all_traffic = bool(options.subprocesses) or not is_in_force
@@ -69,7 +71,7 @@ class Children:
 
 def _lasting_children(root: Path) -> Children:
     mode = Spec(None, None, DEFAULT_OPTIONS, root).resolve_mode()
-    return _made_once(root, mode, os.getpid(), dispatch.outside_blocks)
+    return _made_once(root, mode, os.getpid(), current_session().outside_blocks)
 
 
 @cache
@@ -79,7 +81,7 @@ def _made_once(root: Path, mode: Mode, _process: int, _offline: Scope | None) ->
 
 def _scope_of_the_moment(root: Path) -> Scope:
     scope = open_blocks.find_scope() if open_blocks.current_blocks() else None
-    return scope or dispatch.outside_blocks or _BetweenBlocks(project_options(root))
+    return scope or current_session().outside_blocks or _BetweenBlocks(project_options(root))
 
 
 class _BetweenBlocks(Scope):
@@ -102,7 +104,7 @@ class _BetweenBlocks(Scope):
 def watch() -> None:
     """From now on, each new child is covered. If this process is a covered child itself, its own cassettes win."""
     launching.install(_variables_for, _leave_blocks_to_parent)
-    installing.install(open_blocks.find_scope)
+    installing.install()
     launching.patch_imported_names()
     launching.put_first(_has_own_cassette)
 
@@ -126,5 +128,5 @@ def _variables_for(env: Mapping[str, str]) -> dict[str, str]:
 
 def _leave_blocks_to_parent() -> None:
     open_blocks.disown()
-    dispatch.outside_blocks = None
+    current_session().outside_blocks = None
     launching.put_first(_has_own_cassette)

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from llmcassette.api import running
 from llmcassette.api.block import Block
-from llmcassette.api.running import Owner
 from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteError, CassetteWarning
 from llmcassette.base.modes import parse_mode
@@ -19,6 +17,7 @@ from llmcassette.base.text import printable
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback
 from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.session import Owner, current_session
 
 _WHERE_OPTIONS_GO = "\nFor this command, write such an option under [tool.llmcassette] in pyproject.toml."
 
@@ -48,14 +47,14 @@ def command_block(cassette: str, mode: str | None, **options: object) -> Iterato
     # `prune` keeps the recordings of an owner whose file is in angle brackets.
     file = project_root(Path.cwd()) / "<command>"
     name = os.path.abspath(cassette) if os.path.dirname(cassette) or os.path.isfile(cassette) else cassette
-    running.run.mode = parse_mode(mode, "--mode")
-    running.run.on_report.append(_sum_up)
+    current_session().mode = parse_mode(mode, "--mode")
+    current_session().on_report.append(_sum_up)
     spec = Spec.parse(file, name, None, {"subprocesses": True, **options})
     block = Block(spec, Owner(file, "run", _own_command_line), kind=_Announcing)
     try:
         yield block
     except BaseException as error:
-        running.run.on_report.remove(_sum_up)
+        current_session().on_report.remove(_sum_up)
         _close(block, error)
         raise
     _close(block, None)

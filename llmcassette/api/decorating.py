@@ -7,11 +7,11 @@ from functools import wraps
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any, Self
 
-from llmcassette.api import naming, running
+from llmcassette.api import naming
 from llmcassette.api.block import Block
-from llmcassette.api.running import SPEC_ATTRIBUTE
 from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.recorder.session import SPEC_ATTRIBUTE, Owner, current_session
 
 # What a wrapper wraps, with itself, since `functools.wraps` copies attributes to other decorators' wrappers too.
 _WRAPS_ATTRIBUTE = "__llm_cassette_wraps__"
@@ -79,10 +79,10 @@ class _Call:
 
     def __init__(self, spec: Spec, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         __tracebackhide__ = True
-        owner = running.run.owner or getattr(arguments[0] if arguments else None, naming.OWNER_ATTRIBUTE, None)
+        owner = current_session().owner or getattr(arguments[0] if arguments else None, naming.OWNER_ATTRIBUTE, None)
         if function.__name__ in _CLASS_HOOKS:
             owner = None
-        self._owner = owner if isinstance(owner, running.Owner) else naming.owner_of_function(function, arguments)
+        self._owner = owner if isinstance(owner, Owner) else naming.owner_of_function(function, arguments)
         is_joining = self._owner.covered is inspect.unwrap(function)
         # A fixture that returns has closed its block before the test opens one on the same file.
         spans_test = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
@@ -155,7 +155,7 @@ def _cover_unittest_cases(cls: Any) -> None:
     @wraps(run)
     def run_in_cassette(case: Any, result: Any = None) -> Any:
         owner = naming.owner_of_test_case(case)
-        if owner is None or running.run.owner:  # under pytest, the plugin has done it
+        if owner is None or current_session().owner:  # under pytest, the plugin has done it
             return run(case, result)
         name = case.id().rpartition(".")[2]
         method, set_up = getattr(case, name), case.setUp

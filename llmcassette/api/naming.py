@@ -15,12 +15,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, cast
 
-from llmcassette.api.running import Owner
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
 from llmcassette.files.foreign.reader import plugin_file_name
 from llmcassette.files.format.document import SUFFIXES
+from llmcassette.recorder.session import Owner
 from llmcassette.redaction.scrubber import Scrubber
 
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, TypeVar, overload
 
-from llmcassette.api import naming, open_blocks, running
+from llmcassette.api import naming
 from llmcassette.api.block import Block
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.decorating import decorate
 from llmcassette.api.spec import Spec
+from llmcassette.recorder import open_blocks
+from llmcassette.recorder.session import current_session
 
 _Target = TypeVar("_Target", bound=Callable[..., Any])
 
@@ -48,7 +50,7 @@ class Opener:
         __tracebackhide__ = True
         while caller.f_back and caller.f_globals.get("__name__") in ("contextlib", "unittest.case"):
             caller = caller.f_back
-        block = Block(self._spec, running.run.owner or naming.owner_of_stack(caller))
+        block = Block(self._spec, current_session().owner or naming.owner_of_stack(caller))
         self._blocks.append(block)
         return block.cassette
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llmcassette.api import naming, running
-from llmcassette.api.running import Attempt, Owner
+from llmcassette.api import naming
 from llmcassette.api.spec import Spec
 from llmcassette.base.api_keys import missing_key, no_key_advice
 from llmcassette.base.errors import CassetteWarning
@@ -19,6 +18,7 @@ from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.in_turn import BlocksInTurn
 from llmcassette.recorder.other_processes import start_of_parent
 from llmcassette.recorder.recorder import Recorder, trial
+from llmcassette.recorder.session import Attempt, Owner, current_session
 
 REUSED_ADVICE = "Some answers came from an earlier failed run. Mode record, or `llmcassette reject`, asks afresh."
 RecorderKind = Callable[[RecorderConfig], Recorder]
@@ -29,7 +29,7 @@ class Recorders:
         self._spec = spec
         self._owner = owner
         self._part = part
-        self._run = running.run
+        self._run = current_session()
         self.root = naming.root_of(spec.file)
         self._kind = self._run.recorder_kind(kind)
         self.options = project_options(self.root).overridden_by(spec.options)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llmcassette.api import running
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
 from llmcassette.base.options import Options, parse_options
+from llmcassette.recorder.session import current_session
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Spec:
         return Spec(named.name, nearer.mode or self.mode, self.options.overridden_by(nearer.options), named.file)
 
     def resolve_mode(self) -> Mode:
-        run = running.run
+        run = current_session()
         from_environment = parse_mode(os.environ.get(MODE_VARIABLE), MODE_VARIABLE)
         mode = run.forced_mode or self.mode or run.mode or from_environment or Mode.REPLAY
         if run.offline and mode.sends:

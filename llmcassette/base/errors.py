@@ -6,11 +6,22 @@ import os
 class CassetteError(Exception):
     """The base of every llmcassette error."""
 
+    suggests_option = False  # the message shows an option as a keyword of `llm_cassette`
+    also: "CassetteError | None" = None  # what went wrong next, when the block ended
+
+    def note_also(self, error: "CassetteError") -> None:
+        self.also = error
+        self.add_note(f"Also: {error}")
+
 
 class CassetteMiss(CassetteError):
     """A request has no recording."""
 
-    _edit: object = None  # how it differs from the nearest recording, for pytest's summary
+    def __init__(self, cause: str = "", command: str = "", edit: object = None) -> None:
+        super().__init__(f"{cause}\n\nTo record this test:\n  {command}" if command else cause)
+        self.cause = cause
+        self.command = command  # the cheapest that mends it
+        self.edit = edit  # how it differs from the nearest recording, for pytest's summary
 
 
 class TimestampLeak(CassetteError):

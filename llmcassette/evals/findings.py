@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from llmcassette import providers
-from llmcassette.api import running
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
@@ -14,6 +13,7 @@ from llmcassette.evals.evidence import first_few
 from llmcassette.evals.rates import Rate
 from llmcassette.evals.scores import Scores
 from llmcassette.evals.spending import Spending, describe, spending_of
+from llmcassette.recorder.session import current_session
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ _unreported: list[Measurement] = []
 
 
 def note(measurement: Measurement) -> None:
-    if running.run.owner:  # in a script, nothing would ever take them
+    if current_session().owner:  # in a script, nothing would ever take them
         _unreported.append(measurement)
 
 

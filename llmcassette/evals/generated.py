@@ -3,7 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from llmcassette.api.open_blocks import current_blocks
+from llmcassette.recorder.open_blocks import current_blocks
 
 if TYPE_CHECKING:
     import hypothesis

@@ -10,16 +10,15 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, Generic, TypeVar
 
-from llmcassette.api import running
-from llmcassette.api.open_blocks import current_blocks
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.evals.arguments import not_awaitable, whole_number
-from llmcassette.interception import dispatch
 from llmcassette.recorder.config import Report
+from llmcassette.recorder.open_blocks import current_blocks
 from llmcassette.recorder.recorder import trial as current_trial
+from llmcassette.recorder.session import current_session
 
 _Sample = TypeVar("_Sample")
 
@@ -58,11 +57,11 @@ class Trials(Generic[_Sample]):
         self._samples: dict[int, _Sample] = {}
         self._errors: list[BaseException] = []
         self._recorders = [block.recorder() for block in current_blocks()]
-        offline = [dispatch.outside_blocks] if dispatch.outside_blocks else []
+        offline = [scope] if (scope := current_session().outside_blocks) else []
         self._exchanges_before = len(self._exchanges())
         self._problems_before = {one: len(one.problems) for one in [*self._recorders, *offline]}
-        if _note_refusal not in running.run.on_report:
-            running.run.on_report.append(_note_refusal)
+        if _note_refusal not in current_session().on_report:
+            current_session().on_report.append(_note_refusal)
 
     @property
     def mode(self) -> Mode | None:

@@ -1,18 +1,15 @@
 """Connects the transports and the backstop to the scope that the calling code is in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.recorder.open_blocks import find_scope
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step
 from llmcassette.recorder.route import route, route_socket
 from llmcassette.recorder.scope import Scope, Socket
-
-FindScope: TypeAlias = Callable[[], Scope | None]
-
-find_scope: FindScope = lambda: None  # noqa: E731 - `install` replaces it with the search among open blocks
-outside_blocks: Scope | None = None  # set by `pytest --llm-offline`
+from llmcassette.recorder.session import current_session
 
 # True while a transport sends a request that was already decided on, so that a client beneath it records nothing.
 is_sending: ContextVar[bool] = ContextVar("llmcassette_is_sending", default=False)
@@ -36,7 +33,7 @@ class FlagOn:
 
 
 def current_scope() -> Scope | None:
-    return find_scope() or outside_blocks
+    return find_scope() or current_session().outside_blocks
 
 
 def is_decided() -> bool:

@@ -10,7 +10,7 @@ from importlib import import_module
 from types import ModuleType
 
 from llmcassette.base.errors import CassetteWarning
-from llmcassette.interception import dispatch, import_watch
+from llmcassette.interception import import_watch
 from llmcassette.interception.backstop import sockets, unpatched
 
 # What patches each module, as a function in this package.
@@ -67,9 +67,8 @@ def add(name: str, patch: Callable[[ModuleType], None]) -> None:
     _pending.add(name)
 
 
-def install(find_scope: dispatch.FindScope) -> None:
+def install() -> None:
     """Intercept every supported library that this process has imported, or imports later."""
-    dispatch.find_scope = find_scope
     import_watch.watch(_PATCHES, _patch)
     renew_backstop()
     for name in [*filter(sys.modules.__contains__, _pending)]:

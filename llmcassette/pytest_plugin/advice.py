@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from llmcassette.api import running
 from llmcassette.base.api_keys import missing_key, no_key_advice
 from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin.notes import note, noted
 from llmcassette.pytest_plugin.selection import is_whole_run
+from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
     from llmcassette.recorder.config import Report
@@ -44,7 +44,7 @@ def lines(terminalreporter: Any, failures: list[Any]) -> Iterator[str]:
         yield "llmcassette: recording again wiped out failures that these tests had replayed. To keep testing them:"
         yield from (f"  {printable(line)}" for line in first_of(sorted(noted("lost faults"))))
     yield from _unstable()
-    mode = running.run.mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
+    mode = current_session().mode or os.environ.get(MODE_VARIABLE, "").strip().lower() or Mode.REPLAY
     if failures and (noted("sent") or mode != Mode.REPLAY):  # a client that is built at import fails before any block
         said = "\n".join(str(getattr(report.longrepr, "reprcrash", report.longrepr)) for report in failures)
         variables = {missing_key(said), *(missing_key("", provider) for provider in noted("sent"))}

@@ -12,11 +12,10 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import running
-from llmcassette.api.running import Owner
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.text import printable
 from llmcassette.pytest_plugin.owners import OWNER, command_for, node_names, outcome_of_body, run_all, start_test
+from llmcassette.recorder.session import Owner, current_session
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,7 +34,7 @@ def pytest_fixture_setup(
         finally:
             owner.fixture = outer_fixture
     # A wider fixture serves many tests, so what it records must not belong to whichever comes first.
-    run = running.run
+    run = current_session()
     owner = _fixture_owner(fixturedef, request)
     outer, run.owner = run.owner, owner
     owner.is_fixture, owner.when_done = True, owner.after_teardown.append
@@ -114,7 +113,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def pytest_keyboard_interrupt() -> None:
-    if owner := running.run.owner:
+    if owner := current_session().owner:
         owner.failure = "KeyboardInterrupt"
 
 
@@ -133,7 +132,7 @@ def pytest_runtest_makereport(
         owner.failure = owner.failure or type(error).__name__
     if report.failed and isinstance(error, CassetteError) and not item.config.getoption("fulltrace", False):
         report.longrepr = _plain_failure(item, error)
-        if edit := getattr(error, "_edit", None):
+        if edit := getattr(error, "edit", None):
             from llmcassette.pytest_plugin import edits
 
             edits.attach(report, edit)

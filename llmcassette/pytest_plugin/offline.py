@@ -8,8 +8,9 @@ import pytest
 from llmcassette.api import children, naming
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.project import project_options
-from llmcassette.interception import dispatch, installing
+from llmcassette.interception import installing
 from llmcassette.recorder.barriers import NoCassette
+from llmcassette.recorder.session import current_session
 
 _PLUGIN = "llmcassette-offline"
 
@@ -30,11 +31,11 @@ def start(config: pytest.Config) -> None:
 class _Offline:
     def __init__(self, scope: NoCassette) -> None:
         self._scope = scope
-        self._outer, dispatch.outside_blocks = dispatch.outside_blocks, scope
+        self._outer, current_session().outside_blocks = current_session().outside_blocks, scope
 
     def stop(self) -> None:
-        if dispatch.outside_blocks is self._scope:
-            dispatch.outside_blocks = self._outer
+        if current_session().outside_blocks is self._scope:
+            current_session().outside_blocks = self._outer
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:

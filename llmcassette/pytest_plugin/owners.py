@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmcassette.api import running
-from llmcassette.api.running import SPEC_ATTRIBUTE, Attempt, Owner
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
+from llmcassette.recorder.session import SPEC_ATTRIBUTE, Attempt, Owner, current_session
 
 if TYPE_CHECKING:
     from llmcassette.api.spec import Spec
@@ -41,7 +40,7 @@ def outcome_of_body(owner: Owner, error: BaseException | None) -> BaseException 
 def start_test(item: pytest.Item) -> Owner:
     """Runs before the first function-scoped fixture, so its finalizer runs after the last."""
     __tracebackhide__ = True
-    run = running.run
+    run = current_session()
     if run.owner is not None and run.owner is item.stash.get(OWNER, None):
         return run.owner
     owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(command_for, item))
@@ -63,12 +62,12 @@ def is_marked(item: pytest.Item) -> bool:
 def _publish_held_reports(owner: Owner) -> None:
     """Those of a test whose set-up failed, so that its body never ran."""
     if not owner.attempt.is_in_body:
-        running.run.publish(owner.held_reports or [])
+        current_session().publish(owner.held_reports or [])
 
 
 def _end_test(owner: Owner) -> None:
     __tracebackhide__ = True
-    running.run.owner = None
+    current_session().owner = None
     if owner.failure:  # after Ctrl-C no teardown hook follows
         owner.at_end[:0] = [partial(run_all, owner.after_teardown)]
     run_all(owner.at_end)

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api.running import Attempt
 from llmcassette.pytest_plugin.owners import NEXT_ATTEMPT, OWNER, outcome_of_body, run_all, start_test
 from llmcassette.recorder.config import Report
+from llmcassette.recorder.session import Attempt
 
 
 def tear_down(

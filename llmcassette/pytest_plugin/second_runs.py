@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import pytest
 
-from llmcassette.api import running
-from llmcassette.api.running import Attempt
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count
 from llmcassette.comparison.changes import Change
@@ -17,6 +15,7 @@ from llmcassette.pytest_plugin import rerunning
 from llmcassette.pytest_plugin.notes import note
 from llmcassette.recorder import verify
 from llmcassette.recorder.config import Report
+from llmcassette.recorder.session import Attempt, current_session
 
 
 class _Run(NamedTuple):
@@ -41,9 +40,9 @@ def conclude(item: pytest.Item, error: BaseException | None) -> BaseException | 
     if has_variants or first.has_outdated_socket:
         best = _best_variant(item, first) if has_variants else first
         best = _record_sockets(item, best) if best.has_outdated_socket else best
-        running.run.publish(best.reports)
+        current_session().publish(best.reports)
         return best.error
-    running.run.publish(first.reports)
+    current_session().publish(first.reports)
     differs = any(sample.differences for sample in first.samples.values())
     return _confirm(item, first) if differs and not isinstance(first.error, CassetteError) else first.error
 
@@ -73,16 +72,18 @@ def _record_sockets(item: pytest.Item, missed: _Run) -> _Run:
     variant = missed.reports[0].config.attempt.variant
     run = _again(item, Attempt(variant, is_last=True, records_sockets=True))
     paid = [report for report in missed.reports if report.sent]
-    running.run.publish([replace(one, replayed=[], refused=0, wrote=one.wrote if run.error else None) for one in paid])
+    current_session().publish(
+        [replace(one, replayed=[], refused=0, wrote=one.wrote if run.error else None) for one in paid]
+    )
     return run
 
 
 def _confirm(item: pytest.Item, first: _Run) -> BaseException | None:
     __tracebackhide__ = True
     further: list[_Run] = []
-    for _ in range(running.run.confirmations):
+    for _ in range(current_session().confirmations):
         further.append(run := _again(item, Attempt()))
-        running.run.publish(run.reports)
+        current_session().publish(run.reports)
         if isinstance(run.error, CassetteError):  # such as a spent budget, which leaves no verdict
             return run.error
     configs = {(report.config.path, report.config.test): report.config for report in first.reports}

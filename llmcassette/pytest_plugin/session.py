@@ -2,13 +2,14 @@
 
 import os
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
+from llmcassette.recorder.session import new_session
 
 
 # Before any conftest is imported, since that may be where a client is built.
@@ -32,9 +33,9 @@ def _start_run(config: pytest.Config, flags: object) -> None:
     if config.stash.get(_STARTED, False):
         return
     config.stash[_STARTED] = True
-    outer, run = running.run, running.Run()
-    running.run = run
-    config.add_cleanup(lambda: setattr(running, "run", outer))
+    undo = ExitStack()
+    config.add_cleanup(undo.close)
+    run = undo.enter_context(new_session())
     run.offline = bool(getattr(flags, "llm_offline", False))
     run.renews = bool(getattr(flags, "llm_renew", False))
     run.keeps = bool(getattr(flags, "llm_keep", False))
@@ -72,7 +73,6 @@ def _serve_vcr_suite(config: pytest.Config, flags: object, pyproject: Path | Non
 def _fill_placeholders(config: pytest.Config, pyproject: Path | None, mode: Mode) -> None:
     if pyproject is None or b"placeholder_env" not in pyproject.read_bytes():
         return
-    from llmcassette.api import open_blocks
     from llmcassette.base import api_keys
     from llmcassette.base.project import project_options
     from llmcassette.interception import installing
@@ -80,4 +80,4 @@ def _fill_placeholders(config: pytest.Config, pyproject: Path | None, mode: Mode
     groups: list[tuple[str, ...]] = [(name,) for name in project_options(pyproject.parent).placeholder_env]
     filled = api_keys.fill(api_keys.not_in_dotenv(groups, pyproject.parent) if mode.sends else groups)
     config.add_cleanup(lambda: api_keys.release(filled))
-    installing.install(open_blocks.find_scope)  # so that a placeholder is never sent, even before the first block
+    installing.install()  # so that a placeholder is never sent, even before the first block

@@ -4,9 +4,9 @@ import atexit
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.base.errors import CassetteError
 from llmcassette.commands.lifeline import Lifeline
+from llmcassette.recorder.session import current_session
 
 _STOPPED = "The llmcassette command was stopped"
 
@@ -14,7 +14,7 @@ _STOPPED = "The llmcassette command was stopped"
 def pytest_configure(config: pytest.Config) -> None:
     lifeline = Lifeline(config.option.llm_usage_folder)
     # A test's threads and retries carry on after an interrupt, so each call asks for itself.
-    running.run.before_sending.append(
+    current_session().before_sending.append(
         lambda request: CassetteError(f"{_STOPPED}, so this call was not sent.") if lifeline.is_cut else None
     )
     config.pluginmanager.register(_Stopping(lifeline), "llmcassette-stopping")

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin.notes import note, noted
+from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
     from llmcassette.recorder.config import Report
 
 
 def pytest_configure() -> None:
-    running.run.on_report.append(_note_report)
+    current_session().on_report.append(_note_report)
 
 
 def _note_report(report: "Report") -> None:

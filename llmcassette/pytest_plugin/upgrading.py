@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from llmcassette.api import running
-from llmcassette.api.running import Attempt
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import Mode
 from llmcassette.commands.upgrade import causes, survey, swapping
@@ -19,6 +17,7 @@ from llmcassette.evals.evidence import without_secrets
 from llmcassette.evals.spending import Budget
 from llmcassette.pytest_plugin import rerunning
 from llmcassette.pytest_plugin.owners import cassette_id, name_of
+from llmcassette.recorder.session import Attempt, current_session
 
 _LONGEST_FAILURE = 300
 
@@ -72,8 +71,8 @@ class _Stage:
 class _Survey(_Stage):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        running.run.forced_mode = Mode.REPLAY
-        running.run.on_report.append(lambda report: job.note(survey.used_by(report, self._trial.test, job)))
+        current_session().forced_mode = Mode.REPLAY
+        current_session().on_report.append(lambda report: job.note(survey.used_by(report, self._trial.test, job)))
 
     def _has_ended(self, ran: Ran) -> None:
         """No block's secrets are known in this stage, so the message stays out of the notes."""
@@ -83,8 +82,9 @@ class _Survey(_Stage):
 class _Live(_Stage):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        run = running.run
-        run.forced_mode, run.recorder_kind = Mode.MISSING, self._trial.recorder_kind
+        run = current_session()
+        run.forced_mode = Mode.MISSING
+        self._trial.take_part_in(run)
         swapping.watch_botocore()
         if job.budget is not None:
             budget = Budget(job.budget, job.folder)

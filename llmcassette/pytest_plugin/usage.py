@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.base.modes import Mode
 from llmcassette.pytest_plugin.owners import cassette_id, name_of
 from llmcassette.pytest_plugin.selection import filters_of, paths_given
+from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
     from llmcassette.recorder.config import Report
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 def pytest_configure(config: pytest.Config) -> None:
     usage = _Usage(config)
-    running.run.on_report.append(usage.add)
+    current_session().on_report.append(usage.add)
     config.pluginmanager.register(usage, "llmcassette-usage")
     if config.option.llm_replay_only:
-        running.run.forced_mode = Mode.REPLAY
+        current_session().forced_mode = Mode.REPLAY
 
 
 class _Usage:

@@ -51,7 +51,7 @@ class Edit(NamedTuple):
 
 def miss(config: RecorderConfig, *paragraphs: str, mode: Mode = Mode.MISSING) -> CassetteMiss:
     """`mode` is the cheapest that mends it."""
-    return CassetteMiss("\n\n".join([*paragraphs, f"{HOW_TO_RECORD}\n  {config.record_command(mode)}"]))
+    return CassetteMiss("\n\n".join(paragraphs), config.record_command(mode))
 
 
 def explain_miss(
@@ -108,7 +108,7 @@ def explain_miss(
             f"Elsewhere, choose another with {VARIANT_VARIABLE}=2."
         )
     error = miss(config, *paragraphs, *advice, mode=mode)
-    error._edit = edit if mode is Mode.MISSING and not is_anothers else None  # the summary's advice would be wrong
+    error.edit = edit if mode is Mode.MISSING and not is_anothers else None  # the summary's advice would be wrong
     return error
 
 

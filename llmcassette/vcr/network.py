@@ -12,10 +12,10 @@ from functools import partialmethod
 from typing import Any
 from unittest.mock import patch
 
-from llmcassette.api import open_blocks
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.urls import host_matches, is_loopback
 from llmcassette.interception import dispatch
+from llmcassette.recorder import open_blocks
 
 _is_making_pair = ContextVar("llmcassette_is_making_pair", default=False)
 
@@ -67,7 +67,7 @@ class BlockedNetwork:
             yield
 
     def _allows(self, address: str, port: int) -> bool:
-        if _is_making_pair.get() or any(block.cassette.mode.sends for block in open_blocks.current_blocks()):
+        if _is_making_pair.get() or any(block.mode.sends for block in open_blocks.current_blocks()):
             return True
         # A fork's calls come to this process's server, which also passes on what other children send.
         if dispatch.is_sending.get() or (os.getpid() != self._process and is_loopback(address)):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from llmcassette.api import running
 from llmcassette.api.block import Block
 from llmcassette.api.spec import Spec
 from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.recorder.config import RecorderConfig
+from llmcassette.recorder.session import current_session
 from llmcassette.vcr.cassette_view import CassetteView
 from llmcassette.vcr.old_files import OldFile, our_path
 from llmcassette.vcr.recorder import VcrRecorder, VcrTest
@@ -21,7 +21,7 @@ recorder_kind: Callable[[VcrTest, RecorderConfig], VcrRecorder] = VcrRecorder
 
 def _mode(test: VcrTest) -> Mode | None:
     """Ours wins if one was asked for. None leaves it to the usual rules."""
-    run, wanted = running.run, test.settings.record_mode
+    run, wanted = current_session(), test.settings.record_mode
     if run.forced_mode or run.mode or os.environ.get(MODE_VARIABLE, "").strip() or wanted == "none":
         return None
     if wanted not in ("once", "new_episodes"):
@@ -37,9 +37,9 @@ def _mode(test: VcrTest) -> Mode | None:
 def opened(test: VcrTest, own: Spec) -> Iterator[CassetteView]:
     """`own` is what the test's `llm_cassette` says, if it has that too."""
     __tracebackhide__ = True
-    owner = running.run.owner
+    owner = current_session().owner
     assert owner is not None, "the plugin names the owner before any fixture of a test runs"
-    test.publish = running.run.publish
+    test.publish = current_session().publish
     spec = Spec(
         str(our_path(test.paths[0])),
         own.mode or _mode(test),
@@ -60,7 +60,7 @@ def opened(test: VcrTest, own: Spec) -> Iterator[CassetteView]:
 @contextmanager
 def _filtering_inner_blocks(settings: Settings) -> Iterator[None]:
     """A block that the test or a fixture opens takes the calls from the test's own, and must hide as much."""
-    run, inner = running.run, partial(VcrRecorder, VcrTest(settings, [], has_own_name=False, is_inner=True))
+    run, inner = current_session(), partial(VcrRecorder, VcrTest(settings, [], has_own_name=False, is_inner=True))
     outer = run.recorder_kind
     run.recorder_kind = lambda usual: outer(inner)
     try:

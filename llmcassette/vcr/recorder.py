@@ -17,7 +17,6 @@ from llmcassette.base.websocket_frames import TEXT, Frame
 from llmcassette.comparison.misses import describe_request
 from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import aliases_in
-from llmcassette.interception import dispatch
 from llmcassette.matching.canonical import with_key
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.live import LiveCall
@@ -26,6 +25,7 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.route import let_through, route
 from llmcassette.recorder.scope import Socket
+from llmcassette.recorder.session import current_session
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.vcr import nested
@@ -156,7 +156,7 @@ class VcrRecorder(Recorder):
         if part := nested.what_vcrpy_does(wire, self._outer_cassette):
             self.overhear(wire)
             # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
-            return Step.LET_THROUGH if part == "answers" else route(dispatch.outside_blocks, wire)
+            return Step.LET_THROUGH if part == "answers" else route(current_session().outside_blocks, wire)
         asked = self._in_vcr_shape(wire)
         return let_through(self, wire) if asked is None else super().request_in(self.filters.wire(asked, wire))
 

@@ -5,7 +5,7 @@ import weakref
 
 import pytest
 
-from llmcassette.api import open_blocks
+from llmcassette.recorder import open_blocks
 from tests.support.apps import ask
 
 

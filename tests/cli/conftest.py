@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 from llmcassette import llm_cassette
-from llmcassette.api import running
+from llmcassette.recorder.session import Owner, current_session, new_session
 from tests.support.apps import ask
 
 
@@ -16,9 +16,8 @@ def tape(home, server, gpt):
         path = home / "cassettes" / name
         server.say(answer)
         model = {"model": options.pop("model")} if "model" in options else {}
-        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
-            patch.setattr(running, "run", running.Run())  # as a run of that project's own tests
-            running.run.owner = running.Owner(home / "test_app.py", "test_a", str)
+        with new_session(), warnings.catch_warnings(action="ignore"):
+            current_session().owner = Owner(home / "test_app.py", "test_a", str)
             with contextlib.suppress(pytest.fail.Exception), llm_cassette(path, mode="record", **options):
                 ask(gpt, question, **model)
                 if fails:

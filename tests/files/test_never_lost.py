@@ -15,7 +15,7 @@ import itertools, os, random, resource, select, signal, subprocess, sys, time, w
 from pathlib import Path
 import httpx2
 from llmcassette import CassetteError, llm_cassette, load
-from llmcassette.api import running
+from llmcassette.recorder.session import current_session, Owner
 
 warnings.simplefilter("ignore")
 client = httpx2.Client(base_url=sys.argv[2], headers={"connection": "close"})
@@ -28,7 +28,7 @@ def bystander():
     ask("bystander " * 100_000)
 
 def victim(version):
-    running.run.owner = running.Owner(Path("program.py").absolute(), "victim", str)  # as in a new run
+    current_session().owner = Owner(Path("program.py").absolute(), "victim", str)  # as in a new run
     with llm_cassette("shared.yaml", mode="record"):
         ask(f"first {version}"), ask(f"second {version}")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from llmcassette import CassetteMiss, llm_cassette, load
-from llmcassette.api import running
 from llmcassette.files.format.document import variant_id
 from llmcassette.files.storage import read_document, update
+from llmcassette.recorder.session import current_session
 from tests.support.apps import ask
 from tests.support.runs import in_a_new_run
 
@@ -20,7 +20,7 @@ def run(gpt, path):
     """One run of a test with a block for each prompt."""
 
     def run(mode, *prompts):
-        owner, answers = running.run.owner, []
+        owner, answers = current_session().owner, []
         owner.blocks.clear()
         for prompt in prompts:
             with llm_cassette(path, mode=mode, on_unused="fail"):
@@ -83,8 +83,8 @@ def test_a_block_never_splices_two_variants(gpt, record, replay, path):
     update(path, lambda _: {variant_id(test, number): one for number, one in enumerate(recordings, 1)})
     script = f"""
 import sys, httpx2, llmcassette
-from llmcassette.api import running
-running.run.owner = running.Owner({Path(__file__)!r}, {test.partition("::")[2]!r}, str, spans_tests=True)
+from llmcassette.recorder.session import current_session, Owner
+current_session().owner = Owner({Path(__file__)!r}, {test.partition("::")[2]!r}, str, spans_tests=True)
 with llmcassette.llm_cassette({path!r}):
     for text in "ac":
         body = {{"model": "gpt-4o-2024-08-06", "messages": [{{"role": "user", "content": text}}]}}

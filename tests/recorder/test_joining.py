@@ -7,10 +7,11 @@ from datetime import UTC, date, datetime
 import pytest
 
 from llmcassette import load
-from llmcassette.api import naming, running
+from llmcassette.api import naming
 from llmcassette.base.exchange import Recording
 from llmcassette.files.storage import pending_path, read_document, update
 from llmcassette.matching.canonical import with_key
+from llmcassette.recorder.session import current_session
 from tests.support.apps import ask
 from tests.support.building import call
 
@@ -19,7 +20,7 @@ LONG_AGO = "2020-01-01T00:00:00Z"
 
 def save_as_another_process(path, *prompts, at=LONG_AGO, **fields):
     calls = [with_key(replace(call(prompt, "Theirs."), recorded=at)) for prompt in prompts]
-    update(path, lambda _: {naming.test_id(running.run.owner): Recording(calls, **fields)})
+    update(path, lambda _: {naming.test_id(current_session().owner): Recording(calls, **fields)})
 
 
 def asked(path):
@@ -71,7 +72,7 @@ def test_no_process_has_to_use_all_of_a_joint_recording(gpt, replay, path):
     ids=["joint", "not joint", "of an earlier run", "from the future", "undated"],
 )
 def test_of_earlier_calls_only_joint_ones_of_this_run_stay(age, is_joint, expected, gpt, record, path, monkeypatch):
-    monkeypatch.setattr(running.run, "started", time.time() - 60)
+    monkeypatch.setattr(current_session(), "started", time.time() - 60)
     at = "" if age is None else datetime.fromtimestamp(time.time() - age, UTC).isoformat()
     save_as_another_process(path, "theirs", at=at, concurrent=is_joint)
     with record():

@@ -9,9 +9,9 @@ from datetime import date
 import pytest
 
 from llmcassette import CassetteDrift, CassetteError, CassetteMiss, CassetteWarning, llm_cassette, load
-from llmcassette.api import running
 from llmcassette.files.format.document import IMPORTED_TEST
 from llmcassette.files.storage import pending_path, read_document, update
+from llmcassette.recorder.session import current_session
 from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.server import Reply
@@ -91,7 +91,7 @@ def test_renewing_stores_the_time_of_the_new_call(server, gpt, record, path, mon
     path.write_text(re.sub(r'"recorded": "\d{4}', '"recorded": "2019', path.read_text()))
     monkeypatch.setenv("LLMCASSETTE_RENEW", "1")
     reports = []
-    monkeypatch.setattr(running.run, "on_report", [reports.append])
+    monkeypatch.setattr(current_session(), "on_report", [reports.append])
     with record():
         ask(gpt)
     assert stored(path).exchanges[0].recorded == reports[0].sent[0].recorded
@@ -218,7 +218,7 @@ def test_unused_calls_are_counted_unless_ignored(on_unused, count, gpt, record, 
     with record():
         ask(gpt), ask(gpt, "More")
     reports = []
-    monkeypatch.setattr(running.run, "on_report", [reports.append])
+    monkeypatch.setattr(current_session(), "on_report", [reports.append])
     with replay(on_unused=on_unused):
         ask(gpt)
     assert reports[0].unused == count

@@ -11,8 +11,8 @@ from unittest import mock
 import pytest
 
 from llmcassette import load
-from llmcassette.api import running
 from llmcassette.files.storage import pending_path, read_document
+from llmcassette.recorder.session import current_session
 from tests.support.apps import GPT, ask
 from tests.support.server import Reply
 
@@ -124,7 +124,7 @@ def test_verify_keeps_only_answers_that_changed(second, is_kept, server, gpt, re
     server.say("Same.", second)
     with record():
         ask(gpt)
-    monkeypatch.setattr(running.run, "keeps", True)
+    monkeypatch.setattr(current_session(), "keeps", True)
     with record(mode="verify"):
         ask(gpt)
         wait_until(pending_path(path).exists)

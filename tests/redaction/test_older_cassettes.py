@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from llmcassette import load
-from llmcassette.commands.check import check, fix
+from llmcassette.commands.check import check, mend
 from tests.support.server import Reply
 
 RELEASED = "782dd05"
@@ -58,7 +58,7 @@ def test_it_replays_and_check_finds_what_it_left_in(server, home, tmp_path):
     assert path.read_text(encoding="utf-8").startswith("llmcassette: 2")
     assert run() == live
     assert [finding.rule for finding in check(path, None).findings] == ["secret"]
-    fix(path)
+    mend(path)
     assert all(call.messages[0]["content"].count("__REDACTED_") == 9 for call in load(path).calls[:2])
     assert run() == live
     assert len(server.requests) == 6

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, llm_cassette, load
-from llmcassette.api import running
 from llmcassette.commands import merge
 from llmcassette.files.storage import read_document, update
+from llmcassette.recorder.session import Attempt, Owner, current_session, new_session
 from tests.support.apps import GPT
 from tests.support.server import Reply
 
@@ -24,11 +24,10 @@ def play(home, http):
     """Runs the test `name`, which asks each prompt in turn, and gives the answers."""
 
     def play(name, prompts, mode="replay", file=FILE, history=None, variant=0):
-        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        with new_session(), warnings.catch_warnings():
             warnings.simplefilter("error" if mode == "replay" else "ignore")
-            patch.setattr(running, "run", running.Run())
-            running.run.owner = running.Owner(home / "test_app.py", name, str)
-            running.run.owner.attempt = running.Attempt(variant)
+            current_session().owner = Owner(home / "test_app.py", name, str)
+            current_session().owner.attempt = Attempt(variant)
             with llm_cassette(home / file, mode=mode):
                 asked = [[*(history or []), {"role": "user", "content": prompt}] for prompt in prompts]
                 replies = [http.post("/v1/chat/completions", json={"model": GPT, "messages": one}) for one in asked]

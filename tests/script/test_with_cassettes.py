@@ -7,11 +7,11 @@ from datetime import datetime
 import pytest
 
 from llmcassette import CassetteError, TimestampLeak, llm_cassette, load
-from llmcassette.api import running
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.evals import assert_latency, pass_rate
 from llmcassette.evals.spending import spending_of
 from llmcassette.files.storage import read_document
+from llmcassette.recorder.session import current_session
 from llmcassette.script import call_tool, fail, recorded, say
 from llmcassette.script.lost_faults import lines_for
 from tests.support.apps import GPT, ask, stream, user
@@ -150,7 +150,7 @@ SSE = {"content-type": "text/event-stream"}
 )
 def test_a_failure_that_recording_again_wipes_out_is_named(reply, function, step, gpt, server, record, monkeypatch):
     reports = []
-    monkeypatch.setattr(running.run, "on_report", [reports.append])
+    monkeypatch.setattr(current_session(), "on_report", [reports.append])
     server.respond = lambda seen: reply if len(server.requests) == 2 else None
     with record():
         try_each(gpt, function)
@@ -168,7 +168,7 @@ def test_a_failure_that_recording_again_wipes_out_is_named(reply, function, step
 )
 def test_a_lost_timeout_is_named(ending, step, record, monkeypatch):
     reports = []
-    monkeypatch.setattr(running.run, "on_report", [reports.append])
+    monkeypatch.setattr(current_session(), "on_report", [reports.append])
     with record():
         pass
     request = Request("POST", "http://127.0.0.1/v1/responses", body={"model": GPT, "input": "Hi"})

@@ -16,9 +16,9 @@ from llmcassette import (
     TimestampLeak,
     UnpinnedModel,
 )
-from llmcassette.api.running import run
 from llmcassette.evals.spending import Budget
 from llmcassette.files.merging import merge
+from llmcassette.recorder.session import current_session
 from tests.sockets.servers import LIVE_PATH, Realtime, clip, say, until
 from tests.sockets.test_order import CREATE, converse
 from tests.support.runs import in_a_new_run
@@ -153,8 +153,8 @@ def test_missing_keeps_old_connections_whole_and_mixes_none(realtime, record, re
 
 def test_a_budget_stops_a_conversation_between_turns(realtime, record, tmp_path, monkeypatch):
     budget = Budget(0.02, tmp_path)
-    monkeypatch.setattr(run, "before_sending", [budget.refusal])
-    monkeypatch.setattr(run, "after_receiving", [budget.charge])
+    monkeypatch.setattr(current_session(), "before_sending", [budget.refusal])
+    monkeypatch.setattr(current_session(), "after_receiving", [budget.charge])
     with pytest.raises(CassetteError, match="budget of"), record(), connect(realtime.realtime_url) as socket:
         for _ in range(5):
             socket.send(CREATE)

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from llmcassette import load
-from llmcassette.api import running
 from llmcassette.commands.upgrade.recorder import Trial
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.files.storage import pending_path
 from llmcassette.recorder import checkpoints
+from llmcassette.recorder.session import current_session
 from tests.support import answers
 from tests.support.apps import user
 from tests.support.runs import in_a_new_run
@@ -22,7 +22,7 @@ OLD, NEW, OTHER = "gpt-4o-2024-05-13", "gpt-4o-2024-08-06", "gpt-4o-2024-11-20"
 @pytest.fixture
 def run(path, server, http, monkeypatch):
     """Runs one test that asks `questions` of OLD, as an upgrade if `to` is given. It gives who answered each."""
-    monkeypatch.setattr(running.run, "on_report", [])  # or this suite's summary would list the .new files
+    monkeypatch.setattr(current_session(), "on_report", [])  # or this suite's summary would list the .new files
     server.respond = lambda seen: Reply(answers.build(seen, f"{seen.json['model']} #{len(server.requests)}")[0])
 
     def run(questions, to=None, *, mode="missing", fails=False, reuses=True, then=lambda: None, **options):
@@ -30,7 +30,7 @@ def run(path, server, http, monkeypatch):
         with monkeypatch.context() as patch:
             if to:
                 trial = Trial(Swap(OLD, to), to, lambda _, save: reuses and save(), is_first_run=reuses)
-                patch.setattr(running.run, "recorder_kind", trial.recorder_kind)
+                patch.setattr(current_session(), "recorder_kind", trial.recorder_kind)
             with contextlib.suppress(ZeroDivisionError), in_a_new_run(path, mode=mode, **options):
                 for question in questions:
                     body = {"model": OLD, "messages": user(question)}

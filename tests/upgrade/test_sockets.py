@@ -8,12 +8,12 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from llmcassette.api import running
 from llmcassette.commands.upgrade.recorder import Trial
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind
 from llmcassette.files import pending
 from llmcassette.files.storage import pending_path
+from llmcassette.recorder.session import current_session
 from tests.conftest import NO_TLS
 from tests.sockets import servers
 from tests.support.runs import in_a_new_run
@@ -61,8 +61,8 @@ def upgraded(path, record, monkeypatch):
         server.handler, server.heard[:], paths[:] = new_handler or handler, [], []
         trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()), is_first_run=True)
         with monkeypatch.context() as patch:
-            patch.setattr(running.run, "on_report", [])  # or this suite's summary would list the .new files
-            patch.setattr(running.run, "recorder_kind", trial.recorder_kind)
+            patch.setattr(current_session(), "on_report", [])  # or this suite's summary would list the .new files
+            patch.setattr(current_session(), "recorder_kind", trial.recorder_kind)
             for _ in range(times):
                 with in_a_new_run(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
                     talk(server, OLD)

@@ -12,10 +12,10 @@ import pytest
 import requests
 
 from llmcassette import CassetteError, llm_cassette
-from llmcassette.api import running
 from llmcassette.base.exchange import WireRequest
 from llmcassette.commands.upgrade.recorder import Trial
 from llmcassette.commands.upgrade.swapping import Swap
+from llmcassette.recorder.session import current_session
 from tests.support.apps import user
 from tests.support.server import Reply
 
@@ -33,7 +33,7 @@ def wire(url, body, **headers):
 
 @pytest.fixture
 def swapping(path, monkeypatch):
-    monkeypatch.setattr(running.run, "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
+    monkeypatch.setattr(current_session(), "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
     return llm_cassette(path, mode="missing", subprocesses=True)
 
 

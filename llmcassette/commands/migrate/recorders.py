@@ -1,6 +1,7 @@
 """The recorders of `migrate`'s runs: one pairs today's requests with the old answers, the other proves the result."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from llmcassette.base.exchange import Exchange, Request, StoredMask, WireRequest
@@ -11,12 +12,18 @@ from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, apply_masks
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.plans import Playback, playback_of
+from llmcassette.recorder.session import Session
 from llmcassette.redaction.secrets import credentials_in_environment
+from llmcassette.vcr import opening
 from llmcassette.vcr.old_files import OldFile, our_path, stored_form
 from llmcassette.vcr.recorder import VcrRecorder, VcrTest
 
 # Tests read rate limits and the like, but these say whose account it was.
 _IDENTIFYING = ("organization", "project", "workspace", "account", "cookie", "auth", "key", "token-id")
+
+
+def take_part_in(session: Session, step: Step, findings: Findings) -> None:
+    opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
 
 
 class PairingRecorder(VcrRecorder):

@@ -24,6 +24,7 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 from llmcassette.recorder.scope import Socket
+from llmcassette.recorder.session import Session
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.vcr.old_files import OldFile
@@ -40,6 +41,9 @@ class Trial:
     test: str | None = None
     is_first_run: bool = False  # it reads and writes `.new` files. A sample must be fresh, and may be the old model's.
     redactions: list[Callable[[str], str]] = field(default_factory=list)  # each knows the secrets of one block
+
+    def take_part_in(self, session: Session) -> None:
+        session.recorder_kind = self.recorder_kind
 
     def recorder_kind(self, usual: RecorderKind) -> RecorderKind:
         if isinstance(usual, partial):  # a test that is marked `vcr`

@@ -14,6 +14,7 @@ from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, unpatched
 from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.session import current_session
 
 CALL_A_MODEL = "call a model at"  # the one action that is refused on this machine too
 LOOK_UP = "look up"
@@ -82,7 +83,7 @@ def check(scope: Scope, action: str, host: str, port: int | None, client: str = 
         return
     attempt = f"{action} {_place(host, port)}"
     if not _is_listed(host, port, scope.options.mute):
-        if scope is dispatch.outside_blocks:
+        if scope is current_session().outside_blocks:
             cause = (
                 f"Code with no cassette tried to {attempt}, which --llm-offline forbids, through {_subject(client)}."
             )
@@ -137,7 +138,9 @@ def _subject(client: str) -> str:
 
 
 def _advice(scope: Scope, action: str, host: str) -> str:
-    where = "[tool.llmcassette]" if scope is dispatch.outside_blocks else "llm_cassette(...) or [tool.llmcassette]"
+    where = (
+        "[tool.llmcassette]" if scope is current_session().outside_blocks else "llm_cassette(...) or [tool.llmcassette]"
+    )
     name = printable(_usual_name(host))
     if action == CALL_A_MODEL:
         options = f'To call this model live on every run, add passthrough=["{name}"] to {where}.'

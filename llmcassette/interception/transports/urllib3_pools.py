@@ -16,6 +16,7 @@ from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports import piped_responses
 from llmcassette.interception.transports.piped_responses import READ_SIZE
+from llmcassette.recorder.open_blocks import find_scope
 from llmcassette.recorder.plans import Capture, Playback, Step
 
 _TUNNEL = "_llmcassette_tunnel"
@@ -40,7 +41,7 @@ def _put_off_tunnel(original: Any) -> Any:
 
 def _is_for_vcrpy(connection: Any) -> bool:
     """vcrpy replays from beneath this patch, so a test that has only its cassette is left to it."""
-    return hasattr(connection, "real_connection") and dispatch.find_scope() is None
+    return hasattr(connection, "real_connection") and find_scope() is None
 
 
 def _intercept(urllib3: Any, original: Any) -> Any:

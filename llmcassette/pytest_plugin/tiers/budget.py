@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.evals.spending import Budget
+from llmcassette.recorder.session import current_session
 
 _BUDGET = pytest.StashKey[Budget]()
 _WORKER_INPUT = "llmcassette_budget"
@@ -22,8 +22,8 @@ def pytest_configure(config: pytest.Config) -> None:
     elif not Path(folder).is_dir():
         raise pytest.UsageError("--llm-budget cannot be shared with a worker on another machine.")
     budget = config.stash[_BUDGET] = Budget(config.option.llm_budget, Path(folder))
-    running.run.before_sending.append(budget.refusal)
-    running.run.after_receiving.append(budget.charge)
+    current_session().before_sending.append(budget.refusal)
+    current_session().after_receiving.append(budget.charge)
 
 
 @pytest.hookimpl(optionalhook=True)

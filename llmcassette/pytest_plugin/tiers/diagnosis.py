@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.base.text import printable
 from llmcassette.evals.observation import observe
 from llmcassette.pytest_plugin.tiers.properties import SENT
 from llmcassette.recorder.config import Report
+from llmcassette.recorder.session import current_session
 
 _MOST_NAMED = 10
 
@@ -26,7 +26,7 @@ class _Observer:
         self._error: BaseException | None = None
         self._obstacle: str | None = None
         self._blocks: list[Report] = []
-        running.run.on_report.append(self._blocks.append)
+        current_session().on_report.append(self._blocks.append)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if len(session.items) > 1:

@@ -6,13 +6,13 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import running
 from llmcassette.api.block import Block
-from llmcassette.api.open_blocks import current_blocks
 from llmcassette.api.spec import Spec
 from llmcassette.base.modes import Mode
 from llmcassette.pytest_plugin.tiers.properties import DATASET, SENT
 from llmcassette.pytest_plugin.tiers.selection import dataset_of, is_live
+from llmcassette.recorder.open_blocks import current_blocks
+from llmcassette.recorder.session import Owner, current_session
 
 _UNDO = pytest.StashKey[ExitStack]()
 
@@ -23,7 +23,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if not is_live(item):
         return
     item.stash[DATASET] = dataset_of(item)
-    run = running.run
+    run = current_session()
     undo = item.session.stash[_UNDO] = ExitStack()
     undo.callback(setattr, run, "forced_mode", run.forced_mode)
     run.forced_mode = Mode.LIVE
@@ -31,9 +31,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     run.after_receiving.append(sent.append)
     undo.callback(run.after_receiving.remove, sent.append)
     # A module's fixture may have a cassette open, whose options should go on applying.
-    if not any(block.cassette.mode is Mode.LIVE for block in current_blocks()):
+    if not any(block.mode is Mode.LIVE for block in current_blocks()):
         # Opened before any fixture, so that their calls are seen too. A cassette of the test's own nests inside.
-        owner = running.Owner(item.path, item.name, lambda: "pytest", spans_tests=True)
+        owner = Owner(item.path, item.name, lambda: "pytest", spans_tests=True)
         undo.callback(Block(Spec.parse(item.path, None, None, {}), owner).close, None)
 
 

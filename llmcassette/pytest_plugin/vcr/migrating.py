@@ -2,28 +2,27 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from llmcassette.api import naming, open_blocks, running
+from llmcassette.api import naming
 from llmcassette.base import api_keys, project
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.commands.migrate import direct_calls
-from llmcassette.commands.migrate.recorders import PairingRecorder, ProvingRecorder
+from llmcassette.commands.migrate.recorders import take_part_in
 from llmcassette.commands.migrate.steps import Findings, Step
-from llmcassette.interception import dispatch, installing
+from llmcassette.interception import installing
 from llmcassette.pytest_plugin.notes import noted
 from llmcassette.pytest_plugin.owners import node_names
 from llmcassette.pytest_plugin.vcr import shared
 from llmcassette.recorder.barriers import NoCassette
+from llmcassette.recorder.session import Owner, current_session
 from llmcassette.redaction.scrubber import safe_to_show
-from llmcassette.vcr import opening
 
 
 def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
@@ -36,7 +35,7 @@ def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
     findings.plugin = plugin or installed or step.plugin
     if step.root:
         project.planned_roots.add(step.root)
-    running.run.forced_mode = Mode.REPLAY
+    current_session().forced_mode = Mode.REPLAY
     config.known_args_namespace.no_cov = True  # pytest-cov would slow each run, and write its reports to the project
     undo = ExitStack()
     config.add_cleanup(undo.close)
@@ -47,7 +46,7 @@ def start(config: pytest.Config, file: Path, plugin: str | None) -> str | None:
         manager.register(_Keys(), "llmcassette-migration-keys")
     if step.name in ("before", "keyless"):
         return plugin if plugin or installed else findings.plugin
-    opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
+    take_part_in(current_session(), step, findings)
     return findings.plugin
 
 
@@ -59,13 +58,13 @@ class _Offline(NoCassette):
 @contextmanager
 def _only_this_machine(options: Options) -> Iterator[None]:
     """For code with no cassette. Unlike under `--llm-offline`, a refusal alone fails no test."""
-    installing.install(open_blocks.find_scope)
-    outer = dispatch.outside_blocks
-    dispatch.outside_blocks = outer or _Offline(options)
+    installing.install()
+    outer = current_session().outside_blocks
+    current_session().outside_blocks = outer or _Offline(options)
     try:
         yield
     finally:
-        dispatch.outside_blocks = outer
+        current_session().outside_blocks = outer
 
 
 class _Keys:
@@ -132,4 +131,4 @@ def _options_at(file: Path) -> Options:
 
 
 def _id_of(item: pytest.Item) -> str:
-    return naming.test_id(running.Owner(item.path, "::".join(node_names(item)), str))
+    return naming.test_id(Owner(item.path, "::".join(node_names(item)), str))

@@ -8,11 +8,11 @@ from typing import Any
 import pytest
 
 from llmcassette.api import naming
-from llmcassette.api.running import SPEC_ATTRIBUTE
 from llmcassette.base.project import project_options
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin import owners
 from llmcassette.pytest_plugin.notes import note, noted
+from llmcassette.recorder.session import SPEC_ATTRIBUTE
 from llmcassette.vcr.cassette_view import CassetteView
 from llmcassette.vcr.opening import opened
 from llmcassette.vcr.recorder import VcrTest

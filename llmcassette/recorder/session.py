@@ -1,4 +1,7 @@
-"""What a test runner tells llmcassette about the run. The pytest plugin imports this at start-up, so it stays light."""
+"""The session: what holds for a whole run, and whose blocks are being opened.
+
+The pytest plugin imports this at start-up, so it stays light.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ import opcode
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from llmcassette.recorder.config import RecorderConfig, Report
     from llmcassette.recorder.in_turn import BlocksInTurn
     from llmcassette.recorder.recorder import Recorder
+    from llmcassette.recorder.scope import Scope
 
     RecorderKind = Callable[[RecorderConfig], Recorder]
 
@@ -89,12 +94,15 @@ def _has_returned(frame: FrameType) -> bool:
     return opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
-class Run:
+class Session:
+    """A test runner or a command sets it up, and everything beneath them reads it."""
+
     def __init__(self) -> None:
         self.owner: Owner | None = None
         self.mode: Mode | None = None  # `--llm-mode`, which an argument beats
         self.forced_mode: Mode | None = None  # beats even an argument
         self.offline = False
+        self.outside_blocks: Scope | None = None  # judges the requests of code that has no cassette
         self.renews = False
         self.keeps = False  # `--llm-keep`
         self.confirmations = 0  # `--llm-confirm`
@@ -111,5 +119,20 @@ class Run:
                 listener(report)
 
 
-# Replaced for the length of a pytest session, so always read it as `running.run`.
-run = Run()
+_sessions = [Session()]
+
+
+def current_session() -> Session:
+    return _sessions[-1]
+
+
+@contextmanager
+def new_session() -> Iterator[Session]:
+    """For the length of a pytest run, which may lie inside another."""
+    outer = current_session()
+    _sessions.append(session := Session())
+    session.outside_blocks = outer.outside_blocks
+    try:
+        yield session
+    finally:
+        _sessions.remove(session)

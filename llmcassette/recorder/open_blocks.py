@@ -6,23 +6,25 @@ import threading
 import warnings
 from collections.abc import Mapping
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Protocol
 
-from llmcassette.api.cassette import Cassette
-from llmcassette.api.running import Owner
 from llmcassette.base import lineage
 from llmcassette.base.errors import CassetteError, CassetteMiss, CassetteWarning
 from llmcassette.base.lineage import Origin, Role
+from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.recorder.barriers import Barred
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.session import Owner
 
 
 class OpenBlock(Protocol):
     """What this module needs to know of a block."""
 
-    cassette: Cassette
+    path: Path
+    mode: Mode
     covers_children: bool | None
     is_disowned: bool  # this process is a fork, and the block is its parent's
     is_open: bool
@@ -103,14 +105,14 @@ def covering_block() -> OpenBlock | None:
     return None
 
 
-def current_cassette() -> Cassette:
-    """The cassette that is open here. Raises CassetteError if there is none."""
+def only_block() -> OpenBlock:
+    """The block that is open here. Raises CassetteError if there is none, or several."""
     blocks = current_blocks()
-    if len(blocks) != 1:
-        raise (
-            _ambiguous(blocks) if blocks else CassetteError("No cassette is open. Call this inside llm_cassette(...).")
-        )
-    return blocks[0].cassette
+    if not blocks:
+        raise CassetteError("No cassette is open. Call this inside llm_cassette(...).")
+    if len(blocks) > 1:
+        raise _ambiguous(blocks)
+    return blocks[0]
 
 
 def find_scope() -> Scope | None:
@@ -119,7 +121,7 @@ def find_scope() -> Scope | None:
         return started_in.recorder()
     blocks = current_blocks()
     if ended := _outlived_block(blocks):
-        if not ended.cassette.mode.sends:
+        if not ended.mode.sends:
             return Barred([ended.recorder()], CassetteMiss(_outlived(ended, "nothing was sent")), have_ended=True)
         if blocks:
             warnings.warn(_outlived(ended, "it is live and not recorded"), CassetteWarning, stacklevel=1)
@@ -137,7 +139,7 @@ def _outlived_block(open_now: list[OpenBlock]) -> OpenBlock | None:
     if not open_now:
         # anyio's workers run each job in its caller's context, so a job that has none here is nobody's.
         return block if _current.get() or not threading.current_thread().name.startswith("AnyIO") else None
-    if _current.get() and open_now[0].cassette.mode.sends and not block.cassette.mode.sends:
+    if _current.get() and open_now[0].mode.sends and not block.mode.sends:
         return block
     owner = block.owner
     is_from_an_earlier_test = not owner.spans_tests and all(other.owner is not owner for other in open_now)
@@ -146,7 +148,7 @@ def _outlived_block(open_now: list[OpenBlock]) -> OpenBlock | None:
 
 
 def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
-    names = ", ".join(printable(block.cassette.path.name) for block in blocks)
+    names = ", ".join(printable(block.path.name) for block in blocks)
     return CassetteError(
         f"Several cassettes are open side by side ({names}), and this thread or task was started in none of them, "
         "so nothing was sent. Start it with asyncio.to_thread(...) or contextvars.copy_context().run(...)."
@@ -155,7 +157,7 @@ def _ambiguous(blocks: list[OpenBlock]) -> CassetteError:
 
 def _outlived(block: OpenBlock, outcome: str) -> str:
     return (
-        f"A task or thread made a request after the block of {printable(block.cassette.path.name)} that started it "
+        f"A task or thread made a request after the block of {printable(block.path.name)} that started it "
         f"had ended, so {outcome}. Wait for it inside the block. If several tests share it, start it in a fixture of "
         "wider scope."
     )
