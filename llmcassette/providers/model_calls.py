@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from llmcassette.base.exchange import KEY_VERSION, Request
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import is_loopback
-from llmcassette.providers import version_1
 from llmcassette.providers.apis import ENDPOINTS, SOCKETS
 from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 from llmcassette.providers.hosts import Address, address_of
 from llmcassette.providers.json_lookup import object_at
+from llmcassette.providers.key_rules import identity_fields
 
 _MODEL_METHOD = re.compile(
     r"/xai_api\.(Embedder|Image|Sample|Tokenize)/"
@@ -112,7 +112,7 @@ def _candidates(url: str, key_version: int) -> tuple[_Candidate, ...]:
         groups = found.groupdict("")
         model, conversation = groups.pop("model", ""), groups.pop("conversation", "")
         operation = ".".join(filter(None, [endpoint.operation, *groups.values()]))
-        fields = version_1.identity_fields(endpoint, operation) if key_version == 1 else endpoint.identity_fields
+        fields = identity_fields(endpoint, operation, key_version)
         if fields is not None:
             candidates.append(_Candidate(endpoint, address, operation, model, conversation, found[0], fields))
     return tuple(candidates)

@@ -20,7 +20,7 @@ from llmcassette.base.bodies import parse_json, too_deep
 from llmcassette.files.format.blobs import SMALLEST_BLOB, BlobCollector, ReadBlob, load_blob
 from llmcassette.files.format.limits import Budget
 from llmcassette.files.format.sharing import Appended, Same, expand_items, resolve_same
-from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, MAYBE_USER_DATA, holds_user_data
+from llmcassette.providers.fields import CLOCK_FIELDS, ID_FIELDS, MAYBE_USER_DATA, holds_user_data
 
 _DIRECTIVE_KEY = re.compile(r"\$+(?:json|base64|blob|date|datetime|uuid|same|append)")
 _NOISE_REFERENCE = re.compile(r"\$+[A-Za-z][\w-]*")

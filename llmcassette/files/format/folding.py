@@ -15,7 +15,7 @@ from llmcassette.base.bodies import compact_json
 from llmcassette.base.streams import Column, Group, Stream, group_events, sse_separator
 from llmcassette.files.format.directives import NoiseLine, has_surrogate
 from llmcassette.files.format.limits import Budget
-from llmcassette.providers.noise import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
+from llmcassette.providers.fields import CLOCK_FIELDS, ID_FIELDS, NOISE_FIELDS
 
 _HOLE = re.compile(r"\{\{([\w.]+)\}\}")
 _ID_OR_NUMBER = re.compile(r'"(\w+)": ?(?:"([\w+/=.:-]{8,})"|([1-9][0-9]{8,18})(?=[,}]))')

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmcassette.base.bodies import fingerprint
+from llmcassette.providers.fields import CONTENT_FIELD
 
 _WORTH_SHARING = 100  # bytes; anything shorter reads better spelled out
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
@@ -51,7 +52,7 @@ class History:
 
 def _opening(item: Any) -> bytes:
     """Enough of a turn or a field to know it again, even after text was appended to it."""
-    text = item.get("content") if type(item) is dict else item
+    text = item.get(CONTENT_FIELD) if type(item) is dict else item
     if type(text) is str and len(text) > _WORTH_SHARING:
         return fingerprint(text[:_WORTH_SHARING]) * 4
     return fingerprint(item)[:1000]

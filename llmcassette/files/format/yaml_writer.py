@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 from llmcassette.base.quick_search import quick_search
+from llmcassette.providers.fields import ROLE_FIELD, USAGE_FIELDS
 
 _ONE_LINE_WIDTH = 110
 _USAGE_WIDTH = 500  # token counts change together, so they share a line
@@ -18,7 +19,7 @@ _needs_quotes = quick_search(rf"[{_ESCAPED}]|[^\S\n]\n")  # a block can show nei
 _has_control = quick_search(r"[\x00-\x1f\x7f]")
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
-_USAGE = ("usage", "usageMetadata")
+_USAGE = tuple(USAGE_FIELDS)  # a list's item is looked up too, and a set would need its hash
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -60,7 +61,7 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
 def _flow(value: Any, width: float) -> str | None:
     """A dict or list as one line of JSON, or None if it reads better as a block, as turns and stream text do."""
     is_list = type(value) is list
-    if len(value) > 24 if is_list else "role" in value or "cuts" in value:
+    if len(value) > 24 if is_list else ROLE_FIELD in value or "cuts" in value:
         return None
     parts = []
     for item in value:
