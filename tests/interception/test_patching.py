@@ -81,3 +81,27 @@ def test_a_library_that_cannot_be_patched_fails_its_model_calls_and_no_others(mo
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.re_match_lines([r"llmcassette cannot intercept httpx \d+\.\d+.*AttributeError: .*HTTPTransport"])
     assert [bool(seen.content) for seen in server.requests] == [True, True], "not even the refused call's head"
+
+
+@pytest.mark.parametrize(("mode", "sent"), [("record", 1), ("replay", 0)])
+def test_pycurl_is_watched_behind_the_proxy_of_pytest_recording(mode, sent, project, server):
+    server.respond = lambda seen: Reply(b"live")
+    project.makepyfile(
+        """
+        import os, pycurl
+        from llmcassette import llm_cassette
+
+        @llm_cassette
+        def test_it():
+            handle = pycurl.Curl()
+            assert type(handle).__module__ == "pytest_recording.network"
+            handle.setopt(pycurl.URL, os.environ["APP_URL"] + "/v1/chat/completions")
+            handle.setopt(pycurl.POSTFIELDS, '{"model": "gpt-4o-2024-08-06", "messages": []}')
+            handle.perform()
+        """
+    )
+    result = project.run_tests(f"--llm-mode={mode}", "-p", "pytest_recording.plugin")
+    result.assert_outcomes(passed=sent, failed=1 - sent)
+    result.stdout.fnmatch_lines(["*(pycurl) * call a model*"])
+    result.stdout.no_fnmatch_line("*cannot intercept*")
+    assert len(server.requests) == sent

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from llmcassette.base.exchange import WireRequest
+from llmcassette.base.headers import merged
 from llmcassette.base.urls import host_and_port
 from llmcassette.interception.backstop import rules
 from llmcassette.interception.patching import wrap
@@ -46,10 +48,14 @@ def _patch_callable(kind: type, error: Callable[[str], Exception]) -> None:
 def _guard_call(error: Callable[[str], Exception], original: Any) -> Any:
     def call(stub_method: Any, *args: Any, **kwargs: Any) -> Any:
         method = stub_method._method.decode()
-        action = rules.CALL_A_MODEL if is_model_method(method) else "connect to"
+        is_model = is_model_method(method)
+        metadata = merged(kwargs.get("metadata") or ())
         try:
             for host, port in _addresses(_target(stub_method)):
-                rules.judge(action, host, port, f"gRPC, {method}")
+                rules.judge(rules.CALL_A_MODEL if is_model else "connect to", host, port, f"gRPC, {method}")
+                if metadata and port:
+                    url = f"https://{rules.address(host, port)}{method}"
+                    rules.refuse_placeholders(WireRequest("POST", url, metadata), is_model=is_model)
         except OSError as refusal:
             raise error(str(refusal.strerror)) from None
         return original(stub_method, *args, **kwargs)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +19,8 @@ _URL, _HTTPHEADER, _UNIX_SOCKET_PATH, _EFFECTIVE_URL = 10002, 10023, 10231, 0x10
 _WHOLE_BODY = (10015, 10165)  # POSTFIELDS, COPYPOSTFIELDS
 _STREAMED_BODY = (10009, 20012, 10024, 10269)  # READDATA, READFUNCTION, HTTPPOST, MIMEPOST
 _HTTPGET = 80
+# libcurl makes headers of these: USERPWD, PASSWORD, XOAUTH2_BEARER, USERAGENT, REFERER.
+_HEADER_OF = dict.fromkeys((10005, 10174, 10220), "authorization") | {10018: "user-agent", 10016: "referer"}
 
 # A refused transfer is given this URL. It then fails as any other does, also in a multi handle, and sends nothing.
 _NOWHERE = b"refused-by-llmcassette://offline"
@@ -30,6 +33,7 @@ class _Transfer:
     url: bytes = b""
     body: bytes | None = b""  # None if it is not known
     headers: list[bytes] = field(default_factory=list)
+    header_options: dict[int, bytes] = field(default_factory=dict)
     is_on_unix_socket: bool = False
     is_refused: bool = False
     # Before 0.17, curl_cffi streams from a thread of its own, which cannot tell whom it works for.
@@ -45,7 +49,9 @@ def patch_curl_cffi(module: Any) -> None:
 
 
 def patch_pycurl(module: Any) -> None:
-    _patch_handle(module.Curl, "pycurl", ["setopt", "setopt_string"], ["perform", "perform_rb", "perform_rs"])
+    with closing(module.Curl()) as handle:
+        kind = handle.__class__  # pytest-recording puts a proxy in place of `Curl`, and this is the class behind it
+    _patch_handle(kind, "pycurl", ["setopt", "setopt_string"], ["perform", "perform_rb", "perform_rs"])
     wrap(module.CurlMulti, "add_handle", _guard_adding)
 
 
@@ -73,6 +79,8 @@ def _note_option(original: Any) -> Any:
             transfer.body = b""
         elif option == _HTTPHEADER:
             transfer.headers = [_bytes(line) for line in value or ()]
+        elif option in _HEADER_OF:
+            transfer.header_options = transfer.header_options | {option: _bytes(value)}
         elif option == _UNIX_SOCKET_PATH:
             transfer.is_on_unix_socket = bool(value)
         return result
@@ -146,7 +154,8 @@ def _judge(library: str, transfer: _Transfer) -> None:
     if "://" not in url:
         url = f"http://{url}"
     fields = (line.partition(b":") for line in transfer.headers)
-    headers = merged((name, value.strip()) for name, _, value in fields)
+    from_options = ((_HEADER_OF[option], value) for option, value in transfer.header_options.items())
+    headers = merged([*((name, value.strip()) for name, _, value in fields), *from_options])
     method = "GET" if transfer.body == b"" else "POST"
     wire = WireRequest(method, url, headers, transfer.body or b"", is_body_read=transfer.body is not None)
     rules.judge_request(wire, library, is_on_unix_socket=transfer.is_on_unix_socket)

@@ -13,6 +13,7 @@ from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, unpatched
 from llmcassette.matching.decoding import decode_request
+from llmcassette.recorder.placeholders import placeholder_error, unrecorded_placeholder_error
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
 
@@ -32,8 +33,8 @@ _names: dict[str, set[str]] = {}  # by the address that they led to, since `pass
 def note_addresses(name: str, addresses: Iterable[str]) -> None:
     if len(_names) > _MOST_ADDRESSES:
         _names.clear()
-    for address in addresses:
-        _names.setdefault(address, set()).add(name)
+    for found in addresses:
+        _names.setdefault(found, set()).add(name)
 
 
 def is_model_call(wire: WireRequest) -> bool:
@@ -65,10 +66,24 @@ def judge_request(wire: WireRequest, client: str, *, is_on_unix_socket: bool = F
         host, port = host_and_port(wire.url)
     except ValueError:  # the client will say what is wrong with it
         return
-    if is_model_call(wire):
+    if is_model := is_model_call(wire):
         judge(CALL_A_MODEL, host, port, client)
     elif not is_on_unix_socket:
         judge("connect to", host, port, client)
+    refuse_placeholders(wire, is_model=is_model)
+
+
+def refuse_placeholders(wire: WireRequest, *, is_model: bool) -> None:
+    """Raises an OSError, and fails the block, if a request that may go out holds a placeholder for a secret."""
+    if dispatch.is_decided() or (scope := dispatch.current_scope()) is None:
+        return
+    if is_model:
+        problem = placeholder_error(wire, lambda found: False, lambda: _WHAT_IS_RECORDED)
+    else:
+        problem = unrecorded_placeholder_error(wire, is_passthrough=scope.passes(wire.url))
+    if problem:
+        scope.refuse(problem)
+        raise PermissionError(errno.EACCES, "llmcassette refused to send a placeholder in place of a secret")
 
 
 def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str) -> None:
@@ -103,7 +118,7 @@ def _may_reach(scope: Scope, action: str, host: str, port: int | None) -> bool:
         return False
     # A scope may pass more than its options list, as for a vcr suite's `ignore_localhost`.
     return _is_listed(host, port, scope.options.passthrough) or (
-        action == CALL_A_MODEL and scope.passes(f"http://{_address(host, port)}")
+        action == CALL_A_MODEL and scope.passes(f"http://{address(host, port)}")
     )
 
 
@@ -117,7 +132,7 @@ def _is_listed(host: str, port: int | None, globs: tuple[str, ...]) -> bool:
     return any(host_matches(name, port, globs) for name in _names_of(host))
 
 
-def _address(host: str, port: int | None) -> str:
+def address(host: str, port: int | None) -> str:
     if ":" in host:
         host = f"[{host}]"
     return host if port is None else f"{host}:{port}"
@@ -129,7 +144,7 @@ def _usual_name(host: str) -> str:
 
 def _place(host: str, port: int | None) -> str:
     name = _usual_name(host)
-    return printable(_address(host, port) if name == host else f"{_address(host, port)} ({name})")
+    return printable(address(host, port) if name == host else f"{address(host, port)} ({name})")
 
 
 def _subject(client: str) -> str:

@@ -12,6 +12,7 @@ from llmcassette.interception.patching import wrap
 
 _VERBS = ("get", "head", "options", "post", "put", "patch", "delete", "websocket")
 _GIVEN_A_VERB = ("request", "stream")
+_MAY_HOLD_SECRETS = ("headers", "params", "auth", "auth_bearer", "bearer_auth")  # among a request's options
 
 
 def patch(module: Any) -> None:
@@ -39,7 +40,8 @@ def _guard(library: str, name: str, original: Any, *, is_method: bool) -> Any:
 def _wire(url: str, options: dict[str, Any]) -> WireRequest:
     """Its body is unread unless it was given as `json`."""
     method = str(options["method"]).rpartition(".")[2].upper()  # rnet's is an enum
-    wire = WireRequest(method, url, {"content-type": "application/json"}, is_body_read=False)
+    searched = {name: str(options[name]) for name in _MAY_HOLD_SECRETS if name in options}  # for placeholders only
+    wire = WireRequest(method, url, {"content-type": "application/json", **searched}, is_body_read=False)
     with suppress(KeyError, TypeError, ValueError):
         wire.with_body(json.dumps(options["json"]).encode())
     return wire

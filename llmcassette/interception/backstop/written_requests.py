@@ -68,6 +68,8 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
             return watched
         if wire.is_body_read and rules.is_model_call(wire):
             _judge(connection, wire)  # a refused request stays watched, so that a second try is refused too
+        else:
+            rules.refuse_placeholders(wire, is_model=False)
     except ValueError:  # it only began like HTTP
         pass
     _watched.pop(connection, None)
@@ -93,6 +95,7 @@ def _judge(connection: Any, wire: WireRequest) -> None:
         port = connection.getpeername()[1]
     try:
         rules.judge(rules.CALL_A_MODEL, host, port)
+        rules.refuse_placeholders(wire, is_model=True)
     except OSError:
         if is_socket:  # after an orderly close, a simple server takes what it has for the whole body
             with suppress(OSError):

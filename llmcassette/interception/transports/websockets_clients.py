@@ -61,10 +61,12 @@ def _url_of(connection: Any) -> str:
     return _url(getattr(connection.protocol, "uri", None) or connection.protocol.wsuri)
 
 
-def _wire(uri: Any, headers: Any, subprotocols: Any) -> WireRequest:
+def _wire(uri: Any, headers: Any, user_agent: str | None, origin: str | None, subprotocols: Any) -> WireRequest:
+    """From the arguments of `connect`, since the library builds its request only once it has a socket."""
     lines = import_module("websockets.datastructures").Headers(headers or ()).serialize().splitlines()
     pairs = [line.partition(b": ")[::2] for line in lines if line]
-    return WireRequest(WEBSOCKET, _url(uri), merged([*pairs, *((SUBPROTOCOLS, name) for name in subprotocols or ())]))
+    added = [("user-agent", user_agent), ("origin", origin), *((SUBPROTOCOLS, name) for name in subprotocols or ())]
+    return WireRequest(WEBSOCKET, _url(uri), merged([*pairs, *((name, value) for name, value in added if value)]))
 
 
 def _attach(tap: Tap, connection: Any) -> Any:
@@ -121,9 +123,13 @@ def _intercept_async_open(original: Any) -> Any:
             return await original(connector)
         uri = import_module("websockets.uri").parse_uri(connector.uri)
         unconnected = (getattr(connector, "factory", None) or connector.protocol_factory)(uri)
-        # Before version 15 the headers are the first of `handshake_args`.
-        headers = connector.handshake_args[0] if hasattr(connector, "handshake_args") else connector.additional_headers
-        plan = dispatch.plan_for_socket(_wire(uri, headers, unconnected.protocol.available_subprotocols))
+        if hasattr(connector, "handshake_args"):  # before version 15
+            headers, user_agent = connector.handshake_args
+        else:
+            headers, user_agent = connector.additional_headers, connector.user_agent_header
+        protocol = unconnected.protocol
+        wire = _wire(uri, headers, user_agent, protocol.origin, protocol.available_subprotocols)
+        plan = dispatch.plan_for_socket(wire)
         if isinstance(plan, LiveSocket | Step):
             with _going_live(plan) as tap:
                 return _attach(tap, await original(connector))
@@ -147,7 +153,8 @@ def _intercept_sync_connect(original: Any) -> Any:
             return original(uri, *args, **options)
         parsed = import_module("websockets.uri").parse_uri(uri)
         create = options.get("create_connection") or import_module("websockets.sync.client").ClientConnection
-        with _tap_for(_wire(parsed, options.get("additional_headers"), options.get("subprotocols"))) as tap:
+        given = map(options.get, ("additional_headers", "user_agent_header", "origin", "subprotocols"))
+        with _tap_for(_wire(parsed, *given)) as tap:
             if isinstance(tap, ReplayTap):
                 # The tap's socket speaks no TLS, and `unix` keeps the library from setting TCP options on it.
                 uri = _url(replace(parsed, secure=False))
@@ -164,7 +171,9 @@ def _intercept_sync_open(original: Any) -> Any:
             return original(connector, *args)
         uri, create = connector.ws_uri, connector.create_connection
         connector = copy.copy(connector)
-        with _tap_for(_wire(uri, connector.additional_headers, connector.protocol_kwargs["subprotocols"])) as tap:
+        origin, subprotocols = connector.protocol_kwargs["origin"], connector.protocol_kwargs["subprotocols"]
+        wire = _wire(uri, connector.additional_headers, connector.user_agent_header, origin, subprotocols)
+        with _tap_for(wire) as tap:
             if isinstance(tap, ReplayTap):
                 connector.sock, connector.ws_uri = tap.near_end, replace(uri, secure=False)
             connector.create_connection = partial(_create_tapped, tap, create)
