@@ -1,6 +1,7 @@
 """The user's project: where its root is, and what its `pyproject.toml` says."""
 
 import os
+import re
 import tomllib
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from llmcassette.base.options import DEFAULT_OPTIONS, Options, parse_options
 
 _PRIVATE_FOLDER = "_cassettes"  # setuptools passes over a name that starts with an underscore
 _NEVER_PACKAGED = frozenset({"test", "tests", "docs", "examples", "scripts", "tools", "benchmarks"})
+_LISTS_ITS_CODE = r"\b(?:packages|py_modules|package_dir)\s*="
 
 # Folders that are about to get a `pyproject.toml`. Test ids start from the root, so `migrate` must know it early.
 planned_roots: set[Path] = set()
@@ -63,19 +65,34 @@ def _read_options(path: str, _modified: int, _size: int) -> Options:
 
 
 def _needs_private_folder(root: Path, pyproject: dict[str, Any]) -> bool:
-    """Where setuptools looks for the code by itself, it takes `cassettes/` for a package, and the install fails."""
+    """Where setuptools looks for the code by itself, it takes `cassettes/` for a package.
+
+    Beside a real package the install then fails, and beside a single module it installs nothing.
+    """
     if (root / _PRIVATE_FOLDER).is_dir():
         return True
-    if (root / DEFAULT_OPTIONS.dir).exists() or (root / "src").is_dir() or not _lets_setuptools_search(pyproject):
+    if (root / DEFAULT_OPTIONS.dir).exists() or (root / "src").is_dir():
         return False
-    packages = {file.parent.name for file in root.glob("*/__init__.py")} - _NEVER_PACKAGED
-    return bool(packages) or "build-system" in pyproject
+    return _lets_setuptools_search(root, pyproject) and _is_packaged(root, pyproject)
 
 
-def _lets_setuptools_search(pyproject: dict[str, Any]) -> bool:
+def _lets_setuptools_search(root: Path, pyproject: dict[str, Any]) -> bool:
+    set_ups = [file for file in (root / "setup.py", root / "setup.cfg") if file.is_file()]
+    if any(re.search(_LISTS_ITS_CODE, file.read_text(encoding="utf-8", errors="replace")) for file in set_ups):
+        return False
     match pyproject:
         case {"tool": {"setuptools": {"packages": _} | {"py-modules": _} | {"package-dir": _}}}:
             return False
         case {"build-system": {"build-backend": str(backend)}}:
             return backend.startswith("setuptools")
-    return "project" in pyproject
+    return "project" in pyproject or (root / "setup.py").is_file()
+
+
+def _is_packaged(root: Path, pyproject: dict[str, Any]) -> bool:
+    """`[project]` beside some modules is no sign, since an application lists its dependencies there too."""
+    match pyproject:
+        case {"build-system": _} | {"project": {"scripts": _} | {"gui-scripts": _} | {"entry-points": _}}:
+            return True
+    packages = {file.parent.name for file in root.glob("*/__init__.py")} - _NEVER_PACKAGED
+    was_built = any(root.glob("*.egg-info"))
+    return bool(packages) or was_built or (root / "setup.py").is_file()
