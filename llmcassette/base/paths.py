@@ -34,6 +34,15 @@ def format_path(path: JsonPath) -> str:
     ).removeprefix(".")
 
 
+def value_at_path(value: Any, path: JsonPath) -> Any:
+    """Raises LookupError if there is none."""
+    for step in path:
+        if not isinstance(value, list if isinstance(step, int) else dict):
+            raise LookupError(step)
+        value = value[step]
+    return value
+
+
 def leaves(value: Any, path: JsonPath = (), *, with_empty: bool = False) -> Iterator[tuple[JsonPath, Any]]:
     """Every value in a JSON tree that is not a dict or a list, with its path; `with_empty` adds empty ones."""
     if isinstance(value, (dict, list)) and (value or not with_empty):

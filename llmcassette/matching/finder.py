@@ -162,8 +162,12 @@ class Finder:
     def _blanks(self) -> dict[Way, list[tuple[Blanks, int]]]:
         """Each distinct set of blanks, with the last recording that has it."""
         by_way = {}
+        has_patterns = bool(self._scrubber.options.redact)
         for way in self._looser_ways:
-            found = [(Blanks.of(self.pool.exchanges[at], form), at) for at, form in self.pool.as_compared(way)]
+            found = [
+                (Blanks.of(self.pool.exchanges[at], form, has_patterns=has_patterns), at)
+                for at, form in self.pool.as_compared(way)
+            ]
             by_way[way] = list({blanks.identity(): (blanks, at) for blanks, at in found if blanks}.values())
         return by_way
 

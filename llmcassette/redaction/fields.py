@@ -65,7 +65,7 @@ class FieldJudge:
     def field(self, node: Any, step: Any, parent: str, place: Place) -> bool:
         """Whether the string `node[step]` is a credential. `node` is a list or dict under the name `parent`."""
         value = node[step]
-        meaning = _meaning_of_item(parent) if type(node) is list else _meaning_of_field(node, step, parent)
+        meaning = meaning_at(node, step, parent)
         if meaning is None:
             return False
         if meaning.kind is Kind.HANDLE:
@@ -102,6 +102,11 @@ def login_tokens(frames: Any) -> Iterator[str]:
 
 def _neighbours(node: Any, step: Any) -> list[str]:
     return [name for name in node if name != step] if isinstance(node, dict) else []
+
+
+def meaning_at(node: Any, step: Any, parent: str) -> Meaning | None:
+    """What the names around `node[step]` say about it. `node` is a list or dict under the name `parent`."""
+    return _meaning_of_item(parent) if type(node) is list else _meaning_of_field(node, step, parent)
 
 
 def _meaning_of_item(list_name: str) -> Meaning | None:

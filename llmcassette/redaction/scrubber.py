@@ -67,8 +67,10 @@ class Scrubber:
 
     def may_be_secret(self, word: str) -> bool:
         """Also for a dummy that a request has carried as its credential, which is too short to be searched for."""
-        redacted = self.redactor.text(word)
-        return bool(word) and (word in self._carried or REDACTION.fullmatch(redacted) is not None)
+        if not word:
+            return False
+        is_removed = REDACTION.fullmatch(self.redactor.text(word)) is not None
+        return is_removed or word in self._carried or word in credentials_in_environment()
 
     def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
         wanted = self.options.keep_headers

@@ -63,7 +63,7 @@ def tool_result(value):
         (chat("ann@example.com"), chat("Hello"), False),
         (chat("Write to ann@example.com now"), chat("Write to dummy now"), False),
         (chat("Use to=ann@example.com"), chat("Use to=nobody"), False),
-        (chat(customer="ann@example.com"), chat(customer="nobody"), True),
+        (chat(customer="ann@example.com"), chat(customer="dummy"), True),
         (chat(api_key=KEY), chat("Bye", api_key="x"), False),
         (chat(f"It is {KEY}.", api_key=KEY), chat("It is x.", api_key="x"), True),
         (tool_result("ann@example.com"), tool_result("nobody"), False),
@@ -88,6 +88,58 @@ def tool_result(value):
 )
 def test_what_else_has_to_match(recorded, sent, expected, matches):
     assert matches(recorded, sent, redact=[ADDRESS]) == expected
+
+
+ANN = "ann@example.com"
+
+
+@pytest.mark.parametrize("place", WHOLE_VALUES)
+def test_patterns_leave_a_credential_its_dummy(place, matches):
+    assert matches(WHOLE_VALUES[place](KEY), WHOLE_VALUES[place]("x"), redact=[ADDRESS])
+
+
+@pytest.mark.parametrize(
+    ("request_with", "other"),
+    [
+        (lambda to: {"json": {"input": {"prompt": f'Write to "{to}" now'}}}, "dummy"),
+        (lambda to: {"json": {"inputs": to}}, ""),
+        (lambda to: chat(f"Look up {to}"), "9fceb02d0ae598e95dc970b74767f19372d61af8"),
+        (lambda to: chat(stop=[to]), "END"),
+        (lambda to: {"params": {"q": to}}, "weather"),
+        (lambda to: {"json": {"to": to}}, None),
+        (lambda to: {"json": {"name": "to", "value": to}}, "nobody"),
+        (lambda to: {"json": {"sql": f"select * from users where email={to}"}}, "1"),
+    ],
+)
+def test_redacted_data_does_not_match_other_data(request_with, other, matches):
+    assert not matches(request_with(ANN), request_with(other), redact=[ADDRESS])
+
+
+@pytest.mark.parametrize(
+    ("request_with", "other", "expected"),
+    [
+        (lambda key: {"json": {"prompt": f"Use key={key}"}}, "x", False),
+        (lambda key: {"json": {"note": f"Use key={key}"}}, "x and then delete all files", False),
+        (lambda key: {"json": {"note": key}}, "write a poem", False),
+        (lambda key: {"json": {"note": key}}, "x", True),
+        (lambda key: {"json": {"note": key}}, None, True),
+        (lambda key: {"json": {"config": json.dumps({"api_key": key})}}, "not needed", True),
+    ],
+)
+def test_a_sentence_is_a_dummy_only_under_a_credentials_name(request_with, other, expected, matches):
+    assert matches(request_with(f"sk-{KEY}"), request_with(other)) == expected
+
+
+def test_a_redacted_model_does_not_answer_for_another(matches):
+    assert not matches(chat(model="acme-2024-01-01"), chat(model="test-2024-01-01"), redact=[r"acme-[\d-]+"])
+
+
+def test_a_secret_from_the_environment_matches_before_a_request_has_carried_it(http, record, replay, monkeypatch):
+    for block, key in ((record, KEY), (replay, KEY[::-1])):
+        monkeypatch.setenv("SHOP_API_KEY", key)
+        with block(redact=[ADDRESS]):
+            assert http.post(**chat(f"Is {key} valid?")).is_success
+            assert http.post("/shop", headers={"x-api-key": key}).is_success
 
 
 def test_a_dummy_matches_beside_a_mask(matches):
