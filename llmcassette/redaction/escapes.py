@@ -1,5 +1,6 @@
-"""Searching a text in each way that it can be read: percent-encoded, form-encoded or JSON-escaped, layer on layer."""
+"""Searching a text in each way that it can be read: with the escapes of URLs, forms, JSON and HTML, layer on layer."""
 
+import html
 import json
 import re
 from bisect import bisect_left
@@ -9,13 +10,15 @@ from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 # The escapes that can hide part of a key or of its name. Others, such as `\n`, are too common to be a clue.
-CLUES = r"%[2-7][0-9A-Fa-f]|\\u00[2-7]|\\/|\\{4}"
+CLUES = r"%[2-7][0-9A-Fa-f]|\\u00[2-7]|\\/|\\{4}|&#?[0-9A-Za-z]{2,8};"
 _MOST_LAYERS = 4
 # Each match stands for one character.
 _PERCENT = r"%(?:[CD]\w%[89AB]\w|E\w(?:%[89AB]\w){2}|F[0-4](?:%[89AB]\w){3}|\w\w)".replace(r"\w", "[0-9A-F]")
 _URL_ESCAPE = re.compile(_PERCENT, re.IGNORECASE)
 _FORM_ESCAPE = re.compile(rf"\+|{_PERCENT}", re.IGNORECASE)
 _JSON_ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))')
+_HTML_ESCAPE = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]{2,8});")
+_ESCAPES_BY_MARK = {"\\": _JSON_ESCAPE, "%": _URL_ESCAPE, "+": _FORM_ESCAPE, "&": _HTML_ESCAPE}
 _LAST_ESCAPE = re.compile(r"(?:%(?:25)*[0-9A-Fa-f]{2}|\\(?:[bfnrt]|u[0-9A-Fa-f]{4}))\Z")
 
 
@@ -27,7 +30,7 @@ class Found(NamedTuple):
 
 def search(text: str, find: Callable[[str], Iterable[tuple[int, int]]], *, with_spaces: bool) -> list[Found]:
     """What `find` finds in any reading of `text`. `with_spaces` reads `+` as a space with no `%` near."""
-    if "\\" not in text and "%" not in text and "+" not in text:
+    if "\\" not in text and "%" not in text and "+" not in text and "&" not in text:
         return [Found(start, end, text[start:end]) for start, end in find(text)]
     return [
         Found(reading.in_original(start), reading.in_original(end), reading.text[start:end])
@@ -84,7 +87,7 @@ def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
     for _ in range(_MOST_LAYERS):
         outer_layer, layer = layer, []
         for outer in outer_layer:
-            for mark, pattern in (("\\", _JSON_ESCAPE), ("%", _URL_ESCAPE), ("+", _FORM_ESCAPE)):
+            for mark, pattern in _ESCAPES_BY_MARK.items():
                 if mark not in outer.text or (mark == "+" and not with_spaces and "%" not in outer.text):
                     continue
                 if (inner := pattern.sub(lambda escape: _character(escape[0]), outer.text)) not in seen:
@@ -99,5 +102,7 @@ def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
 def _character(escape: str) -> str:
     if escape[0] == "\\":
         return str(json.loads(f'"{escape}"'))
+    if escape[0] == "&":
+        return html.unescape(escape)[:1] or "\ufffd"
     # A single byte may be Latin-1, as older forms send it.
     return unquote_plus(escape, "latin-1" if len(escape) == 3 else "utf-8")[0]

@@ -103,6 +103,11 @@ def _joined(parts: list[_Values]) -> str:
     return "".join([value for _, value in sorted(placed, key=itemgetter(0))])
 
 
+def indexes_in(event: str) -> list[str]:
+    """Which of several parallel answers or tool calls the event belongs to."""
+    return _INDEX.findall(event)
+
+
 def _outside_base64(event: str, spans: list[Span]) -> list[Span]:
     """Drops the spans inside long base64 strings, where a key's shape can occur by chance."""
     encoded = [found.span() for found in _BASE64_STRING.finditer(event)] if spans else []
@@ -122,7 +127,7 @@ def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_
     # Parallel choices and tool calls interleave, so their pieces are joined separately, by field name and index.
     lanes: dict[tuple[str, ...], list[tuple[int, re.Match[str]]]] = {}
     for number, event in enumerate(events):
-        indices = _INDEX.findall(event) if by_index else []
+        indices = indexes_in(event) if by_index else []
         for field in list(_STRING_FIELD.finditer(event)) or _PLAIN_DATA.finditer(event):
             lanes.setdefault((field[1], *indices), []).append((number, field))
     edits: dict[int, list[Span]] = {}
@@ -131,7 +136,7 @@ def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_
         is_repeated = len(pieces[0]) >= 8 and pieces.count(pieces[0]) == len(pieces)
         if not (spans := find(pieces[0] if is_repeated else "".join(pieces))):
             continue
-        rewritten = [splice(pieces[0], spans)] * len(pieces) if is_repeated else _splice_pieces(pieces, spans)
+        rewritten = [splice(pieces[0], spans)] * len(pieces) if is_repeated else splice_pieces(pieces, spans)
         for (number, field), old, new in zip(fields, pieces, rewritten, strict=True):
             if new != old:
                 escaped = json.dumps(new)[1:-1] if field.re is _STRING_FIELD else new
@@ -139,7 +144,7 @@ def _rewrite_fields(events: list[str], find: Callable[[str], list[Span]], *, by_
     return [splice(event, sorted(edits[number])) if number in edits else event for number, event in enumerate(events)]
 
 
-def _splice_pieces(pieces: list[str], spans: list[Span]) -> list[str]:
+def splice_pieces(pieces: list[str], spans: list[Span]) -> list[str]:
     """The piece where a span starts gets its replacement, and the later pieces lose their part of it."""
     starts = list(accumulate(map(len, pieces), initial=0))
     cuts: dict[int, list[Span]] = {}

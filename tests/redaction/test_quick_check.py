@@ -9,7 +9,7 @@ import pytest
 
 from llmcassette.base.exchange import Request, Response
 from llmcassette.base.streams import Stream
-from llmcassette.redaction import redactor
+from llmcassette.redaction import text as text_search
 from llmcassette.redaction.redactor import Redactor
 
 SECRET = "n8Kd2Lq7Zx4Vb9Rt6Wy3Hs5P"
@@ -22,7 +22,7 @@ PIECES = [
 
 
 def full_search(value):
-    with patch.multiple(redactor, _has_clue=bool, _short_text_has_clue=bool):
+    with patch.multiple(text_search, _has_clue=bool, _short_text_has_clue=bool):
         return Redactor().value(value)
 
 
