@@ -15,7 +15,7 @@ from llmcassette.base.streams import Stream
 from llmcassette.base.text import printable
 from llmcassette.guards.timestamps import Leak, clock_at, find_now, is_explained, readings_in
 from llmcassette.matching.canonical import Canonical
-from llmcassette.providers.noise import CLOCK_FIELDS
+from llmcassette.providers.fields import CLOCK_FIELDS
 from llmcassette.redaction.stream_text import joined_fields
 
 

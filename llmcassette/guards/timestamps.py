@@ -11,13 +11,13 @@ from typing import Any
 from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.matching.date_words import month_beginnings
 from llmcassette.matching.dates import PlainText, Reading, epoch_seconds, find_readings, reading_of_epoch
+from llmcassette.providers.fields import VERSION_FIELDS
 from llmcassette.redaction.secrets import is_base64
 
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _ZONE_STEP = 15 * 60  # every time zone is a whole number of quarter hours from UTC
 _WEST, _EAST = -12 * _HOUR, 14 * _HOUR
-_VERSION_FIELDS = frozenset({"model", "type", "anthropic_version", "anthropic_beta", "api-version"})
 _WEEKDAYS = "Mon Tue Wed Thu Fri Sat Sun".split()
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 _TIME_OF_DAY = re.compile(r"\d(?::|%3[Aa])\d\d")
@@ -110,7 +110,7 @@ def find_now(value: Any, clock: Clock, clean: set[str], model: str | None) -> It
     """Each reading of `clock` in a JSON tree. `clean` holds the strings that were searched before, and grows."""
     for path, leaf in _suspects(value, clock, clean):
         if isinstance(leaf, str):
-            if is_base64(leaf) or (path and path[-1] in _VERSION_FIELDS):
+            if is_base64(leaf) or (path and path[-1] in VERSION_FIELDS):
                 continue
             text = leaf.replace(model, " " * len(model)) if model else leaf
             found = [

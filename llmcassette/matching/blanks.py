@@ -16,7 +16,7 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import JsonPath, leaves, value_at_path
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import as_tree, changed_at, from_tree
-from llmcassette.providers.noise import MAYBE_USER_DATA
+from llmcassette.providers.fields import READ_BY_THE_MODEL
 from llmcassette.redaction.fields import meaning_at
 from llmcassette.redaction.names import Kind, Meaning, groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
@@ -41,7 +41,6 @@ _NAME_REACH = 100
 # Elsewhere, as in a path, another word may name another thing, so a dummy has to say that it is one.
 _DUMMY = re.compile(r"(?:[\w:.-]*[\d_:.-])?(?:dummy|fake|test|placeholder)(?:[\d_:.-][\w:.-]*)?", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[\w.~+/=:-]{12,}")
-_READ_BY_THE_MODEL = MAYBE_USER_DATA - {"parameters", "metadata"}  # those two also hold a data source's settings
 _PROMPT_NAME = re.compile(r"\w*prompt|inputs?|instructions?|question|text", re.IGNORECASE)  # in an API that is unknown
 
 
@@ -219,7 +218,7 @@ def _are_prompts(exchange: Exchange, holders: list[tuple[JsonPath, Any]]) -> lis
     said = "\n".join(_as_text(leaf) for _, leaf in leaves(list(call.messages))) if call else ""
     return [
         path[0] == "body"
-        and (not _READ_BY_THE_MODEL.isdisjoint(path) or not (_is_setting(path) or (said and _is_unsaid(leaf, said))))
+        and (not READ_BY_THE_MODEL.isdisjoint(path) or not (_is_setting(path) or (said and _is_unsaid(leaf, said))))
         for path, leaf in holders
     ]
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -13,10 +13,17 @@ from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.matching.headers import API_HEADERS, canonical_value
+from llmcassette.matching.headers import canonical_value
 from llmcassette.providers import ModelCall
-from llmcassette.providers.json_lookup import items_at, object_at, text_at, value_at
-from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
+from llmcassette.providers.fields import API_HEADERS
+from llmcassette.providers.json_lookup import items_at, object_at
+from llmcassette.providers.key_rules import (
+    deployment_in,
+    loading_fields,
+    normal_body,
+    normal_frame,
+    url_without_account,
+)
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
 
 # The order of a JSON Schema's `properties`. A model writes its fields in that order, so it is part of the key.
@@ -47,16 +54,8 @@ def has_sorted_keys(node: Any) -> bool:
     return type(node) is not list or all(map(has_sorted_keys, node))
 
 
-_ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"})
-_CALL_HOLDERS = frozenset({"tool_calls", "functionCall", "function_call", "toolUse"})
-# Servers that host many models may pick one by the path, whatever the body says.
-_DEPLOYMENT = re.compile(r"/(?:models?|[\w-]*endpoints)/(.+?)(?:/openai)?(?:/v\d\w*)?/(?:chat/completions|\w+)$")
 _IDEMPOTENCY_FIELD = re.compile(r"client_?(request_?)?token|idempotency_?(token|key)", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_ARN_FIELD_ENDINGS = ("Arn", "Id", "Identifier", "Model", "lambda", "Lambda")
-_ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
-_BEDROCK_ARN_PLACE = re.compile(r"(?<=/)(arn:[^:/]*:bedrock):[^:/]*:[^:/]*:")
-_GOOGLE_PROJECT = re.compile(r"^projects/[^/]+/locations/[^/]+/")
 _HUGE_TEXT = 2**18
 
 
@@ -77,10 +76,10 @@ def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     if key_version == 1:
         headers = {name: value for name, value in request.headers.items() if model_call and name in API_HEADERS}
         target, body = _target_and_body(replace(request, headers=headers), model_call)
-        return Canonical(target, _Normalizer().walk(body, is_users=model_call is None))
+        return Canonical(target, normal_body(body, is_users=model_call is None, key_version=1))
     target, body = _target_and_body(request, model_call)
     is_for_a_model = model_call is not None or providers.picks_a_model(request)
-    body = _Normalizer(_drop_version_2_noise).walk(body, is_users=not is_for_a_model)
+    body = normal_body(body, is_users=not is_for_a_model)
     _apply_version_2_rules(target, body, request, model_call)
     return Canonical(target, body, keeps_schema_order=is_for_a_model or providers.is_resource(request))
 
@@ -97,11 +96,9 @@ def _canonical_turn(request: Request, model_call: ModelCall | None) -> Canonical
         target["query"] = query
 
     def tidy(frame: Any) -> Any:
-        frame = _Normalizer(_drop_version_2_noise).walk(frame, is_users=endpoint is None)
+        frame = normal_frame(frame, is_users=endpoint is None)
         if endpoint is None or not isinstance(frame, dict):
             return frame
-        if model := text_at(frame, "setup", "model"):
-            frame["setup"]["model"] = _GOOGLE_PROJECT.sub("", model)
         return {name: value for name, value in frame.items() if name not in dropped}
 
     body = {name: list(map(tidy, items_at(frames))) for name, frames in object_at(request.body).items()}
@@ -127,8 +124,8 @@ def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[di
         target |= {"method": request.method, "url": f"{place}{path or '/'}"}
         return target, request.body
     target |= {"operation": model_call.operation, "model": model_call.key_model}
-    if not model_call.model_in_url and (deployment := _DEPLOYMENT.search(url.path)):
-        target["deployment"] = unquote(deployment[1])
+    if not model_call.model_in_url and (deployment := deployment_in(url.path)):
+        target["deployment"] = deployment
     body = {
         name: value
         for name, value in object_at(request.body).items()
@@ -152,14 +149,11 @@ def _apply_version_2_rules(target: dict[str, Any], body: Any, request: Request, 
     for name in [name for name, value in object_at(body).items() if _is_idempotency_token(name, value)]:
         del body[name]
     if model_call is None:
-        target["url"] = _BEDROCK_ARN_PLACE.sub(r"\1:::", target["url"])
+        target["url"] = url_without_account(target["url"])
         return
     if model_call.conversation:
         target["url"] = model_call.path  # under `url`, masks and the timestamp guard apply to the id
-    # Without a prompt, Ollama only loads the model, or unloads it if `keep_alive` is zero.
-    keep_alive = value_at(request.body, "keep_alive")
-    if keep_alive is not None and not any(map(body.get, ("messages", "prompt", "input", "questions"))):
-        body["keep_alive"] = keep_alive
+    body.update(loading_fields(request.body, body))
 
 
 def _is_idempotency_token(name: str, value: Any) -> bool:
@@ -173,68 +167,6 @@ def _is_idempotency_token(name: str, value: Any) -> bool:
 
 def _is_same(value: Any, default: Any) -> bool:
     return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)
-
-
-class _Normalizer:
-    """Copies a body without cache hints, with whole floats as integers and tool-call ids numbered in order.
-
-    `is_users` marks the user's own data, such as a tool's arguments, where no field name has a special meaning.
-    """
-
-    def __init__(self, tidy: Callable[[dict[str, Any], str], None] | None = None) -> None:
-        self._tidy = tidy  # called with each copied object that is not the user's, and the field that holds it
-        self._call_numbers: dict[str, str] = {}
-
-    def walk(self, value: Any, is_users: bool, holder: str = "") -> Any:
-        kind = type(value)
-        if kind is list:
-            return [
-                item if type(item) is str else self.walk(item, is_users, holder)
-                for item in value
-                if is_users or not (type(item) is dict and "cachePoint" in item)
-            ]
-        if kind is not dict and kind is not Form:
-            return int(value) if kind is float and value.is_integer() else value
-        copy = dict(value)
-        for name, child in value.items():
-            if type(child) is str:
-                if name in _ID_FIELDS and not is_users:
-                    copy[name] = self._call_id(value, name, holder)
-            elif name == "cache_control" and not is_users:
-                del copy[name]
-            elif type(child) is not int:
-                copy[name] = self.walk(
-                    child, is_users or (name in MAYBE_USER_DATA and holds_user_data(value, name)), name
-                )
-        if self._tidy and not is_users:
-            self._tidy(copy, holder)
-        return copy
-
-    def _call_id(self, block: dict[str, Any], name: str, holder: str) -> str:
-        spelling: str = block[name]
-        kind = str(block.get("type"))
-        is_call = holder in _CALL_HOLDERS or (
-            kind.endswith("tool_use") if name == "id" else name == "call_id" and kind.endswith("_call")
-        )
-        if is_call and spelling not in self._call_numbers:
-            self._call_numbers[spelling] = f"<tool call {len(self._call_numbers) + 1}>"
-        return self._call_numbers.get(spelling, spelling)
-
-
-def _drop_version_2_noise(block: dict[str, Any], holder: str) -> None:
-    """Removes further cache hints from one object of a body, and the region and account from its ARNs."""
-    block.pop("prompt_cache_breakpoint", None)
-    if holder == "tools":
-        block.pop("caching", None)  # of Anthropic's advisor tool
-    if type(block.get("prompt_cache_options")) is dict:
-        # The other options do change the response: `prewarm` asks for no output, for example.
-        options = block.pop("prompt_cache_options")
-        if options := {name: one for name, one in options.items() if one and name not in ("mode", "ttl")}:
-            block["prompt_cache_options"] = options
-    for name, child in block.items():
-        # The field's name is checked because an ARN in a prompt's text is part of the question.
-        if type(child) is str and child.startswith("arn:") and name.endswith(_ARN_FIELD_ENDINGS):
-            block[name] = _ARN_PLACE.sub(r"\1:::", child)
 
 
 def _digest_of_bytes(value: bytes) -> dict[str, str]:

@@ -18,6 +18,7 @@ from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.base.turns import FRAMES, Position
 from llmcassette.base.websocket_frames import BINARY, TEXT, Frame
 from llmcassette.providers.endpoint import SocketEndpoint
+from llmcassette.providers.fields import AUDIO_FIELD, holds_audio
 from llmcassette.redaction.redactor import Redactor
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
@@ -113,11 +114,6 @@ def with_frames(request: Request, frames: list[Any]) -> Request:
     return Request(request.method, request.url, request.headers, {FRAMES: frames})
 
 
-_AUDIO_FIELD = re.compile(r'"(delta|data|audio|audio_data|audio_base_?64)": ?"(?=[A-Za-z0-9+/"])')
-# What the frame must say elsewhere for such a field to be audio.
-_EVIDENCE = {"delta": ('audio.delta"',), "data": ('"audio/', 'audio.append"')}
-
-
 def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
     """The frame's text and the bytes that were taken out of it. A binary frame has text only if it is JSON."""
     try:
@@ -126,9 +122,9 @@ def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
         text = frame.data.decode()
     except UnicodeDecodeError:
         return "", frame.data
-    if (field := _AUDIO_FIELD.search(text)) and (end := text.find('"', field.end())) > field.end():
+    if (field := AUDIO_FIELD.search(text)) and (end := text.find('"', field.end())) > field.end():
         rest, encoded = text[: field.end()] + text[end:], text[field.end() : end]
-        if any(clue in rest for clue in _EVIDENCE.get(field[1], ("",))) and not is_a_secret(encoded, redactor):
+        if holds_audio(field[1], rest) and not is_a_secret(encoded, redactor):
             with suppress(ValueError):
                 if base64.b64encode(audio := base64.b64decode(encoded)).decode() == encoded:
                     return rest, audio
@@ -136,7 +132,7 @@ def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
 
 
 def whole_frame(text: str, media: bytes | None, *, is_binary: bool) -> Frame:
-    if media is not None and (field := _AUDIO_FIELD.search(text)):
+    if media is not None and (field := AUDIO_FIELD.search(text)):
         text = text[: field.end()] + base64.b64encode(media).decode() + text[field.end() :]
     return Frame(BINARY if is_binary else TEXT, text.encode(errors="replace") or media or b"")
 

@@ -5,14 +5,9 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-# The only ones that format 1 kept.
-API_HEADERS = frozenset(
-    """
-    anthropic-version anthropic-beta openai-beta api-revision x-amzn-bedrock-guardrailidentifier
-    x-amzn-bedrock-guardrailversion x-amzn-bedrock-trace x-amzn-bedrock-service-tier
-    x-amzn-bedrock-performanceconfig-latency
-    """.split()
-)
+from llmcassette.providers.fields import API_HEADERS
+from llmcassette.providers.key_rules import arn_without_account
+
 # Every gateway has names of its own, such as `x-portkey-config` or `azureml-model-deployment`, so these go by word.
 _GATEWAY_HEADER = re.compile(
     r"(?:^|[-_])(?:v?models?|deployment|providers?|config|preset|variant|adapter|fallbacks?|routing|virtual-key)(?:[-_]|$)"
@@ -25,7 +20,6 @@ _HTTP_HEADERS = frozenset(
     "accept accept-language range if-match if-none-match if-modified-since if-unmodified-since if-range".split()
 )
 _NO_PREFERENCE = ("*/*", "*", "")
-_ARN_PLACE = re.compile(r"^(arn:[^:]*:[^:]*):[^:]*:[^:]*:")
 
 
 def headers_that_count(headers: Mapping[str, str], more: tuple[str, ...], *, is_model_call: bool) -> dict[str, str]:
@@ -54,4 +48,4 @@ def canonical_value(name: str, value: str) -> str:
         return ",".join(sorted({part.strip() for part in value.split(",")}))
     if name in ("accept", "accept-language"):
         return "".join(value.lower().split())
-    return _ARN_PLACE.sub(r"\1:::", value)
+    return arn_without_account(value)

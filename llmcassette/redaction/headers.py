@@ -9,6 +9,7 @@ from itertools import pairwise
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Request
+from llmcassette.providers.fields import SDK_HEADERS
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import REDACTION, looks_random
 
@@ -38,10 +39,8 @@ def _with_keys(header: str) -> Iterator[tuple[str, str]]:
 
 
 _KEPT = re.compile(
-    "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|retry-after-ms"
-    "|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id|x-amzn-requestid"
-    "|x-amzn-errortype|x-amzn-bedrock-(?:content-type|.*-token-count)|x-model-deprecation-timestamp"
-    "|sec-websocket-protocol"
+    "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|sec-websocket-protocol|"
+    + SDK_HEADERS
 )
 # A caching client sends these back in a conditional request, whose headers are part of the key.
 _VALIDATORS = ("etag", "last-modified")

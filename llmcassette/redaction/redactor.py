@@ -11,8 +11,8 @@ from llmcassette import providers
 from llmcassette.base.exchange import Body, Form, Request, Response, StoredToken
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import WEBSOCKET
+from llmcassette.providers.fields import MAYBE_USER_DATA, holds_user_data
 from llmcassette.providers.logprobs import LOGPROBS_FIELDS
-from llmcassette.providers.noise import MAYBE_USER_DATA, holds_user_data
 from llmcassette.redaction import logprobs
 from llmcassette.redaction.fields import Place, login_tokens
 from llmcassette.redaction.names import groups_credentials, meaning_of
