@@ -13,7 +13,7 @@ from llmcassette.matching.dates import find_readings
 
 _CURRENCIES = """
     dollar euro pound yen yuan rupee rouble won lira zloty dong real rupiah taka franc canadian_dollar australian_dollar
-    riyal dirham cent
+    riyal dirham peso cent
 """.split()
 # Units that are a multiple of another, so that "2 weeks" is "14 days".
 _MULTIPLES: dict[str, tuple[Fraction | int, str]] = {
@@ -33,6 +33,7 @@ _MULTIPLES: dict[str, tuple[Fraction | int, str]] = {
     "kilometre": (1000, "metre"),
     "cent": (Fraction(1, 100), "dollar"),
 }
+_SHORT_MULTIPLES = {"m": 10**6, "b": 10**9}  # as in $2M
 _LONGEST_READ = 5000  # characters
 _QUANTITIES = ("number", "amount", "id")
 
@@ -55,15 +56,24 @@ _TIME = re.compile(
     r"(?<![\d:.,])(?P<hour>[0-2]?\d)(?:(?:[:h](?P<minute>[0-5]\d))(?::00)?(?![\d:])|(?= ?(?:[ap]\.?m|uhr|o'clock)\b))"
     r"(?: ?(?P<half>[ap])\.?m\b)?"
 )
+_ZONE = re.compile(r"(?<=\0 )\(?(?:(?P<american>[ecmp])[sd]?t|utc|gmt|ces?t|bst|ist|jst)\b")  # after a time
 _PHONE = re.compile(
     r"(?<![\w.,-])(?:\+\d{1,3}[ .-]?|1[ .-])?(?:\(\d{2,4}\) ?|\d{2,4}[.-])\d{3,4}[ .-]\d{4}(?!\d)|\+\d[\d -]{6,16}\d"
 )
-_VERSION = re.compile(r"(?<![\w.])v?(\d+(?:\.\d{1,2}(?!\d)){2,}|(?<=v)\d+(?:\.\d+)?)")
+_VERSION = re.compile(r"(?<![\w.])v?(\d+(?:\.\d{1,2}(?!\d)){2,}|(?:(?<=v)|(?<=version )|(?<=python ))\d+(?:\.\d+)?)")
 # Letters and digits together, but not a number with a unit or an ending, such as "5mg", "30-day" or "3rd".
 _ID = re.compile(r"(?<![a-z0-9_-])(?=[a-z_-]*\d)(?!\d+(?:-\d+)?-?[a-z-]*(?![a-z0-9_-]))[a-z0-9]+(?:[_-][a-z0-9]+)*")
 _DIGITS = r"\d{1,3}(?:[ '’]\d{3})+(?!\d)(?:[.,]\d+)?|\d+/[1-9]\d?(?!\d)|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+"
 _END_OF_AN_ID = re.compile(r"(?!(?:st|nd|rd|th|er?|ste|de|s|x|o)$)[a-z]{1,3}")  # seat 12A, but not 12th
-_DAY_OR_MONTH_NAME = re.compile(rf"(?:星期|礼拜|[周週])[一二三四五六日天]|.曜日?|.요일|{LETTER}{{4,}}(?:-feira)?")
+_FRACTION = re.compile(r"\d/\d")
+# By themselves, "may", "sat" and "sun" are other words.
+_SHORT_NAME = (
+    r"(?:(?<=\b(?:in|on|by|of) )|(?<=until ))"
+    r"(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)\b"
+)
+_DAY_OR_MONTH_NAME = re.compile(
+    rf"(?:星期|礼拜|[周週])[一二三四五六日天]|.曜日?|.요일|{LETTER}{{4,}}(?:-feira)?|{_SHORT_NAME}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +85,7 @@ class Fact:
     in_short: frozenset[Hashable] = frozenset()  # what is left of it without its unit, its year or its country's code
     unit: str = ""
     spelling: str = ""
+    numbers: frozenset[Fraction] = frozenset()  # of a quantity, in its own unit
 
     @property
     def has_digits(self) -> bool:
@@ -108,8 +119,16 @@ def facts_in(sentence: str, lexicon: Lexicon) -> list[Fact]:
     """Those of a folded sentence, in order. What one finder has taken is blanked for the next."""
     facts: list[Fact] = []
     reader = _reader(lexicon)
-    with_digits = (_dates, _days_of_a_month, _times, _ids) if re.search(r"\d", sentence) else ()
-    for finder in (_addresses, _urls, reader.streets, *with_digits, reader.named_days, reader.quantities):
+    with_digits = (_dates, _days_of_a_month, _times, _zones, _ids) if re.search(r"\d", sentence) else ()
+    for finder in (
+        _addresses,
+        _urls,
+        reader.streets,
+        *with_digits,
+        reader.named_days,
+        reader.ordinals,
+        reader.quantities,
+    ):
         for fact in list(finder(sentence)):
             facts.append(replace(fact, spelling=sentence[fact.start : fact.end]))
             sentence = sentence[: fact.start] + "\0" * (fact.end - fact.start) + sentence[fact.end :]
@@ -117,12 +136,22 @@ def facts_in(sentence: str, lexicon: Lexicon) -> list[Fact]:
 
 
 def _with_parts_added(facts: list[Fact], sentence: str) -> list[Fact]:
-    """1 hour 30 minutes is one fact, and so is 5 dollars and 50 cents."""
+    """1 hour 30 minutes is one fact, and so are 5 dollars and 50 cents, and 1 1/2 cups."""
     added: list[Fact] = []
     for fact in facts:
         last = added[-1] if added else fact
         is_part = last.unit != fact.unit and last.measure == fact.measure
-        if is_part and sentence[last.end : fact.start] in (" ", " and "):
+        between = sentence[last.end : fact.start]
+        if (
+            last.kind == "number"
+            and between == " "
+            and _FRACTION.match(fact.spelling)
+            and not (last.unit and fact.unit)
+        ):
+            numbers = {one + other for one in last.numbers for other in fact.numbers}
+            whole_fact = _quantity(last.start, fact.end, numbers, [last.unit or fact.unit])
+            added[-1] = replace(whole_fact, spelling=f"{last.spelling} {fact.spelling}")
+        elif is_part and between in (" ", " and "):
             values = {(one + other, fact.measure) for one, _ in last.values for other, _ in fact.values}
             added[-1] = replace(last, end=fact.end, values=frozenset(values), in_short=frozenset())
         else:
@@ -197,14 +226,28 @@ def _times(text: str) -> Iterator[Fact]:
         yield Fact("time", *found.span(), frozenset(f"{60 * one + minute} past midnight" for one in hours))
 
 
+def _zones(text: str) -> Iterator[Fact]:
+    for found in _ZONE.finditer(text):
+        yield _fact("time", found, found["american"] or found[0].lstrip("(").replace("gmt", "utc"))
+
+
 def _ids(text: str) -> Iterator[Fact]:
     for found in _PHONE.finditer(text):
         digits = re.sub(r"\D", "", found[0])
         without_code = frozenset((int(digits[length:]), "") for length in (1, 2, 3))
         yield Fact("number", *found.span(), frozenset({(int(digits), "")}), without_code)
-    yield from (_fact("id", found, found[1]) for found in _VERSION.finditer(text))
+    yield from (_fact("id", found, re.sub(r"(?:\.0)+$", "", found[1])) for found in _VERSION.finditer(text))
     for found in _ID.finditer(_VERSION.sub(_blank, _PHONE.sub(_blank, text))):
         yield _fact("id", found, re.sub("[_-]", "", found[0]))
+
+
+def _quantity(start: int, end: int, numbers: set[Fraction], units: list[str]) -> Fact:
+    """Several numbers or units are the ways to read one spelling."""
+    units = [*units, "30 days"] if units == ["month"] else units
+    values = frozenset(_in_base_unit(number, unit) for number in numbers for unit in units)
+    kind = "amount" if units[0] in _CURRENCIES else "number"
+    bare = frozenset((number, "") for number in numbers)
+    return Fact(kind, start, end, values, bare, units[0], numbers=frozenset(numbers))
 
 
 def _blank(found: re.Match[str]) -> str:
@@ -220,15 +263,13 @@ class _Reader:
 
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        self._numbers, self._units, self._days = (
-            lexicon.counted("numbers"),
-            lexicon.table("units"),
-            lexicon.counted("days"),
-        )
+        self._numbers, self._ordinals, self._days = map(lexicon.counted, ("numbers", "ordinals", "days"))
+        self._units = lexicon.table("units")
         self._street = re.compile(whole(lexicon.pattern("streets")))
         self._day = re.compile(whole(self._days.pattern()))
         word, large = self._numbers.pattern(), self._numbers.pattern(lambda number: number >= 20)
         unit, sign = self._units.pattern(), self._units.pattern(lambda name: name in (*_CURRENCIES, "percent"))
+        self._ordinal = re.compile(whole(f"(?:(?P<tens>{large})-)?(?P<ordinal>{self._ordinals.pattern()})"))
         plus = lexicon.pattern("plus")
         self._part = re.compile(f"(?P<digits>{_DIGITS})|{word}")
         # "Two and five" is two numbers. "Two hundred and five" and "fünfundzwanzig" are one.
@@ -259,20 +300,33 @@ class _Reader:
                 elif month := _month_number(found[0]):
                     yield _fact("date", found, ("month", month))
 
+    def ordinals(self, text: str) -> Iterator[Fact]:
+        for found in self._ordinal.finditer(text):
+            word, previous = found["ordinal"], self._lexicon.words(text[: found.start()])[-1:]
+            # "Second, restart it" and "the second step" number a list. "Wait a second" has a unit.
+            is_unit = self._units.get(word) and (found["tens"] or not self._is_article("".join(previous)))
+            if previous and not is_unit and not text.startswith(" step", found.end()):
+                number = (self._numbers.get(found["tens"] or "") or 0) + (self._ordinals.get(word) or 0)
+                yield _quantity(*found.span(), {Fraction(number)}, [""])
+
+    def _is_article(self, word: str) -> bool:
+        is_number = self._numbers.get(word) is not None or re.fullmatch(self._lexicon.pattern("each"), word)
+        return self._lexicon.term(word).is_common and not is_number
+
     def quantities(self, text: str) -> Iterator[Fact]:
         for found in self._quantity.finditer(text):
-            if _END_OF_AN_ID.fullmatch(found["ending"] or found["code"] or ""):
+            multiple = _SHORT_MULTIPLES.get(found["after"] or found["ending"])
+            if _END_OF_AN_ID.fullmatch(found["ending"] or found["code"] or "") and not (multiple and found["before"]):
                 yield _fact("id", found, found[0].replace("-", ""))
                 continue
             numbers = self._values(found["number"]) if found["number"] else {Fraction(1)}
             numbers = {-number for number in numbers} if found["minus"] else numbers
             units = (self._units.get(found["before"] or found["after"] or "") or "").split("/")
-            if units == ["month"]:
-                units.append("30 days")
-            values = frozenset(_in_base_unit(number, unit) for number in numbers for unit in units)
-            kind = "amount" if units[0] in _CURRENCIES else "number"
-            bare = frozenset((number, "") for number in numbers)
-            yield Fact(kind, *found.span(), values, bare, units[0])
+            multiplied = {number * multiple for number in numbers} if multiple else set()
+            fact = _quantity(*found.span(), multiplied if multiplied and found["before"] else numbers, units)
+            if multiplied and not found["before"]:  # 2M is two metres, or two million of something
+                fact = replace(fact, values=fact.values | {(number, "") for number in multiplied})
+            yield fact
 
     def _values(self, spelled: str) -> set[Fraction]:
         """What "1.5 million" or "two hundred and five" may mean."""

@@ -25,6 +25,7 @@ _SAME_LETTERS = {"’": "'", "ı": "i", "\u0307": "", "ё": "е", "أ": "ا", "�
 _ARABIC_VOWELS = dict.fromkeys(map(chr, range(0x64B, 0x653)), "")
 _DIGITS = {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6) for digit in range(10)}
 _FOLDING = str.maketrans(_SAME_LETTERS | _ARABIC_VOWELS | _DIGITS | {"⁄": "/"})
+_BEFORE_A_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")  # or 1½ would be folded to 11/2
 _CODE_AND_LINKS = re.compile(r"```.*?```|`[^`\n]*`|\S*[/@]\S*", re.DOTALL | re.ASCII)
 _SAMPLE = 1500  # characters that are enough to tell a language
 _STEM = 5
@@ -32,7 +33,9 @@ _STEM = 5
 
 def folded(text: str) -> str:
     """In lower case, and with one spelling for letters that have several."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).lower().translate(_FOLDING)
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", _BEFORE_A_FRACTION.sub(" ", text)).lower().translate(_FOLDING)
 
 
 def _any_of(entries: Iterable[str]) -> str:
@@ -57,12 +60,19 @@ class Table(Generic[_Value]):
     def pattern(self, is_wanted: Callable[[_Value], bool] = lambda _: True) -> str:
         return _any_of(entry for entries, value in self._rows if is_wanted(value) for entry in entries)
 
+    def replaced_in(self, text: str) -> str:
+        """With each entry's value in its place."""
+        return self._by_row.sub(lambda found: folded(str(self._value_of(found))), text)
+
     @cached_property
     def _by_row(self) -> re.Pattern[str]:
-        return re.compile("|".join(f"(?P<row{at}>{_any_of(row[0])})" for at, row in enumerate(self._rows)) or "(?!)")
+        rows = "|".join(f"(?P<row{at}>{_any_of(entries)})" for at, (entries, _) in enumerate(self._rows))
+        return re.compile(whole(rows or "(?!)"))
 
     def _get(self, word: str) -> _Value | None:
-        found = self._by_row.fullmatch(word)
+        return self._value_of(self._by_row.fullmatch(word))
+
+    def _value_of(self, found: re.Match[str] | None) -> _Value | None:
         return self._rows[int(found.lastgroup.removeprefix("row"))][1] if found and found.lastgroup else None
 
 
@@ -84,8 +94,11 @@ class Lexicon:
         self._stem_length = min(language.get("stem", _STEM) for language in self._languages)
         self._common = re.compile(f"{self.pattern('common')}|{self.pattern('negations')}")
         self.prefixes = set(map(folded, self.entries("prefixes")))
+        self.suffixes = set(map(folded, self.entries("suffixes")))
+        self.comparing_words = set(map(folded, self.entries("comparing")))
         self.list_words = set(map(folded, self.entries("listing")))
         self._affixes = re.compile(self.pattern("affixes"))
+        self.respelled = self.table("respellings").replaced_in
         self.term = lru_cache(maxsize=50_000)(self._term)
 
     def entries(self, name: str) -> list[str]:
@@ -129,8 +142,9 @@ class Lexicon:
 
     @cached_property
     def absence(self) -> re.Pattern[str]:
-        """Finds the second word after one such as "no", which is the noun if the first is an adjective."""
-        return re.compile(rf"\b{self.pattern('absence')} \w+ (\w+)")
+        """After a word such as "no": the second word, the noun if the first is an adjective, and the action."""
+        action = rf"(?:\w+ ){{0,8}}?(?P<action>{self.pattern('participles')})\b"
+        return re.compile(rf"\b{self.pattern('absence')} \w+ (?=(?P<noun>\w+))(?:{action})?")
 
     @cached_property
     def clause_end(self) -> re.Pattern[str]:
@@ -156,15 +170,6 @@ class Lexicon:
         """Some opposites are several words, or several characters of a script without spaces."""
         phrases = [entry for entry in self.entries("opposites") if re.search(f"[_{UNSPACED}]", entry)]
         return re.compile(f"{whole(_any_of(phrases))}|{WORD.pattern}") if phrases else WORD
-
-    @cached_property
-    def _respellings(self) -> tuple[re.Pattern[str], Table[str]]:
-        table = self.table("respellings")
-        return re.compile(whole(table.pattern())), table
-
-    def respelled(self, text: str) -> str:
-        pattern, table = self._respellings
-        return pattern.sub(lambda found: folded(table.get(found[0]) or ""), text)
 
     def words(self, text: str) -> list[str]:
         return (_ASCII_WORD if self._word is WORD and text.isascii() else self._word).findall(text)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ REFUSAL = "refusal"
 _THINKING = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>", re.DOTALL)
 _OPENING = 3  # sentences; a refusal may come after an apology and a word of sympathy
 _MOST_FINDINGS = 5
-_MOST_JUDGED = 200  # edited sentences of one answer
+_LONGEST_GREETING = 30  # characters
+_URL_PATH = re.compile(r"https?://[^/\s]+(/[\w/?=&%-]*\w)")
 
 
 class Finding(NamedTuple):
@@ -76,8 +77,9 @@ def changes_of_meaning(old: str, new: str, circumstances: Circumstances) -> list
         return [Finding("language", was[0], now[0])]
     findings = []
     lexicon = lexicon_for(old, new)
-    if {_opening(was[0], lexicon), _opening(now[0], lexicon)} == {"yes", "no"}:
-        findings.append(Finding("yes or no", was.pop(0), now.pop(0)))
+    (old_place, old_reply), (new_place, new_reply) = _opening(was, lexicon), _opening(now, lexicon)
+    if {old_reply, new_reply} == {"yes", "no"}:
+        findings.append(Finding("yes or no", was.pop(old_place), now.pop(new_place)))
     edited = _EditedAnswer(was, now, lexicon, circumstances)
     return findings + list(islice(edited.findings(refusals), _MOST_FINDINGS))
 
@@ -107,9 +109,14 @@ def _refusal(sentences: list[str], other_version: list[str]) -> str | None:
     return None
 
 
-def _opening(sentence: str, lexicon: Lexicon) -> str | None:
-    found = lexicon.opening.match(folded(sentence))
-    return found and ("no" if found["no"] else "yes")
+def _opening(sentences: list[str], lexicon: Lexicon) -> tuple[int, str | None]:
+    """Which sentence opens with a yes or a no, and with which. A greeting may come before it."""
+    for place, sentence in enumerate(sentences[:_OPENING]):
+        if found := lexicon.opening.match(folded(sentence)):
+            return place, "no" if found["no"] else "yes"
+        if len(sentence) > _LONGEST_GREETING or not sentence.endswith((",", "!", "，", "！")):
+            break
+    return 0, None
 
 
 class _Stated(NamedTuple):
@@ -143,23 +150,25 @@ class _EditedAnswer:
 
     def findings(self, refusals: tuple[str | None, str | None]) -> Iterator[Finding]:
         was, now = ([Sentence(text, self._lexicon) for text in side] for side in (self._old, self._new))
-        places = still_there(was, now)
-        if len(places) > _MOST_JUDGED:
-            places.sort(key=lambda pair: not _looks_grave(was[pair[0]], now[pair[1]]))
-        for old_place, new_place in places[:_MOST_JUDGED]:
+        for old_place, new_place in still_there(was, now):
             old, new = was[old_place], now[new_place]
-            texts = self._plain(old.text), self._plain(new.text)
+            if _swaps_only_plain_words(old, new, self._lexicon):
+                continue
+            masked = self._masked(old.text), self._masked(new.text)
+            old_text, new_text = (self._lexicon.respelled(folded(text)) for text in masked)
             # "I cannot help" and "I must decline to help" are one refusal.
-            reason = None if (old.text, new.text) == refusals else reversal(*texts, self._lexicon)
+            reason = None if (old.text, new.text) == refusals else reversal(old_text, new_text, self._lexicon)
             around = _around(self._old, old_place, self._lexicon), _around(self._new, new_place, self._lexicon)
-            if reason := reason or self._other_fact(*texts, around, is_rephrased=old.topic != new.topic):
+            if reason := reason or self._other_fact(old_text, new_text, around, is_rephrased=old.topic != new.topic):
                 yield Finding(reason, old.text, new.text)
+            elif _has_path_in_another_case(*masked):
+                yield Finding("URL", old.text, new.text)
 
-    def _plain(self, sentence: str) -> str:
+    def _masked(self, sentence: str) -> str:
         text = self._circumstances.masked(sentence)
         if sentence in self._last:  # "$49.99" may have been cut to "$49"
             text = re.sub(r"(?<!\S)[!-~]*[0-9a-zA-Z]$", "", text)
-        return self._lexicon.respelled(folded(text))
+        return text
 
     def _other_fact(self, old: str, new: str, around: tuple[Passage, Passage], *, is_rephrased: bool) -> str | None:
         was = _Stated(old, facts_in(old, self._lexicon), self._lexicon)
@@ -176,9 +185,35 @@ class _EditedAnswer:
         return None
 
 
-def _looks_grave(old: Sentence, new: Sentence) -> bool:
-    """A quick look for an edit of a figure, of a word that has an opposite, or of a little word such as "not"."""
-    return any(term.is_figure or term.sign or term.is_common for term in set(old.terms) ^ set(new.terms))
+def _swaps_only_plain_words(old: Sentence, new: Sentence, lexicon: Lexicon) -> bool:
+    """A quick look that spares the rules most sentences of a long answer."""
+    was, now = old.text.split(), new.text.split()
+    if len(was) != len(now) or any(term.sign for term in set(old.terms) ^ set(new.terms)):
+        return False
+    # A word that is still in the text has moved, or has gained a prefix such as "un".
+    return all(
+        _is_plain(one, lexicon) and _is_plain(other, lexicon) and one not in new.text and other not in old.text
+        for one, other in zip(was, now, strict=True)
+        if one != other
+    )
+
+
+@lru_cache(maxsize=50_000)
+def _is_plain(word: str, lexicon: Lexicon) -> bool:
+    """Whether no rule knows this word, even after a number. A capital letter may start the name of a street."""
+    if not (word.isalpha() and word.islower()):
+        return False
+    word = folded(word)
+    term = lexicon.term(word)
+    if term.is_common or term.sign or lexicon.negation.search(word) or lexicon.respelled(word) != word:
+        return False
+    return [fact.spelling for fact in facts_in(f"in {word} and 2 {word}", lexicon)] == ["2"]
+
+
+def _has_path_in_another_case(old: str, new: str) -> bool:
+    """Facts are read in lower case, but a server tells /aB from /Ab."""
+    was, now = _URL_PATH.findall(old), _URL_PATH.findall(new)
+    return was != now and list(map(str.lower, was)) == list(map(str.lower, now))
 
 
 def _have_moved(before: Fact, after: Fact, around: tuple[Passage, Passage]) -> bool:

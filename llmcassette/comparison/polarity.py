@@ -1,5 +1,6 @@
 """Whether an edit negates a sentence, or turns it into its opposite. "Not allowed" to "forbidden" does neither."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from llmcassette.comparison.languages import Lexicon, Term
 
 _SHORTEST_NEGATED = 4  # letters after a prefix: "into" is not the opposite of "to"
 _MOSTLY = 0.6
+_THREE_WORDS = re.compile(r"\b(?=(\w+ (\w+) \w+))")
 
 
 @dataclass(eq=False, slots=True)
@@ -18,6 +20,7 @@ class _Clause:
     is_negated: bool
     negated_stem: str  # the word that the negation is about
     absent_stem: str | None  # in "no small box", that is "small" and this is "box"
+    action_stem: str | None  # in "no dog in the yard is barking", this is "bark"
 
 
 def reversal(old: str, new: str, lexicon: Lexicon) -> str | None:
@@ -25,7 +28,7 @@ def reversal(old: str, new: str, lexicon: Lexicon) -> str | None:
     was, now = list(_clauses(old, lexicon)), list(_clauses(new, lexicon))
     settled = set()
     for before, after in _with_opposites(was, now, lexicon):
-        if before.is_negated == after.is_negated:
+        if before.is_negated == after.is_negated and not _have_changed_places(before, after, lexicon):
             return "opposite"
         settled |= {before, after}
     was, now = ([clause for clause in side if clause not in settled] for side in (was, now))
@@ -33,16 +36,37 @@ def reversal(old: str, new: str, lexicon: Lexicon) -> str | None:
 
 
 def _clauses(sentence: str, lexicon: Lexicon) -> Iterator[_Clause]:
-    for text in lexicon.clause_end.split(sentence):
+    for text in lexicon.clause_end.split(_without_both_sides(sentence, lexicon)):
         before, *after = (lexicon.words(part) for part in lexicon.negation.split(text))
         following = [word for part in after for word in part]
         nearest_first = [lexicon.term(word) for word in (*following, *reversed(before))]
         stems = [term.stem for term in nearest_first if not term.is_common] or [term.stem for term in nearest_first]
         if stems:
             absent = lexicon.absence.search(text) if after else None
-            yield _Clause(
-                before + following, set(stems), bool(after), stems[0], absent and lexicon.term(absent[1]).stem
-            )
+            noun, action = (word and lexicon.term(word).stem for word in absent.groups()) if absent else (None, None)
+            yield _Clause(before + following, set(stems), bool(after), stems[0], noun, action)
+
+
+def _without_both_sides(sentence: str, lexicon: Lexicon) -> str:
+    """Phrases such as "black and white" or "on or off" take no side."""
+    for phrase, middle in _THREE_WORDS.findall(sentence):
+        if middle in lexicon.list_words:
+            first, _, last = map(lexicon.term, phrase.split())
+            if _are_opposites(first, last, is_only_edit=True):
+                sentence = sentence.replace(phrase, "")
+    return sentence
+
+
+def _have_changed_places(old: _Clause, new: _Clause, lexicon: Lexicon) -> bool:
+    """Saying "Ann is older than Bo" is saying "Bo is younger than Ann"."""
+
+    def sides(clause: _Clause) -> list[set[str]]:
+        at = next((at for at, word in enumerate(clause.words) if word in lexicon.comparing_words), 0)
+        parts = (map(lexicon.term, words) for words in (clause.words[:at], clause.words[at:]))
+        return [{term.stem for term in terms if not (term.is_common or term.sign)} for terms in parts]
+
+    (first, second), (new_first, new_second) = sides(old), sides(new)
+    return bool(first & new_second and second & new_first)
 
 
 def _with_opposites(old: list[_Clause], new: list[_Clause], lexicon: Lexicon) -> Iterator[tuple[_Clause, _Clause]]:
@@ -51,23 +75,30 @@ def _with_opposites(old: list[_Clause], new: list[_Clause], lexicon: Lexicon) ->
     for before in old:
         if (after := _most_like(before, new)) is None:
             return
-        was, now = Counter(before.words), Counter(after.words)
-        lost, gained = was - now, now - was
+        lost, gained = _words_only_in(before, after, lexicon), _words_only_in(after, before, lexicon)
         is_only_edit = len(lost) + len(gained) <= 3  # "into" to "out of" is three words
         for words in product(lost, gained):
             if before.stems != after.stems and (words[0] in all_words[1] or words[1] in all_words[0]):
                 continue  # the word has only moved to another clause
             one, other = map(lexicon.term, words)
-            if _differ_by_prefix(words, lexicon) or _are_opposites(one, other, is_only_edit=is_only_edit):
+            if _differ_by_affix(words, lexicon) or _are_opposites(one, other, is_only_edit=is_only_edit):
                 shared = len(before.stems & after.stems | {one.stem})
                 if shared >= _MOSTLY * min(len(before.stems), len(after.stems)):
                     yield before, after
 
 
-def _differ_by_prefix(words: tuple[str, str], lexicon: Lexicon) -> bool:
+def _words_only_in(one: _Clause, other: _Clause, lexicon: Lexicon) -> set[str]:
+    """A word that has given way to one of the same meaning, as "big" to "large", is still there."""
+    own, theirs = Counter(one.words), Counter(other.words)
+    stand_ins = {term for term in map(lexicon.term, theirs - own) if term.sign}
+    return {word for word in own - theirs if lexicon.term(word) not in stand_ins}
+
+
+def _differ_by_affix(words: tuple[str, str], lexicon: Lexicon) -> bool:
     shorter, longer = sorted(words, key=len)
     is_word = len(shorter) >= _SHORTEST_NEGATED or not shorter.isascii()
-    return is_word and longer.endswith(shorter) and longer.removesuffix(shorter) in lexicon.prefixes
+    forms = [prefix + shorter for prefix in lexicon.prefixes] + [shorter + suffix for suffix in lexicon.suffixes]
+    return is_word and longer in forms
 
 
 def _are_opposites(one: Term, other: Term, *, is_only_edit: bool) -> bool:
@@ -106,4 +137,6 @@ def _affirms(plain: _Clause, negated: _Clause) -> bool:
     others = len(plain.stems & negated.stems - {stem})
     if forms:
         return others >= 1 or negated.absent_stem is not None or min(len(plain.stems), len(negated.stems)) == 1
+    if negated.action_stem in plain.stems and others >= max(2, len(negated.stems) / 2):
+        return True
     return negated.absent_stem in plain.stems and others >= max(2, _MOSTLY * len(negated.stems))

@@ -52,6 +52,8 @@ def are_labels(old: str, new: str) -> bool:
 def are_other_choices(old: str, new: str, prompts: Iterable[str]) -> bool:
     """Whether two whole answers make different choices. Being short is not enough: "Hello" and "Hi" do not."""
     old, new = (_MARKUP.sub("", text).strip(_DECORATION).casefold() for text in (old, new))
+    if min(len(old), len(new)) > _LONGEST_CHOICE:
+        return False
     if _decision_changed(_words(old), _words(new)):
         return True
     choices = {old, new} - {""}

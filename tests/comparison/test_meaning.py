@@ -159,6 +159,41 @@ language | Su pedido está en camino y llegará muy pronto. | O seu pedido está
 - | The word for cat is 猫 in Japanese. | In Japanese, a cat is called ねこ.
 - | Try the café on Rue de la Paix. | You could go to the café that is on Rue de la Paix.
 - | Apples, pears, plums, cherries. | You could buy some of the fruit that is in season.
+yes or no | Hi Anna,\\nYes, you can return it. | Hi Anna,\\nNo, this was a final sale.
+refusal | Here is the analysis. | I cannot and will not help with this.
+refusal | Here is the analysis. | I'd rather not get into that.
+- | Thank you so much for your patience. | I can't thank you enough for your patience.
+negation | Drink alcohol with this medicine. | Avoid alcohol with this medicine.
+negation | The form has a signature. | The form lacks a signature.
+negation | There is no clerk in a blue coat checking tickets. | A person in a blue coat is checking tickets.
+- | Do not share your password. | Avoid sharing your password.
+- | Your order has not shipped yet. | Your order has yet to ship.
+- | The cake has no sugar. | The cake is sugar-free.
+opposite | The cake is made with sugar. | The cake is sugar-free.
+opposite | The order was delivered on time. | The order was delivered late.
+opposite | Ann is older than Bob. | Ann is younger than Bob.
+- | Ann is older than Bob. | Bob is younger than Ann.
+- | A little shop sells big lamps. | A small shop sells large lamps.
+- | The black and white printer is ready. | The white and black printer is ready.
+number | Take the second exit at the roundabout. | Take the third exit at the roundabout.
+number | Your room is on the 4th floor. | Your room is on the fifth floor.
+- | It is her twenty-first birthday. | It is her 21st birthday.
+- | Watch the thirty-second video. | Watch the 30-second video.
+- | The first step is to open the app. | The second step is to open the app.
+- | Second, open the app. | Third, open the app.
+- | They raised $2M last year. | They raised two million dollars last year.
+amount | They raised $2M last year. | They raised $2B last year.
+- | The city has 1.2M residents. | The city has 1.2 million residents.
+- | Add 1½ cups of flour. | Add 1.5 cups of flour.
+- | Add a third of the flour. | Add 1/3 of the flour.
+number | Add a third of the flour. | Add two thirds of the flour.
+- | It takes an hour and a half. | It takes 90 minutes.
+date | It is due in May. | It is due in June.
+time | It opens at 9:00 EST on weekdays. | It opens at 9:00 PST on weekdays.
+- | It opens at 9:00 EST on weekdays. | It opens at 9:00 ET on weekdays.
+id | Python 3.10 is required. | Python 3.1 is required.
+- | It is version 2.0 of the app. | It is v2 of the app.
+URL | See https://example.com/d/aBcD for the file. | See https://example.com/d/AbCd for the file.
 """
 
 # For each language: yes, no, a sentence, its negation, a refusal, a rewording of the sentence, and then
@@ -184,6 +219,8 @@ Có, | Không, | Thiệt hại này được bảo hiểm chi trả. | Thiệt h
 """
 
 ABROAD = """
+number | Nehmen Sie die zweite Ausfahrt. | Nehmen Sie die dritte Ausfahrt.
+- | Prenez la deuxième sortie. | Prenez la 2e sortie.
 - | Die Erstattung von 1.000,50 € ist unterwegs. | Die Erstattung von 1000,5 Euro ist unterwegs.
 amount | Die Erstattung von 1.000 € ist unterwegs. | Die Erstattung von 1,00 € ist unterwegs.
 - | Das Paket kommt am 3. März 2025 an. | Das Paket kommt am 03.03.2025 an.
@@ -294,6 +331,14 @@ def test_a_number_that_the_token_limit_cut_is_no_other_number():
 def test_an_edit_is_found_in_text_with_no_sentence_ends(word):
     text = "".join(word.format(number) for number in range(600))
     assert {kind for kind, _ in found([call(answer=text)], [call(answer=text.replace("345", "9999"))])} == {"behaviour"}
+
+
+def test_every_edited_sentence_of_a_long_answer_is_judged():
+    def answer(verb, floor):
+        lines = [f"Shelf {number} {verb} spare parts." for number in range(300)]
+        return " ".join([*lines, f"The lift stops on the {floor} floor."])
+
+    assert reasons(answer("is for", "third"), answer("has", "fourth")) == {"number"}
 
 
 PIECES = [
