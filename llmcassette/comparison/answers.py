@@ -1,7 +1,6 @@
 """Whether the model now behaves differently, or only words it differently."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -27,15 +26,19 @@ from llmcassette.comparison.structured import (
 )
 from llmcassette.comparison.vectors import Vector, cosine, embeddings_in, is_wobble
 from llmcassette.matching.masks import Masker
-from llmcassette.providers.noise import NOISE_FIELDS
-from llmcassette.providers.output_tools import is_output_tool
+from llmcassette.providers.fields import (
+    ARGUMENTS_FIELD,
+    END_TIME_FIELDS,
+    NOISE_FIELDS,
+    REASONING_FIELDS,
+    USAGE_FIELDS,
+    is_bookkeeping,
+    is_output_tool,
+    without_settings,
+)
 
 _CALLERS_DOING = ("abandoned", "cancelled")
-# Counted elsewhere, or said already by the call's own fields.
-_BOOKKEEPING = re.compile(
-    r"usage|token|model|fingerprint|^meta$|^stats$|metrics|eval_count|^context$|service_?tier", re.I
-)
-_UNTOLD = NOISE_FIELDS | {"usage", "cancelled_at", "failed_at"}
+_UNTOLD = NOISE_FIELDS | USAGE_FIELDS | END_TIME_FIELDS
 _MOST_UNREAD = 5
 
 
@@ -253,16 +256,13 @@ def _content(call: Call, body: Any) -> dict[JsonPath, Any]:
         return _streamed_reasoning(body)
     if not isinstance(body, dict):
         return {} if isinstance(body, list) else {("body",): body}
-    asked = call.request.body if isinstance(call.request.body, dict) else {}
-    # The Responses API restates every setting, and its own defaults too.
-    fields = {"output": body["output"]} if body.get("object") == "response" and "output" in body else body
     return {
         path: leaf
-        for path, leaf in leaves({name: value for name, value in fields.items() if name not in asked})
+        for path, leaf in leaves(without_settings(body, call.request.body))
         if leaf is not None
         and NOISE_FIELDS.isdisjoint(path)
-        and not any(isinstance(step, str) and _BOOKKEEPING.search(step) for step in path)
-        and not (call.tool_calls and path[-1] == "arguments")
+        and not is_bookkeeping(path)
+        and not (call.tool_calls and path[-1] == ARGUMENTS_FIELD)
     }
 
 
@@ -271,7 +271,7 @@ def _streamed_reasoning(stream: Stream) -> dict[JsonPath, Any]:
         leaf
         for payload in stream.payloads()
         for path, leaf in leaves(payload)
-        if isinstance(leaf, str) and path[-1:] in (("thinking",), ("reasoning",), ("reasoning_content",))
+        if isinstance(leaf, str) and path and path[-1] in REASONING_FIELDS
     ]
     return {("reasoning",): "".join(pieces)} if pieces else {}
 

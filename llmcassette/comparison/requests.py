@@ -15,7 +15,14 @@ from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import message_text
 from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.masks import Masker
-from llmcassette.providers.noise import ID_FIELDS
+from llmcassette.providers.fields import (
+    MEDIA_FIELDS,
+    PROMPT_FIELDS,
+    TOOLS_FIELD,
+    is_thought,
+    quotes_an_id,
+    tools_by_name,
+)
 from llmcassette.redaction.secrets import is_base64
 
 # What a request only repeats from an earlier response. That change is reported once, where it arose.
@@ -76,17 +83,7 @@ def _identity(text: str, tool_calls: list[Any]) -> str:
     return repr((text.strip(), [(call.name, call.arguments) for call in tool_calls]))
 
 
-# The top-level fields that the providers read as `Call.messages`.
-PROMPT_FIELDS = frozenset(
-    """
-    messages message input inputs contents content system instructions systemInstruction system_instruction prompt
-    preamble chat_history texts documents query inputText client_frames earlier_frames
-    """.split()
-)
-_QUOTING_FIELDS = PROMPT_FIELDS - {"prompt"} | {"tool_outputs"}
 _SUBJECTS = {"system": "system prompt", "tool": "tool result"}
-_MODEL_THOUGHTS = ("thinking", "reasoning", "thought", "summary")
-_MEDIA_FIELDS = frozenset({"url", "image_url", "file_url", "fileUri", "data", "bytes", "file_data", "detail"})
 
 
 def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iterator[Change]:
@@ -102,9 +99,9 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Ite
             reads_the_same = list(map(_said, calls[0].messages)) == list(map(_said, calls[1].messages))
             found = differences(prompts[0], prompts[1])
             yield from _changes((one for one in found if _is_unread(one, reads_the_same=reads_the_same)), echoes)
-        if calls[0].tools != calls[1].tools and "tools" not in was and "tools" not in now:
-            was["tools"], now["tools"] = calls[0].tools, calls[1].tools
-    tools = [list(fields["tools"]) if isinstance(fields.get("tools"), dict) else [] for fields in (was, now)]
+        if calls[0].tools != calls[1].tools and TOOLS_FIELD not in was and TOOLS_FIELD not in now:
+            was[TOOLS_FIELD], now[TOOLS_FIELD] = calls[0].tools, calls[1].tools
+    tools = [list(fields[TOOLS_FIELD]) if isinstance(fields.get(TOOLS_FIELD), dict) else [] for fields in (was, now)]
     if tools[0] != tools[1] and sorted(tools[0]) == sorted(tools[1]):
         yield Change(Kind.REQUEST, "order of tools", tools[0], tools[1])
     yield from _changes(differences(was, now), echoes)
@@ -115,12 +112,8 @@ def settings_of(form: Canonical) -> dict[str, Any]:
     """A request's fields, with its tools by name. Parentheses keep its address apart from fields of the same name."""
     body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
     fields = {name if name == "model" else f"({name})": value for name, value in form.target.items()} | body
-    tools = fields.get("tools")
-    if isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools):
-        declared = [tool["function"] if isinstance(tool.get("function"), dict) else tool for tool in tools]
-        by_name = {str(tool.get("name") or tool.get("type") or ""): tool for tool in declared}
-        if len(by_name) == len(tools) and "" not in by_name:
-            fields["tools"] = by_name
+    if (tools := tools_by_name(fields.get(TOOLS_FIELD))) is not None:
+        fields[TOOLS_FIELD] = tools
     return fields
 
 
@@ -155,10 +148,10 @@ def _message_changes(old: list[Message], new: list[Message], echoes: Echoes) -> 
 def _is_unread(difference: Difference, *, reads_the_same: bool) -> bool:
     """Whether this part of the prompt is something that comparing the messages' text does not show."""
     old, new, path = difference.old, difference.new, difference.path
-    if _is_thought(path) or any(_is_thought(_type_of(value)) for value in (old, new)):
+    if is_thought(path) or any(is_thought(_type_of(value)) for value in (old, new)):
         return False
     is_replaced = old is not ABSENT and new is not ABSENT
-    is_media = path[-1] in _MEDIA_FIELDS or any(
+    is_media = path[-1] in MEDIA_FIELDS or any(
         isinstance(leaf, bytes) or (isinstance(leaf, str) and is_base64(leaf)) for _, leaf in leaves(new)
     )
     return reads_the_same or (is_replaced and is_media)
@@ -168,15 +161,9 @@ def _type_of(value: Any) -> JsonPath:
     return (str(value.get("type")),) if isinstance(value, dict) else ()
 
 
-def _is_thought(path: JsonPath) -> bool:
-    return any(word in str(step).lower() for step in path for word in _MODEL_THOUGHTS)
-
-
 def _changes(found: Iterator[Difference], echoes: Echoes) -> Iterator[Change]:
     for one in found:
-        is_new_id = one.path[-1] in ID_FIELDS and isinstance(one.old, str) and isinstance(one.new, str)
-        # A stored prompt or file that the test did not create is the user's choice, and so is an `id` in a schema.
-        is_noise = is_new_id and one.path[0] in _QUOTING_FIELDS and one.path[-1] != "file_id"
+        is_noise = quotes_an_id(one.path) and isinstance(one.old, str) and isinstance(one.new, str)
         if not is_noise and not echoes.explain(one.old, one.new):
             subject = format_path(one.path) + (" (reordered)" if one.reordered else "")
             yield Change(Kind.REQUEST, subject, one.old, one.new)

@@ -14,15 +14,25 @@ from llmcassette.base.streams import Stream
 from llmcassette.base.turns import Position, Turn
 from llmcassette.comparison.vectors import Vector, embeddings_in, is_wobble
 from llmcassette.matching.frames import Audio, connections_in, cuts_audio, frames_of, joined, with_frames
+from llmcassette.providers.fields import (
+    ID_FIELDS,
+    MAYBE_USER_DATA,
+    NOISE_FIELDS,
+    PIECE_FIELDS,
+    SESSION_FIELDS,
+    USAGE_FIELDS,
+    has_own_index,
+    holds_user_data,
+    is_piece_of_a_turn,
+    is_ping,
+    part_of,
+)
 from llmcassette.providers.json_lookup import object_at, parse_json
-from llmcassette.providers.noise import ID_FIELDS, MAYBE_USER_DATA, NOISE_FIELDS, holds_user_data
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
 from llmcassette.redaction.stand_ins import lasting_claims
 
 # A WebSocket connection as one exchange, to judge sameness. Which turn a frame falls into can be chance.
 
-# How many of these there are depends on how the server cut its answer.
-_PIECES_OF_A_TURN = ('"delta"', 'Transcription"', '"modelTurn"', '"serverContent":{}')
 _PAUSE_BY_CHANCE = 3.0
 
 
@@ -41,7 +51,7 @@ def as_one(turns: list[Exchange]) -> Exchange:
             if endpoint and endpoint.is_chatter(object_at(parse_json(text))):
                 continue
             events.append(text)
-            if not (endpoint and any(piece in text for piece in _PIECES_OF_A_TURN)):
+            if not (endpoint and is_piece_of_a_turn(text)):
                 whole.after += turn.after[at : at + 1]
                 whole.read_after += turn.read_after[at : at + 1]
     whole.media = {0: b"".join(whole.media.values())} if endpoint else whole.media
@@ -80,18 +90,6 @@ def serves_as_well(old: Turn, new: Turn) -> bool:
 _NOISY_HEADER = re.compile(
     r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
 )
-_INDEX_FIELDS = ("index", "output_index", "content_index", "contentBlockIndex")
-# A stream restates these as it goes, so only the last value counts.
-_RUNNING_TOTALS = frozenset({"usage", "usageMetadata"})
-# Two equal pieces of these in a row are both part of the answer.
-_PIECES = frozenset(
-    """
-    content text delta response arguments partial_json thinking reasoning reasoning_content input refusal completion
-    generation outputText tool_plan token data value
-    """.split()
-)
-# On a WebSocket these differ from one session to the next.
-_SESSION_FIELDS = frozenset({"conversation_id", "sessionId", "audio_start_ms", "audio_end_ms"})
 _TOKEN = re.compile(r"[\w+=-]{4,}")
 
 
@@ -233,11 +231,11 @@ class _Signal:
     def _add(self, value: Any, path: JsonPath, *, is_users: bool) -> None:
         if isinstance(value, dict) and value:
             if self._is_stream and not is_users:
-                if value.get("type") == "ping":
+                if is_ping(value):
                     return
-                path += tuple(f"{name}={value[name]}" for name in ("type", *_INDEX_FIELDS) if name in value)
+                path += part_of(value)
             for name, child in value.items():
-                if self._is_socket and name in _SESSION_FIELDS and not is_users:
+                if self._is_socket and name in SESSION_FIELDS and not is_users:
                     self.ids[name].append(child)
                 elif is_users or name not in NOISE_FIELDS:
                     self._add(
@@ -249,18 +247,18 @@ class _Signal:
                     self.ids[name].append(child)
         elif isinstance(value, list) and value:
             for index, item in enumerate(value):
-                has_own_index = self._is_stream and isinstance(item, dict) and "index" in item
-                self._add(item, path if has_own_index else (*path, index), is_users=is_users)
+                is_placed = self._is_stream and has_own_index(item)
+                self._add(item, path if is_placed else (*path, index), is_users=is_users)
         elif not self._is_stream or value not in (None, "", [], {}):
             self.lanes[path].append(_strictly(value) if isinstance(value, bool) else value)
 
 
 def _same_lane(path: JsonPath, old: list[Any], new: list[Any]) -> bool:
-    if not _RUNNING_TOTALS.isdisjoint(path):
+    if not USAGE_FIELDS.isdisjoint(path):  # a stream restates it as it goes, so only the last value counts
         return bool(old[-1] == new[-1])
     if all(isinstance(value, str) for value in old + new):
         if _strictly("".join(old)) == _strictly("".join(new)):
             return True
-        if path and path[-1] in _PIECES:
+        if path and path[-1] in PIECE_FIELDS:
             return False
     return [value for value, _ in groupby(old)] == [value for value, _ in groupby(new)]

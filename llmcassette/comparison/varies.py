@@ -10,7 +10,7 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import ANY, JsonPath, format_path, leaves, parse_path
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Pair
 from llmcassette.comparison.structured import parse_structured
-from llmcassette.providers.output_tools import is_output_tool
+from llmcassette.providers.fields import is_output_tool
 
 Varies = Mapping[str, float | str]
 

@@ -6,6 +6,7 @@ import struct
 from typing import Any, NamedTuple
 
 from llmcassette.base.paths import JsonPath
+from llmcassette.providers.fields import holds_embeddings
 
 Vector = tuple[float, ...]
 
@@ -28,7 +29,7 @@ def embeddings_in(body: Any) -> Embeddings:
             return None
         if isinstance(value, dict):
             return {
-                name: without_vectors(child, (*path, name), may_be_one=may_be_one or "embedding" in name.lower())
+                name: without_vectors(child, (*path, name), may_be_one=may_be_one or holds_embeddings(name))
                 for name, child in value.items()
             }
         if isinstance(value, list):

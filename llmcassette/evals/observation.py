@@ -10,10 +10,10 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.paths import leaves
 from llmcassette.evals.evidence import Failure, failure_of, is_failed_assertion, without_secrets
 from llmcassette.evals.spending import Spending, spending_of
 from llmcassette.matching.canonical import canonical
+from llmcassette.providers.fields import temperatures_in
 from llmcassette.recorder.config import Report
 
 
@@ -73,12 +73,7 @@ def _seen(exchange: Exchange, call: Call) -> SeenCall:
     aliases = {name: verdict.snapshot for name, verdict in verdicts.items() if verdict.kind == "alias"}
     if call.model and (served := providers.revealed_alias(exchange)):
         aliases[call.model] = served
-    # At the top of the body, or one level down in the likes of `generationConfig` and `options`.
-    temperatures = [
-        value
-        for path, value in leaves(request.body)
-        if path[-1:] == ("temperature",) and len(path) <= 2 and isinstance(value, int | float)
-    ]
+    temperatures = temperatures_in(request.body)
     form = canonical(request)
     return SeenCall(
         key=exchange.key,

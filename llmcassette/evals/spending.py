@@ -14,7 +14,7 @@ from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.files.storage import locked
-from llmcassette.providers.json_lookup import value_at
+from llmcassette.providers.fields import runs_in_background
 from llmcassette.providers.prices import Price, price_of
 
 
@@ -127,7 +127,7 @@ def _why_unbounded(call: Call, price: Price) -> str | None:
         return "the installed genai-prices has no price for it"
     if call.response.turn and (socket := providers.socket_at(call.request.url)) and not socket.reports_tokens:
         return "it is billed by time, which its responses do not report"
-    if value_at(call.request.body, "background") is True and not call.finish_reason:
+    if runs_in_background(call.request.body) and not call.finish_reason:
         return "a background response reports its usage only later"
     if (call.text or call.tool_calls or isinstance(call.response.body, bytes)) and not (
         call.response.ending or call.response.turn
