@@ -1,12 +1,10 @@
 """Connects the transports and the backstop to the scope that the calling code is in."""
 
-from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any
 
-from llmcassette.base.exchange import Ending, WireRequest
+from llmcassette.base.exchange import WireRequest
 from llmcassette.recorder.open_blocks import find_scope
-from llmcassette.recorder.plans import Capture, Plan, Playback, Step
+from llmcassette.recorder.plans import Plan, Playback, Step
 from llmcassette.recorder.route import route, route_socket
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.session import current_session
@@ -41,11 +39,14 @@ def is_decided() -> bool:
     return is_sending.get() or is_let_through.get()
 
 
+def judging_scope() -> Scope | None:
+    """The scope, unless the calling code is such a transport."""
+    return None if is_decided() else current_scope()
+
+
 def offline_scope() -> Scope | None:
     """The scope, if the calling code must stay off the network."""
-    if is_decided():
-        return None
-    scope = current_scope()
+    scope = judging_scope()
     return None if scope is None or scope.mode.sends else scope
 
 
@@ -61,14 +62,3 @@ def plan_for(wire: WireRequest) -> Plan:
 
 def plan_for_socket(wire: WireRequest) -> Socket | Playback | Step:
     return Step.LET_THROUGH if is_sending.get() else route_socket(current_scope(), wire)
-
-
-def note_failure(capture: Capture, error: BaseException, endings: Mapping[Ending, Any], message: str) -> None:
-    """End `capture` with the first of `endings` whose exception classes cover `error`."""
-    if isinstance(error, GeneratorExit):
-        capture.end("abandoned")
-    elif not isinstance(error, Exception):
-        capture.end("cancelled")
-    else:
-        known = (ending for ending, classes in endings.items() if isinstance(error, classes))
-        capture.end(next(known, "read_error"), message)

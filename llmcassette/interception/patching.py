@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import wraps
 from types import FunctionType
 from typing import Any
@@ -35,6 +36,32 @@ def _set(owner: Any, name: str, value: Any) -> None:
     [attributes] = gc.get_referents(vars(owner))
     attributes[name] = value
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def inside(context: Callable[[Any], AbstractContextManager[None]]) -> Callable[[Any], Any]:
+    """For `wrap`: the method runs inside `context(self)`."""
+
+    def around(original: Any) -> Any:
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            with context(self):
+                return original(self, *args, **kwargs)
+
+        return method
+
+    return around
+
+
+def awaited_inside(context: Callable[[Any], AbstractContextManager[None]]) -> Callable[[Any], Any]:
+    """The same for an async method."""
+
+    def around(original: Any) -> Any:
+        async def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            with context(self):
+                return await original(self, *args, **kwargs)
+
+        return method
+
+    return around
 
 
 def wrap_in_place(function: Any, around: Callable[[Any], Any]) -> None:

@@ -48,7 +48,7 @@ def is_model_call(wire: WireRequest) -> bool:
 
 def judge(action: str, host: str, port: int | None, client: str = "") -> None:
     """Raises an OSError if the calling code must not go on. `client` names the library, where that is known."""
-    if dispatch.is_decided() or (scope := dispatch.current_scope()) is None:
+    if (scope := dispatch.judging_scope()) is None:
         return
     probe.notice_address(_names_of(host), port)
     # A library that is usually recorded must not pay for an answer that nothing keeps.
@@ -60,7 +60,7 @@ def judge(action: str, host: str, port: int | None, client: str = "") -> None:
 
 def judge_request(wire: WireRequest, client: str, *, is_on_unix_socket: bool = False) -> None:
     """The same for a client that shows its request, and hides its socket."""
-    if dispatch.is_decided() or dispatch.current_scope() is None:
+    if dispatch.judging_scope() is None:
         return
     try:
         host, port = host_and_port(wire.url)
@@ -75,7 +75,7 @@ def judge_request(wire: WireRequest, client: str, *, is_on_unix_socket: bool = F
 
 def refuse_placeholders(wire: WireRequest, *, is_model: bool) -> None:
     """Raises an OSError, and fails the block, if a request that may go out holds a placeholder for a secret."""
-    if dispatch.is_decided() or (scope := dispatch.current_scope()) is None:
+    if (scope := dispatch.judging_scope()) is None:
         return
     if is_model:
         problem = placeholder_error(wire, lambda found: False, lambda: _WHAT_IS_RECORDED)

@@ -1,6 +1,5 @@
-"""One translator for each HTTP library.
+"""One `Translator` for each HTTP library, and one way to put a `Tap` on each library's WebSockets.
 
-A translator turns its library's request into a `WireRequest`, asks for a plan, and carries the plan out with that
-library's own responses and exceptions. It decides nothing itself. It is handed its library, and imports none but the
-standard library's.
+A translator says how to read its library's request, send it, and build that library's responses and exceptions. It
+decides nothing itself. It is handed its library, and imports none but the standard library's.
 """

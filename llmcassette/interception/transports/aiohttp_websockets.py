@@ -2,30 +2,26 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from llmcassette.interception.patching import wrap
+from llmcassette.interception.patching import awaited_inside, wrap
 from llmcassette.interception.transports.websocket_taps import TAP, ReplayTap, Tap, refuse_unrecorded
 
 
 def patch(aiohttp: Any) -> None:
     socket = aiohttp.ClientWebSocketResponse
-    wrap(socket, "receive", _watch_receive)
+    wrap(socket, "receive", awaited_inside(_reading))
     for name in ("send_str", "send_bytes", "send_frame"):
-        if hasattr(socket, name):
-            wrap(socket, name, _check_send)
+        wrap(socket, name, _check_send)
 
 
 def _tap_of(socket: Any) -> Tap | None:
     return getattr(socket._writer.protocol, TAP, None)
 
 
-def _watch_receive(original: Any) -> Any:
-    async def receive(socket: Any, *args: Any, **kwargs: Any) -> Any:
-        with (_tap_of(socket) or Tap()).reading():
-            return await original(socket, *args, **kwargs)
-
-    return receive
+def _reading(socket: Any) -> AbstractContextManager[None]:
+    return (_tap_of(socket) or Tap()).reading()
 
 
 def _check_send(original: Any) -> Any:

@@ -1,15 +1,29 @@
-"""A response as HTTP/1.1 bytes, for the libraries whose own parser builds the object that their caller gets."""
+"""Pieces of HTTP/1.1. A response is given as bytes to the libraries whose own parser builds what their caller gets."""
 
 import re
 from collections.abc import Iterable, Iterator
 from http.client import responses
 
+from llmcassette.base.exchange import WireRequest
 from llmcassette.base.headers import as_pairs, header_bytes
 from llmcassette.recorder.plans import Playback
 
 CHUNKED = ("transfer-encoding", "chunked")
 ENCODING_HEADERS = ("content-encoding", "content-length")  # false once a body is decoded
+LAST_CHUNK = b"0\r\n\r\n"
 _LINE_BREAK = re.compile(r"[\r\n]")
+
+
+def origin(scheme: str, host: str, port: int | None) -> str:
+    """The start of a URL, which leaves the scheme's usual port out."""
+    if ":" in host and "[" not in host:
+        host = f"[{host}]"
+    usual_port = 443 if scheme in ("https", "wss") else 80
+    return f"{scheme}://{host}" if port in (None, usual_port) else f"{scheme}://{host}:{port}"
+
+
+def opens_websocket(wire: WireRequest) -> bool:
+    return wire.headers.get("upgrade", "").lower() == "websocket"
 
 
 def head(status: int, reason: str, headers: Iterable[tuple[str, str]]) -> bytes:
@@ -20,9 +34,6 @@ def head(status: int, reason: str, headers: Iterable[tuple[str, str]]) -> bytes:
 def chunked(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Without the empty chunk that ends a body."""
     return (b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks if chunk)
-
-
-LAST_CHUNK = b"0\r\n\r\n"
 
 
 def is_whole(playback: Playback) -> bool:

@@ -3,73 +3,81 @@
 A transport that answers in process is left alone. So is one that wraps another, which is then recorded beneath it.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+import sys
+from collections.abc import Callable
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from llmcassette.base.exchange import Ending, WireRequest
-from llmcassette.base.headers import header_bytes, merged
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop.probe import Probe
-from llmcassette.interception.patching import is_ours, wrap
-from llmcassette.interception.sdk_patches.respx_support import respx_answers
-from llmcassette.interception.transports import http1, other_transports
-from llmcassette.interception.transports.waiting import pause
-from llmcassette.recorder.plans import Capture, Plan, Playback, Step
-from llmcassette.recorder.scope import Socket
+from llmcassette.interception.patching import wrap
+from llmcassette.interception.transports.httpx_translators import AsyncHttpxTranslator, HttpxTranslator
+from llmcassette.interception.transports.translator import run_blocking
 
-_EXCEPTIONS: dict[Ending, str] = {
-    "connect_timeout": "ConnectTimeout",
-    "write_timeout": "WriteTimeout",
-    "pool_timeout": "PoolTimeout",
-    "read_timeout": "ReadTimeout",
-    "connect_error": "ConnectError",
-    "read_error": "ReadError",
-    "write_error": "WriteError",
-    "protocol_error": "RemoteProtocolError",
-    "proxy_error": "ProxyError",
-    "decoding_error": "DecodingError",
-}
+_HTTPX = ("httpx", "httpx2")
+# A probe cannot see a client that is written in Rust, nor an HTTP/2 connection that is open already.
+_NETWORK_CLIENTS = {"curl_cffi", "pycurl", "httpcore", "httpcore2", "impit", "primp", "pyqwest", "pyreqwest", "rnet"}
 
 
 def patch(httpx: Any) -> None:
     httpx._decoders.SUPPORTED_DECODERS  # noqa: B018 - a version without it must fail here, and not in a request
     # By class, not by name: `httpx` may be an alias of `httpx2`.
-    if not is_ours(httpx.HTTPTransport.handle_request):
-        wrap(httpx.HTTPTransport, "handle_request", partial(_intercept_stock, httpx))
-    if not is_ours(httpx.AsyncHTTPTransport.handle_async_request):
-        wrap(httpx.AsyncHTTPTransport, "handle_async_request", partial(_intercept_stock_async, httpx))
+    wrap(httpx.HTTPTransport, "handle_request", partial(_intercept_stock, httpx))
+    wrap(httpx.AsyncHTTPTransport, "handle_async_request", partial(_intercept_stock_async, httpx))
     for client in (httpx.Client, httpx.AsyncClient):
         wrap(client, "_transport_for_url", partial(_find_other_transports, httpx))
 
 
 def _intercept_stock(httpx: ModuleType, original: Any) -> Any:
     def handle_request(transport: Any, request: Any) -> Any:
-        if respx_answers(request):
+        if _respx_answers(request):
             with dispatch.FlagOn(dispatch.is_let_through):
                 return original(transport, request)
-        return _handle(httpx, partial(original, transport), request)
+        return run_blocking(HttpxTranslator(httpx, request, partial(original, transport)).respond())
 
     return handle_request
 
 
 def _intercept_stock_async(httpx: ModuleType, original: Any) -> Any:
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        if respx_answers(request):
+        if _respx_answers(request):
             with dispatch.FlagOn(dispatch.is_let_through):
                 return await original(transport, request)
-        return await _handle_async(httpx, partial(original, transport), request)
+        return await AsyncHttpxTranslator(httpx, request, partial(original, transport)).respond()
 
     return handle_async_request
+
+
+def _respx_answers(request: Any) -> bool:
+    """Whether an active respx route mocks `request`, beneath our patch. If none does, respx will let it by."""
+    mocks = sys.modules.get("respx.mocks")
+    if mocks is None or not mocks.HTTPCoreMocker.routers or not isinstance(request, mocks.httpx.Request):
+        return False
+    _have_respx_let_ours_by(mocks.HTTPCoreMocker, mocks.PassThrough)
+    routes = (route for router in mocks.HTTPCoreMocker.routers for route in router.routes)
+    matching = next((route for route in routes if not route.pattern or route.pattern.match(request)), None)
+    return matching is not None and not matching.is_pass_through
+
+
+def _have_respx_let_ours_by(mocker: Any, pass_through: Any) -> None:
+    def unless_ours(original: Callable[[Any], Any]) -> Any:
+        def handle(request: Any) -> Any:
+            if dispatch.is_sending.get():
+                raise pass_through("llmcassette is sending this request", request=request, origin=None)
+            return original(request)
+
+        return staticmethod(handle)
+
+    if "handler" not in vars(mocker):
+        mocker.handler, mocker.async_handler = unless_ours(mocker.handler), unless_ours(mocker.async_handler)
 
 
 def _find_other_transports(httpx: Any, original: Any) -> Any:
     def transport_for_url(client: Any, url: Any) -> Any:
         transport = original(client, url)
         if type(transport) not in (httpx.HTTPTransport, httpx.AsyncHTTPTransport) and dispatch.current_scope():
-            for kind in other_transports.classes(httpx, transport):
+            for kind in _other_classes(httpx, transport):
                 for name, around in (("handle_request", _intercept), ("handle_async_request", _intercept_async)):
                     if isinstance(vars(kind).get(name), FunctionType):
                         wrap(kind, name, around)
@@ -78,19 +86,28 @@ def _find_other_transports(httpx: Any, original: Any) -> Any:
     return transport_for_url
 
 
+def _other_classes(httpx: Any, transport: Any) -> set[type]:
+    """Those that may handle a request which is given to `transport`. It may pass the request on to any other."""
+    found, unvisited = set(type(transport).__mro__), [httpx.BaseTransport, httpx.AsyncBaseTransport]
+    while unvisited:
+        found.update((kind := unvisited.pop()).__mro__)
+        unvisited += kind.__subclasses__()
+    return {kind for kind in found if _package(kind) not in _HTTPX}
+
+
 def _intercept(original: Any) -> Any:
     def handle_request(transport: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         def send(request: Any) -> Any:
             return original(transport, request, *args, **kwargs)
 
-        if (httpx := other_transports.library_to_record(request)) is None:
+        if (httpx := _library_to_record(request)) is None:
             return send(request)
-        if not other_transports.has_network_client(httpx, transport):
+        if not _has_network_client(httpx, transport):
             with Probe(request.method, str(request.url), request.url.raw_path) as probe:
                 response = send(request)
             if not probe.uses_network:
                 return response
-        return _handle(httpx, send, request)
+        return run_blocking(HttpxTranslator(httpx, request, send).respond())
 
     return handle_request
 
@@ -100,243 +117,32 @@ def _intercept_async(original: Any) -> Any:
         def send(request: Any) -> Any:
             return original(transport, request, *args, **kwargs)
 
-        if (httpx := other_transports.library_to_record(request)) is None:
+        if (httpx := _library_to_record(request)) is None:
             return await send(request)
-        if not other_transports.has_network_client(httpx, transport):
+        if not _has_network_client(httpx, transport):
             with Probe(request.method, str(request.url), request.url.raw_path) as probe:
                 response = await send(request)
             if not probe.uses_network:
                 return response
-        return await _handle_async(httpx, send, request)
+        return await AsyncHttpxTranslator(httpx, request, send).respond()
 
     return handle_async_request
 
 
-def _handle(httpx: ModuleType, send: Callable[[Any], Any], request: Any) -> Any:
-    wire = _wire(request)
-    plan = _plan_for(wire)
-    if plan is Step.READ_BODY:
-        plan = dispatch.plan_for(wire.with_body(request.read()))
-    if isinstance(plan, Step):
-        with dispatch.FlagOn(dispatch.is_let_through):
-            return send(request)
-    if isinstance(plan, Socket):
-        from llmcassette.interception.transports import httpx_websockets  # most tests open none
-
-        return httpx_websockets.connect(httpx, plan, request, send, partial(_sending, httpx))
-    if isinstance(plan, Capture):
-        with _sending(httpx, plan):
-            response = send(_to_send(httpx, request, plan.rewritten))
-        response = _captured(httpx, plan, response)
-        if not plan.instead:
-            return response
-        response.read()
-        plan = plan.instead()
-    waits = plan.waits()
-    pause(next(waits))
-    if plan.status is None:
-        pause(plan.stall)
-        raise _failure(httpx, plan)
-    return _replayed(httpx, plan, waits)
+def _library_to_record(request: Any) -> ModuleType | None:
+    """The library that made `request`, since one transport may serve both. None if it is to be sent as it is."""
+    if dispatch.judging_scope() is None:
+        return None
+    return next((sys.modules[name] for name in map(_package, type(request).__mro__) if name in _HTTPX), None)
 
 
-async def _handle_async(httpx: ModuleType, send: Callable[[Any], Any], request: Any) -> Any:
-    wire = _wire(request)
-    plan = _plan_for(wire)
-    if plan is Step.READ_BODY:
-        plan = dispatch.plan_for(wire.with_body(await request.aread()))
-    if isinstance(plan, Step):
-        with dispatch.FlagOn(dispatch.is_let_through):
-            return await send(request)
-    if isinstance(plan, Socket):
-        from llmcassette.interception.transports import httpx_websockets  # most tests open none
-
-        return await httpx_websockets.connect_async(httpx, plan, request, send, partial(_sending, httpx))
-    if isinstance(plan, Capture):
-        with _sending(httpx, plan):
-            response = await send(_to_send(httpx, request, plan.rewritten))
-        response = _captured(httpx, plan, response)
-        if not plan.instead:
-            return response
-        await response.aread()
-        plan = plan.instead()
-    waits = plan.waits()
-    await _pause_async(next(waits))
-    if plan.status is None:
-        await _pause_async(plan.stall)
-        raise _failure(httpx, plan)
-    return _replayed(httpx, plan, waits)
+def _has_network_client(httpx: Any, transport: Any) -> bool:
+    if isinstance(transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport):  # recorded if it calls its base class
+        return False
+    parts = getattr(transport, "__dict__", {}).values()
+    clients = [part for part in parts if not isinstance(part, httpx.BaseTransport | httpx.AsyncBaseTransport)]
+    return any(_package(kind) in _NETWORK_CLIENTS for one in (transport, *clients) for kind in type(one).__mro__)
 
 
-def _plan_for(wire: WireRequest) -> Plan | Socket:
-    if wire.headers.get("upgrade", "").lower() == "websocket":
-        return dispatch.plan_for_socket(wire.with_body(b""))
-    return dispatch.plan_for(wire)
-
-
-def _wire(request: Any) -> WireRequest:
-    timeout = request.extensions.get("timeout", {}).get("read")
-    return WireRequest(request.method, str(request.url), _headers(request), is_body_read=False, read_timeout=timeout)
-
-
-def _to_send(httpx: ModuleType, request: Any, wire: WireRequest | None) -> Any:
-    if wire is None:
-        return request
-    headers = [(name, header_bytes(value)) for name, value in wire.headers.items()]
-    stream = httpx.ByteStream(wire.content)
-    return httpx.Request(wire.method, wire.url, headers=headers, stream=stream, extensions=request.extensions)
-
-
-def _headers(message: Any) -> dict[str, str]:
-    # Lower case, as httpx shows them, and so as the hooks of a vcrpy suite expect them.
-    return merged([(name.lower(), value) for name, value in message.headers.raw])
-
-
-async def _pause_async(seconds: float) -> None:
-    if seconds:
-        import anyio  # httpx's own dependency, and right for trio too
-
-        await anyio.sleep(seconds)
-
-
-def _failure(httpx: ModuleType, playback: Playback) -> Exception:
-    exception: Exception = getattr(httpx, _EXCEPTIONS.get(playback.failure or "read_error", "ReadError"))(
-        playback.message
-    )
-    return exception
-
-
-def _note_failure(httpx: ModuleType, capture: Capture, error: BaseException) -> None:
-    endings = {ending: getattr(httpx, name) for ending, name in _EXCEPTIONS.items()}
-    endings["read_timeout"] = httpx.TimeoutException  # libcurl does not say which wait ran out
-    dispatch.note_failure(capture, error, endings, str(error))
-
-
-@contextmanager
-def _sending(httpx: ModuleType, capture: Capture) -> Iterator[None]:
-    token = dispatch.is_sending.set(True)
-    try:
-        yield
-    except BaseException as error:
-        _note_failure(httpx, capture, error)
-        raise
-    finally:
-        dispatch.is_sending.reset(token)
-
-
-def _captured(httpx: ModuleType, capture: Capture, response: Any) -> Any:
-    capture.begin(response.status_code, _headers(response), httpx._decoders.SUPPORTED_DECODERS)
-    captured_stream = _stream_classes(httpx)[0]
-    if not capture.is_decoded and not response.is_stream_consumed:
-        response.stream = captured_stream(capture, response.stream)
-        return response
-    # The body is passed on decoded, as replay will give it.
-    dropped = (b"content-encoding", b"content-length") if capture.is_decoded else ()
-    kept = [(name, value) for name, value in response.headers.raw if name.lower() not in dropped]
-    stream = captured_stream(capture, _Decoded(response))
-    return httpx.Response(response.status_code, headers=kept, stream=stream, extensions=response.extensions)
-
-
-def _replayed(httpx: ModuleType, playback: Playback, waits: Iterator[float]) -> Any:
-    headers = [
-        (name.encode("latin-1", "replace"), header_bytes(value)) for name, value in http1.replayed_headers(playback)
-    ]
-    return httpx.Response(playback.status, headers=headers, stream=_stream_classes(httpx)[1](playback, waits))
-
-
-@cache
-def _stream_classes(httpx: Any) -> tuple[Any, Any]:
-    """Each library insists on its own base classes."""
-    bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
-    return tuple(
-        type(stream.__name__, (stream, *bases), {"httpx": httpx}) for stream in (_CapturedStream, _ReplayedStream)
-    )  # type: ignore[return-value]
-
-
-class _Decoded:
-    """A response's decoded body, with the methods of its raw stream."""
-
-    def __init__(self, response: Any) -> None:
-        self._response = response
-        self.close, self.aclose = response.close, response.aclose
-
-    def __iter__(self) -> Any:
-        return self._response.iter_bytes()
-
-    def __aiter__(self) -> Any:
-        return self._response.aiter_bytes()
-
-
-class _CapturedStream:
-    httpx: ModuleType
-
-    def __init__(self, capture: Capture, stream: Any) -> None:
-        self._capture = capture
-        self._stream = stream
-
-    def __iter__(self) -> Iterator[bytes]:
-        capture = self._capture
-        with self._reading():
-            for chunk in self._stream:
-                capture.feed(chunk)
-                capture.is_waiting = False
-                yield chunk
-                capture.is_waiting = True
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        capture = self._capture
-        with self._reading():
-            async for chunk in self._stream:
-                capture.feed(chunk)
-                capture.is_waiting = False
-                yield chunk
-                capture.is_waiting = True
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        self._capture.is_waiting = True
-        try:
-            yield
-        except BaseException as error:
-            _note_failure(self.httpx, self._capture, error)
-            raise
-        self._capture.end()
-
-    def close(self) -> None:
-        self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
-        self._stream.close()
-
-    async def aclose(self) -> None:
-        self._capture.end("cancelled" if self._capture.is_waiting else "abandoned")
-        await self._stream.aclose()
-
-
-class _ReplayedStream:
-    httpx: ModuleType
-
-    def __init__(self, playback: Playback, waits: Iterator[float]) -> None:
-        self._playback = playback
-        self._waits = waits
-
-    def __iter__(self) -> Iterator[bytes]:
-        if self._playback.gap:
-            for chunk in self._playback.chunks:
-                pause(next(self._waits, 0))
-                yield chunk
-        else:
-            yield from self._playback.chunks
-        pause(self._playback.stall)
-        self._end()
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self._playback.chunks:
-            await _pause_async(next(self._waits, 0))
-            yield chunk
-        await _pause_async(self._playback.stall)
-        self._end()
-
-    def _end(self) -> None:
-        if self._playback.past_the_end:
-            self._playback.past_the_end()
-        if self._playback.failure:
-            raise _failure(self.httpx, self._playback)
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]

@@ -4,27 +4,24 @@ httpx has made the handshake by then, so the tap is told of it in the form of by
 """
 
 import http.client
-from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
-from llmcassette.base.headers import header_bytes
-from llmcassette.interception.patching import wrap
+from llmcassette.interception.patching import awaited_inside, inside, wrap
 from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.translator import Translator, sending
 from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap, Tap, refuse_unrecorded
-from llmcassette.recorder.plans import Capture
 from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.live import LiveSocket
-
-_Sending: TypeAlias = Callable[[Capture], AbstractContextManager[None]]  # notes a failure in the capture
 
 _STREAM = "network_stream"  # among a response's extensions
 
 
 def patch_sessions(api: Any) -> None:
-    wrap(api.WebSocketSession, "receive", _watch_receive)
-    wrap(api.AsyncWebSocketSession, "receive", _watch_async_receive)
+    wrap(api.WebSocketSession, "receive", inside(_reading))
+    wrap(api.AsyncWebSocketSession, "receive", awaited_inside(_reading))
     for session in (api.WebSocketSession, api.AsyncWebSocketSession):
         wrap(session, "send", _check_send)
 
@@ -33,20 +30,8 @@ def _tap_of(session: Any) -> Tap | None:
     return session.stream.tap if isinstance(session.stream, _Tapped) else None
 
 
-def _watch_receive(original: Any) -> Any:
-    def receive(session: Any, *args: Any, **kwargs: Any) -> Any:
-        with (_tap_of(session) or Tap()).reading():
-            return original(session, *args, **kwargs)
-
-    return receive
-
-
-def _watch_async_receive(original: Any) -> Any:
-    async def receive(session: Any, *args: Any, **kwargs: Any) -> Any:
-        with (_tap_of(session) or Tap()).reading():
-            return await original(session, *args, **kwargs)
-
-    return receive
+def _reading(session: Any) -> AbstractContextManager[None]:
+    return (_tap_of(session) or Tap()).reading()
 
 
 def _check_send(original: Any) -> Any:
@@ -59,36 +44,26 @@ def _check_send(original: Any) -> Any:
     return send
 
 
-def connect(httpx: Any, plan: Socket, request: Any, send: Any, sending: _Sending) -> Any:
+async def connect(httpx: Any, translator: Translator, plan: Socket, *, is_async: bool) -> Any:
+    """The response to a handshake."""
+    tapped_stream = _AsyncTappedStream if is_async else _TappedStream
     if isinstance(plan, LiveSocket):
-        with sending(plan.handshake):
-            response = send(_to_send(httpx, plan, request))
+        wire = plan.handshake.rewritten or plan.wire
+        # Without an offer of compression, so that the frames can be read.
+        kept = {name: value for name, value in wire.headers.items() if name != "sec-websocket-extensions"}
+        await translator.rewrite(replace(wire, headers=kept))
+        with sending(plan.handshake, translator.sending_failures()):
+            response = await translator.send()
             if response.status_code != 101:
-                response.read()
-        return _tapped(plan, response, _TappedStream)
-    tap, headers = _accepted(plan, request)
-    stream = _backend(httpx, "sync").SyncStream(tap.near_end)
-    return httpx.Response(101, headers=headers, extensions={_STREAM: _TappedStream(stream, tap)})
-
-
-async def connect_async(httpx: Any, plan: Socket, request: Any, send: Any, sending: _Sending) -> Any:
-    if isinstance(plan, LiveSocket):
-        with sending(plan.handshake):
-            response = await send(_to_send(httpx, plan, request))
-            if response.status_code != 101:
-                await response.aread()
-        return _tapped(plan, response, _AsyncTappedStream)
-    tap, headers = _accepted(plan, request)
-    near_end = await import_module("anyio.abc").SocketStream.from_socket(tap.near_end)
-    stream = _backend(httpx, "anyio").AnyIOStream(near_end)
-    return httpx.Response(101, headers=headers, extensions={_STREAM: _AsyncTappedStream(stream, tap)})
-
-
-def _to_send(httpx: Any, live: LiveSocket, request: Any) -> Any:
-    """Without an offer of compression, so that the frames can be read."""
-    wire = live.handshake.rewritten or live.wire
-    headers = {name: header_bytes(value) for name, value in wire.headers.items() if name != "sec-websocket-extensions"}
-    return httpx.Request(request.method, wire.url, headers=headers, extensions=request.extensions)
+                await translator.read_whole(response)
+        return _tapped(plan, response, tapped_stream)
+    tap, headers = _accepted(plan, translator.wire.headers.get("sec-websocket-key", ""))
+    if is_async:
+        near_end = await import_module("anyio.abc").SocketStream.from_socket(tap.near_end)
+        stream = _backend(httpx, "anyio").AnyIOStream(near_end)
+    else:
+        stream = _backend(httpx, "sync").SyncStream(tap.near_end)
+    return httpx.Response(101, headers=headers, extensions={_STREAM: tapped_stream(stream, tap)})
 
 
 def _tapped(live: LiveSocket, response: Any, kind: type["_Tapped"]) -> Any:
@@ -112,9 +87,8 @@ def _backend(httpx: Any, name: str) -> Any:
     return import_module(f"{httpx.__name__.replace('httpx', 'httpcore')}._backends.{name}")
 
 
-def _accepted(plan: Socket, request: Any) -> tuple[ReplayTap, list[tuple[bytes, bytes]]]:
+def _accepted(plan: Socket, key: str) -> tuple[ReplayTap, list[tuple[bytes, bytes]]]:
     tap = ReplayTap(plan)
-    key = request.headers.get("sec-websocket-key", "")
     tap.outgoing(f"GET / HTTP/1.1\r\nsec-websocket-key: {key}\r\n\r\n".encode())
     with tap.near_end.makefile("rb", buffering=0) as answer:  # with no buffer, the frames stay in the socket
         answer.readline()

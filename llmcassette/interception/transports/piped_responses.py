@@ -3,13 +3,12 @@
 import http.client
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any
 
 from llmcassette.base.headers import header_text, merged
 from llmcassette.interception.transports import http1
-from llmcassette.interception.transports.waiting import pause
+from llmcassette.interception.transports.translator import Failures, copied, pause
 from llmcassette.recorder.plans import Capture, Playback
 
 READ_SIZE = 2**16
@@ -27,6 +26,10 @@ def content_of(body: Any, encoding: str) -> bytes:
 
 
 class Response(http.client.HTTPResponse):
+    def __init__(self, source: Any, method: str) -> None:
+        super().__init__(source, method=method)
+        self.begin()
+
     def flush(self) -> None:
         """Nothing is ever written, and the garbage collector may have closed the source first."""
 
@@ -58,12 +61,11 @@ class Source(io.RawIOBase):
 
 def replayed(playback: Playback, failure: Callable[[Playback], Exception]) -> Source:
     def pieces() -> Iterator[bytes]:
-        waits = playback.waits()
-        pause(next(waits))
+        pause(playback.delay)
         if playback.status is not None:
             yield http1.replayed_head(playback)
             for chunk in playback.chunks if http1.is_whole(playback) else http1.chunked(playback.chunks):
-                pause(next(waits))
+                pause(playback.gap)
                 yield chunk
         if playback.past_the_end:
             playback.past_the_end()
@@ -76,51 +78,29 @@ def replayed(playback: Playback, failure: Callable[[Playback], Exception]) -> So
     return Source(pieces())
 
 
-def or_instead(capture: Capture, live: Source, failure: Callable[[Playback], Exception]) -> Source:
-    """`live`, unless the capture has a playback to give in its place."""
-    if not capture.instead:
-        return live
-    with live:
-        live.readall()
-    return replayed(capture.instead(), failure)
-
-
-def begin(
-    capture: Capture, status: int, headers: Iterable[tuple[str, str]], undone: list[str]
-) -> list[tuple[str, str]]:
-    # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
-    pairs = [(name, header_text(value.encode("latin-1"))) for name, value in headers]
-    capture.begin(status, merged(pairs), undone)
-    return pairs
-
-
 def captured(
     capture: Capture,
     live: Any,
-    headers: list[tuple[str, str]],
+    *,
+    headers: Iterable[tuple[str, str]],
+    undone: list[str],
     chunks: Iterator[bytes],
     length_left: Callable[[], int | None],
-    noting_failure: AbstractContextManager[None],
+    failures: Failures,
 ) -> Source:
     """`live` as its caller would have got it, with each of its `chunks` noted on the way."""
+    # `http.client` reads headers as Latin-1, and the other libraries as UTF-8.
+    pairs = [(name, header_text(value.encode("latin-1"))) for name, value in headers]
+    capture.begin(live.status, merged(pairs), undone)
+    body: Iterator[bytes] = copied(chunks, capture, failures)
     keeps_length = length_left() == 0 or (length_left() is not None and not capture.is_decoded)
     if not keeps_length:
         dropped = ("content-length", "transfer-encoding", *(http1.ENCODING_HEADERS if capture.is_decoded else ()))
-        headers = [*(pair for pair in headers if pair[0].lower() not in dropped), http1.CHUNKED]
-
-    def body() -> Iterator[bytes]:
-        with noting_failure:
-            capture.is_waiting = True
-            for chunk in chunks:
-                capture.feed(chunk)
-                capture.is_waiting = False
-                yield chunk
-                capture.is_waiting = True
-        capture.end()
+        pairs = [*(pair for pair in pairs if pair[0].lower() not in dropped), http1.CHUNKED]
+        body = chain(http1.chunked(body), [http1.LAST_CHUNK])
 
     def close() -> None:
         capture.end(None if length_left() == 0 and keeps_length else "abandoned")
         live.close()
 
-    pieces = body() if keeps_length else chain(http1.chunked(body()), [http1.LAST_CHUNK])
-    return Source(chain([http1.head(live.status, live.reason, headers)], pieces), close)
+    return Source(chain([http1.head(live.status, live.reason, pairs)], body), close)

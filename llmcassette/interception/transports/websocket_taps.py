@@ -7,7 +7,8 @@ import base64
 import hashlib
 import socket
 import threading
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from queue import Empty
 
 import h11
@@ -22,8 +23,9 @@ from llmcassette.base.urls import target_like
 from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, encode
 from llmcassette.interception import dispatch
 from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.translator import Failures, sending
 from llmcassette.recorder.placeholders import unrecorded_placeholder_error
-from llmcassette.recorder.plans import Playback
+from llmcassette.recorder.plans import Playback, Step
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
@@ -211,6 +213,31 @@ class ReplayTap(_FrameTap):
                 if frame is None:
                     return
                 sock.sendall(encode(frame))
+
+
+@contextmanager
+def tap_for(
+    wire: WireRequest, failures: Failures, early_error: Callable[[Playback], Exception | None]
+) -> Iterator[Tap]:
+    """Held while a library connects: to the server, or to `near_end` if the tap is a `ReplayTap`.
+
+    `early_error` gives the exception for a recorded failure that the library must raise here, and otherwise None.
+    """
+    plan = dispatch.plan_for_socket(wire)
+    if isinstance(plan, Step):
+        with dispatch.FlagOn(dispatch.is_let_through):
+            yield Tap()
+    elif isinstance(plan, LiveSocket):
+        try:
+            with sending(plan.handshake, failures):
+                yield LiveTap(plan)
+        except BaseException:
+            plan.close("network")
+            raise
+    elif isinstance(plan, Playback) and plan.status is None and (error := early_error(plan)):
+        raise error
+    else:
+        yield ReplayTap(plan)
 
 
 def refuse_unrecorded(url: str, tap: Tap | None, message: object = None) -> None:

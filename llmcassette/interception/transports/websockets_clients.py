@@ -5,7 +5,7 @@ import copy
 import errno
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -16,18 +16,19 @@ from llmcassette.base.exchange import CONNECT_FAILURES, WireRequest
 from llmcassette.base.headers import merged
 from llmcassette.base.turns import SUBPROTOCOLS, WEBSOCKET
 from llmcassette.interception import dispatch
-from llmcassette.interception.patching import wrap, wrap_in_place
-from llmcassette.interception.transports.websocket_taps import TAP, LiveTap, ReplayTap, Tap, refuse_unrecorded
-from llmcassette.recorder.plans import Playback, Step
+from llmcassette.interception.patching import awaited_inside, inside, wrap, wrap_in_place
+from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.translator import SOCKET_FAILURES
+from llmcassette.interception.transports.websocket_taps import TAP, ReplayTap, Tap, refuse_unrecorded, tap_for
+from llmcassette.recorder.plans import Playback
 from llmcassette.recorder.route import takes_socket
-from llmcassette.recorder.sockets.live import LiveSocket
 
 
 def patch_asyncio(client: Any) -> None:
     connection = client.ClientConnection
-    wrap(connection, "handshake", _watch_async_handshake)
+    wrap(connection, "handshake", awaited_inside(_shaking_hands))
     wrap(connection, "send", _check_send)
-    wrap(connection, "recv", _watch_async_recv)
+    wrap(connection, "recv", awaited_inside(_reading))
     wrap(connection, "recv_streaming", _watch_async_fragments)
     for name in ("open_tcp_connection", "create_connection"):  # the second is its name before version 17
         if hasattr(client.connect, name):
@@ -36,9 +37,9 @@ def patch_asyncio(client: Any) -> None:
 
 def patch_sync(client: Any) -> None:
     connection = client.ClientConnection
-    wrap(connection, "handshake", _watch_handshake)
+    wrap(connection, "handshake", inside(_shaking_hands))
     wrap(connection, "send", _check_send)
-    wrap(connection, "recv", _watch_recv)
+    wrap(connection, "recv", inside(_reading))
     wrap(connection, "recv_streaming", _watch_fragments)
     if hasattr(client, "reconnect"):
         wrap(client.reconnect, "open_connection", _intercept_sync_open)
@@ -51,10 +52,8 @@ def patch_legacy(client: Any) -> None:
 
 
 def _url(uri: Any) -> str:
-    host = f"[{uri.host}]" if ":" in uri.host else uri.host
-    port = "" if uri.port == (443 if uri.secure else 80) else f":{uri.port}"
-    login = ":".join(uri.user_info) + "@" if uri.user_info else ""
-    return f"{'wss' if uri.secure else 'ws'}://{login}{host}{port}{uri.resource_name}"
+    url: str = http1.origin("wss" if uri.secure else "ws", uri.host, uri.port) + uri.resource_name
+    return url.replace("://", f"://{':'.join(uri.user_info)}@", 1) if uri.user_info else url
 
 
 def _url_of(connection: Any) -> str:
@@ -93,28 +92,16 @@ def _attach(tap: Tap, connection: Any) -> Any:
     return connection
 
 
-@contextmanager
-def _going_live(plan: LiveSocket | Step) -> Iterator[Tap]:
-    if isinstance(plan, Step):
-        with dispatch.FlagOn(dispatch.is_let_through):
-            yield Tap()
-        return
-    try:
-        with dispatch.FlagOn(dispatch.is_sending):
-            yield LiveTap(plan)
-    except BaseException as error:
-        words = getattr(error, "strerror", None) or str(error)
-        dispatch.note_failure(plan.handshake, error, {"connect_timeout": TimeoutError, "connect_error": OSError}, words)
-        plan.close("network")
-        raise
+def _tap_for(wire: WireRequest) -> AbstractContextManager[Tap]:
+    return tap_for(wire, SOCKET_FAILURES, _early_error)
 
 
-def _raise_recorded_failure(plan: object) -> None:
-    if isinstance(plan, Playback) and plan.status is None:
-        if plan.failure in ("connect_timeout", "read_timeout"):
-            raise TimeoutError(plan.message)
-        if plan.failure in CONNECT_FAILURES:
-            raise ConnectionRefusedError(errno.ECONNREFUSED, plan.message)
+def _early_error(playback: Playback) -> OSError | None:
+    if playback.failure in ("connect_timeout", "read_timeout"):
+        return TimeoutError(playback.message)
+    if playback.failure in CONNECT_FAILURES:
+        return ConnectionRefusedError(errno.ECONNREFUSED, playback.message)
+    return None
 
 
 def _intercept_async_open(original: Any) -> Any:
@@ -128,23 +115,13 @@ def _intercept_async_open(original: Any) -> Any:
         else:
             headers, user_agent = connector.additional_headers, connector.user_agent_header
         protocol = unconnected.protocol
-        wire = _wire(uri, headers, user_agent, protocol.origin, protocol.available_subprotocols)
-        plan = dispatch.plan_for_socket(wire)
-        if isinstance(plan, LiveSocket | Step):
-            with _going_live(plan) as tap:
+        with _tap_for(_wire(uri, headers, user_agent, protocol.origin, protocol.available_subprotocols)) as tap:
+            if not isinstance(tap, ReplayTap):
                 return _attach(tap, await original(connector))
-        _raise_recorded_failure(plan)
-        replay = ReplayTap(plan)
-        await asyncio.get_running_loop().create_connection(lambda: _attach(replay, unconnected), sock=replay.near_end)
-        return _reading_ahead(unconnected)
+            await asyncio.get_running_loop().create_connection(lambda: _attach(tap, unconnected), sock=tap.near_end)
+            return _reading_ahead(unconnected)
 
     return open_connection
-
-
-def _tap_for(wire: WireRequest) -> AbstractContextManager[Tap]:
-    plan = dispatch.plan_for_socket(wire)
-    _raise_recorded_failure(plan)
-    return _going_live(plan) if isinstance(plan, LiveSocket | Step) else nullcontext(ReplayTap(plan))
 
 
 def _intercept_sync_connect(original: Any) -> Any:
@@ -204,22 +181,6 @@ def _shaking_hands(connection: Any) -> Iterator[None]:
         raise
 
 
-def _watch_handshake(original: Any) -> Any:
-    def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        with _shaking_hands(connection):
-            return original(connection, *args, **kwargs)
-
-    return handshake
-
-
-def _watch_async_handshake(original: Any) -> Any:
-    async def handshake(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        with _shaking_hands(connection):
-            return await original(connection, *args, **kwargs)
-
-    return handshake
-
-
 def _refuse_legacy(original: Any) -> Any:
     async def handshake(connection: Any, wsuri: Any, *args: Any, **kwargs: Any) -> Any:
         _refuse_unsupported(_url(wsuri), "the legacy client")
@@ -233,7 +194,7 @@ def _refuse_unsupported(url: str, client: str) -> None:
         version = import_module("websockets.version").version
         problem = CassetteError(
             f"llmcassette cannot record {client} of websockets {version}, so nothing was sent. Use `connect` from "
-            "websockets.asyncio.client (13.1 or later) or websockets.sync.client, or add the host to `passthrough`."
+            "websockets.asyncio.client (14 or later) or websockets.sync.client, or add the host to `passthrough`."
         )
         scope.refuse(problem)
         raise problem
@@ -249,22 +210,6 @@ def _check_send(original: Any) -> Any:
 
 def _reading(connection: Any) -> Any:
     return getattr(connection, TAP, Tap()).reading()
-
-
-def _watch_recv(original: Any) -> Any:
-    def recv(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        with _reading(connection):
-            return original(connection, *args, **kwargs)
-
-    return recv
-
-
-def _watch_async_recv(original: Any) -> Any:
-    async def recv(connection: Any, *args: Any, **kwargs: Any) -> Any:
-        with _reading(connection):
-            return await original(connection, *args, **kwargs)
-
-    return recv
 
 
 def _watch_fragments(original: Any) -> Any:
