@@ -1,27 +1,27 @@
 """One opening of a cassette, from entering the block to leaving it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import cast
 
 from llmcassette.api import children
 from llmcassette.api.cassette import Cassette
-from llmcassette.api.recorders import RecorderKind, Recorders
+from llmcassette.api.recorders import Recorders
 from llmcassette.api.spec import Spec
 from llmcassette.base import api_keys
 from llmcassette.files.storage import pending_path
 from llmcassette.recorder import open_blocks
-from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.recorder import MakePart, Recorder
 from llmcassette.recorder.session import Owner
 
 
 class Block:
     """Nothing that it holds refers back to it, so a finished block's recordings are freed at once."""
 
-    def __init__(self, spec: Spec, owner: Owner, part: str = "", kind: RecorderKind = Recorder) -> None:
-        """`part` keeps this block's recording apart from the owner's others in the same file."""
-        self._recorders = recorders = Recorders(spec, owner, part, kind)
+    def __init__(self, spec: Spec, owner: Owner, fixture: str = "", parts: Sequence[MakePart] = ()) -> None:
+        """`fixture` keeps this block's recording apart from the owner's others in the same file."""
+        self._recorders = recorders = Recorders(spec, owner, fixture, parts)
         self.owner, self.mode, self.path = owner, recorders.mode, recorders.path
         options = recorders.options
         self._children = children.Children(recorders.current, options, self.mode, recorders.root, recorders.path)

@@ -14,30 +14,25 @@ from llmcassette.base.errors import CassetteError, CassetteWarning
 from llmcassette.base.modes import parse_mode
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
-from llmcassette.recorder.config import RecorderConfig, Report
-from llmcassette.recorder.plans import Playback
-from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.config import Report
+from llmcassette.recorder.recorder import Part
 from llmcassette.recorder.session import Owner, current_session
 
 _WHERE_OPTIONS_GO = "\nFor this command, write such an option under [tool.llmcassette] in pyproject.toml."
 
 
-class _Announcing(Recorder):
-    """Says what it refuses at once, since the command may run for hours."""
+class _Announcer(Part):
+    """Says what is refused at once, since the command may run for hours."""
 
-    def __init__(self, config: RecorderConfig) -> None:
-        super().__init__(config)
-        self._announced = 0
+    _announced = 0
 
-    def refuse(self, problem: CassetteError) -> Playback:
-        playback = super().refuse(problem)
+    def note_refusal(self, problem: CassetteError) -> None:
         self.announce()
-        return playback
 
     def announce(self) -> None:
-        fresh, self._announced = self.problems[self._announced :], len(self.problems)
+        fresh, self._announced = self.recorder.problems[self._announced :], len(self.recorder.problems)
         for problem in fresh:
-            where = _WHERE_OPTIONS_GO if "@llm_cassette(" in str(problem) else ""
+            where = _WHERE_OPTIONS_GO if problem.suggests_option else ""
             _say(f"{type(problem).__name__}: {problem}{where}\n")
 
 
@@ -50,7 +45,7 @@ def command_block(cassette: str, mode: str | None, **options: object) -> Iterato
     current_session().mode = parse_mode(mode, "--mode")
     current_session().on_report.append(_sum_up)
     spec = Spec.parse(file, name, None, {"subprocesses": True, **options})
-    block = Block(spec, Owner(file, "run", _own_command_line), kind=_Announcing)
+    block = Block(spec, Owner(file, "run", _own_command_line), parts=[_Announcer])
     try:
         yield block
     except BaseException as error:
@@ -62,17 +57,17 @@ def command_block(cassette: str, mode: str | None, **options: object) -> Iterato
 
 def _close(block: Block, error: BaseException | None) -> None:
     recorder = block.recorder()
-    assert isinstance(recorder, _Announcing)
+    announcer = recorder.part(_Announcer)
+    assert announcer
     with warnings.catch_warnings(action="ignore", category=CassetteWarning):  # they are in the report
         try:
             block.close(error)
         except CassetteError as problem:
             if problem not in recorder.problems:
                 recorder.problems.append(problem)
-            for note in getattr(problem, "__notes__", ()):
-                if note.startswith("Also"):
-                    _say(note)
-    recorder.announce()
+            if problem.also:
+                _say(f"Also: {problem.also}")
+    announcer.announce()
 
 
 def _own_command_line() -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, cast
 
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
@@ -138,12 +139,12 @@ def _file_id(file: Path) -> str:
     return file.relative_to(root_of(file)).as_posix()
 
 
-def test_id(owner: Owner) -> str:
+def test_id(owner: Owner, fixture: str = "") -> str:
     """The same on every machine, and from whichever folder the tests are run."""
-    name = f"{_file_id(owner.file)}::{_without_secrets(owner.name)}"
-    if len(name) <= 300 and name.isprintable():
-        return name
-    return f"{printable(name[:140])}...{_digest(name)}"  # a key in the file has to be short
+    name = str(RecordingId(_file_id(owner.file), _without_secrets(owner.name)))
+    if len(name) > 300 or not name.isprintable():  # a key in the file has to be short
+        name = f"{printable(name[:140])}...{_digest(name)}"
+    return str(RecordingId.parse(name)._replace(fixture=fixture)) if fixture else name
 
 
 def _without_secrets(name: str) -> str:

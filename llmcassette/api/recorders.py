@@ -3,7 +3,7 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,22 +16,22 @@ from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIAB
 from llmcassette.base.project import project_options
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.in_turn import BlocksInTurn
+from llmcassette.recorder.ledger import trial
 from llmcassette.recorder.other_processes import start_of_parent
-from llmcassette.recorder.recorder import Recorder, trial
+from llmcassette.recorder.recorder import MakePart, Recorder
 from llmcassette.recorder.session import Attempt, Owner, current_session
 
 REUSED_ADVICE = "Some answers came from an earlier failed run. Mode record, or `llmcassette reject`, asks afresh."
-RecorderKind = Callable[[RecorderConfig], Recorder]
 
 
 class Recorders:
-    def __init__(self, spec: Spec, owner: Owner, part: str, kind: RecorderKind) -> None:
+    def __init__(self, spec: Spec, owner: Owner, fixture: str, parts: Sequence[MakePart]) -> None:
         self._spec = spec
         self._owner = owner
-        self._part = part
-        self._run = current_session()
+        self._fixture = fixture
+        self._session = current_session()
         self.root = naming.root_of(spec.file)
-        self._kind = self._run.recorder_kind(kind)
+        self._parts = [*self._session.parts, *parts]
         self.options = project_options(self.root).overridden_by(spec.options)
         self.mode = spec.resolve_mode()
         self.path = naming.cassette_path(spec.name, self.root / self.options.dir, owner)
@@ -40,10 +40,10 @@ class Recorders:
         self._recorders = {owner: self._start(owner)}
 
     def _start(self, owner: Owner) -> Recorder:
-        run = self._run
-        test = naming.test_id(owner) + (f"#{self._part}" if self._part else "")
+        session = self._session
+        test = naming.test_id(owner, self._fixture)
         is_script = owner.spans_tests and not owner.is_fixture
-        is_fork = os.getpid() != (run.process if is_script else owner.process)
+        is_fork = os.getpid() != (session.process if is_script else owner.process)
         parent_started = start_of_parent() if is_script and not is_fork else None
         is_worker = is_fork or parent_started is not None
         in_turn = BlocksInTurn(self.path, test, _never if is_worker else owner.after_last_block)
@@ -57,26 +57,27 @@ class Recorders:
             self.options,
             partial(_command_in, owner, self._spec.mode),
             in_turn,
-            run.before_sending,
-            run.after_receiving,
-            parent_started or run.started,
-            renews=run.renews or os.environ.get(RENEW_VARIABLE, "") not in ("", "0"),
-            keeps=run.keeps,
-            confirms=bool(run.confirmations) and owner is run.owner and not owner.spans_tests,
+            session.before_sending,
+            session.after_receiving,
+            parent_started or session.started,
+            renews=session.renews or os.environ.get(RENEW_VARIABLE, "") not in ("", "0"),
+            keeps=session.keeps,
+            confirms=bool(session.confirmations) and owner is session.owner and not owner.spans_tests,
             attempt=_chosen_variant() or owner.attempt,
-            may_run_twice=owner.spans_tests or owner is not run.owner,
+            may_run_twice=owner.spans_tests or owner is not session.owner,
             is_worker=is_worker,
             is_shared_fixture=owner.is_fixture and not is_worker,
             is_only_user=self._spec.name is None and not self._owner.spans_tests,
             own_options=self._spec.options,
         )
-        recorder = self._kind(config)
+        parts = self._parts
         if self.options.script:
-            from llmcassette.script.playing import PlayedScript
+            from llmcassette.script.playing import PlayedScript  # it brings a writer for each API
 
-            recorder.steps = PlayedScript(recorder, partial(self._has_recorders_for_tests, owner))
+            parts = [partial(PlayedScript, partial(self._has_recorders_for_tests, owner)), *parts]
+        recorder = Recorder(config, parts)
         owner.recorders.append(recorder)
-        if recorder.may_need_another_run and owner is run.owner and not owner.spans_tests:
+        if recorder.may_need_another_run and owner is session.owner and not owner.spans_tests:
             owner.held_reports = owner.held_reports or []
         return recorder
 
@@ -85,7 +86,7 @@ class Recorders:
 
     def current(self) -> Recorder:
         """A block that spans tests, as a module's fixture does, keeps each test's calls apart."""
-        test = self._run.owner if self._owner.spans_tests and self.is_open else None
+        test = self._session.owner if self._owner.spans_tests and self.is_open else None
         if test is None or test.spans_tests:
             return self._recorders[self._owner]
         with self._lock:
@@ -118,7 +119,7 @@ class Recorders:
             _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
         )
         if owner.held_reports is None:
-            self._run.publish([report])
+            self._session.publish([report])
         else:
             owner.held_reports.append(report)
         if error is not None and self.mode.sends and (variable := missing_key(str(error), report.turned_away_by)):

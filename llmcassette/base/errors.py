@@ -27,9 +27,13 @@ class CassetteMiss(CassetteError):
 class TimestampLeak(CassetteError):
     """A request holds the current time, so its recording would never match again."""
 
+    suggests_option = True
+
 
 class UnpinnedModel(CassetteError):
     """A request names a model alias, which the provider may point at another model."""
+
+    suggests_option = True
 
 
 class CassetteDrift(CassetteError):

@@ -7,31 +7,100 @@ import os
 import threading
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
 from llmcassette.base.clock import stopwatch
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.recorder.ledger import Entry, Ledger
+from llmcassette.recorder.pending import Pending
+from llmcassette.recorder.sender import Sender
+from llmcassette.redaction.scrubber import Scrubber
 
 _INTERVAL = 0.3  # seconds; an answer waits for two of these at most
+_KILLED = "The run was killed, or is still going, so later calls may be missing."
 
 _saving = threading.RLock()
-_savers: dict[Callable[[], None], float] = {}  # each with the time at which it was added
+_open: dict["Checkpoints", float] = {}  # each with the time at which it began
 _is_running = False
 
 
-def add(save: Callable[[], None]) -> None:
-    """Have `save` called a few times a second."""
-    global _is_running
-    _savers.setdefault(save, stopwatch())
-    if not _is_running:
-        _is_running = True
-        # Not a `threading.Thread`: tests replace that class, count its threads, and join them all.
-        start_new_thread(_run, ())
+class Recorded(Protocol):
+    """What this module needs of a recorder."""
+
+    lock: "threading.RLock"
+    problems: list[CassetteError]
+    ledger: Ledger
+    scrubber: Scrubber
+
+    @property
+    def sender(self) -> Sender: ...
+
+    def settle(self) -> None: ...
+
+    def recording(self) -> Recording: ...
+
+    def stored_form(self, call: Entry) -> Exchange: ...
 
 
-def remove(save: Callable[[], None]) -> None:
-    """Waits for a call of `save` that is under way."""
-    if save in _savers:
+class Checkpoints:
+    """Those of one block, from now until `stop`."""
+
+    def __init__(self, recorder: Recorded, pending: Pending) -> None:
+        global _is_running
+        self._recorder, self._pending = recorder, pending
+        self._written: dict[Exchange, Exchange] = {}  # the calls in the file, in its order, each with its stored form
+        self._labels: tuple[int, ...] = ()  # changes when more than the calls does
+        _open[self] = stopwatch()
+        if not _is_running:
+            _is_running = True
+            start_new_thread(_run, ())  # tests replace `threading.Thread`, count its threads, and join them all
+
+    def stop(self) -> None:
+        """Waits for a save that is under way."""
         with _saving:
-            _savers.pop(save, None)
+            _open.pop(self, None)
+
+    def save(self) -> None:
+        recorder = self._recorder
+        if not recorder.lock.acquire(timeout=0.2):  # its holder may be waiting to fork
+            return
+        try:
+            recorder.settle()
+            write = self._next_write()
+        except Exception as error:  # from a hook of the user's, which would else have raised in the test
+            recorder.problems.append(CassetteError(f"A response could not be prepared for the cassette: {error!r}"))
+            return
+        finally:
+            recorder.lock.release()
+        try:
+            if write:
+                write()
+        except (CassetteError, OSError):  # the save at the block's end reports it
+            self._labels = ()
+
+    def _next_write(self) -> Callable[[], None] | None:
+        """What is left to do without the lock, if the file lacks anything."""
+        recorder, ledger = self._recorder, self._recorder.ledger
+        ended, known = ledger.ended(), recorder.scrubber.redactor.credentials_known
+        labels = known, len(ledger.remembered), len(recorder.sender.guards.allowed_aliases)
+        added = [exchange for exchange in ended if exchange not in self._written]
+        only_grew = labels == self._labels and self._written.keys() <= ended.keys()
+        if (only_grew and not added) or not ledger.has_paid:
+            return None
+        if only_grew and not ledger.in_stored_order:
+            last = next(reversed(self._written.values()))
+            self._written.update({exchange: recorder.stored_form(ended[exchange]) for exchange in added})
+            return partial(self._append, [self._written[one] for one in added], last)
+        self._written, self._labels = {one: recorder.stored_form(call) for one, call in ended.items()}, labels
+        return partial(self._pending.write, replace(recorder.recording(), stopped_early=_KILLED))
+
+    def _append(self, exchanges: list[Exchange], last: Exchange) -> None:
+        if not self._pending.append(exchanges, last):
+            self._labels = ()
+            self.save()
 
 
 def _run() -> None:
@@ -43,21 +112,21 @@ def _run() -> None:
         with _saving:
             _save_all()
             _is_running = False
-            if not _savers:  # whoever adds one from here on starts a new thread
+            if not _open:  # whoever adds one from here on starts a new thread
                 return
             _is_running = True
 
 
 def _save_all() -> None:
-    for save, added_at in list(_savers.items()):
-        if stopwatch() - added_at > _INTERVAL:  # most blocks are over by then
-            save()
+    for checkpoints, began in list(_open.items()):
+        if stopwatch() - began > _INTERVAL:  # most blocks are over by then
+            checkpoints.save()
 
 
 def _forget_parents() -> None:
     global _saving, _is_running
     _saving, _is_running = threading.RLock(), False
-    _savers.clear()
+    _open.clear()
 
 
 # A fork in the middle of a save would inherit locks that nobody releases.

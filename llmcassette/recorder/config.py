@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.recorder.in_turn import BlocksInTurn
@@ -47,6 +48,10 @@ class RecorderConfig:
     is_shared_fixture: bool  # each of xdist's workers runs the whole of it
     is_only_user: bool = False  # the file is named after this test
     own_options: Options = field(default_factory=Options.model_construct)  # those that are not the project's
+
+    @property
+    def id(self) -> RecordingId:
+        return RecordingId.parse(self.test)
 
     def record_command(self, mode: Mode = Mode.RECORD) -> str:
         return self.command_in(mode)

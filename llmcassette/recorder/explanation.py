@@ -35,7 +35,6 @@ from llmcassette.recorder.holders import MOST_FILES_SEARCHED, holders_of
 from llmcassette.recorder.player import Player
 
 HOW_TO_RECORD = "To record this test:"
-KILLED = "The run was killed, or is still going, so later calls may be missing."
 FORKED = (
     "This request comes from a forked process, whose calls the parent's cassette would never see, so it was not sent. "
     "Use threads, or open a cassette with its own name in the child."
@@ -108,6 +107,7 @@ def explain_miss(
             f"Elsewhere, choose another with {VARIANT_VARIABLE}=2."
         )
     error = miss(config, *paragraphs, *advice, mode=mode)
+    error.suggests_option = bool(leak) or is_anothers
     error.edit = edit if mode is Mode.MISSING and not is_anothers else None  # the summary's advice would be wrong
     return error
 
@@ -169,7 +169,7 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> tupl
     if others := [one for one in holders if one.still_exists]:
         where = "the same file" if others[0].file == config.path else printable(config.shown(others[0].file))
         return [
-            f"{printable(others[0].test)} has this very request in {where}, but each test replays only its own. "
+            f"{printable(str(others[0].test))} has this very request in {where}, but each test replays only its own. "
             "If they share one call, as behind functools.cache, only the first to run makes it. Then give that call "
             'a cassette of its own: put @llm_cassette("shared.yaml") on the function that makes it, below the cache.'
         ], True
@@ -178,7 +178,7 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> tupl
 
 def _foreign_namesake(config: RecorderConfig) -> Path | None:
     """Looks for the cassette's name, and for the name that pytest-recording would give the test's."""
-    names = {config.path.name, plugin_file_name(config.test.partition("::")[2])}
+    names = {config.path.name, plugin_file_name(config.id.name)}
     for number, (folder, folders, files) in enumerate(os.walk(config.root)):
         is_searched = number < MOST_FILES_SEARCHED and "pyvenv.cfg" not in files
         folders[:] = [name for name in folders if is_searched and name[0] != "." and name != "node_modules"]

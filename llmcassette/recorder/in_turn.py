@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.modes import Mode
-from llmcassette.files.format.document import Document, block_id, block_number, without_variant
+from llmcassette.files.format.document import Document
 from llmcassette.files.storage import update
 
 
@@ -25,7 +26,10 @@ class BlocksInTurn:
         if mode.writes and not any(other.writes for other in self._opened):
             self._opened[mode] = self._replayed  # `mode="record"` on a later block must spare the earlier ones
         self._opened[mode] += 1
-        return block_id(self._test, self._opened[mode])
+        return self._id_of(self._opened[mode])
+
+    def _id_of(self, block: int) -> str:
+        return self._test if block == 1 else str(RecordingId.parse(self._test)._replace(block=block))
 
     def note_ended(self, mode: Mode, *, ended_well: bool) -> None:
         self._has_failed = self._has_failed or not ended_well
@@ -34,7 +38,7 @@ class BlocksInTurn:
     def note_saving(self, current: Document) -> None:
         if self.before is None:
             self.before = current.only(current.blocks_of(self._test))
-            if any(block_number(without_variant(one)) > 1 for one in self.before.tests):
+            if any(RecordingId.parse(one).block > 1 for one in self.before.tests):
                 self._after_last_block(self._conclude)
 
     def _conclude(self, has_passed: bool) -> None:
@@ -44,7 +48,7 @@ class BlocksInTurn:
     def _without_left_over(self, current: Document) -> dict[str, Recording | None]:
         """An earlier run had more blocks. One that has changed meanwhile is the work of another process."""
         assert self.before
-        later = [one for one in self.before.tests if block_number(without_variant(one)) > self._opened.total()]
+        later = [one for one in self.before.tests if RecordingId.parse(one).block > self._opened.total()]
         return {one: None for one in later if one in current.tests and self.before.stored(one) == current.stored(one)}
 
     def _with_displaced(self, current: Document) -> dict[str, Recording | None]:
@@ -53,5 +57,5 @@ class BlocksInTurn:
         blocks = current.blocks_of(self._test)
         keys = {call.key for recording in current.only(blocks).recordings.values() for call in recording.exchanges}
         gone = [old for old in self.before.recordings.values() if keys.isdisjoint(call.key for call in old.exchanges)]
-        last = max((block_number(without_variant(one)) for one in blocks), default=0)
-        return {block_id(self._test, number): old for number, old in enumerate(gone, last + 1) if old.exchanges}
+        last = max((RecordingId.parse(one).block for one in blocks), default=0)
+        return {self._id_of(number): old for number, old in enumerate(gone, last + 1) if old.exchanges}

@@ -33,6 +33,7 @@ class LiveCall:
     credentials_known: int = 0  # how many when it was redacted
     retry: "LiveCall | None" = None
     is_refused: bool = False
+    is_filtered_out: bool = False  # by a hook of a vcrpy suite
 
     @property
     def recorded(self) -> str:

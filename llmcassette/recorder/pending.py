@@ -5,13 +5,19 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+from llmcassette import providers
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.storage import append_calls, pending_path, read_document, update
+from llmcassette.guards.guards import Guards
+from llmcassette.matching.canonical import is_stale
+from llmcassette.matching.frames import without as without_connections
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.other_processes import identity, without
+from llmcassette.recorder.player import Player
+from llmcassette.redaction.secrets import REDACTION_PREFIX
 
 
 class Pending:
@@ -30,6 +36,7 @@ class Pending:
         return os.access(f"{self._config.path}{PENDING_SUFFIX}", os.F_OK)
 
     def write(self, recording: Recording) -> None:
+        recording = replace(recording, concurrent=self._config.is_worker)
         asked, asked_earlier = (Counter(one.key for one in calls) for calls in (recording.exchanges, self._earlier_run))
         # An earlier attempt that asked all this, and got further, is worth more.
         self._become(self.earlier if asked < asked_earlier else recording)
@@ -79,3 +86,48 @@ class Pending:
         update(pending_path(self._config.path), changes)
         if wanted and wanted is not self.earlier:
             self._own.update(map(identity, wanted.exchanges))
+
+
+class FailedRun:
+    """The answers in the entry that are as good as new ones, so that mode `missing` need not pay for them again."""
+
+    def __init__(self, recording: Recording, player: Player, guards: Guards) -> None:
+        self.recording = recording
+        self.reused: set[Exchange] = set()
+        self._guards = guards
+        # A connection may turn out not to fit, and only pytest can then start again. A mask could hide its model.
+        self._takes_connections = player.config.attempt.is_in_body and not player.masker
+        self.finder = player.single_use_finder(
+            replace(recording, exchanges=without_connections(recording.exchanges, self._is_unfit))
+        )
+        self._usable = set(self.finder.pool.exchanges)
+
+    def _is_unfit(self, exchange: Exchange) -> bool:
+        is_unfit_turn = exchange.response.turn and (not self._takes_connections or self._names_an_alias(exchange))
+        return bool(is_unfit_turn) or not _is_as_good_as_new(exchange)
+
+    def _names_an_alias(self, exchange: Exchange) -> bool:
+        """A run in mode `verify` had no guards."""
+        return bool(self._guards.unpinned_model(exchange.request) or self._guards.after_response(exchange))
+
+    def find(self, request: Request, wire: WireRequest) -> Exchange | None:
+        if (number := self.finder.take(request, wire)) is None:
+            return None
+        exchange = self.finder.pool.exchanges[number]
+        # An upgrade may have left it, and `ignore` may hide the model.
+        is_same_model = providers.named_models(exchange.request) == providers.named_models(request)
+        return exchange if is_same_model and not self._names_an_alias(exchange) else None
+
+    def note_if_reused(self, exchange: Exchange) -> bool:
+        if exchange in self._usable:
+            self.reused.add(exchange)
+        return exchange in self._usable
+
+
+def _is_as_good_as_new(exchange: Exchange) -> bool:
+    """An error is worth asking again. So is what the server keeps, and a credential, which the file does not."""
+    request, response = exchange.request, exchange.response
+    is_whole = response.ok and not response.ending and not is_stale(exchange)
+    is_kept_by_server = providers.is_resource(request) or providers.conversation_of(request)
+    holds_secret = "set-cookie" in response.headers or REDACTION_PREFIX in repr(response)
+    return is_whole and not is_kept_by_server and not holds_secret

@@ -1,16 +1,16 @@
 """The replaying half of a recorder: chooses which recordings of a file a test may replay."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from os.path import commonprefix
 from typing import Any
 
-from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.ids import RecordingId
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.files.format.document import Document, block_number, without_block, without_variant
+from llmcassette.files.format.document import Document
 from llmcassette.matching.canonical import is_stale
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
@@ -18,21 +18,22 @@ from llmcassette.matching.frames import without
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
-from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
+from llmcassette.redaction.secrets import is_token_exchange
 
 
 def nearest_blocks(document: Document, test: str) -> list[str]:
     """The ids of the blocks of `test`'s owner in `document`: its own, then the earlier ones, then the later ones."""
-    own = block_number(test)
-    blocks = {without_variant(one) for one in document.blocks_of(without_block(test))}
-    return sorted(blocks, key=lambda one: (block_number(one) > own, abs(block_number(one) - own)))
+    own = RecordingId.parse(test)
+    blocks = {RecordingId.parse(one).first_variant for one in document.blocks_of(str(own.first_block))}
+    return list(map(str, sorted(blocks, key=lambda one: (one.block > own.block, abs(one.block - own.block)))))
 
 
 class Player:
     def __init__(self, config: RecorderConfig, document: Document | None, scrubber: Scrubber) -> None:
         self.document = document
         self.borrowed_from: set[str] = set()
-        self._config = config
+        self.config = config
+        self.holds_failed_run = False  # it replays the `.new` file, as an upgrade does
         self._scrubber = scrubber
         ids = document.variants(config.test) if document else []
         if document and not ids and (blocks := nearest_blocks(document, config.test)):
@@ -59,8 +60,7 @@ class Player:
 
     def _likeness(self, other: str) -> tuple[bool, int]:
         """Of two tests that asked the same, the one with the nearer name is likelier to be this one's former self."""
-        mine = self._config.test
-        return mine.partition("[")[2] == other.partition("[")[2], len(commonprefix([mine, other]))
+        return self.config.id.case == RecordingId.parse(other).case, len(commonprefix([self.config.test, other]))
 
     def baseline_for(self, live: list[Exchange]) -> Recording:
         """What `live` is to be compared with. It may hold what did not count as a secret when it was recorded."""
@@ -90,11 +90,11 @@ class Player:
     def _finder_of(self, recordings: list[Recording], document: Document | None) -> Finder:
         has_redactions = document is not None and document.has_redactions
         replayable = list(map(self._replayable, recordings))
-        return Finder(replayable, self._config.options, self._scrubber, has_redactions=has_redactions)
+        return Finder(replayable, self.config.options, self._scrubber, has_redactions=has_redactions)
 
     def _replayable(self, recording: Recording) -> Recording:
         """A mode that can send asks the model again in place of replaying a stale call."""
-        if not self._config.mode.sends:
+        if not self.config.mode.sends:
             return recording
         return replace(recording, exchanges=without(recording.exchanges, is_stale))
 
@@ -109,7 +109,7 @@ class Player:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self._config.options, self.own.masks if self.own else ())
+        return Masker(self.config.options, self.own.masks if self.own else ())
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
         """Take the recording for `request`, which is not redacted yet."""
@@ -120,7 +120,7 @@ class Player:
             return None
         if not self.own:
             self.borrowed_from.add(self._lenders[number])
-        elif without_variant(self._current) != self._config.test:
+        elif self._current != self.config.test and RecordingId.parse(self._current).first_variant != self.config.id:
             self.borrowed_from.add(self._current)
         self._served.append(exchange := self.finder.pool.exchanges[number])
         return exchange
@@ -141,8 +141,8 @@ class Player:
     def _alternatives(self) -> Iterator[tuple[str, Recording, Document | None]]:
         """The other variants, and then the owner's other blocks, since a loop may take them in another order."""
         yield from ((one, recording, self.document) for one, recording in self.variants.items() if one != self._current)
-        for document in dict.fromkeys([self.document, self._config.in_turn.before]):
-            for one in nearest_blocks(document, self._config.test) if document else ():
+        for document in dict.fromkeys([self.document, self.config.in_turn.before]):
+            for one in nearest_blocks(document, self.config.test) if document else ():
                 is_tried = one in self.variants and document is self.document
                 if document and not is_tried and (recording := document.shared_recording(one)):
                     yield one, recording, document
@@ -152,15 +152,9 @@ class Player:
         theirs = [finder.pool.exchanges[place] for place in places if place is not None]
         return differs_only_in_noise(theirs, self._served, self.masker.request_key)
 
-    def reusable(self, attempt: Recording, is_unfit: Callable[[Exchange], bool]) -> Finder:
-        """Finds the answers of a failed run that are as good as new ones."""
-        exchanges = without(attempt.exchanges, lambda one: not _is_as_good_as_new(one) or is_unfit(one))
-        return Finder(
-            [replace(attempt, exchanges=exchanges)],
-            self._config.options.model_copy(update={"repeat": False}),
-            self._scrubber,
-            has_redactions=True,
-        )
+    def single_use_finder(self, recording: Recording) -> Finder:
+        options = self.config.options.model_copy(update={"repeat": False})
+        return Finder([recording], options, self._scrubber, has_redactions=True)
 
     def finders(self) -> dict[str, Finder]:
         """The finder of each variant, and first that of the one to try first."""
@@ -193,7 +187,7 @@ class Player:
 
     def used_sources(self) -> list[Recording]:
         if self.own:
-            return [self.own] if self._config.mode.compares or self.finder.pool.used else []
+            return [self.own] if self.config.mode.compares or self.finder.pool.used else []
         return [self.sources[test] for test in sorted(self.borrowed_from)]
 
     def unused(self) -> list[Exchange]:
@@ -206,12 +200,3 @@ class Player:
             for number, exchange in enumerate(exchanges)
             if number not in self.finder.pool.used and not is_token_exchange(exchange.request)
         ]
-
-
-def _is_as_good_as_new(exchange: Exchange) -> bool:
-    """An error is worth asking again. So is what the server keeps, and a credential, which the file does not."""
-    request, response = exchange.request, exchange.response
-    is_whole = response.ok and not response.ending and not is_stale(exchange)
-    is_kept_by_server = providers.is_resource(request) or providers.conversation_of(request)
-    holds_secret = "set-cookie" in response.headers or REDACTION_PREFIX in repr(response)
-    return is_whole and not is_kept_by_server and not holds_secret

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import way_back
 from llmcassette.base.text import printable
 from llmcassette.comparison.sameness import differs_only_in_noise
-from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, Document, block_number
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, Document
 from llmcassette.files.storage import pending_path, update
 from llmcassette.matching.canonical import is_stale
 from llmcassette.recorder import other_processes
@@ -91,7 +92,10 @@ class Saver:
         config = self._config
         asked, stored = (Counter(self._key(one.request) for one in side.exchanges) for side in (new, old))
         has_news = report.sent or report.reused or not old.concurrent
-        if not has_news or (config.is_shared_fixture and asked == stored):
+        if has_news and config.is_shared_fixture and asked == stored:
+            report.wrote = config.path  # another worker has stored the same requests
+            return {}
+        if not has_news:
             return {}
         return {config.test: other_processes.joined(old, new)}
 
@@ -125,8 +129,8 @@ class Saver:
 
     def _repeats_earlier_block(self, new: Recording, current: Document) -> bool:
         """A block with no recording replays that of the block before it, so the same need not be stored twice."""
-        test = self._config.test
-        earlier = [one for one in nearest_blocks(current, test)[:1] if block_number(one) < block_number(test)]
+        nearest = nearest_blocks(current, self._config.test)[:1]
+        earlier = [one for one in nearest if RecordingId.parse(one).block < self._config.id.block]
         old = current.recording(earlier[0]) if earlier and len(current.variants(earlier[0])) == 1 else None
         return old is not None and self._would_serve(old, new) and _keeping_old_calls(old, new) is old
 
@@ -136,7 +140,7 @@ class Saver:
         if config.mode.compares and old and differs_only_in_noise(old.exchanges, recording.exchanges, self._key):
             return
         with _rescuing(recording, pending_path(config.path), config.test):
-            self.pending.write(replace(recording, concurrent=config.is_worker))
+            self.pending.write(recording)
         self.pending.is_written = False  # it is there to stay
         report.wrote = pending_path(config.path)
 

@@ -1,13 +1,13 @@
 """The sending half of a recorder: guards each live request, and follows it until it can be stored."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.comparison.misses import describe_request
@@ -28,7 +28,12 @@ from llmcassette.redaction.secrets import REDACTION, is_token_exchange
 
 class Sender:
     def __init__(
-        self, config: RecorderConfig, scrubber: Scrubber, masker: Masker, supplied: Callable[[], Iterable[Any]]
+        self,
+        config: RecorderConfig,
+        scrubber: Scrubber,
+        masker: Masker,
+        supplied: Callable[[], Iterable[Any]],
+        filters: Sequence[Callable[[LiveCall, Response], Response]],
     ) -> None:
         self.guards = Guards(config.options, supplied)
         self.chains = Chains()
@@ -36,6 +41,7 @@ class Sender:
         self._config = config
         self._scrubber = scrubber
         self._masker = masker
+        self._filters = filters
         self._in_flight: list[LiveCall] = []
         self._retries = Retries()
         self._redactions_by_key: dict[str, list[str]] = {}
@@ -146,8 +152,12 @@ class Sender:
 
     def snapshot(self, call: LiveCall) -> Exchange:
         response, elapsed = call.capture.so_far()
-        response = self._scrubber.response(response, call.request, call.sent_headers)
-        return Exchange(call.request, response, call.key, elapsed, call.recorded)
+        return Exchange(call.request, self.stored_response(call, response), call.key, elapsed, call.recorded)
+
+    def stored_response(self, call: LiveCall, response: Response) -> Response:
+        for filtered in self._filters:
+            response = filtered(call, response)
+        return self._scrubber.response(response, call.request, call.sent_headers)
 
     def _warn_of_echo(self, call: LiveCall, exchange: Exchange) -> None:
         if call.masked_values and "echo" not in self.warnings:

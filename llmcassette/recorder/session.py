@@ -22,12 +22,10 @@ if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
     from llmcassette.base.modes import Mode
-    from llmcassette.recorder.config import RecorderConfig, Report
+    from llmcassette.recorder.config import Report
     from llmcassette.recorder.in_turn import BlocksInTurn
-    from llmcassette.recorder.recorder import Recorder
+    from llmcassette.recorder.recorder import MakePart, Recorder
     from llmcassette.recorder.scope import Scope
-
-    RecorderKind = Callable[[RecorderConfig], Recorder]
 
 # A decorated function or class has its Spec under this name, where the pytest plugin finds it.
 SPEC_ATTRIBUTE = "__llm_cassette__"
@@ -106,7 +104,7 @@ class Session:
         self.renews = False
         self.keeps = False  # `--llm-keep`
         self.confirmations = 0  # `--llm-confirm`
-        self.recorder_kind: Callable[[RecorderKind], RecorderKind] = lambda usual: usual  # `upgrade` has its own
+        self.parts: list[MakePart] = []  # for the recorders of each block that opens
         self.started = real_time()
         self.process = os.getpid()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []

@@ -14,17 +14,21 @@ from llmcassette.base.turns import WEBSOCKET
 from llmcassette.comparison.differences import shorten
 from llmcassette.matching.decoding import decode_request
 from llmcassette.providers.writers import asks_for_text
+from llmcassette.recorder.config import Report
+from llmcassette.recorder.http import Http
 from llmcassette.recorder.plans import Capture, Playback, playback_of
-from llmcassette.recorder.recorder import Recorder
-from llmcassette.recorder.route import from_cassette
+from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.script.responses import altered, delayed, response_to
 from llmcassette.script.steps import Step
 
 
-class PlayedScript:
-    def __init__(self, recorder: Recorder, is_left_to_tests: Callable[[], bool]) -> None:
+class PlayedScript(Part):
+    """Its answers are among the recorder's exchanges, and are never saved, compared or judged."""
+
+    def __init__(self, is_left_to_tests: Callable[[], bool], recorder: Recorder) -> None:
         """A block that spans tests gives each of them the whole script, and then need not use it up itself."""
-        self._recorder, self._is_left_to_tests = recorder, is_left_to_tests
+        super().__init__(recorder)
+        self._is_left_to_tests = is_left_to_tests
         self._steps: tuple[Step, ...] = recorder.options.script
         for number, step in enumerate(self._steps, 1):
             if not isinstance(step, Step):
@@ -36,23 +40,24 @@ class PlayedScript:
         self._answers_given: Counter[str] = Counter()
         self._left_to_cassette: Request | None = None  # by the latest `recorded` step
 
-    def answer(self, request: Request, wire: WireRequest) -> Playback | Capture | None:
-        if not any(self._uses_left):
-            return None
-        sent = decode_request(wire)  # `request` may lack what a suite's filters hide
+    def answer(self, rest: Callable[[Asked], Answer], asked: Asked) -> Answer:
+        if asked.kind is not Http or not any(self._uses_left):
+            return rest(asked)
+        sent = decode_request(asked.wire)  # the decoded request may lack what a suite's filters hide
         call = providers.as_model_call(sent)
-        asked = call and providers.read_call(Exchange(sent, Response(None)))
-        if not call or not asked:
-            return None
+        read = call and providers.read_call(Exchange(sent, Response(None)))
+        if not call or not read:
+            return rest(asked)
         try:
-            step = self._take_step(asked, call)
+            step = self._take_step(read, call)
             if step is None:
-                return None
+                return rest(asked)
             if step.kind == "recorded":
-                return self._recorded(step, request, wire)
-            return self._play(step, request, wire, response_to(asked, call, wire, step, self._seed(step)))
+                self._left_to_cassette = asked.request
+                return self._altered(rest(asked), asked.wire, step)
+            return self._play(step, asked, response_to(read, call, asked.wire, step, self._seed(step)))
         except CassetteConfigError as problem:
-            return self._recorder.refuse(problem)
+            return self.recorder.refuse(problem)
 
     def _take_step(self, asked: Call, call: providers.ModelCall) -> Step | None:
         for index, step in enumerate(self._steps):
@@ -69,29 +74,28 @@ class PlayedScript:
         self._answers_given[answer] += 1
         return f"{answer} {self._answers_given[answer]}"
 
-    def _play(self, step: Step, request: Request, wire: WireRequest, response: Response) -> Playback:
-        exchange = self._recorder.note_scripted(request, response)
-        playback = delayed(playback_of(exchange, wire, lambda: None, pace=0), wire, step)
+    def _play(self, step: Step, asked: Asked, response: Response) -> Playback:
+        exchange = Exchange(self.recorder.scrubber.redactor.request(asked.request), response, scripted=True)
+        self.recorder.note(exchange)
+        playback = delayed(playback_of(exchange, asked.wire, lambda: None, pace=0), asked.wire, step)
         if playback.status is None:  # perhaps the client gave up during the delay
             exchange.response = Response(None, ending=playback.failure, error=playback.message)
         exchange.elapsed = max(playback.delay, 0.001)  # 0 would mean unknown
         return playback
 
-    def _recorded(self, step: Step, request: Request, wire: WireRequest) -> Playback | Capture:
-        self._left_to_cassette = request
-        plan = from_cassette(self._recorder, request, wire)
+    def _altered(self, plan: Answer, wire: WireRequest, step: Step) -> Answer:
         if isinstance(plan, Playback):
             return altered(plan, wire, step)
-        if step.options.get("delay") or step.options.get("cut_after") is not None:
+        if isinstance(plan, Capture) and (step.options.get("delay") or step.options.get("cut_after") is not None):
             # The cassette must get the whole answer in its own time, whatever the application is given.
-            plan.instead = partial(self._altered_later, self._recorder.replay_of_last_sent(wire), wire, step)
+            plan.instead = partial(self._altered_later, self.recorder.kind(Http).replay_of_last_sent(wire), wire, step)
         return plan
 
     def _altered_later(self, playback: Callable[[], Playback], wire: WireRequest, step: Step) -> Playback:
         try:
             return altered(playback(), wire, step)
         except CassetteConfigError as problem:
-            return self._recorder.refuse(problem)
+            return self.recorder.refuse(problem)
 
     def explain(self, miss: CassetteError, request: Request) -> CassetteError:
         call = providers.as_model_call(request)
@@ -101,7 +105,7 @@ class PlayedScript:
             miss.add_note("The steps of a script do not answer a WebSocket.")
             return miss
         left = self._steps_left()
-        if left and not asks_for_text(call) and not self._recorder.has_own_recording:
+        if left and not asks_for_text(call) and not self.recorder.player.own:
             cause = f"it cannot answer {call.operation}, which gives no text, so the call went to the cassette"
             return CassetteConfigError(f"Script step {left[0]}: {cause}.\n\n{miss}")
         used_up = "The script is used up. Each retry by an SDK takes a step too."
@@ -115,12 +119,14 @@ class PlayedScript:
             if left and (times := step.options.get("times", 1))
         ]
 
-    def unused(self) -> CassetteError | None:
-        if not (left := self._steps_left()) or self._is_left_to_tests():
-            return None
-        return CassetteError(
+    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+        if failure or not (left := self._steps_left()) or self._is_left_to_tests():
+            return rest(report, failure)
+        report.ended_well = False
+        rest(report, CassetteError.__name__)
+        raise CassetteError(
             f"The block ended with {count(len(left), 'step')} of its script unused:{_listed(left)}\n"
-            f"It made {count(len(self._recorder.exchanges()), 'call')}. "
+            f"It made {count(len(self.recorder.exchanges()), 'call')}. "
             "A step is used by a model call that fits it, and each retry by an SDK is a call."
         )
 

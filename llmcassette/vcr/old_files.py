@@ -91,6 +91,10 @@ class OldFile:
         except Damage as damage:
             raise format_error(path, content or b"", damage) from None
 
+    @classmethod
+    def all_at(cls, paths: list[Path], settings: Settings) -> list["OldFile"]:
+        return [file for path in paths if (file := cls.at(path, settings))]
+
     def take(self, request: Any) -> int | None:
         """The place of the first interaction that matches, and that has not been played."""
         for place, stored in enumerate(self.interactions):

@@ -1,22 +1,17 @@
 """Opens the cassette of a test that is marked `vcr`."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from llmcassette.api.block import Block
 from llmcassette.api.spec import Spec
 from llmcassette.base.modes import MODE_VARIABLE, Mode
-from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.session import current_session
 from llmcassette.vcr.cassette_view import CassetteView
 from llmcassette.vcr.old_files import OldFile, our_path
-from llmcassette.vcr.recorder import VcrRecorder, VcrTest
-from llmcassette.vcr.settings import Settings
-
-# `llmcassette migrate` puts its own recorder here for the runs that it makes.
-recorder_kind: Callable[[VcrTest, RecorderConfig], VcrRecorder] = VcrRecorder
+from llmcassette.vcr.recorder import VcrSuite, VcrTest
 
 
 def _mode(test: VcrTest) -> Mode | None:
@@ -39,31 +34,24 @@ def opened(test: VcrTest, own: Spec) -> Iterator[CassetteView]:
     __tracebackhide__ = True
     owner = current_session().owner
     assert owner is not None, "the plugin names the owner before any fixture of a test runs"
-    test.publish = current_session().publish
     spec = Spec(
         str(our_path(test.paths[0])),
         own.mode or _mode(test),
         test.settings.options().overridden_by(own.options),
         own.file,
     )
-    block = Block(spec, owner, kind=partial(recorder_kind, test))
-    recorder = block.recorder()
-    assert isinstance(recorder, VcrRecorder)
+    block = Block(spec, owner, parts=[partial(VcrSuite, test)])
+    suite = block.recorder().part(VcrSuite)
+    assert suite
+    # A block that the test or a fixture opens takes the calls from the test's own, and must hide as much.
+    parts, inner = (
+        current_session().parts,
+        partial(VcrSuite, VcrTest(test.settings, [], has_own_name=False, is_inner=True)),
+    )
+    parts.append(inner)
     try:
-        with _filtering_inner_blocks(test.settings):
-            yield CassetteView(block.cassette, recorder)
+        yield CassetteView(block.cassette, suite)
     finally:
+        parts.remove(inner)
         block.leave()
         owner.after_teardown.append(partial(block.close, None))  # by then it is known how the test ended
-
-
-@contextmanager
-def _filtering_inner_blocks(settings: Settings) -> Iterator[None]:
-    """A block that the test or a fixture opens takes the calls from the test's own, and must hide as much."""
-    run, inner = current_session(), partial(VcrRecorder, VcrTest(settings, [], has_own_name=False, is_inner=True))
-    outer = run.recorder_kind
-    run.recorder_kind = lambda usual: outer(inner)
-    try:
-        yield
-    finally:
-        run.recorder_kind = outer

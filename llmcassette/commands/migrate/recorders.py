@@ -1,105 +1,117 @@
-"""The recorders of `migrate`'s runs: one pairs today's requests with the old answers, the other proves the result."""
+"""`migrate`'s parts of a recorder: one pairs today's requests with the old answers, the other proves the result."""
 
 import os
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from llmcassette.base.exchange import Exchange, Request, StoredMask, WireRequest
+from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.commands.migrate.narrowest_mask import clock_masks, folder_masks, masks_between
 from llmcassette.commands.migrate.steps import Findings, Step, Use, digest_of
 from llmcassette.files.foreign.found_secrets import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, apply_masks
-from llmcassette.recorder.config import RecorderConfig, Report
-from llmcassette.recorder.plans import Playback, playback_of
+from llmcassette.recorder.config import Report
+from llmcassette.recorder.http import Http
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.recorder.session import Session
 from llmcassette.redaction.secrets import credentials_in_environment
-from llmcassette.vcr import opening
 from llmcassette.vcr.old_files import OldFile, our_path, stored_form
-from llmcassette.vcr.recorder import VcrRecorder, VcrTest
+from llmcassette.vcr.recorder import VcrSuite
 
 # Tests read rate limits and the like, but these say whose account it was.
 _IDENTIFYING = ("organization", "project", "workspace", "account", "cookie", "auth", "key", "token-id")
 
 
 def take_part_in(session: Session, step: Step, findings: Findings) -> None:
-    opening.recorder_kind = partial(PairingRecorder if step.name == "pair" else ProvingRecorder, step, findings)
+    session.parts.append(partial(_Pairing if step.name == "pair" else _Proving, step, findings))
 
 
-class PairingRecorder(VcrRecorder):
-    def __init__(self, step: Step, findings: Findings, test: VcrTest, config: RecorderConfig) -> None:
+class _Migrating(Part):
+    def __init__(self, step: Step, findings: Findings, recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self._step = step
         self._findings = findings
-        super().__init__(test, config)
-        self._keys = list(credentials_in_environment())
-        self._scrubber.redactor.learn(self._keys)  # an old file may hold one that no request carries today
 
-    def _old_files(self) -> list[OldFile]:
-        """A test with no file may still expect its request to fail, as it did under vcrpy."""
-        files, own = super()._old_files(), self.test.paths[0]
-        return files if files or our_path(own).exists() else [OldFile(own, None, [], self.test.settings)]
+    @property
+    def _suite(self) -> VcrSuite | None:
+        """None in a block that is not the cassette of a `vcr` mark."""
+        suite = self.recorder.part(VcrSuite)
+        return None if suite is None or suite.test.is_inner else suite
 
-    def _conclude(self, report: Report, failure: str | None) -> None:
-        self._findings.uses += map(self._use_of, self.old_files)
-        super()._conclude(report, failure)
 
-    def _use_of(self, file: OldFile) -> Use:
-        redactor = self._scrubber.redactor
-        everything = self.options.model_copy(update={"keep_headers": ("*",)})
-        interactions = [stored_form(one, self.options, redactor) for one in file.interactions]
+class _Pairing(_Migrating):
+    def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
+        if suite := self._suite:
+            # An old file may hold a key that no request carries today.
+            self.recorder.scrubber.redactor.learn(credentials_in_environment())
+            # A test with no file may still expect its request to fail, as it did under vcrpy.
+            own = suite.test.paths[0]
+            if not suite.old_files and not our_path(own).exists():
+                suite.old_files = [OldFile(own, None, [], suite.test.settings)]
+        return rest()
+
+    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+        if suite := self._suite:
+            self._findings.uses += [self._use_of(file, suite) for file in suite.old_files]
+        rest(report, failure)
+
+    def _use_of(self, file: OldFile, suite: VcrSuite) -> Use:
+        redactor = self.recorder.scrubber.redactor
+        everything = self.recorder.options.model_copy(update={"keep_headers": ("*",)})
+        interactions = [stored_form(one, self.recorder.options, redactor) for one in file.interactions]
         # Only now does the redactor know the credentials of all of them.
         complete = [stored_form(one, everything, redactor).response.headers for one in file.interactions]
-        played = [(one.place, self._clean(one.exchange)) for one in self.played if one.file is file]
+        played = [(one.place, self._clean(one.exchange)) for one in suite.played if one.file is file]
         secrets = kinds_in(file.originals)
-        if KEY not in secrets and any(os.fsencode(key) in (file.content or b"") for key in self._keys):
+        if KEY not in secrets and any(
+            os.fsencode(key) in (file.content or b"") for key in credentials_in_environment()
+        ):
             secrets.add(IN_BODY)
         masks: list[StoredMask] = []
         for place, exchange in played:
             old = canonical(Request("GET", "http://-") if place is None else interactions[place].request)
-            form = self._player.masker.apply(canonical(exchange.request))
-            masks += folder_masks(apply_masks(form, masks), self.config.root)
+            form = self.recorder.player.masker.apply(canonical(exchange.request))
+            masks += folder_masks(apply_masks(form, masks), self.recorder.config.root)
             masks += clock_masks(apply_masks(form, masks), old)
         return Use(
-            self.config.test,
+            self.recorder.config.test,
             file.path,
             len(file.content or b""),
             digest_of(file.content),
-            self.test.has_own_name and file.path == self.test.paths[0],
+            suite.test.has_own_name and file.path == suite.test.paths[0],
             played,
             list(map(self._clean, interactions)),
             [{name: one[name] for name in one if not any(word in name for word in _IDENTIFYING)} for one in complete],
             masks,
             secrets,
-            self.test.settings.may_store,
+            suite.test.settings.may_store,
         )
 
     def _clean(self, exchange: Exchange) -> Exchange:
         """A credential that a later call carried may have shown in this one."""
-        return with_key(self._scrubber.again(exchange))
+        return with_key(self.recorder.scrubber.again(exchange))
 
 
-class ProvingRecorder(VcrRecorder):
+class _Proving(_Migrating):
     """Replays from the staged files. In the step `prove`, a request that misses is given the masks that it needs."""
 
-    def __init__(self, step: Step, findings: Findings, test: VcrTest, config: RecorderConfig) -> None:
-        self._step = step
-        self._findings = findings
-        super().__init__(test, config)
+    def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
+        if suite := self._suite:
+            suite.stand_ins = {
+                path: staged for path in suite.test.paths if (staged := self._step.staged(path)).exists()
+            }
+            suite.old_files = [file for file in suite.old_files if file.path not in suite.stand_ins]
+        return rest()
 
-    def _old_files(self) -> list[OldFile]:
-        unstaged = [path for path in self.test.paths if not self._step.staged(path).exists()]
-        return [file for path in unstaged if (file := OldFile.at(path, self.test.settings))]
-
-    def _readable(self, path: Path) -> Path | None:
-        return staged if (staged := self._step.staged(path)).exists() else super()._readable(path)
-
-    def replay(self, request: Request, wire: WireRequest) -> Playback | None:
-        playback = super().replay(request, wire)
-        if playback or self._step.name != "prove":
-            return playback
-        sent = canonical(self._scrubber.redactor.request(request))
+    def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
+        answer, suite = rest(asked), self._suite
+        if answer or not suite or asked.kind is not Http or self._step.name != "prove":
+            return answer
+        sent = canonical(self.recorder.scrubber.redactor.request(asked.request))
         fits = [
             (masks, pool, place)
-            for player in (self._player, *self._player.others)
+            for player in self.recorder.players
             for pool in [player.finder.pool]
             for place, exchange in enumerate(pool.exchanges)
             if place not in pool.used and exchange.key_version > 1
@@ -109,9 +121,9 @@ class ProvingRecorder(VcrRecorder):
             return None
         # Concurrent calls come in any order, and the masks that fit another's recording would hide the question.
         masks, pool, place = min(fits, key=lambda fit: len(fit[0]) + sum(one["mask"] not in NAMED for one in fit[0]))
-        needed = self._findings.masks.setdefault(self.config.test, [])
+        needed = self._findings.masks.setdefault(self.recorder.config.test, [])
         needed += [mask for mask in masks if mask not in needed]
         pool.used.add(place)
-        self._note(exchange := pool.exchanges[place])
-        self.asked_with[exchange] = self._in_vcr_shape(wire)
-        return playback_of(exchange, wire, lambda: None, self.options.pace)
+        self.recorder.note(exchange := pool.exchanges[place])
+        suite.asked_with[exchange] = suite.in_vcr_shape(asked.wire)
+        return self.recorder.kind(Http).playback(exchange, asked.wire)

@@ -16,32 +16,27 @@ from llmcassette.matching.canonical import request_key
 from llmcassette.matching.frames import Audio, advanced, decode_frame, joined, split_frame, with_frames
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture
-from llmcassette.recorder.scope import Scope, Socket
-from llmcassette.recorder.sender import Sender
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.conversation import turn_of
 from llmcassette.recorder.sockets.cutting import Cutter, Draft, Received
 from llmcassette.redaction.headers import stored_names
-from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.stand_ins import stand_ins_in
 
 
 class LiveSocket(Socket):
-    def __init__(
-        self,
-        scope: Scope,
-        request: Request,
-        wire: WireRequest,
-        handshake: Capture,
-        sender: Sender,
-        scrubber: Scrubber,
-        note: Callable[[LiveCall], None],
-    ) -> None:
-        super().__init__(scope, wire)
+    def __init__(self, recorder: Recorder, request: Request, wire: WireRequest, handshake: Capture) -> None:
+        super().__init__(recorder, wire)
         self.handshake = handshake
         self.calls: list[LiveCall] = []
         self.rewrite: Callable[[Frame], Frame] = lambda frame: frame  # gives what is sent in place of the client's
         self.hide_received: Callable[[Frame], Frame] | None = None  # for the server's frames, in place of `hide`
-        self._request, self._sender, self._scrubber, self._note = request, sender, scrubber, note
+        self._request, self._sender, self._scrubber, self._note = (
+            request,
+            recorder.sender,
+            recorder.scrubber,
+            recorder.note,
+        )
         self._endpoint = providers.socket_at(request.url)
         self._cutter = Cutter(self._endpoint)
         self._position = Position()
@@ -177,7 +172,7 @@ class LiveSocket(Socket):
         else:
             call = self.calls[draft.number]
             call.request, call.key, call.credentials_known = made.request, made.key, made.credentials_known
-            call.exchange = made.exchange
+            call.exchange, call.is_filtered_out = made.exchange, made.is_filtered_out
 
     def _call_of(self, draft: Draft, closing: Closing | None = None) -> LiveCall:
         """`closing` is given for the last turn."""
@@ -186,7 +181,7 @@ class LiveSocket(Socket):
         body = {**({SETTINGS: draft.settings} if draft.settings else {}), FRAMES: joined(draft.sent)}
         request = redactor.request(replace(self._request, body=body))
         call = LiveCall(request, request_key(request), None, draft.started_at, self.wire.headers)
-        response = self._scrubber.response(self._response(draft, closing), request, call.sent_headers)
+        response = self._sender.stored_response(call, self._response(draft, closing))
         call.exchange = Exchange(request, response, call.key, max(round(draft.elapsed, 3), 0.001), call.recorded)
         call.credentials_known = known
         return call

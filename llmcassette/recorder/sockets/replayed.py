@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
@@ -13,13 +13,12 @@ from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.turns import SUBPROTOCOLS, Position
 from llmcassette.base.websocket_frames import NO_CLOSE, PONG, Frame, close_frame
 from llmcassette.matching.frames import Audio, decode_frame
-from llmcassette.recorder.config import RecorderConfig
-from llmcassette.recorder.scope import Scope, Socket, refusal_frame
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.conversation import Conversation, turn_of
 from llmcassette.recorder.sockets.recorded_connections import Alike, RecordedConnections
 from llmcassette.redaction.headers import stored_names
-from llmcassette.redaction.scrubber import Scrubber
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
 PATIENCE = 5.0
@@ -30,24 +29,21 @@ _ECHO = re.compile(r'"(?:client_)?(event_id|audio_end_ms)": ?("[^"]*"|\d+)')
 class ReplayedSocket(Socket):
     def __init__(
         self,
-        scope: Scope,
+        recorder: Recorder,
         request: Request,
         wire: WireRequest,
         conversation: Conversation,
         alike: Alike,
         recorded: RecordedConnections,
         holders: dict[Conversation, "ReplayedSocket"],
-        config: RecorderConfig,
-        scrubber: Scrubber,
-        note: Callable[[Exchange], None],
     ) -> None:
         """Replays `conversation`, and switches to another of `alike` if the client's frames fit that one instead."""
-        super().__init__(scope, wire)
+        super().__init__(recorder, wire)
         self.outbox: SimpleQueue[Frame | None] = SimpleQueue()  # None ends the connection
         self.conversation = conversation
         self.calls: list[Exchange] = []
         self._request, self._alike, self._recorded, self._holders = request, alike, recorded, holders
-        self._config, self._scrubber, self._note = config, scrubber, note
+        self._config, self._scrubber, self._note = recorder.config, recorder.scrubber, recorder.note
         self._matches = partial(recorded.frame_matches, request, wire)
         self._sent: list[Any] = []
         self._position = Position()
