@@ -67,7 +67,7 @@ def _cell_owner(file: Path, digest: str, _execution: int) -> Owner:
 
 def owner_of_function(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Owner:
     """The owner where no test runner names one. It is the same as pytest would give, so that either can replay."""
-    if arguments and (owner := owner_of_test_case(arguments[0])):
+    if owner := (owner_of_test_case(arguments[0]) if arguments else None) or _running_test_case(sys._getframe()):
         return owner
     function = inspect.unwrap(function)
     return _running_cell(sys._getframe()) or _script_owner(
@@ -76,13 +76,16 @@ def owner_of_function(function: Callable[..., Any], arguments: tuple[Any, ...]) 
 
 
 def owner_of_stack(frame: FrameType) -> Owner:
-    if "unittest" in sys.modules:
-        outer: FrameType | None = frame
-        while outer:
-            if outer.f_code.co_name == "run" and (owner := owner_of_test_case(outer.f_locals.get("self"))):
-                return owner
-            outer = outer.f_back
-    return _running_cell(frame) or _script_owner(source_file(frame), frame.f_code.co_qualname)
+    owner = _running_test_case(frame) or _running_cell(frame)
+    return owner or _script_owner(source_file(frame), frame.f_code.co_qualname)
+
+
+def _running_test_case(frame: FrameType | None) -> Owner | None:
+    while frame and "unittest" in sys.modules:
+        if frame.f_code.co_name == "run" and (owner := owner_of_test_case(frame.f_locals.get("self"))):
+            return owner
+        frame = frame.f_back
+    return None
 
 
 def owner_of_test_case(case: object) -> Owner | None:

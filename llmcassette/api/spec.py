@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llmcassette.base.errors import CassetteConfigError
-from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
+from llmcassette.base.modes import Mode, parse_mode
 from llmcassette.base.options import Options, parse_options
 from llmcassette.recorder.session import current_session
 
@@ -35,10 +35,9 @@ class Spec:
         return Spec(named.name, nearer.mode or self.mode, self.options.overridden_by(nearer.options), named.file)
 
     def resolve_mode(self) -> Mode:
-        run = current_session()
-        from_environment = parse_mode(os.environ.get(MODE_VARIABLE), MODE_VARIABLE)
-        mode = run.forced_mode or self.mode or run.mode or from_environment or Mode.REPLAY
-        if run.offline and mode.sends:
+        session = current_session()
+        mode = session.mode_for(self.mode)
+        if session.offline and mode.sends:
             raise CassetteConfigError(
                 f"Mode {mode.value!r} sends requests, which --llm-offline forbids. "
                 + (f'Remove mode="{mode}" from this test.' if self.mode else "Drop one of the two.")

@@ -55,7 +55,8 @@ def takes_jobs() -> bool:
         names = frame.f_code.co_names
         if "get" in names or "get_nowait" in names:
             values = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
-            values += map(getattr(frame.f_locals.get("self"), "__dict__", {}).get, names)
+            this = frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+            values += map(getattr(this, "__dict__", {}).get, names)
             # urllib3 keeps its connections in a LifoQueue.
             if any(issubclass(kind, _QUEUES) and kind is not queue.LifoQueue for kind in map(type, values)):
                 return True

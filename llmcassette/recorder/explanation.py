@@ -102,6 +102,10 @@ def explain_miss(
             "so it may have been stale for a while without any test failing."
         )
     if len(player.variants) > 1 and not config.attempt.is_in_body:
+        if number := player.variant_holding(request):
+            command = f"{VARIANT_VARIABLE}={number} {config.record_command(Mode.MISSING)}"
+            advice = [f"A merge left several recordings, and a run replays only one. Number {number} has this request."]
+            return CassetteMiss("\n\n".join([paragraphs[0], *advice]), command)
         advice.append(
             f"A merge left this test {len(player.variants)} recordings, and a run replays only one. pytest tries each. "
             f"Elsewhere, choose another with {VARIANT_VARIABLE}=2."

@@ -15,6 +15,7 @@ class BlocksInTurn:
     def __init__(self, path: Path, test: str, after_last_block: Callable[[Callable[[bool], None]], None]) -> None:
         # Their recordings before this run's first save. A block may find its old calls under another's number.
         self.before: Document | None = None
+        self.ruled_out: set[int] = set()  # the variants that would have given an earlier block other answers
         self._path, self._test = path, test
         self._after_last_block = after_last_block
         self._opened: Counter[Mode] = Counter()

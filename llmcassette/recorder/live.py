@@ -1,22 +1,10 @@
 """A request that was sent, from when it leaves until it is an exchange that could be stored."""
 
-import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.exchange import Exchange, Request
 from llmcassette.recorder.plans import Capture, is_transient
-
-_AWS_ATTEMPT = re.compile(r"attempt=(\d+)")
-
-
-def retry_number(wire: WireRequest) -> int | None:
-    """0 for an SDK's first attempt, 1 for its first retry; None if the client does not say."""
-    count = wire.headers.get("x-stainless-retry-count", "")
-    if count.isdecimal():
-        return int(count)
-    attempt = _AWS_ATTEMPT.search(wire.headers.get("amz-sdk-request", ""))
-    return int(attempt[1]) - 1 if attempt else None
 
 
 @dataclass(slots=True, eq=False)

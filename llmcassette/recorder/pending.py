@@ -39,9 +39,19 @@ class Pending:
         recording = replace(recording, concurrent=self._config.is_worker)
         asked, asked_earlier = (Counter(one.key for one in calls) for calls in (recording.exchanges, self._earlier_run))
         # An earlier attempt that asked all this, and got further, is worth more.
-        self._become(self.earlier if asked < asked_earlier else recording)
-        self._is_only_own = self._is_only_own and not asked < asked_earlier
+        wanted = self.earlier if asked < asked_earlier else self._with_unreached(recording, asked)
+        self._become(wanted)
+        self._is_only_own = self._is_only_own and wanted is recording
         self.is_written = True
+
+    def _with_unreached(self, recording: Recording, asked: Counter[str]) -> Recording:
+        """Mode `missing` builds on an earlier attempt, so stopping early must not cost what that one paid for."""
+        if not (self._config.mode.replays and recording.stopped_early):
+            return recording
+        models = _models_of(recording.exchanges)  # an upgrade's answers are not for this run
+        left = [one for one in self._earlier_run if one.key not in asked and _models_of([one]) <= models]
+        left = [one for one in left if not one.response.turn]  # a part of a connection is of no use
+        return replace(recording, exchanges=recording.exchanges + left) if left else recording
 
     def append(self, exchanges: list[Exchange], after: Exchange) -> bool:
         """Add to what `write` wrote, at a cost that does not grow with it. False if it must be written again whole."""
@@ -131,3 +141,7 @@ def _is_as_good_as_new(exchange: Exchange) -> bool:
     is_kept_by_server = providers.is_resource(request) or providers.conversation_of(request)
     holds_secret = "set-cookie" in response.headers or REDACTION_PREFIX in repr(response)
     return is_whole and not is_kept_by_server and not holds_secret
+
+
+def _models_of(exchanges: list[Exchange]) -> set[str]:
+    return {name for one in exchanges for _, name in providers.named_models(one.request)}

@@ -1,7 +1,6 @@
 """What the route tells a transport to do. No plan does any I/O, so sync and async clients share them."""
 
 import json
-import re
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from copy import copy
@@ -16,8 +15,8 @@ from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Ending, Exchange, Response, WireRequest
 from llmcassette.base.streams import Stream
+from llmcassette.providers.fields import POLL_AFTER_HEADER, error_body, is_last_event, obeys_retry_headers
 
-_LAST_EVENT = re.compile(r'data: ?\[DONE\]|"type": ?"(?:message_stop|response\.completed)"|"done": ?true')
 _LONGEST_STALL = 600.0
 
 
@@ -63,7 +62,7 @@ def within_timeout(playback: Playback, wire: WireRequest) -> Playback:
 def refusal(error: CassetteError) -> Playback:
     """A 400, the one answer that every SDK passes on at once, with its text intact and no retry."""
     text = f"{type(error).__name__}: {error}"
-    body = {"error": {"message": text, "type": "llmcassette", "code": 400}, "message": text}
+    body = error_body(text, "llmcassette", 400)
     return Playback(400, {"content-type": "application/json", "x-should-retry": "false"}, [json.dumps(body).encode()])
 
 
@@ -98,8 +97,7 @@ def playback_of(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[]
 def _instant_playback(exchange: Exchange, wire: WireRequest, past_the_end: Callable[[], None]) -> Playback:
     response = exchange.response
     ending = response.ending
-    # These SDKs count their own retries in a header, and obey the retry headers of a response.
-    sdk_retries = "x-stainless-retry-count" in wire.headers
+    sdk_retries = obeys_retry_headers(wire.headers)
     if sdk_retries and exchange.retried and ending not in (None, "abandoned"):
         # After an exception the SDK would wait for its back-off. This status makes it retry at once.
         return Playback(408, {"retry-after-ms": "1", "content-type": "application/json"}, [b"{}"])
@@ -109,8 +107,8 @@ def _instant_playback(exchange: Exchange, wire: WireRequest, past_the_end: Calla
     # Where such an SDK gave up, it gets the headers that it got then. If it tries again now, that is a miss.
     if exchange.retried or (not sdk_retries and (response.status == 409 or is_transient(response.status))):
         headers = headers | {"retry-after-ms": "1"}
-    if "openai-poll-after-ms" in headers:
-        headers = headers | {"openai-poll-after-ms": "1"}
+    if POLL_AFTER_HEADER in headers:
+        headers = headers | {POLL_AFTER_HEADER: "1"}
     playback = Playback(
         response.status,
         headers,
@@ -191,7 +189,7 @@ class Capture:
         body = decode_response_body(self.headers.get("content-type", ""), content)
         if ending == "abandoned" and (
             # SDKs stop reading at the last event, before the connection says that there is no more.
-            _LAST_EVENT.search(body.events[-1])
+            is_last_event(body.events[-1])
             if isinstance(body, Stream)
             else isinstance(body, dict | list) or self.headers.get("content-length") == str(len(received))
         ):

@@ -41,8 +41,26 @@ class Player:
         # The test's own recordings: one, unless a merge has left it several.
         self.variants = {one: recording for one in ids if document and (recording := document.recording(one))}
         self._current = ids[config.attempt.variant % len(ids)] if ids else ""
+        if len(ids) > 1 and self._is_ruled_out(self._current):
+            self._current = next((one for one in ids if not self._is_ruled_out(one)), self._current)
         self._finders: dict[str, Finder] = {}
         self._served: list[Exchange] = []
+
+    def _is_ruled_out(self, variant: str) -> bool:
+        return RecordingId.parse(variant).variant in self.config.in_turn.ruled_out
+
+    def rule_out_other_variants(self) -> None:
+        """When the block ends. Its owner's later blocks must go on in a variant that fits this one."""
+        for name, recording in self.variants.items():
+            if name != self._current and not self._has_same_answers(self._finder_of([recording], self.document)):
+                self.config.in_turn.ruled_out.add(RecordingId.parse(name).variant)
+
+    def variant_holding(self, request: Request) -> int | None:
+        """The number of another variant that has an answer to `request`."""
+        for name, recording in self.variants.items():
+            if name != self._current and self._finder_of([recording], self.document).samples_of(request):
+                return RecordingId.parse(name).variant
+        return None
 
     @property
     def own(self) -> Recording | None:
@@ -131,7 +149,7 @@ class Player:
             return None
         for name, recording, document in self._alternatives():
             finder = self._finder_of([recording], document)
-            if self._has_same_answers(finder, wire) and (number := finder.take(request, wire)) is not None:
+            if self._has_same_answers(finder) and (number := finder.take(request, wire)) is not None:
                 if name not in self.variants or self.variants[name] is not recording:
                     self.variants = {name: recording}
                 self._current, self._finders = name, {name: finder}
@@ -140,15 +158,18 @@ class Player:
 
     def _alternatives(self) -> Iterator[tuple[str, Recording, Document | None]]:
         """The other variants, and then the owner's other blocks, since a loop may take them in another order."""
-        yield from ((one, recording, self.document) for one, recording in self.variants.items() if one != self._current)
+        for one, variant in self.variants.items():
+            if one != self._current and not self._is_ruled_out(one):
+                yield one, variant, self.document
         for document in dict.fromkeys([self.document, self.config.in_turn.before]):
             for one in nearest_blocks(document, self.config.test) if document else ():
                 is_tried = one in self.variants and document is self.document
                 if document and not is_tried and (recording := document.shared_recording(one)):
                     yield one, recording, document
 
-    def _has_same_answers(self, finder: Finder, wire: WireRequest) -> bool:
-        places = [finder.take(exchange.request, replace(wire, content=b"")) for exchange in self._served]
+    def _has_same_answers(self, finder: Finder) -> bool:
+        asked = (exchange.request for exchange in self._served)
+        places = [finder.take(request, WireRequest(request.method, request.url, {})) for request in asked]
         theirs = [finder.pool.exchanges[place] for place in places if place is not None]
         return differs_only_in_noise(theirs, self._served, self.masker.request_key)
 

@@ -386,6 +386,8 @@ class Recorder(Scope):
                 finally:
                     if self.saver:
                         self.saver.close()
+            if self._has_variants:
+                self.player.rule_out_other_variants()
             self.config.in_turn.note_ended(self.mode, ended_well=report.ended_well)
             if self.saver:  # or each of the tests that share a file would keep its own version in memory
                 self.player, self.saver = Player(self.config, None, self.scrubber), None

@@ -17,10 +17,11 @@ from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
+from llmcassette.providers.fields import retry_number
 from llmcassette.recorder import explanation
 from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig
-from llmcassette.recorder.live import LiveCall, Retries, retry_number
+from llmcassette.recorder.live import LiveCall, Retries
 from llmcassette.recorder.placeholders import placeholder_error, without_replayed_cookies
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
@@ -62,7 +63,9 @@ class Sender:
             return problem
         self.chains.note_sent(request)
         masked_key = key_of(masked) if self._masker else ""
-        call = LiveCall(request, key_of(form), retry_number(wire), real_time(), wire.headers, masked_values, masked_key)
+        call = LiveCall(
+            request, key_of(form), retry_number(wire.headers), real_time(), wire.headers, masked_values, masked_key
+        )
         call.credentials_known = redactor.credentials_known
         call.capture.rewritten = without_replayed_cookies(wire)
         return call

@@ -17,11 +17,11 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from llmcassette.base.clock import real_time
+from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
 
 if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
-    from llmcassette.base.modes import Mode
     from llmcassette.recorder.config import Report
     from llmcassette.recorder.in_turn import BlocksInTurn
     from llmcassette.recorder.recorder import MakePart, Recorder
@@ -105,11 +105,17 @@ class Session:
         self.keeps = False  # `--llm-keep`
         self.confirmations = 0  # `--llm-confirm`
         self.parts: list[MakePart] = []  # for the recorders of each block that opens
+        self.child_ports: set[int] = set()  # where this process's server for children listens
         self.started = real_time()
         self.process = os.getpid()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
         self.on_report: list[Callable[[Report], None]] = []
+
+    def mode_for(self, chosen: Mode | None = None) -> Mode:
+        """`chosen` is what a block's own arguments say."""
+        from_environment = parse_mode(os.environ.get(MODE_VARIABLE), MODE_VARIABLE)
+        return self.forced_mode or chosen or self.mode or from_environment or Mode.REPLAY
 
     def publish(self, reports: list[Report]) -> None:
         for report in reports:
@@ -129,7 +135,7 @@ def new_session() -> Iterator[Session]:
     """For the length of a pytest run, which may lie inside another."""
     outer = current_session()
     _sessions.append(session := Session())
-    session.outside_blocks = outer.outside_blocks
+    session.outside_blocks, session.child_ports = outer.outside_blocks, outer.child_ports
     try:
         yield session
     finally:

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from llmcassette import CassetteMiss, llm_cassette, load
-from llmcassette.files.format.document import variant_id
 from llmcassette.files.storage import read_document, update
 from llmcassette.recorder.session import current_session
 from tests.support.apps import ask
@@ -80,7 +79,7 @@ def test_a_block_never_splices_two_variants(gpt, record, replay, path):
             ask(gpt, "a"), ask(gpt, second)
         ((test, recording),) = read_document(path).recordings.items()
         recordings.append(recording)
-    update(path, lambda _: {variant_id(test, number): one for number, one in enumerate(recordings, 1)})
+    update(path, lambda _: {test: recordings[0], f"{test} (variant 2)": recordings[1]})
     script = f"""
 import sys, httpx2, llmcassette
 from llmcassette.recorder.session import current_session, Owner
@@ -125,3 +124,34 @@ def test_later_blocks_go_only_when_a_shorter_run_passes(command, project):
         environment = os.environ | {"LLMCASSETTE_MODE": "record", "PROMPTS": prompts}
         subprocess.run([sys.executable, *command], env=environment, capture_output=True)
         assert "".join(call.messages[0]["content"] for call in load("cassettes/loop.yaml").calls) == kept
+
+
+def test_later_blocks_keep_to_the_variant_that_the_first_replayed(run, path):
+    sides = []
+    for second in "bc":
+        run("record", "a", second)
+        sides.append(read_document(path).recordings)
+    update(path, lambda _: sides[0] | {f"{test} (variant 2)": recording for test, recording in sides[1].items()})
+    attempt = current_session().owner.attempt
+    with pytest.raises(CassetteMiss):
+        run("replay", *"ac")
+    attempt.variant = 1
+    assert run("replay", *"ac") == [3, 4]
+    current_session().owner.held_reports = None  # or pytest would run this test again for each variant
+
+
+def test_under_unittest_the_running_test_owns_a_helpers_blocks(project):
+    project.makepyfile(
+        test_helper="""
+        import unittest, app, llmcassette
+
+        helper = llmcassette.llm_cassette("x")(app.ask)
+
+        class Case(unittest.TestCase):
+            def test_a(self): assert helper() == "Answer 1."
+            def test_b(self): assert helper() == "Answer 2."
+        """
+    )
+    for mode, tests in (("record", []), ("missing", ["test_helper.Case.test_b"]), ("replay", [])):
+        environment = os.environ | {"LLMCASSETTE_MODE": mode}
+        subprocess.run([sys.executable, "-m", "unittest", *tests], env=environment, check=True)

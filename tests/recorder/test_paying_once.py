@@ -160,3 +160,10 @@ def test_saving_on_the_way_does_not_show_in_a_tests_threads_or_mocks(gpt, record
             ask(gpt)
             wait_until(lambda paid=paid: len(texts(pending_path(path))) == paid)
         assert set(threading.enumerate()) <= threads and not (thread.called or replace.called)
+
+
+def test_a_second_failure_keeps_what_the_first_paid_for(gpt, record, server):
+    for prompts in ("abcd", "aX"):
+        fail_after(record(mode="missing"), lambda prompts=prompts: [ask(gpt, one) for one in prompts])
+    with record(mode="missing"):
+        assert [ask(gpt, one)[-2] for one in "aXcd"] == [*"1534"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from llmcassette.base.clock import real_time, stopwatch
 from llmcassette.base.turns import Position
 from llmcassette.providers.endpoint import SocketEndpoint
+from llmcassette.providers.fields import is_sent_on_connecting, reports_usage
 from llmcassette.providers.json_lookup import Json, object_at, parse_json
 
 
@@ -83,7 +84,7 @@ class Cutter:
             self._append(self.drafts[0], frame)
             return None
         value = object_at(parse_json(frame.text))
-        if value.get("type") == "session.created":  # it is on its way before the client can say anything
+        if is_sent_on_connecting(value):
             frame = frame._replace(after=Position())
         draft = self._draft_of_received(endpoint, value)
         self._append(draft, frame)
@@ -114,7 +115,7 @@ class Cutter:
 
     def _end(self, draft: Draft) -> Draft:
         before = self.drafts[draft.number - 1]
-        if draft.number and before.is_whole and not draft.is_answered and '"usage' not in before.received[-1].text:
+        if draft.number and before.is_whole and not draft.is_answered and not reports_usage(before.received[-1].text):
             # Vertex tells what a tool call used only once the tool has answered.
             before.received += draft.received
             draft.received = []
