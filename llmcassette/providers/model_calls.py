@@ -16,20 +16,13 @@ from llmcassette.providers.hosts import Address, address_of
 from llmcassette.providers.json_lookup import object_at
 from llmcassette.providers.key_rules import identity_fields
 
-_MODEL_METHOD = re.compile(
+_GRPC_MODEL_METHOD = re.compile(
     r"/xai_api\.(Embedder|Image|Sample|Tokenize)/"
     r"|/xai_api\.Chat/(GetCompletion|StartDeferredCompletion|CompactContext)"
     r"|/xai_api\.Video/(Generate|Extend)"
     r"|/google\.cloud\.aiplatform\.\w+\.(Prediction|LlmUtility)Service/"
     r"|/google\.ai\.generativelanguage\.\w+\.(Generative|Prediction|Text|Discuss)Service/"
 )
-
-
-def is_model_method(method: str) -> bool:
-    """`method` is spelled `/package.Service/Method`."""
-    return _MODEL_METHOD.match(method) is not None
-
-
 _ACCOUNT_SCOPE = re.compile(r"^arn:[^:]*:[^:]*:[^:]*:[^:]*:|^projects/[^/]+/locations/[^/]+/")
 
 
@@ -51,6 +44,8 @@ class ModelCall:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Candidate:
+    """An endpoint that a URL fits. The body decides among them."""
+
     endpoint: Endpoint
     address: Address
     operation: str
@@ -76,6 +71,16 @@ def as_model_call(request: Request, key_version: int = KEY_VERSION) -> ModelCall
     return None
 
 
+def has_model_path(url: str) -> bool:
+    """Whether a request to `url` could be a model call. Only its body can tell for sure."""
+    return bool(_candidates(url, KEY_VERSION))
+
+
+def is_model_method(method: str) -> bool:
+    """Whether a gRPC method asks a model. It is spelled `/package.Service/Method`."""
+    return _GRPC_MODEL_METHOD.match(method) is not None
+
+
 @lru_cache(maxsize=256)
 def socket_at(url: str) -> SocketEndpoint | None:
     """The model's WebSocket at `url`, if it is one."""
@@ -96,11 +101,6 @@ def _socket_candidate(url: str) -> _Candidate | None:
     query = dict(parse_qsl(urlsplit(url).query))
     in_url = query.get("model") or query.get("deployment", "")
     return _Candidate(endpoint, address_of(url), endpoint.operation, in_url, "", "", frozenset())
-
-
-def has_model_path(url: str) -> bool:
-    """Whether a request to `url` could be a model call. Only its body can tell for sure."""
-    return bool(_candidates(url, KEY_VERSION))
 
 
 @lru_cache(maxsize=1024)

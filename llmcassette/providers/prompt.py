@@ -23,7 +23,7 @@ class Prompt:
     response_schema: Any = None
 
 
-def turn(role: str, pieces: Iterable[Piece]) -> list[Message]:
+def messages_of(role: str, pieces: Iterable[Piece]) -> list[Message]:
     """The messages of one turn: its tool results, then its own text and tool calls if it has any."""
     messages: list[Message] = []
     texts, calls = [], []

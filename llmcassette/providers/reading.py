@@ -25,6 +25,14 @@ from llmcassette.providers.model_calls import as_model_call
 # Every API gives the model, the usage and its ids within this many payloads of a stream's start or end.
 _OPENING_PAYLOADS = 2
 _CLOSING_PAYLOADS = 3
+_CHOICE_FIELDS = ("choices", "candidates")
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerDetails:
+    further_choices: list[Call]  # the call as it would read had each of them come first
+    hosted_calls: list[ToolCall]  # of tools that the provider runs; a built-in tool's `arguments` are None
+    error: str  # that came under a good status, as it must once a stream has begun
 
 
 def read_call(exchange: Exchange) -> Call | None:
@@ -43,16 +51,38 @@ def read_call(exchange: Exchange) -> Call | None:
         messages=prompt.messages,
         tools=prompt.tools,
         response_schema=prompt.response_schema,
-        text="".join(answer.text),
-        tool_calls=answer.tool_calls(),
-        refusal="".join(answer.refusal) or None,
-        finish_reason=answer.finish_reason(),
+        **_said(answer),
         usage=answer.usage(),
         elapsed=exchange.elapsed,
         scripted=exchange.scripted,
         request=request,
         response=response,
     )
+
+
+def read_details(call: Call) -> AnswerDetails:
+    """What a `Call` leaves out, which only a comparison needs."""
+    found = as_model_call(call.request)
+    if found is None or not call.response.ok:
+        return AnswerDetails([], [], "")
+    payloads = [payload for payload in payloads_of(call.response.body) if isinstance(payload, dict)]
+    indexes = {number_at(one, "index") for payload in payloads for one in _choices(payload)}
+    choices = []
+    for index in sorted(filter(None, indexes)):
+        answer = read_answer(found.endpoint, call.response, (_with_only(index, payload) for payload in payloads))
+        choices.append(replace(call, **_said(answer)))
+    hosted = read_answer(found.endpoint, call.response, payloads).tool_calls(hosted=True)
+    return AnswerDetails(choices, hosted, as_text(next(filter(None, map(_error_in, payloads)), None)))
+
+
+def _said(answer: Answer) -> dict[str, Any]:
+    """The fields of a `Call` that differ from one choice to the next."""
+    return {
+        "text": "".join(answer.text),
+        "tool_calls": answer.tool_calls(),
+        "refusal": "".join(answer.refusal) or None,
+        "finish_reason": answer.finish_reason(),
+    }
 
 
 def served_model(exchange: Exchange) -> str | None:
@@ -111,38 +141,6 @@ def _header_number(response: Response, name: str) -> int | None:
         return int(response.headers[name])
     except (KeyError, ValueError):
         return None
-
-
-_CHOICE_FIELDS = ("choices", "candidates")
-
-
-@dataclass(frozen=True, slots=True)
-class AnswerDetails:
-    further_choices: list[Call]  # the call as it would read had each of them come first
-    hosted_calls: list[ToolCall]  # of tools that the provider runs; a built-in tool's `arguments` are None
-    error: str  # that came under a good status, as it must once a stream has begun
-
-
-def read_details(call: Call) -> AnswerDetails:
-    found = as_model_call(call.request)
-    if found is None or not call.response.ok:
-        return AnswerDetails([], [], "")
-    payloads = [payload for payload in payloads_of(call.response.body) if isinstance(payload, dict)]
-    indexes = {number_at(one, "index") for payload in payloads for one in _choices(payload)}
-    choices = []
-    for index in sorted(filter(None, indexes)):
-        answer = read_answer(found.endpoint, call.response, (_with_only(index, payload) for payload in payloads))
-        choices.append(
-            replace(
-                call,
-                text="".join(answer.text),
-                tool_calls=answer.tool_calls(),
-                refusal="".join(answer.refusal) or None,
-                finish_reason=answer.finish_reason(),
-            )
-        )
-    hosted = read_answer(found.endpoint, call.response, payloads).tool_calls(hosted=True)
-    return AnswerDetails(choices, hosted, as_text(next(filter(None, map(_error_in, payloads)), None)))
 
 
 def _choices(payload: Json) -> list[Json]:

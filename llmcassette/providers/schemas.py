@@ -13,6 +13,7 @@ _LONGEST_CAUSE = 200
 
 def schema_faults(value: Any, schema: Any, whose: str) -> list[tuple[str, str]]:
     """Each place where `value` breaks `schema`, and how. `whose` names the schema, for the error if it is unusable."""
+    # These are slow to import, and most tests check no schema.
     import jsonschema
     from referencing import Registry
     from referencing.exceptions import Unresolvable

@@ -1,31 +1,32 @@
-"""One module for each model API. A request goes to the first endpoint that takes it, so narrower paths come first."""
+"""How each provider is read. A request goes to the first endpoint that takes it, so narrow paths come first."""
 
-from importlib import import_module
-
+from llmcassette.providers.apis import (
+    anthropic,
+    bedrock,
+    cohere,
+    decisions,
+    gemini,
+    gemini_live,
+    mistral,
+    ollama,
+    openai,
+    openai_responses,
+    openai_sockets,
+)
 from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 
-_MODULES = (
-    "anthropic",
-    "anthropic_sessions",
-    "bedrock_agents",
-    "bedrock_converse",
-    "bedrock_invoke",
-    "cohere",
-    "decisions",
-    "gemini",
-    "gemini_interactions",
-    "mistral_conversations",
-    "ollama",
-    "openai_agents",
-    "openai_chat",
-    "openai_responses",
-    "openai_tasks",
-)
-_SOCKET_MODULES = ("gemini_live", "mistral_sockets", "openai_sockets")
-
-ENDPOINTS: list[Endpoint] = [
-    endpoint for name in _MODULES for endpoint in import_module(f"{__name__}.{name}").ENDPOINTS
+_ALL: list[Endpoint] = [
+    *anthropic.ENDPOINTS,
+    *bedrock.ENDPOINTS,
+    *cohere.ENDPOINTS,
+    *decisions.ENDPOINTS,
+    *gemini.ENDPOINTS,
+    *gemini_live.ENDPOINTS,
+    *mistral.ENDPOINTS,
+    *ollama.ENDPOINTS,
+    *openai.ENDPOINTS,
+    *openai_responses.ENDPOINTS,
+    *openai_sockets.ENDPOINTS,
 ]
-SOCKETS: list[SocketEndpoint] = [
-    endpoint for name in _SOCKET_MODULES for endpoint in import_module(f"{__name__}.{name}").SOCKETS
-]
+ENDPOINTS = [endpoint for endpoint in _ALL if not isinstance(endpoint, SocketEndpoint)]
+SOCKETS = [endpoint for endpoint in _ALL if isinstance(endpoint, SocketEndpoint)]

@@ -1,27 +1,28 @@
-"""Anthropic Messages, token counting and legacy Text Completions, direct or on Vertex."""
+"""Anthropic, direct or on Vertex: Messages, token counting, legacy Text Completions and agent sessions."""
 
 from dataclasses import replace
 from typing import Any
 
 from llmcassette.base.calls import ToolCall
 from llmcassette.providers.answer import Answer, tool_call
-from llmcassette.providers.apis import openai_chat
+from llmcassette.providers.apis import openai
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
 from llmcassette.providers.json_lookup import Json, items_at, number_at, object_at, objects_at, text_at
-from llmcassette.providers.prompt import Piece, Prompt, content_text, part_text, tool_result, turn
+from llmcassette.providers.prompt import Piece, Prompt, content_text, messages_of, part_text, tool_result
 
 _VERTEX_MODELS = "/publishers/anthropic/models/"
+_SESSION_INPUTS = ("user.message", "user.tool_result", "user.custom_tool_result", "user.tool_confirmation")
 
 
 def read_prompt(body: Json) -> Prompt:
-    messages = turn("system", [content_text(body.get("system"))])
+    messages = messages_of("system", [content_text(body.get("system"))])
     for message in objects_at(body, "messages"):
-        messages += turn(text_at(message, "role"), map(_read_block, items_at(message, "content")))
+        messages += messages_of(text_at(message, "role"), map(_read_block, items_at(message, "content")))
     tools = {
         name: object_at(tool, "input_schema") for tool in objects_at(body, "tools") if (name := text_at(tool, "name"))
     }
     output_format = object_at(body, "output_config", "format") or object_at(body, "output_format")
-    return Prompt(messages, tools, openai_chat.read_schema(output_format))
+    return Prompt(messages, tools, openai.read_schema(output_format))
 
 
 def _read_block(block: Any) -> Piece:
@@ -88,6 +89,25 @@ def _add_block(block: Json, slot: int | None, answer: Answer) -> None:
         answer.add_call(ToolCall(text_at(block, "name"), None), is_hosted=True)
 
 
+# Agent sessions. Their answers come later, from a stream that a GET opens.
+
+
+def _read_session_prompt(body: Json) -> Prompt:
+    messages = messages_of("system", [text_at(body, "agent", "system")])
+    for event in objects_at(body, "initial_events") + objects_at(body, "events"):
+        role, _, kind = text_at(event, "type").partition(".")
+        content = content_text(event.get("content"))
+        if kind.endswith("tool_result"):
+            messages.append(tool_result(content, text_at(event, "tool_use_id") or text_at(event, "custom_tool_use_id")))
+        else:
+            messages += messages_of(role, [content])
+    return Prompt(messages)
+
+
+def _has_session_input(body: Json) -> bool:
+    return any(event.get("type") in _SESSION_INPUTS for event in objects_at(body, "events"))
+
+
 _MESSAGES = Endpoint(
     operation="anthropic.messages",
     provider="anthropic",
@@ -98,6 +118,17 @@ _MESSAGES = Endpoint(
     defaults=NOT_STREAMED,
     identity_fields=frozenset({"metadata", "cache_control", "billing_policy"}),
     keeps_answer_if="thread",
+)
+_SESSION = Endpoint(
+    operation="anthropic.sessions",
+    provider="anthropic",
+    path="/v1/sessions",
+    accepts=lambda body: bool(body.get("initial_events")),
+    accepts_unnamed=has_any("environment_id"),
+    read_model=lambda body: text_at(body, "agent", "model") or text_at(body, "agent", "model", "id"),
+    read_prompt=_read_session_prompt,
+    read_payload=lambda payload, answer: answer.kept_ids.add(text_at(payload, "id")),
+    identity_fields=frozenset({"metadata"}),
 )
 
 ENDPOINTS = [
@@ -119,6 +150,14 @@ ENDPOINTS = [
         operation="anthropic.complete",
         path="/complete",
         accepts=has_any("max_tokens_to_sample"),
-        read_prompt=openai_chat.read_text_prompt,
+        read_prompt=openai.read_text_prompt,
+    ),
+    _SESSION,
+    replace(
+        _SESSION,
+        operation="anthropic.sessions.events",
+        path="/v1/sessions/(?P<conversation>[^/]+)/events",
+        accepts=_has_session_input,
+        accepts_unnamed=_has_session_input,
     ),
 ]

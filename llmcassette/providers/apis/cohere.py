@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
-from llmcassette.providers.apis import openai_chat, openai_tasks
+from llmcassette.providers.apis import openai
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
 from llmcassette.providers.json_lookup import (
     Json,
@@ -16,7 +16,15 @@ from llmcassette.providers.json_lookup import (
     objects_at,
     text_at,
 )
-from llmcassette.providers.prompt import Piece, Prompt, document_text, each_as_message, part_text, tool_result, turn
+from llmcassette.providers.prompt import (
+    Piece,
+    Prompt,
+    document_text,
+    each_as_message,
+    messages_of,
+    part_text,
+    tool_result,
+)
 
 _JSON_TYPES = {
     "str": "string",
@@ -30,15 +38,15 @@ _JSON_TYPES = {
 
 def read_prompt(body: Json) -> Prompt:
     """Any Cohere request: their fields do not overlap."""
-    prompt = openai_chat.read_prompt(body)
+    prompt = openai.read_prompt(body)
     documents = [Message(role="system", content=document_text(document)) for document in items_at(body, "documents")]
-    messages = turn("system", [text_at(body, "preamble")]) + documents + prompt.messages
+    messages = messages_of("system", [text_at(body, "preamble")]) + documents + prompt.messages
     for message in [*objects_at(body, "chat_history"), body]:
         messages += _read_v1_turn(message)
     for name in ("prompt", "query", "text", "texts", "inputs"):
         messages += each_as_message(body.get(name))
     messages += [Message(role="user", content="[image]") for _ in items_at(body, "images")]
-    messages += turn("user", [part_text(body.get("document"))])
+    messages += messages_of("user", [part_text(body.get("document"))])
     v1_tools = {
         text_at(tool, "name"): _json_schema(object_at(tool, "parameter_definitions"))
         for tool in objects_at(body, "tools")
@@ -50,7 +58,7 @@ def read_prompt(body: Json) -> Prompt:
 def _read_v1_turn(message: Json) -> list[Message]:
     pieces: list[Piece] = [text_at(message, "message"), *_read_v1_calls(message)]
     pieces += [tool_result(as_text(result.get("outputs"))) for result in objects_at(message, "tool_results")]
-    return turn(text_at(message, "role"), pieces)
+    return messages_of(text_at(message, "role"), pieces)
 
 
 def _read_v1_calls(holder: Json) -> list[ToolCall]:
@@ -91,15 +99,15 @@ def _read_v2_payload(payload: Json, answer: Answer) -> None:
     answer.note(stop_word=text_at(whole, "finish_reason"))
     _read_usage(object_at(whole, "usage"), answer)
     if whole is payload:
-        openai_chat.read_whole_message(message, answer)
+        openai.read_whole_message(message, answer)
         return
-    openai_chat.read_content(message, answer)
+    openai.read_content(message, answer)
     for item in objects_at(message, "tool_calls"):
-        openai_chat.read_call_delta(item, number_at(payload, "index"), answer)
+        openai.read_call_delta(item, number_at(payload, "index"), answer)
 
 
 def _read_task_payload(payload: Json, answer: Answer) -> None:
-    openai_tasks.read_payload(payload, answer)
+    openai.read_task_payload(payload, answer)
     _read_usage(object_at(payload, "meta"), answer)
 
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from llmcassette.providers.answer import Answer
-from llmcassette.providers.apis import gemini, gemini_interactions, openai_chat, openai_responses
+from llmcassette.providers.apis import gemini, openai, openai_responses
 from llmcassette.providers.endpoint import Endpoint
 from llmcassette.providers.json_lookup import Json, as_text, items_at, object_at, objects_at, text_at, value_at
-from llmcassette.providers.prompt import Prompt, content_text, turn
+from llmcassette.providers.prompt import Prompt, content_text, messages_of
 
 # An answer has one of these, depending on the type of its question.
 _VERDICT_FIELDS = ("choice", "score", "probability", "noul")
@@ -21,12 +21,14 @@ def _by_name(holder: Json, field: str) -> Json:
 
 def _with_questions(subject: Prompt, body: Json) -> Prompt:
     instructions = (value_at(question, "instructions") for question in _by_name(body, "questions").values())
-    questions = [message for one in instructions for message in turn("system", [content_text(one) or as_text(one)])]
+    questions = [
+        message for one in instructions for message in messages_of("system", [content_text(one) or as_text(one)])
+    ]
     return Prompt(questions + subject.messages)
 
 
 def _read_state(body: Json) -> Prompt:
-    return Prompt(turn("user", [as_text(body.get("state")), *("[image]" for _ in items_at(body, "images"))]))
+    return Prompt(messages_of("user", [as_text(body.get("state")), *("[image]" for _ in items_at(body, "images"))]))
 
 
 def _read_payload(payload: Json, answer: Answer) -> None:
@@ -42,8 +44,8 @@ def _read_payload(payload: Json, answer: Answer) -> None:
     if blocked := text_at(payload, "prompt_feedback", "block_reason"):
         answer.note(stop_word="content_filter")
         answer.refusal.append(text_at(payload, "prompt_feedback", "block_reason_message") or blocked)
-    openai_chat.read_usage(object_at(payload, "usage"), answer)
-    gemini_interactions.read_usage(object_at(payload, "usage"), answer)
+    openai.read_usage(object_at(payload, "usage"), answer)
+    gemini.read_interaction_usage(object_at(payload, "usage"), answer)
 
 
 def _maps_questions(body: Json) -> bool:
@@ -53,11 +55,11 @@ def _maps_questions(body: Json) -> bool:
 _OPENAI = Endpoint(
     operation="openai.decisions",
     provider="openai",
-    path=openai_chat.AZURE_DEPLOYMENT + "/decisions",
+    path=openai.AZURE_DEPLOYMENT + "/decisions",
     accepts=lambda body: isinstance(body.get("questions"), list),
     read_prompt=lambda body: _with_questions(openai_responses.read_prompt(body), body),
     read_payload=_read_payload,
-    identity_fields=openai_chat.IDENTITY_FIELDS,
+    identity_fields=openai.IDENTITY_FIELDS,
 )
 
 ENDPOINTS = [
@@ -67,7 +69,7 @@ ENDPOINTS = [
         provider="google",
         path=gemini.VERSION_AND_PROJECT + "/decisions",
         accepts=_maps_questions,
-        read_prompt=lambda body: _with_questions(gemini_interactions.read_prompt(body), body),
+        read_prompt=lambda body: _with_questions(gemini.read_interaction_prompt(body), body),
         read_payload=_read_payload,
     ),
     replace(

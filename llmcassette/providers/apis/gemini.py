@@ -1,4 +1,4 @@
-"""Gemini's model methods, on the Gemini API and on Vertex."""
+"""Gemini over HTTP, on the Gemini API and on Vertex: a model's methods, and Interactions."""
 
 import re
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
+from llmcassette.providers.apis import openai
 from llmcassette.providers.endpoint import Endpoint, has_any
 from llmcassette.providers.json_lookup import (
     Json,
@@ -20,13 +21,23 @@ from llmcassette.providers.json_lookup import (
     text_at,
     value_at,
 )
-from llmcassette.providers.prompt import Piece, Prompt, any_object, media_text, tool_result, turn
+from llmcassette.providers.prompt import (
+    Piece,
+    Prompt,
+    any_object,
+    content_text,
+    media_text,
+    messages_of,
+    part_text,
+    tool_result,
+)
 
 VERSION_AND_PROJECT = r"(?:/(?P<version>v\d+(?:(?:alpha|beta)\d*)?))?(?:/projects/[^/]+/locations/[^/]+)?"
 _PUBLISHER = r"/publishers/(?P<publisher>[^/]+)"
 _NO_SLOT = -1  # partial arguments go to the last call in the slot None
 # Google spells 64-bit integers as strings.
 _SIZE_KEYWORDS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_STEP_ROLES = {"user_input": "user", "system_input": "system", "model_output": "assistant"}
 
 
 @cache
@@ -47,7 +58,7 @@ def read_prompt(body: Json) -> Prompt:
         messages += _read_content(content, text_at(content, "role"))
     for instance in objects_at(body, "instances"):
         texts = [text_at(instance, name) for name in ("content", "prompt", "text")]
-        messages += turn("user", texts + [f"[{medium}]" for medium in ("image", "video") if medium in instance])
+        messages += messages_of("user", texts + [f"[{medium}]" for medium in ("image", "video") if medium in instance])
     tools = {
         text_at(function, "name"): _schema_in(function, "parameters", "parametersJsonSchema") or {}
         for tool in objects_at(body, "tools")
@@ -59,7 +70,7 @@ def read_prompt(body: Json) -> Prompt:
 
 
 def _read_content(content: Any, role: str) -> list[Message]:
-    return turn(role, [text_at(content), *map(_read_part, objects_at(content, "parts"))])
+    return messages_of(role, [text_at(content), *map(_read_part, objects_at(content, "parts"))])
 
 
 def _read_part(part: Json) -> Piece:
@@ -158,6 +169,93 @@ def _with_value(node: Any, steps: list[Any], value: Any) -> Any:
     return [*items[:step], _with_value(items[step] if step < len(items) else None, rest, value), *items[step + 1 :]]
 
 
+# Interactions: a list of typed steps, which the server keeps.
+
+
+def read_interaction_prompt(body: Json) -> Prompt:
+    turns: list[tuple[str, list[Piece]]] = [("system", [content_text(body.get("system_instruction"))])]
+    for item in items_at(body, "input"):
+        kind = text_at(item, "type")
+        if role := _STEP_ROLES.get(kind) or text_at(item, "role"):
+            turns.append((role, [_read_step(part) for part in items_at(item, "content")]))
+        elif piece := _read_step(item):
+            # Bare parts make up one user turn, and calls belong to the model's turn before them.
+            role = "assistant" if kind.endswith("_call") else "user"
+            if turns[-1][0] != role:
+                turns.append((role, []))
+            turns[-1][1].append(piece)
+    messages = [message for role, pieces in turns for message in messages_of(role, pieces)]
+    return Prompt(messages, openai.read_tools(objects_at(body, "tools")), _read_response_format(body))
+
+
+def _read_step(item: Any) -> Piece:
+    match text_at(item, "type"):
+        case "function_call":
+            return _read_step_call(item)
+        case "function_result":
+            result = item.get("result")
+            text = content_text(result) if isinstance(result, list) else ""
+            return tool_result(text or as_text(result), text_at(item, "call_id"))
+    return part_text(item)
+
+
+def _read_step_call(step: Json) -> ToolCall:
+    return tool_call(text_at(step, "name"), step.get("arguments"), text_at(step, "id"))
+
+
+def _read_response_format(body: Json) -> Any:
+    for wanted in objects_at(body, "response_format"):
+        if wanted.get("type") not in ("text", "image", "audio", "video"):
+            return wanted
+        if "schema" in wanted or wanted.get("mime_type") == "application/json":
+            return object_at(wanted, "schema") or any_object()
+    return any_object() if body.get("response_mime_type") == "application/json" else None
+
+
+def read_interaction_payload(payload: Json, answer: Answer) -> None:
+    slot = number_at(payload, "index")
+    if "delta" in payload:
+        _add_step(object_at(payload, "delta"), slot, answer)
+    elif "step" in payload:
+        _add_step(object_at(payload, "step"), slot, answer)
+    elif "interaction" in payload or "event_type" not in payload:
+        _read_interaction(object_at(payload, "interaction") or payload, answer)
+
+
+def _read_interaction(interaction: Json, answer: Answer) -> None:
+    status = text_at(interaction, "status")
+    answer.note(model=text_at(interaction, "model"), stop_word="" if status in ("queued", "in_progress") else status)
+    answer.kept_ids |= {text_at(interaction, name) for name in ("id", "environment_id", "continuation_token")}
+    if steps := objects_at(interaction, "steps") or objects_at(interaction, "outputs"):
+        answer.start_over()
+    for step in steps:
+        _add_step(step, None, answer)
+    read_interaction_usage(object_at(interaction, "usage"), answer)
+
+
+def read_interaction_usage(usage: Json, answer: Answer) -> None:
+    answer.count(
+        input=sum_at(usage, "total_input_tokens", "total_tool_use_tokens"),
+        output=sum_at(usage, "total_output_tokens", "total_thought_tokens"),
+        cache_read=number_at(usage, "total_cached_tokens"),
+    )
+
+
+def _add_step(step: Json, slot: int | None, answer: Answer) -> None:
+    match text_at(step, "type"):
+        case "text":
+            answer.text.append(text_at(step, "text"))
+        case "model_output":
+            answer.text += [text_at(part, "text") for part in objects_at(step, "content")]
+        case "function_call":
+            answer.add_call(_read_step_call(step), slot)
+        case "arguments_delta":
+            answer.add_arguments(text_at(step, "arguments"), slot)
+        case "user_input" | "function_result":
+            # The steps may repeat the input, and only what follows it is this call's answer.
+            answer.start_over()
+
+
 _CONTENT = Endpoint(
     operation="gemini",
     provider="google",
@@ -180,5 +278,16 @@ ENDPOINTS = [
             rf"{VERSION_AND_PROJECT}(?:{_PUBLISHER}/models/|/models/(?=imagen-|veo-))(?P<model>[^/:]+)"
             ":(?P<method>predict|predictLongRunning)"
         ),
+    ),
+    Endpoint(
+        operation="gemini.interactions",
+        provider="google",
+        path=VERSION_AND_PROJECT + "/interactions",
+        accepts=has_any("input", "previous_interaction_id", "continuation_token"),
+        accepts_unnamed=lambda body: "agent_config" in body or text_at(body, "agent").startswith("deep-research"),
+        read_prompt=read_interaction_prompt,
+        read_payload=read_interaction_payload,
+        defaults={"stream": False, "background": False},
+        identity_fields=frozenset({"labels", "cache_control"}),
     ),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.turns import FRAMES, SETTINGS
 from llmcassette.providers.answer import Answer, tool_call
-from llmcassette.providers.apis import gemini, gemini_interactions
+from llmcassette.providers.apis import gemini
 from llmcassette.providers.apis.gemini import field_of
 from llmcassette.providers.endpoint import SocketEndpoint, has_any
 from llmcassette.providers.json_lookup import Json, items_at, object_at, objects_at, text_at, value_at
@@ -104,14 +104,14 @@ def _read_interaction_prompt(body: Json) -> Prompt:
         elif event.get("event_type") == "input.audio.append":
             items.append({"type": "audio"})
         items += items_at(event, "input") + items_at(event, "content")
-    return gemini_interactions.read_prompt(_interaction_settings(body) | {"input": items})
+    return gemini.read_interaction_prompt(_interaction_settings(body) | {"input": items})
 
 
 def _read_interaction_payload(payload: Json, answer: Answer) -> None:
     for event in _events(payload):
         match text_at(event, "event_type"):
             case "step.start" | "step.delta":
-                gemini_interactions.read_payload(event, answer)
+                gemini.read_interaction_payload(event, answer)
             case "function_call":
                 answer.add_call(tool_call(text_at(event, "name"), event.get("arguments"), text_at(event, "call_id")))
             case "output.transcript.start" if event.get("source") == "user":
@@ -120,7 +120,7 @@ def _read_interaction_payload(payload: Json, answer: Answer) -> None:
                 if text_at(event, "transcript_id") not in answer.users_transcripts:
                     answer.text.append(text_at(event, "text"))
         answer.note(stop_word=answer.stop_word or _stop_word(event))
-        gemini_interactions.read_usage(object_at(event, "usage"), answer)
+        gemini.read_interaction_usage(object_at(event, "usage"), answer)
 
 
 def _stop_word(event: Json) -> str:
@@ -134,7 +134,7 @@ def _is_interaction_answer(frame: Json) -> bool:
     return any(event.get("event_type") in _INTERACTION_OUTPUT for event in _events(frame))
 
 
-SOCKETS = [
+ENDPOINTS = [
     SocketEndpoint(
         operation="gemini.live",
         provider="google",

@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from llmcassette.providers.answer import Answer
-from llmcassette.providers.apis import openai_chat
+from llmcassette.providers.apis import openai
 from llmcassette.providers.endpoint import Endpoint, has_any, has_messages
 from llmcassette.providers.json_lookup import Json, number_at, object_at, text_at
-from llmcassette.providers.prompt import Prompt, any_object, each_as_message, turn
+from llmcassette.providers.prompt import Prompt, any_object, each_as_message, messages_of
 
 
 def _read_prompt(body: Json) -> Prompt:
-    chat = openai_chat.read_prompt(body)
+    chat = openai.read_prompt(body)
     messages = [
-        *turn("system", [text_at(body, "system")]),
+        *messages_of("system", [text_at(body, "system")]),
         *chat.messages,
-        *openai_chat.read_message({"role": "user", "content": body.get("prompt"), "images": body.get("images")}),
+        *openai.read_message({"role": "user", "content": body.get("prompt"), "images": body.get("images")}),
         *each_as_message(body.get("input")),
     ]
     return Prompt(
@@ -26,7 +26,7 @@ def _read_payload(payload: Json, answer: Answer) -> None:
     stop_word = text_at(payload, "done_reason") or ("stop" if payload.get("done") else "")
     answer.note(model=text_at(payload, "model"), stop_word=stop_word)
     answer.text.append(text_at(payload, "response"))
-    openai_chat.read_whole_message(object_at(payload, "message"), answer)
+    openai.read_whole_message(object_at(payload, "message"), answer)
     answer.count(input=number_at(payload, "prompt_eval_count"), output=number_at(payload, "eval_count"))
 
 

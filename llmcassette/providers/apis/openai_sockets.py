@@ -4,7 +4,7 @@ from typing import Any
 
 from llmcassette.base.turns import FRAMES, SETTINGS
 from llmcassette.providers.answer import Answer
-from llmcassette.providers.apis import openai_chat, openai_responses
+from llmcassette.providers.apis import openai, openai_responses
 from llmcassette.providers.endpoint import SocketEndpoint, is_of_type
 from llmcassette.providers.json_lookup import Json, items_at, number_at, object_at, objects_at, text_at
 from llmcassette.providers.prompt import Prompt
@@ -99,7 +99,7 @@ def _ends_live_answer(frame: Json) -> bool:
     return is_over or _ends_response(object_at(frame, "event"))
 
 
-SOCKETS = [
+ENDPOINTS = [
     SocketEndpoint(
         operation="openai.realtime",
         provider="openai",
@@ -144,7 +144,7 @@ SOCKETS = [
         read_model=_read_model,
         read_prompt=_read_responses_prompt,
         read_payload=openai_responses.read_payload,
-        identity_fields=openai_chat.IDENTITY_FIELDS,
+        identity_fields=openai.IDENTITY_FIELDS,
         asks=is_of_type("response.create"),
         echoed_fields=("event_id",),
         lane_of=lambda frame: text_at(frame, "stream_id"),

@@ -1,4 +1,4 @@
-"""Writes answers and errors as each API would send them. There is one module for each reader in `apis`.
+"""Writes answers and errors as each API would send them. There is one module for each provider.
 
 What is written must parse in the provider's own SDK, and read back as what was asked for. Nothing here reads the clock
 or a random source, so an answer is the same on each run. What an API has no way to say raises `Inexpressible`.
@@ -10,28 +10,21 @@ from dataclasses import replace
 from llmcassette.base.exchange import Response
 from llmcassette.base.streams import Stream
 from llmcassette.providers.model_calls import ModelCall
-from llmcassette.providers.writers import (
-    anthropic,
-    bedrock_converse,
-    bedrock_invoke,
-    cohere,
-    gemini,
-    ollama,
-    openai_chat,
-    openai_responses,
-)
+from llmcassette.providers.writers import anthropic, bedrock, cohere, gemini, ollama, openai
 from llmcassette.providers.writers.errors import write_error
-from llmcassette.providers.writers.turn import Inexpressible, Turn, Writer
+from llmcassette.providers.writers.reply import Inexpressible, Reply, Writer
 
-__all__ = ["Inexpressible", "Turn", "asks_for_text", "write_answer", "write_error", "write_error_midway"]
+Turn = Reply
+
+__all__ = ["Inexpressible", "Reply", "Turn", "asks_for_text", "write_answer", "write_error", "write_error_midway"]
 
 # By a pattern for the call's whole `operation`.
 _WRITERS = {
-    r"openai\.chat.*|mistral\.agent": openai_chat.WRITER,
-    r"openai\.responses": openai_responses.WRITER,
+    r"openai\.chat.*|mistral\.agent": openai.CHAT_WRITER,
+    r"openai\.responses": openai.RESPONSES_WRITER,
     r"anthropic\.(messages|vertex\.(rawPredict|streamRawPredict))": anthropic.WRITER,
     r"gemini\..*(generateContent|streamGenerateContent)": gemini.WRITER,
-    r"bedrock\.converse(-stream)?": bedrock_converse.WRITER,
+    r"bedrock\.converse(-stream)?": bedrock.CONVERSE_WRITER,
     r"cohere\.chat\.v1": cohere.V1_WRITER,
     r"cohere\.chat\.v2": cohere.V2_WRITER,
     r"ollama\.(chat|generate)": ollama.WRITER,
@@ -51,10 +44,10 @@ def asks_for_text(call: ModelCall) -> bool:
     return not re.search(_OTHER_TASKS, task, re.IGNORECASE)
 
 
-def _writer_for(turn: Turn) -> Writer:
-    operation = turn.call.operation
-    if operation.startswith("bedrock.invoke") and "anthropic_version" in turn.body:
-        return bedrock_invoke.CLAUDE_WRITER
+def _writer_for(reply: Reply) -> Writer:
+    operation = reply.call.operation
+    if operation.startswith("bedrock.invoke") and "anthropic_version" in reply.body:
+        return bedrock.CLAUDE_WRITER
     for pattern, writer in _WRITERS.items():
         if re.fullmatch(pattern, operation):
             return writer
@@ -64,18 +57,18 @@ def _writer_for(turn: Turn) -> Writer:
     )
 
 
-def write_answer(turn: Turn) -> Response:
+def write_answer(reply: Reply) -> Response:
     """Streamed if the request asked for that."""
-    writer = _writer_for(turn)
-    if not writer.is_streamed(turn):
-        return Response(200, {"content-type": "application/json"}, writer.whole(turn))
-    stream = Stream(writer.framing, list(writer.events(turn)))
+    writer = _writer_for(reply)
+    if not writer.is_streamed(reply):
+        return Response(200, {"content-type": "application/json"}, writer.whole(reply))
+    stream = Stream(writer.framing, list(writer.events(reply)))
     return Response(200, {"content-type": _CONTENT_TYPES[writer.framing]}, stream)
 
 
-def write_error_midway(kind: str, turn: Turn, after: int) -> Response:
-    """The first `after` events of `turn`, which must be streamed, and then the API's event for an error."""
-    response = write_answer(turn)
+def write_error_midway(kind: str, reply: Reply, after: int) -> Response:
+    """The first `after` events of `reply`, which must be streamed, and then the API's event for an error."""
+    response = write_answer(reply)
     assert isinstance(response.body, Stream)
-    last = _writer_for(turn).error_event(write_error(kind, turn.call), after)
+    last = _writer_for(reply).error_event(write_error(kind, reply.call), after)
     return replace(response, body=Stream(response.body.framing, [*response.body.events[:after], last]))

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from llmcassette.base.calls import ToolCall
 from llmcassette.providers.json_lookup import Json
-from llmcassette.providers.writers.turn import (
+from llmcassette.providers.writers.reply import (
     CREATED,
     Inexpressible,
-    Turn,
+    Reply,
     Writer,
     arguments_object,
     line,
@@ -19,9 +19,9 @@ from llmcassette.providers.writers.turn import (
 _CREATED_AT = f"{datetime.fromtimestamp(CREATED, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _payload(turn: Turn, text: str, tools: Sequence[ToolCall] = ()) -> Json:
-    head = {"model": turn.model, "created_at": _CREATED_AT, "done": False}
-    if turn.call.operation == "ollama.generate":
+def _payload(reply: Reply, text: str, tools: Sequence[ToolCall] = ()) -> Json:
+    head = {"model": reply.model, "created_at": _CREATED_AT, "done": False}
+    if reply.call.operation == "ollama.generate":
         if tools:
             raise Inexpressible("Ollama's generate has no tool calls")
         return {**head, "response": text}
@@ -31,29 +31,29 @@ def _payload(turn: Turn, text: str, tools: Sequence[ToolCall] = ()) -> Json:
     return {**head, "message": {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})}}
 
 
-def _ending(turn: Turn) -> Json:
-    no_refusals(turn)
+def _ending(reply: Reply) -> Json:
+    no_refusals(reply)
     return {
         "done": True,
-        "done_reason": "length" if turn.finish == "length" else "stop",
-        "prompt_eval_count": turn.usage.input_tokens,
-        "eval_count": turn.usage.output_tokens,
+        "done_reason": "length" if reply.finish == "length" else "stop",
+        "prompt_eval_count": reply.usage.input_tokens,
+        "eval_count": reply.usage.output_tokens,
         # In nanoseconds. Applications divide by these.
         **dict.fromkeys(("load_duration", "prompt_eval_duration", "eval_duration"), 10**6),
         "total_duration": 3 * 10**6,
     }
 
 
-def _payloads(turn: Turn) -> Iterator[Json]:
-    yield from (_payload(turn, word) for word in words(turn.text))
-    yield from (_payload(turn, "", [tool]) for tool in turn.tool_calls)
-    yield _payload(turn, "") | _ending(turn)
+def _payloads(reply: Reply) -> Iterator[Json]:
+    yield from (_payload(reply, word) for word in words(reply.text))
+    yield from (_payload(reply, "", [tool]) for tool in reply.tool_calls)
+    yield _payload(reply, "") | _ending(reply)
 
 
 WRITER = Writer(
-    whole=lambda turn: _payload(turn, turn.text, turn.tool_calls) | _ending(turn),
-    events=lambda turn: (line(payload) + "\n" for payload in _payloads(turn)),
+    whole=lambda reply: _payload(reply, reply.text, reply.tool_calls) | _ending(reply),
+    events=lambda reply: (line(payload) + "\n" for payload in _payloads(reply)),
     error_event=lambda error, _: line(error.body) + "\n",
     framing="lines",
-    is_streamed=lambda turn: turn.body.get("stream") is not False,
+    is_streamed=lambda reply: reply.body.get("stream") is not False,
 )

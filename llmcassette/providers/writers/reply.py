@@ -21,7 +21,7 @@ class Inexpressible(Exception):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Turn:
+class Reply:
     """One answer, and the request that it answers. The ids are bare: each writer adds its API's prefix."""
 
     request: Request
@@ -49,11 +49,11 @@ class Turn:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Writer:
-    whole: Callable[[Turn], Json | list[Json]]
-    events: Callable[[Turn], Iterable[str]]
+    whole: Callable[[Reply], Json | list[Json]]
+    events: Callable[[Reply], Iterable[str]]
     error_event: Callable[[Response, int], str]  # from the error as a response, and the number of events before it
     framing: Framing = "sse"
-    is_streamed: Callable[[Turn], bool] = lambda turn: bool(turn.body.get("stream"))
+    is_streamed: Callable[[Reply], bool] = lambda reply: bool(reply.body.get("stream"))
 
 
 def words(text: str) -> list[str]:
@@ -71,8 +71,8 @@ def arguments_object(tool: ToolCall) -> Json:
     return tool.arguments
 
 
-def no_refusals(turn: Turn) -> None:
-    if turn.finish == "refusal":
+def no_refusals(reply: Reply) -> None:
+    if reply.finish == "refusal":
         raise Inexpressible("this API has no form of refusal. Its models decline in plain text, so use say(...)")
 
 

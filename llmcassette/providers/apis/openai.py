@@ -1,17 +1,31 @@
-"""OpenAI Chat Completions and legacy Completions, as served by OpenAI, Azure, Mistral and every compatible server."""
+"""OpenAI's HTTP APIs other than Responses, as served by OpenAI, Azure, Mistral and every compatible server."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from llmcassette.base.calls import Message, ToolCall
 from llmcassette.providers.answer import Answer, tool_call
-from llmcassette.providers.endpoint import Endpoint, has_any, has_messages
+from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, has_any, has_messages
 from llmcassette.providers.json_lookup import Json, first_at, items_at, number_at, object_at, objects_at, text_at
-from llmcassette.providers.prompt import Prompt, any_object, content_text, each_as_message, tool_result, turn
+from llmcassette.providers.prompt import (
+    Prompt,
+    any_object,
+    content_text,
+    each_as_message,
+    join_lines,
+    messages_of,
+    part_text,
+    tool_result,
+)
 
 AZURE_DEPLOYMENT = r"(?:/(?:openai/deployments|engines)/(?P<model>[^/]+))?"
-VERTEX_MODEL = r"/publishers/(?P<publisher>[^/]+)/models/(?P<model>[^/]+):(?P<method>rawPredict|streamRawPredict)"
+_VERTEX_MODEL = r"/publishers/(?P<publisher>[^/]+)/models/(?P<model>[^/]+):(?P<method>rawPredict|streamRawPredict)"
 IDENTITY_FIELDS = frozenset({"user", "metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"})
+_UPLOAD_TAGS = {"image": "[image]", "image[]": "[image]", "images": "[image]", "file": "[audio]", "file_url": "[audio]"}
+
+
+# Chat Completions, and legacy Completions.
 
 
 def read_prompt(body: Json) -> Prompt:
@@ -25,7 +39,7 @@ def read_message(message: Json) -> list[Message]:
     if role in ("tool", "function"):
         return [tool_result(content, text_at(message, "tool_call_id"))]
     images = ["[image]" for _ in items_at(message, "images")]  # Ollama's
-    return turn(role, [content, *images, *map(_read_call, _call_items(message))])
+    return messages_of(role, [content, *images, *map(_read_call, _call_items(message))])
 
 
 def read_tools(tools: list[Json]) -> dict[str, Any]:
@@ -138,6 +152,62 @@ def read_text_prompt(body: Json) -> Prompt:
     return Prompt(each_as_message(body.get("prompt")))
 
 
+# Tasks that are not conversations: embeddings, moderation, images, audio, video and OCR.
+
+
+def _read_inputs(body: Json) -> Prompt:
+    return Prompt(each_as_message(body.get("input")))
+
+
+def _read_classified(body: Json) -> Prompt:
+    chats = [chat for chat in objects_at(body, "input") if "messages" in chat]
+    messages = [message for chat in chats for message in read_prompt(chat).messages]
+    return Prompt(messages) if chats else _read_inputs(body)
+
+
+def _read_media_prompt(body: Json) -> Prompt:
+    uploads = [tag for name, tag in _UPLOAD_TAGS.items() for _ in items_at(body, name)]
+    return Prompt(messages_of("user", [text_at(body, "prompt"), *uploads, part_text(body.get("document"))]))
+
+
+def _read_speech_prompt(body: Json) -> Prompt:
+    return Prompt(messages_of("system", [text_at(body, "instructions")]) + each_as_message(body.get("input")))
+
+
+def read_task_payload(payload: Json, answer: Answer) -> None:
+    answer.note(model=text_at(payload, "model"))
+    read_usage(object_at(payload, "usage"), answer)
+    if payload.get("object") == "video":
+        answer.kept_ids.add(text_at(payload, "id"))
+    if payload.get("type") == "transcript.text.delta":
+        answer.text.append(text_at(payload, "delta"))
+    elif payload.get("type") in (None, "transcript.text.done", "transcription.done"):
+        pages = join_lines(
+            text_at(page, "markdown") or text_at(page, "markdown", "content")  # Mistral's, or Cohere's
+            for page in objects_at(payload, "pages")
+        )
+        answer.text[:] = [text_at(payload, "text") or pages]
+
+
+def _task(
+    name: str,
+    path: str,
+    accepts: Callable[[Json], bool],
+    read_prompt: Callable[[Json], Prompt],
+    defaults: Mapping[str, Any] = NOT_STREAMED,
+) -> Endpoint:
+    return Endpoint(
+        operation=f"openai.{name}",
+        provider="openai",
+        path=AZURE_DEPLOYMENT + path,
+        accepts=accepts,
+        read_prompt=read_prompt,
+        read_payload=read_task_payload,
+        defaults=defaults,
+        identity_fields=IDENTITY_FIELDS,
+    )
+
+
 _CHAT = Endpoint(
     operation="openai.chat",
     provider="openai",
@@ -163,12 +233,12 @@ ENDPOINTS = [
         accepts_unnamed=has_any("agent_id"),
         address_names_model=False,
     ),
-    replace(_CHAT, provider="google", path=VERTEX_MODEL),
+    replace(_CHAT, provider="google", path=_VERTEX_MODEL),
     replace(
         _CHAT,
         operation="vertex.completions",
         provider="google",
-        path=VERTEX_MODEL,
+        path=_VERTEX_MODEL,
         accepts=has_any("prompt"),
         read_prompt=read_text_prompt,
     ),
@@ -181,5 +251,34 @@ ENDPOINTS = [
         read_payload=read_payload,
         defaults={"stream": False, "n": 1, "echo": False},
         identity_fields=IDENTITY_FIELDS,
+    ),
+    _task("embeddings", "/embeddings", has_any("input"), _read_inputs, {"encoding_format": "float"}),
+    _task("moderations", "(?:/(?P<kind>chat))?/moderations", has_any("input"), _read_inputs),
+    replace(
+        _task("classifications", "(?:/(?P<kind>chat))?/classifications", has_any("input"), _read_classified),
+        operation="mistral.classifications",
+        provider="mistral",
+    ),
+    replace(
+        _task(
+            "images",
+            "/images/(?P<method>generations|edits|variations)",
+            has_any("prompt", "image"),
+            _read_media_prompt,
+            {"stream": False, "n": 1},
+        ),
+        kept_id_header="x-request-id",  # a later edit quotes it as `previous_request_id`
+    ),
+    _task("videos", "/videos", has_any("prompt"), _read_media_prompt),
+    _task("ocr", "/ocr", has_any("document"), _read_media_prompt),
+    _task("speech", "/audio/speech", has_any("input"), _read_speech_prompt),
+    replace(
+        _task(
+            "audio",
+            "/audio/(?P<method>transcriptions|translations)",
+            has_any("file", "file_url", "file_id", "url"),
+            _read_media_prompt,
+        ),
+        answers_in_plain_text=True,
     ),
 ]
