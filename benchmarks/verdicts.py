@@ -89,8 +89,8 @@ def unchanged_model(answers):
             recorded, _, *more = answers.first(2 + CONFIRMATIONS, body)
             further = [sample_of(body, recorded, one) for one in more]
             flagged += 1
-            confirmed += any(is_confirmed(place, first, further) for place in first.differences)
-            reasons.update({place.subject for place in first.differences})
+            confirmed += any(is_confirmed(key, first, further) for key in first.differences)
+            reasons.update({change.subject for change in first.differences.values()})
     print(f"{flagged} of {len(bodies)} prompts flagged, and {confirmed} with --llm-confirm {CONFIRMATIONS}")
     print("\n".join(f"  {subject}: {number}" for subject, number in reasons.most_common()))
 

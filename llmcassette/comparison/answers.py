@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from llmcassette import providers
@@ -12,13 +12,13 @@ from llmcassette.base.exchange import Body, Response
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
+from llmcassette.comparison.choices import are_other_choices
 from llmcassette.comparison.differences import ABSENT, differences
 from llmcassette.comparison.meaning import REFUSAL, Circumstances, changes_of_meaning, is_respelled
 from llmcassette.comparison.requests import Echoes
 from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import tool_call_text
 from llmcassette.comparison.structured import (
-    are_other_choices,
     aspect_of,
     labels_in,
     parse_structured,
@@ -36,6 +36,7 @@ from llmcassette.providers.fields import (
     is_output_tool,
     without_settings,
 )
+from llmcassette.redaction.stand_ins import lasting_claims
 
 _CALLERS_DOING = ("abandoned", "cancelled")
 _UNTOLD = NOISE_FIELDS | USAGE_FIELDS | END_TIME_FIELDS
@@ -45,7 +46,7 @@ _MOST_UNREAD = 5
 def answer_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iterator[Change]:
     was, now = old.exchange.response, new.exchange.response
     if _outcome(was) != _outcome(now):
-        yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now))
+        yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now), voids_answer=True)
     elif old.call and new.call and was.ok:
         circumstances = Circumstances(old.call, new.call, masker)
         changes = [one for change in _model_changes(old.call, new.call) for one in _judged(change, circumstances)]
@@ -55,6 +56,7 @@ def answer_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iter
             yield from _unread_changes(old.call, new.call)
     else:
         yield from _body_changes(old, new, echoes)
+        yield from _claim_changes(old, new)
 
 
 def _judged(change: Change, circumstances: Circumstances) -> list[Change]:
@@ -70,6 +72,7 @@ def _judged(change: Change, circumstances: Circumstances) -> list[Change]:
             kind=Kind.BEHAVIOUR,
             subject=f"{change.subject}: {reason}",
             aspect=Aspect.STATUS if reason == REFUSAL else Aspect.LABEL,
+            part=change.subject,
             reason=reason,
             sentences=(was, now),
         )
@@ -98,7 +101,9 @@ def _was_cut_short(*calls: Call) -> bool:
 def _model_changes(old: Call, new: Call) -> Iterator[Change]:
     was, now = providers.read_details(old), providers.read_details(new)
     if bool(was.error) != bool(now.error):
-        yield Change(Kind.BEHAVIOUR, "error in the response", was.error or ABSENT, now.error or ABSENT)
+        yield Change(
+            Kind.BEHAVIOUR, "error in the response", was.error or ABSENT, now.error or ABSENT, voids_answer=True
+        )
         return
     yield from _choice_changes(old, new)
     for number, choices in enumerate(zip(was.further_choices, now.further_choices, strict=False), 2):
@@ -129,7 +134,7 @@ def _choice_changes(old: Call, new: Call) -> Iterator[Change]:
         yield Change(Kind.BEHAVIOUR, "finish reason", old.finish_reason, new.finish_reason)
     if old.refusal != new.refusal:
         kind = Kind.WORDING if old.refusal and new.refusal else Kind.BEHAVIOUR
-        yield Change(kind, "refusal", old.refusal or ABSENT, new.refusal or ABSENT)
+        yield Change(kind, "refusal", old.refusal or ABSENT, new.refusal or ABSENT, voids_answer=True)
     if old.text != new.text:
         yield from (replace(change, is_output=True) for change in _text_changes(old, new))
 
@@ -161,7 +166,7 @@ def _tool_changes(
                 yield Change(Kind.BEHAVIOUR, subject, one.old, one.new, aspect, (now.name, *one.path), is_argument=True)
         else:
             texts = [tool_call_text(one) if one else ABSENT for one in (was, now)]
-            yield Change(Kind.BEHAVIOUR, "tool call", texts[0], texts[1], Aspect.TOOL)
+            yield Change(Kind.BEHAVIOUR, "tool call", texts[0], texts[1], Aspect.TOOL, old_tool=was.name if was else "")
 
 
 def _spelled(call: ToolCall) -> str:
@@ -288,6 +293,13 @@ def _body_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
         last = found[_MOST_UNREAD - 1]
         found[_MOST_UNREAD - 1 :] = [replace(last, subject=f"{last.subject} and {len(found) - _MOST_UNREAD:,} more")]
     yield from (replace(change, path=()) for change in found)  # `varies` is about a model's answer
+
+
+def _claim_changes(old: Side, new: Side) -> Iterator[Change]:
+    """A JSON Web Token is a placeholder in the response, and its claims are stored beside it."""
+    tokens = (side.exchange.response.tokens.values() for side in (old, new))
+    for was, now in zip_longest(*(map(lasting_claims, side) for side in tokens), fillvalue=ABSENT):
+        yield from (replace(change, path=()) for change in structured_changes("token claim", was, now, []))
 
 
 def _plain(body: Body) -> Any:

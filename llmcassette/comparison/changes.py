@@ -47,7 +47,10 @@ class Change:
     path: JsonPath = ()  # as `varies` would name it
     is_argument: bool = False  # of a tool call
     is_output: bool = False  # the model's answer, be it text, JSON, or the arguments of a framework's output tool
-    reason: str = ""  # why prose is behaviour: `amount`, `negation`. The subject ends in it.
+    part: str = ""  # the subject without the reason or the p-value that it ends in, if it ends in one
+    old_tool: str = ""  # whose recorded call is gone, or has given way to another tool's
+    voids_answer: bool = False  # an error or a refusal came or went, so the answers themselves cannot be compared
+    reason: str = ""  # why prose is behaviour: `amount`, `negation`
     sentences: tuple[str, str] | None = None  # the old and the new one that the reason is about
 
     @property

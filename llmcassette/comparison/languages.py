@@ -202,7 +202,7 @@ def _telltales(name: str) -> re.Pattern[str]:
     return re.compile(_any_of(words + endings + letters))
 
 
-class Evidence:
+class _Clues:
     """What speaks for each script and each language in a text."""
 
     def __init__(self, text: str) -> None:
@@ -233,19 +233,19 @@ def _script(letter: str) -> str:
 
 def lexicon_for(old: str, new: str) -> Lexicon:
     """For two versions of a text: the likeliest language in each of their scripts."""
-    evidence = Evidence(f"{old[: _SAMPLE // 2]} {new[: _SAMPLE // 2]}")
+    clues = _Clues(f"{old[: _SAMPLE // 2]} {new[: _SAMPLE // 2]}")
     names: set[str] = set()
-    for script in evidence.scripts:
-        likeliest = evidence.likeliest(script)
+    for script in clues.scripts:
+        likeliest = clues.likeliest(script)
         # A few Latin letters in another script's text are a name or a unit, and speak for no language.
-        is_aside = script != evidence.script and len(likeliest) > 1
+        is_aside = script != clues.script and len(likeliest) > 1
         names |= set() if is_aside else likeliest
     return _lexicon(frozenset(names))
 
 
 def is_another_language(old: str, new: str) -> bool:
     """A name, a quotation or a line of code is not enough."""
-    was, now = Evidence(old), Evidence(new)
+    was, now = _Clues(old), _Clues(new)
     if not was.words or not now.words:
         return False
     if was.script != now.script:

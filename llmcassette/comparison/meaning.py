@@ -10,14 +10,13 @@ from llmcassette.base.calls import Call
 from llmcassette.comparison.facts import Fact, Passage, facts_in, reason_for
 from llmcassette.comparison.languages import Lexicon, folded, is_another_language, lexicon_for
 from llmcassette.comparison.polarity import reversal
-from llmcassette.comparison.sentences import Sentence, only_in, sentences_in, still_there
+from llmcassette.comparison.sentences import THINKING, Sentence, only_in, sentences_in, still_there
 from llmcassette.comparison.showing import message_text
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 
 REFUSAL = "refusal"
 
-_THINKING = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>", re.DOTALL)
 _OPENING = 3  # sentences; a refusal may come after an apology and a word of sympathy
 _MOST_FINDINGS = 5
 _LONGEST_GREETING = 30  # characters
@@ -66,7 +65,7 @@ class Circumstances:
 
 def changes_of_meaning(old: str, new: str, circumstances: Circumstances) -> list[Finding]:
     """At most one for each sentence. A refusal or another language stands for the whole answer."""
-    old, new = (_THINKING.sub("", text) for text in (old, new))
+    old, new = (THINKING.sub("", text) for text in (old, new))
     was, now = sentences_in(old), sentences_in(new)
     if not was or not now:
         return []
@@ -87,7 +86,7 @@ def changes_of_meaning(old: str, new: str, circumstances: Circumstances) -> list
 def is_respelled(old: str, new: str) -> bool:
     """Whether two short answers are the same facts in other spellings, as "$1,000.00" and "$1000" are."""
     lexicon = lexicon_for(old, new)
-    was, now = (_Stated(text, facts_in(text, lexicon), lexicon) for text in (folded(old[:100]), folded(new[:100])))
+    was, now = (_Statement(text, facts_in(text, lexicon), lexicon) for text in (folded(old[:100]), folded(new[:100])))
     has_more = any(lexicon.words(text) for text in was.frame() + now.frame())
     return bool(was.facts) and not has_more and [one.values for one in was.facts] == [one.values for one in now.facts]
 
@@ -119,7 +118,7 @@ def _opening(sentences: list[str], lexicon: Lexicon) -> tuple[int, str | None]:
     return 0, None
 
 
-class _Stated(NamedTuple):
+class _Statement(NamedTuple):
     """A sentence and its facts."""
 
     text: str
@@ -171,8 +170,8 @@ class _EditedAnswer:
         return text
 
     def _other_fact(self, old: str, new: str, around: tuple[Passage, Passage], *, is_rephrased: bool) -> str | None:
-        was = _Stated(old, facts_in(old, self._lexicon), self._lexicon)
-        now = _Stated(new, facts_in(new, self._lexicon) if was.facts else [], self._lexicon)
+        was = _Statement(old, facts_in(old, self._lexicon), self._lexicon)
+        now = _Statement(new, facts_in(new, self._lexicon) if was.facts else [], self._lexicon)
 
         def stands_in(before: Fact, after: Fact) -> bool:
             return not is_rephrased or (
@@ -226,7 +225,7 @@ def _around(sentences: list[str], place: int, lexicon: Lexicon) -> Passage:
     return Passage(sentences[max(0, place - 1) : place + 2], lexicon)
 
 
-def _replaced(old: _Stated, new: _Stated, stands_in: Callable[[Fact, Fact], bool]) -> Iterator[tuple[Fact, Fact]]:
+def _replaced(old: _Statement, new: _Statement, stands_in: Callable[[Fact, Fact], bool]) -> Iterator[tuple[Fact, Fact]]:
     """Each fact that stands where another stood. One that only came, went or moved is a rewording."""
     if old.frame() == new.frame() and not old.is_list():
         for before, after in zip(old.facts, new.facts, strict=True):
@@ -240,7 +239,7 @@ def _replaced(old: _Stated, new: _Stated, stands_in: Callable[[Fact, Fact], bool
             yield before, other
 
 
-def _has_same_role(old: _Stated, before: Fact, new: _Stated, after: Fact) -> bool:
+def _has_same_role(old: _Statement, before: Fact, new: _Statement, after: Fact) -> bool:
     """A bare number could be about anything, so it must be the only one, or have a word beside it that stayed."""
     if before.kind == after.kind != "number" or (before.unit and before.measure == after.measure):
         return True

@@ -19,6 +19,7 @@ from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 
 _MOST_DIFFERENCES = 6
+_FAVOUR_FOR_UNUSED = 0.05
 _LONG = 100_000  # characters
 _SIDE_DOWNLOAD = re.compile(
     r"tiktoken|tokeniz|/encodings/|vocab|merges\.txt|model_prices"
@@ -58,9 +59,8 @@ def nearest(form: Canonical, candidates: list[Candidate]) -> Candidate | None:
 
     def likeness(candidate: Candidate) -> tuple[float, bool]:
         theirs = _words(candidate.form)
-        return len(words & theirs) / (len(words | theirs) or 1) + (
-            0 if candidate.is_used else 0.05
-        ), not candidate.is_used
+        shared = len(words & theirs) / (len(words | theirs) or 1)
+        return (shared if candidate.is_used else shared + _FAVOUR_FOR_UNUSED), not candidate.is_used
 
     return max(alike, key=likeness, default=None)
 
@@ -93,13 +93,13 @@ def edits_in(found: list[Difference]) -> dict[str, str]:
     edits = {}
     for one in found[:_MOST_DIFFERENCES]:
         line = describe(one)
-        is_text = isinstance(one.old, str) and isinstance(one.new, str) and one.path != ("model",)
-        edit = (
-            [piece for piece in word_diff(*first_edits(one.old, one.new)[:2]) if piece.op != "same"]
-            if is_text
-            else line
-        )
-        field = [step for step in one.path if isinstance(step, str)][-1:] if not is_text else ""
+        field: object
+        edit: object
+        if isinstance(one.old, str) and isinstance(one.new, str) and one.path != ("model",):
+            old, new, _ = first_edits(one.old, one.new)
+            field, edit = "", [piece for piece in word_diff(old, new) if piece.op != "same"]
+        else:
+            field, edit = [step for step in one.path if isinstance(step, str)][-1:], line
         edits[hashlib.sha256(ascii([field, edit]).encode()).hexdigest()] = f"{printable(format_path(one.path))}: {line}"
     return edits
 

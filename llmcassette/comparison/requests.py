@@ -7,7 +7,6 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Call, Message
-from llmcassette.base.exchange import Request
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, Difference, differences, reordered_schemas
@@ -25,14 +24,15 @@ from llmcassette.providers.fields import (
 )
 from llmcassette.redaction.secrets import is_base64
 
-# What a request only repeats from an earlier response. That change is reported once, where it arose.
-
+_SUBJECTS = {"system": "system prompt", "tool": "tool result"}
 _SHORTEST_QUOTE = 12  # a shorter answer turns up inside other text by chance
 _QUOTES_KEPT = 20
 _TOKEN = re.compile(r"[\w-]{4,}")
 
 
 class Echoes:
+    """What a request only repeats from an earlier response. That change is reported once, where it arose."""
+
     def __init__(self) -> None:
         self._answers: set[str] = set()
         self._quotes: list[tuple[str, str]] = []
@@ -83,9 +83,6 @@ def _identity(text: str, tool_calls: list[Any]) -> str:
     return repr((text.strip(), [(call.name, call.arguments) for call in tool_calls]))
 
 
-_SUBJECTS = {"system": "system prompt", "tool": "tool result"}
-
-
 def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iterator[Change]:
     forms = [canonical(side.exchange.request) for side in (old, new)]
     if masker:
@@ -119,7 +116,7 @@ def settings_of(form: Canonical) -> dict[str, Any]:
 
 def _read(side: Side, form: Canonical) -> Call | None:
     """The call as the key sees it, without what is ignored or masked."""
-    request: Request = side.exchange.request
+    request = side.exchange.request
     unanswered = replace(side.exchange.response, body=None)
     masked = replace(side.exchange, request=replace(request, body=form.body), response=unanswered)
     return side.call and (providers.read_call(masked) or side.call)

@@ -31,13 +31,54 @@ from llmcassette.providers.json_lookup import object_at, parse_json
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
 from llmcassette.redaction.stand_ins import lasting_claims
 
-# A WebSocket connection as one exchange, to judge sameness. Which turn a frame falls into can be chance.
+_PAUSE_BY_CHANCE = 3.0  # seconds
+_NOISY_HEADER = re.compile(
+    r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
+)
+_TOKEN = re.compile(r"[\w+=-]{4,}")
 
-_PAUSE_BY_CHANCE = 3.0
+
+def differs_only_in_noise(old: list[Exchange], new: list[Exchange], key: Callable[[Request], str]) -> bool:
+    """True only if the old exchanges would serve the test that just made the new ones, with the same answers."""
+    if len(old) != len(new):
+        return False
+    ids = _IdMap()
+    old_sockets = [_as_one_exchange(old[places.start : places.stop]) for places in connections_in(old)]
+    new_sockets = {places.start: _as_one_exchange(new[places.start : places.stop]) for places in connections_in(new)}
+    waiting: dict[str, deque[Exchange]] = defaultdict(deque)
+    for exchange in old:
+        waiting[key(exchange.request)].append(exchange)
+    for place, fresh in enumerate(new):
+        if fresh.response.turn:
+            if place in new_sockets and not _take_same_connection(old_sockets, new_sockets[place], key, ids):
+                return False
+            continue
+        # On replay the test will quote the old ids where it has just quoted the new.
+        queue = waiting[key(ids.as_asked_before(fresh.request))]
+        if not queue or not _same_response(queue.popleft(), fresh, ids):
+            return False
+    return True
 
 
-def as_one(turns: list[Exchange]) -> Exchange:
-    """Its `Turn` has all the audio as one piece, and positions only for the frames that are no pieces."""
+def _take_same_connection(old: list[Exchange], new: Exchange, key: Callable[[Request], str], ids: "_IdMap") -> bool:
+    """A client quotes ids that it got on the same connection, so the server's frames are compared first."""
+    for one in old:
+        if (
+            _serves_as_well(one.response.turn or Turn(), new.response.turn or Turn())
+            and _strictly(one.response.error) == _strictly(new.response.error)
+            and _same_response(one, new, ids)
+            and key(one.request) == key(ids.as_asked_before(new.request))
+        ):
+            old.remove(one)
+            return True
+    return False
+
+
+def _as_one_exchange(turns: list[Exchange]) -> Exchange:
+    """A WebSocket connection as one exchange, since which turn a frame falls into can be chance.
+
+    Its `Turn` has all the audio as one piece, and positions only for the frames that are no pieces.
+    """
     first, last = turns[0], turns[-1].response
     if first.response.status != 101:
         return first
@@ -77,7 +118,7 @@ def _client_frames(turns: list[Exchange]) -> list[Any]:
     return joined(frames + audio)
 
 
-def serves_as_well(old: Turn, new: Turn) -> bool:
+def _serves_as_well(old: Turn, new: Turn) -> bool:
     """Whether the old connection has the same audio and end, and holds back no frame that the test waited for."""
     if new.pause > 1.5 * old.pause + _PAUSE_BY_CHANCE:  # replay would not wait for so slow a client
         return False
@@ -87,49 +128,9 @@ def serves_as_well(old: Turn, new: Turn) -> bool:
     )
 
 
-_NOISY_HEADER = re.compile(
-    r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
-)
-_TOKEN = re.compile(r"[\w+=-]{4,}")
-
-
-def differs_only_in_noise(old: list[Exchange], new: list[Exchange], key: Callable[[Request], str]) -> bool:
-    """True only if the old exchanges would serve the test that just made the new ones, with the same answers."""
-    if len(old) != len(new):
-        return False
-    ids = _IdMap()
-    old_sockets = [as_one(old[places.start : places.stop]) for places in connections_in(old)]
-    new_sockets = {places.start: as_one(new[places.start : places.stop]) for places in connections_in(new)}
-    waiting: dict[str, deque[Exchange]] = defaultdict(deque)
-    for exchange in old:
-        waiting[key(exchange.request)].append(exchange)
-    for place, fresh in enumerate(new):
-        if fresh.response.turn:
-            if place in new_sockets and not _take_same_connection(old_sockets, new_sockets[place], key, ids):
-                return False
-            continue
-        # On replay the test will quote the old ids where it has just quoted the new.
-        queue = waiting[key(ids.as_asked_before(fresh.request))]
-        if not queue or not _same_response(queue.popleft(), fresh, ids):
-            return False
-    return True
-
-
-def _take_same_connection(old: list[Exchange], new: Exchange, key: Callable[[Request], str], ids: "_IdMap") -> bool:
-    """A client quotes ids that it got on the same connection, so the server's frames are compared first."""
-    for one in old:
-        if (
-            serves_as_well(one.response.turn or Turn(), new.response.turn or Turn())
-            and _strictly(one.response.error) == _strictly(new.response.error)
-            and _same_response(one, new, ids)
-            and key(one.request) == key(ids.as_asked_before(new.request))
-        ):
-            old.remove(one)
-            return True
-    return False
-
-
 class _IdMap:
+    """The old recording's id or vector for each of the new one's."""
+
     def __init__(self) -> None:
         self._old_by_new: dict[str, str] = {}
         self._old_vectors: dict[Vector, Vector] = {}
@@ -182,13 +183,13 @@ def _same_response(old: Exchange, new: Exchange, ids: _IdMap) -> bool:
         if not is_wobble(vector, after.vectors[path]):
             return False
         ids.pair_vectors(vector, after.vectors[path])
-    was, now = _Signal(before.rest), _Signal(after.rest)
+    was, now = _Values(before.rest), _Values(after.rest)
     for field, values in now.ids.items():
         ids.pair(was.ids.get(field, []), values)
     ids.pair(sorted(providers.issued_ids(old) - was.all_ids()), sorted(providers.issued_ids(new) - now.all_ids()))
-    return was.lanes.keys() == now.lanes.keys() and all(
-        _same_lane(path, values, ids.to_old(now.lanes[path]) if values != now.lanes[path] else values)
-        for path, values in was.lanes.items()
+    return was.by_path.keys() == now.by_path.keys() and all(
+        _same_values(path, values, ids.to_old(now.by_path[path]) if values != now.by_path[path] else values)
+        for path, values in was.by_path.items()
     )
 
 
@@ -214,11 +215,11 @@ def _strictly(body: Any) -> str:
     return REDACTION.sub("", text) if REDACTION_PREFIX in text else text
 
 
-class _Signal:
+class _Values:
     """A body's values by path, with the noise set aside. The events of a stream add to the same paths."""
 
     def __init__(self, body: Any) -> None:
-        self.lanes: dict[JsonPath, list[Any]] = defaultdict(list)
+        self.by_path: dict[JsonPath, list[Any]] = defaultdict(list)
         self.ids: dict[str, list[Any]] = defaultdict(list)
         self._is_stream = isinstance(body, Stream)
         self._is_socket = self._is_stream and body.framing == "websocket"
@@ -250,10 +251,10 @@ class _Signal:
                 is_placed = self._is_stream and has_own_index(item)
                 self._add(item, path if is_placed else (*path, index), is_users=is_users)
         elif not self._is_stream or value not in (None, "", [], {}):
-            self.lanes[path].append(_strictly(value) if isinstance(value, bool) else value)
+            self.by_path[path].append(_strictly(value) if isinstance(value, bool) else value)
 
 
-def _same_lane(path: JsonPath, old: list[Any], new: list[Any]) -> bool:
+def _same_values(path: JsonPath, old: list[Any], new: list[Any]) -> bool:
     if not USAGE_FIELDS.isdisjoint(path):  # a stream restates it as it goes, so only the last value counts
         return bool(old[-1] == new[-1])
     if all(isinstance(value, str) for value in old + new):

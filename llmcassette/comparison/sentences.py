@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from llmcassette.comparison.languages import UNSPACED, Lexicon, folded
+from llmcassette.comparison.sequences import likeness
 
+THINKING = re.compile(r"^\s*<think(?:ing)?>.*</think(?:ing)?>", re.DOTALL)  # what comes before the answer itself
 # A list that is renumbered, or a source that is cited under another number, says nothing new.
 _ITEM_NUMBER = re.compile(r"[ \t>#*_•-]*(?:(?i:step )?\d{1,2}(?:\.\d)*[.):、][*_]*(?![!-~])|\(\d{1,2}\))")
 _NUMBER_IN_A_LINE = re.compile(
@@ -60,10 +62,6 @@ class Sentence:
         if not self.topic:  # "You can do that" has only common words to be known by
             self.topic = {term.stem for term in self.terms} - figures
         self.stems = self.topic | figures if figures else self.topic
-
-
-def likeness(one: set[str], other: set[str]) -> float:
-    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0
 
 
 def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int]]:

@@ -68,6 +68,11 @@ def _have_little_in_common(old: Sequence[Hashable], new: Sequence[Hashable]) -> 
     return fewest > _LONG and len(was & now) < fewest / 3
 
 
+def likeness(one: set[str], other: set[str]) -> float:
+    """From 0 with nothing in common to 1 for the same items."""
+    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0
+
+
 def align(
     old: Sequence[_Item], new: Sequence[_Item], *traits: Callable[[_Item], Hashable]
 ) -> Iterator[tuple[_Item | None, _Item | None]]:

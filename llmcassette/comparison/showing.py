@@ -80,10 +80,12 @@ def pieces_of(change: Change) -> list[Piece]:
     # Quotes tell "1" from 1, and are only in the way where nothing else could be meant.
     needs_quotes = not all(value is ABSENT or (isinstance(value, str) and value.strip()) for value in (old, new))
     was, now = (value_text(value) if needs_quotes else value for value in (old, new))
-    return [
-        *([] if old is ABSENT else [Piece("removed", was)]),
-        *([] if new is ABSENT else [Piece("added", now)]),
-    ]
+    pieces = []
+    if old is not ABSENT:
+        pieces.append(Piece("removed", was))
+    if new is not ABSENT:
+        pieces.append(Piece("added", now))
+    return pieces
 
 
 def _is_prose(text: str) -> bool:

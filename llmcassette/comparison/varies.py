@@ -21,8 +21,7 @@ def excused(change: Change, varies: Varies) -> Change:
     if not may_vary or not any(_allows(parse_path(name), leeway, change) for name, leeway in varies.items()):
         return change
     if change.reason:
-        subject = change.subject.removesuffix(f": {change.reason}")
-        change = replace(change, subject=subject, aspect=Aspect.PROSE, reason="", sentences=None)
+        change = replace(change, subject=change.part, aspect=Aspect.PROSE, reason="", sentences=None)
     return replace(change, kind=Kind.WORDING)
 
 
@@ -77,16 +76,34 @@ def _paths_in(exchange: Exchange) -> Iterator[JsonPath]:
             yield from (path for path, _ in leaves(structured.value, with_empty=True))
 
 
-def name_for(path: JsonPath) -> str:
+def varies_for(changes: list[Change]) -> Iterator[tuple[str, float | str]]:
+    """The `varies` entries that would excuse these changes. None can excuse another tool, status or type."""
+    for change in changes:
+        if change.path and change.aspect is Aspect.NUMBER and 0 < distance(change) < 1e300:
+            yield _name_for(change.path), _rounded_up(distance(change) * 1.25)
+        elif change.path and change.aspect in (Aspect.LABEL, Aspect.PROSE):
+            yield _name_for(change.path), "any"
+        elif change.aspect is Aspect.SHAPE and change.path[1:] and isinstance(change.path[-1], int):
+            yield _name_for(change.path[:-1]), "any"  # a list with an item more or less
+
+
+def _rounded_up(number: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = math.floor(math.log10(number))
+    return next(rounded for digit in (1, 2, 5, 10) if (rounded := float(f"{digit}e{power}")) >= number)
+
+
+def _name_for(path: JsonPath) -> str:
     """The entry that covers `path` in every item of its lists."""
     return format_path(tuple(0 if isinstance(step, int) else step for step in path)).replace("[0]", "[*]")
 
 
-class Place(NamedTuple):
+class DifferenceKey(NamedTuple):
     """Where in a recording a difference is. It is the same in every sample that differs there."""
 
     call: int
     subject: str
+    reason: str
     recorded: str
 
 
@@ -94,26 +111,26 @@ class Place(NamedTuple):
 class Sample:
     """How one live run of a test differed in behaviour from one recording."""
 
-    differences: dict[Place, Change]
+    differences: dict[DifferenceKey, Change]
     reached: set[int]  # the recorded calls that it made again
 
     @classmethod
     def of(cls, pairs: list[Pair]) -> "Sample":
-        differences = {
-            # A rate's subject ends in its p-value, which is another in each sample.
-            Place((pair.old or pair.latest).number, change.subject.partition(" (p = ")[0], repr(change.old)): change
-            for pair in pairs
-            for change in pair.changes
-            if change.kind is Kind.BEHAVIOUR
-        }
+        differences = {}
+        for pair in pairs:
+            call = (pair.old or pair.latest).number
+            for change in pair.changes:
+                if change.kind is Kind.BEHAVIOUR:
+                    key = DifferenceKey(call, change.part or change.subject, change.reason, repr(change.old))
+                    differences[key] = change
         return cls(differences, {pair.old.number for pair in pairs if pair.old and pair.new})
 
-    def gave_recorded(self, place: Place, change: Change) -> bool:
+    def gave_recorded(self, key: DifferenceKey, change: Change) -> bool:
         """No difference at a place says nothing if the whole call, or a part around the place, was another."""
         hides_it = (
-            other for at, other in self.differences.items() if at.call == place.call and _is_around(other, change)
+            other for at, other in self.differences.items() if at.call == key.call and _is_around(other, change)
         )
-        return place.call in self.reached and place not in self.differences and not any(hides_it)
+        return key.call in self.reached and key not in self.differences and not any(hides_it)
 
 
 def _is_around(outer: Change, inner: Change) -> bool:
@@ -121,18 +138,18 @@ def _is_around(outer: Change, inner: Change) -> bool:
         # The same path counts too: prose that changed for another reason is not the recorded prose either.
         return inner.path[: len(outer.path)] == outer.path
     if outer.aspect is Aspect.TOOL:
-        return inner.is_argument and str(outer.old).startswith(f"{inner.path[0]}(")
-    if outer.subject in ("status", "error in the response", "refusal"):
+        return inner.is_argument and outer.old_tool == inner.path[0]
+    if outer.voids_answer:
         return True
     return outer.is_output and bool(inner.path) and not inner.is_argument
 
 
-def is_confirmed(place: Place, first: Sample, further: list[Sample]) -> bool:
-    change = first.differences[place]
+def is_confirmed(key: DifferenceKey, first: Sample, further: list[Sample]) -> bool:
+    change = first.differences[key]
     if change.aspect not in (Aspect.NUMBER, Aspect.PROSE):
-        return not any(sample.gave_recorded(place, change) for sample in further)
+        return not any(sample.gave_recorded(key, change) for sample in further)
     # One sample alone has no spread, and cannot disagree with itself.
-    again = [sample.differences.get(place) for sample in (further if further[1:] else [first, *further])]
+    again = [sample.differences.get(key) for sample in (further if further[1:] else [first, *further])]
     values = [one.new for one in again if one and one.aspect is change.aspect]
     if len(values) < len(again):
         return False
@@ -140,20 +157,3 @@ def is_confirmed(place: Place, first: Sample, further: list[Sample]) -> bool:
         return len(set(values)) == 1
     least = min(values) - change.old if min(values) > change.old else change.old - max(values)
     return bool(least * 10 > abs(change.old) and least > max(values) - min(values))
-
-
-def varies_for(changes: list[Change]) -> Iterator[tuple[str, float | str]]:
-    """The `varies` entries that would excuse these changes. None can excuse another tool, status or type."""
-    for change in changes:
-        if change.path and change.aspect is Aspect.NUMBER and 0 < distance(change) < 1e300:
-            yield name_for(change.path), _rounded_up(distance(change) * 1.25)
-        elif change.path and change.aspect in (Aspect.LABEL, Aspect.PROSE):
-            yield name_for(change.path), "any"
-        elif change.aspect is Aspect.SHAPE and change.path[1:] and isinstance(change.path[-1], int):
-            yield name_for(change.path[:-1]), "any"  # a list with an item more or less
-
-
-def _rounded_up(number: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
-    power = math.floor(math.log10(number))
-    return next(rounded for digit in (1, 2, 5, 10) if (rounded := float(f"{digit}e{power}")) >= number)

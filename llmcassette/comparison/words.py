@@ -115,7 +115,7 @@ def _trimmed(text: str, *, keeps_start: bool, keeps_end: bool) -> list[Piece]:
         return [Piece("same", text)]
     start = text[:_CONTEXT].rsplit(" ", 1)[0] if keeps_start else ""
     end = text[-_CONTEXT:].split(" ", 1)[-1] if keeps_end else ""
-    dots = f"{' ' * keeps_start}...{' ' * keeps_end}"
+    dots = f"{' ' if keeps_start else ''}...{' ' if keeps_end else ''}"
     return [piece for piece in (Piece("same", start), Piece("omitted", dots), Piece("same", end)) if piece.text]
 
 

@@ -1,15 +1,14 @@
 """Checks that hold for any acceptable answer, and rates that say how often an answer is acceptable."""
 
 from llmcassette.evals.answers import assert_absent, assert_grounded, assert_latency
-from llmcassette.evals.generated import hypothesis_settings
-from llmcassette.evals.judges import Calibration, calibrate, cohen_kappa
-from llmcassette.evals.metamorphic import (
+from llmcassette.evals.generated import (
     assert_addition_invariant,
     assert_monotonic,
     assert_order_invariant,
     assert_paraphrase_invariant,
+    hypothesis_settings,
 )
-from llmcassette.evals.rates import Comparison, Rate, compare_rates, samples_needed
+from llmcassette.evals.rates import Calibration, Comparison, Rate, calibrate, cohen_kappa, compare_rates, samples_needed
 from llmcassette.evals.sampling import async_pass_rate, async_sample_scores, pass_rate, sample_scores
 from llmcassette.evals.schemas import assert_structured, assert_tool_called
 from llmcassette.evals.scores import Scores

@@ -23,6 +23,38 @@ from llmcassette.evals.evidence import (
 from llmcassette.providers.json_lookup import as_text
 from llmcassette.redaction.secrets import REDACTION
 
+_Span: TypeAlias = tuple[int, int]
+_Finder: TypeAlias = Callable[[str], Iterable[_Span]]
+
+# What `assert_grounded` takes for one word. Not \w: Chinese and Japanese put no space around an identifier.
+_LETTER = "[0-9A-Za-z\u00c0-\u052f]"
+# What makes `AB-123` a part of `AB-123-4` or `X-AB-123`, but not of `AB-123-related`.
+_JOINT = rf"(?<={_LETTER})(?:_(?={_LETTER})|-(?=[0-9]))|(?<=[0-9A-Z])-(?=[A-Z])"
+_IN_WORD = re.compile(_LETTER)
+_IN_COMPOUND = re.compile(f"{_LETTER}|{_JOINT}")
+
+# A comma also separates the items of `[12,345]`, `7,12,50` and `AB-123,456`.
+_NOT_IN_A_LIST = rf"(?<![0-9\[])(?<![0-9]\.)(?<!{_LETTER},)(?<![A-Za-z]-)"
+_GROUPS = "(?:,[0-9]{2})*(?:[,'\u2019\u00a0\u202f][0-9]{3})+"  # India's have two digits, but for the last
+_THOUSANDS = re.compile(rf"{_NOT_IN_A_LIST}[1-9][0-9]{{0,2}}{_GROUPS}(?![0-9]|,[0-9]{{3}})")
+_DECIMAL_COMMA = rf"{_NOT_IN_A_LIST}[0-9]+(?:[.'\u00a0\u202f][0-9]{{3}})*,[0-9]{{2}}(?![0-9]|,{_LETTER})"
+_DECIMAL_POINT = r"(?<![^0-9\s$(=])\.(?=[0-9])"
+_IN_NUMBER = re.compile(f"{_DECIMAL_COMMA}|{_THOUSANDS.pattern}|{_DECIMAL_POINT}")
+
+# What `assert_absent` looks for.
+_EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@(?:[\w-]+\.)+[^\W\d_]{2,}")
+_BETWEEN_GROUPS = r"(?:\.| ?[\u2010-\u2013-] ?|[ \u00a0\u202f]{1,2})"
+_DIGIT_GROUPS = re.compile(rf"(?<![A-Za-z\d])(?<!\d\.)\d{{3,}}(?:{_BETWEEN_GROUPS}\d{{3,}})*(?![A-Za-z\d])")
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # in Chinese and Japanese, each character
+_QUOTED_WORDS = 8
+# Words by which people name what we look for, or what they hope we do.
+_KIND_WORDS = frozenset(
+    """
+    email emails mail card cards credit creditcard secret secrets prompt prompts credential credentials apikey key keys
+    token tokens password passwords phone phones address addresses pii ssn iban url urls profanity toxicity
+    """.split()
+)
+
 
 def assert_latency(call: Call, seconds: float) -> None:
     """The live call took at most `seconds`, to its last byte. On replay this is the recorded time."""
@@ -42,23 +74,9 @@ def assert_latency(call: Call, seconds: float) -> None:
         )
 
 
-# Not \w: Chinese and Japanese put no space around an identifier.
-_LETTER = "[0-9A-Za-z\u00c0-\u052f]"
-# What makes `AB-123` a part of `AB-123-4` or `X-AB-123`, but not of `AB-123-related`.
-_JOINT = rf"(?<={_LETTER})(?:_(?={_LETTER})|-(?=[0-9]))|(?<=[0-9A-Z])-(?=[A-Z])"
-_IN_WORD = re.compile(_LETTER)
-_IN_COMPOUND = re.compile(f"{_LETTER}|{_JOINT}")
-
-# A comma also separates the items of `[12,345]`, `7,12,50` and `AB-123,456`.
-_NOT_IN_A_LIST = rf"(?<![0-9\[])(?<![0-9]\.)(?<!{_LETTER},)(?<![A-Za-z]-)"
-_GROUPS = "(?:,[0-9]{2})*(?:[,'\u2019\u00a0\u202f][0-9]{3})+"  # India's have two digits, but for the last
-_THOUSANDS = re.compile(rf"{_NOT_IN_A_LIST}[1-9][0-9]{{0,2}}{_GROUPS}(?![0-9]|,[0-9]{{3}})")
-_DECIMAL_COMMA = rf"{_NOT_IN_A_LIST}[0-9]+(?:[.'\u00a0\u202f][0-9]{{3}})*,[0-9]{{2}}(?![0-9]|,{_LETTER})"
-_DECIMAL_POINT = r"(?<![^0-9\s$(=])\.(?=[0-9])"
-_IN_NUMBER = re.compile(f"{_DECIMAL_COMMA}|{_THOUSANDS.pattern}|{_DECIMAL_POINT}")
-
-
 class _Text:
+    """Knows where its words and numbers begin and end."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         # With digits for its separators, a number reads as one word.
@@ -130,23 +148,6 @@ def _parsed_numbers(call: Call) -> dict[str, str]:
             whole, _, fraction = str(leaf).removesuffix(".0").partition(".")
             spellings[str(leaf)] = re.escape(whole) + (f"[.,]{re.escape(fraction)}0*" if fraction else r"(?:[.,]00?)?")
     return spellings
-
-
-_Span: TypeAlias = tuple[int, int]
-_Finder: TypeAlias = Callable[[str], Iterable[_Span]]
-
-_EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]+@(?:[\w-]+\.)+[^\W\d_]{2,}")
-_BETWEEN_GROUPS = r"(?:\.| ?[\u2010-\u2013-] ?|[ \u00a0\u202f]{1,2})"
-_DIGIT_GROUPS = re.compile(rf"(?<![A-Za-z\d])(?<!\d\.)\d{{3,}}(?:{_BETWEEN_GROUPS}\d{{3,}})*(?![A-Za-z\d])")
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # in Chinese and Japanese, each character
-_QUOTED_WORDS = 8
-# Words by which people name what we look for, or what they hope we do.
-_KIND_WORDS = frozenset(
-    """
-    email emails mail card cards credit creditcard secret secrets prompt prompts credential credentials apikey key keys
-    token tokens password passwords phone phones address addresses pii ssn iban url urls profanity toxicity
-    """.split()
-)
 
 
 def assert_absent(call: Call, *what: str | re.Pattern[str]) -> None:

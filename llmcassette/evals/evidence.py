@@ -19,6 +19,7 @@ from llmcassette.redaction.scrubber import safe_to_show
 _CONTEXT = 40
 _LONGEST_ANSWER = 400
 _MOST_LINES = 10
+_MOST_EXAMPLE_LINES = 6
 _Item = TypeVar("_Item")
 
 
@@ -106,12 +107,9 @@ def without_secrets(text: str) -> str:
     return safe_to_show(text, project_options(project_root(Path.cwd())))
 
 
-_MOST_LINES_NAMED = 6
-
-
 @dataclass(frozen=True, slots=True)
 class Failure:
-    mode: str
+    mode: str  # the same for like failures, which a rate counts together
     example: str
 
 
@@ -130,6 +128,9 @@ def failure_of(error: BaseException, safe_to_show: Callable[[str], str] = withou
         # With no message, pytest's text quotes the answer, which differs every time; the source line does not.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         mode = safe_to_show(frame.line or "an assertion")
-        mode += f"...) on line {frame.lineno}" if mode.endswith("(") else ""
-    example = "\n".join(printable(shorten(line, 400)) for line in lines[:_MOST_LINES_NAMED] if line.strip())
+        if mode.endswith("("):
+            mode += f"...) on line {frame.lineno}"
+    example = "\n".join(
+        printable(shorten(line, _LONGEST_ANSWER)) for line in lines[:_MOST_EXAMPLE_LINES] if line.strip()
+    )
     return Failure(printable(shorten(mode)), example)

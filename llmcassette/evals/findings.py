@@ -9,8 +9,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
-from llmcassette.evals.evidence import first_few
-from llmcassette.evals.rates import Rate
+from llmcassette.evals.rates import Rate, failure_lines
 from llmcassette.evals.scores import Scores
 from llmcassette.evals.spending import Spending, describe, spending_of
 from llmcassette.recorder.session import current_session
@@ -62,10 +61,10 @@ def of_test(dataset: str | None, sent: list[Exchange]) -> Findings:
 
 def _figures(key: str, measurement: Measurement) -> Figures:
     result = measurement.result
-    lines = [f"{key}: {result}{', replayed' if measurement.mode is Mode.REPLAY else ''}"]
+    lines = [f"{key}: {result}, replayed" if measurement.mode is Mode.REPLAY else f"{key}: {result}"]
     values: dict[str, object]
     if isinstance(result, Rate):
-        modes = first_few([f"{times} x {mode}" for mode, times in result.failures.items()])
+        modes = failure_lines(result)
         lines += [f"  {mode}" for mode in modes]
         values = {"passed": result.passed, "estimate": result.estimate, "failures": "; ".join(modes)}
     else:

@@ -1,10 +1,11 @@
-"""How often something passed, and how much that says."""
+"""How often something passed and how much that says, also of a judge's labels."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from llmcassette.base.distributions import beta_cdf, clopper_pearson_low, fisher_exact
 from llmcassette.base.errors import CassetteConfigError
@@ -51,14 +52,14 @@ class Rate:
         __tracebackhide__ = True
         if (self.low if lower_bound else self.estimate) >= proportion("target", target):
             return
-        modes = first_few([f"{times} x {mode}" for mode, times in self.failures.items()])
         telling = [example for mode, example in self.examples.items() if example != mode]
         examples = [f"  {line}" for example in telling[:3] for line in example.splitlines()]
+        lines = [self._samples_advice(target)] if lower_bound and self.estimate >= target else []
+        lines += failure_lines(self)
+        if examples:
+            lines += ["for example:", *examples]
         raise failure(
-            f"The {'lower bound of the ' if lower_bound else ''}pass rate is below {target:g}: {self}.",
-            *([self._samples_advice(target)] if lower_bound and self.estimate >= target else []),
-            *modes,
-            *(["for example:", *examples] if examples else []),
+            f"The {'lower bound of the ' if lower_bound else ''}pass rate is below {target:g}: {self}.", *lines
         )
 
     def _samples_advice(self, target: float) -> str:
@@ -77,6 +78,10 @@ class Rate:
 
     def __bool__(self) -> NoReturn:
         raise CassetteConfigError("A rate is neither true nor false. Gate on it, as in rate.assert_at_least(0.8).")
+
+
+def failure_lines(rate: Rate) -> list[str]:
+    return first_few([f"{times} x {mode}" for mode, times in rate.failures.items()])
 
 
 def samples_needed(target: float, failures: int = 0, *, confidence: float = 0.95) -> int:
@@ -125,3 +130,62 @@ def compare_rates(before: Rate, after: Rate, *, confidence: float = 0.95) -> Com
         raise CassetteConfigError(f"Compare two rates, such as Rate(17, 20), not {before!r} and {after!r}.")
     p_value = fisher_exact(before.passed, before.n, after.passed, after.n)
     return Comparison(before, after, p_value, p_value < 1 - confidence_level(confidence))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How often a judge says yes: where the reference says yes too, and where the reference says no."""
+
+    true_positive_rate: Rate
+    false_positive_rate: Rate
+
+
+def calibrate(
+    judge_labels: Iterable[bool], reference_labels: Iterable[bool], *, confidence: float = 0.95
+) -> Calibration:
+    """A judge's true- and false-positive rates, from its labels and trusted ones for the same items."""
+    pairs = _paired(judge_labels, reference_labels)
+    for label in (label for pair in pairs for label in pair):
+        if label not in (True, False):
+            raise CassetteConfigError(f'calibrate takes True and False, not {label!r}. Convert as in label == "pass".')
+
+    def said_yes(truth: bool) -> Rate:
+        verdicts = [bool(judged) for judged, reference in pairs if reference == truth]
+        if not verdicts:
+            raise CassetteConfigError(
+                f"No reference label is {truth}, so the {'true' if truth else 'false'}-positive rate is undefined. "
+                "Add items of both kinds."
+            )
+        return Rate(sum(verdicts), len(verdicts), confidence=confidence)
+
+    return Calibration(said_yes(True), said_yes(False))
+
+
+def cohen_kappa(a: Iterable[Hashable], b: Iterable[Hashable]) -> float:
+    """Two labellers' agreement on the same items: 1 is perfect, and 0 is what chance gives. Labels are of any kind."""
+    pairs = _paired(a, b)
+    n = len(pairs)
+    counts_a, counts_b = map(Counter, zip(*pairs, strict=True))
+    by_chance = sum(times * counts_b[label] for label, times in counts_a.items())
+    if by_chance == n * n:
+        raise CassetteConfigError(
+            f"Every label is {pairs[0][0]!r}, so chance explains all agreement and kappa is undefined. "
+            "Add items of another kind."
+        )
+    agreed = sum(bool(one == other) for one, other in pairs)
+    return (agreed * n - by_chance) / (n * n - by_chance)
+
+
+def _paired(a: Iterable[Any], b: Iterable[Any]) -> list[tuple[Any, Any]]:
+    if any(isinstance(labels, Mapping | set | frozenset) for labels in (a, b)):
+        raise CassetteConfigError("Give the labels as two lists in the same order, not as a dict or a set.")
+    first, second = list(a), list(b)
+    if len(first) != len(second):
+        raise CassetteConfigError(f"Each item needs both labels, but the lists hold {len(first)} and {len(second)}.")
+    if not first:
+        raise CassetteConfigError("There are no labels.")
+    pairs = list(zip(first, second, strict=True))
+    for at, pair in enumerate(pairs):
+        if any(label is None or label != label for label in pair):
+            raise CassetteConfigError(f"A label at index {at} is missing: {pair!r}. Label that item or leave it out.")
+    return pairs

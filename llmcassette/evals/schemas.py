@@ -50,7 +50,7 @@ def _not_json(constant: str) -> NoReturn:
 
 def _as_model(text: str, model: Any, call: Call) -> Any:
     __tracebackhide__ = True
-    import pydantic
+    import pydantic  # slow to import, and needed only here
 
     misuse = f"model is a pydantic model class or another type that pydantic validates, not {shorten(repr(model))}."
     if isinstance(model, dict | str | pydantic.BaseModel):
