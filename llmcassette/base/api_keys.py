@@ -9,8 +9,6 @@ from pathlib import Path
 from llmcassette.base.modes import Mode
 
 PLACEHOLDER = "llmcassette-placeholder-key"
-
-
 # By provider. The first variable of a group is filled during replay, unless one of the group is set.
 KEY_VARIABLES = {
     "openai": ("OPENAI_API_KEY",),
@@ -22,25 +20,17 @@ KEY_VARIABLES = {
     "mistral": ("MISTRAL_API_KEY",),
     "openrouter": ("OPENROUTER_API_KEY",),
 }
+# These hold keys too, but replay has no need to fill them.
+UNFILLED_KEY_VARIABLES = (
+    "DEEPSEEK_API_KEY",
+    "XAI_API_KEY",
+    "HF_TOKEN",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
 # What the SDKs that name no variable say when they have no key.
 _COMPLAINTS = {"anthropic": "Could not resolve authentication method", "google": "No API key was provided"}
-
-
-def missing_key(error_text: str, provider: str = "") -> str:
-    """The unset variable that an error complains of, or that `provider` needs; empty if there is none."""
-    for name, variables in KEY_VARIABLES.items():
-        clues = "|".join([*variables, _COMPLAINTS.get(name, variables[0])])
-        is_unset = all(os.environ.get(variable, "") in ("", PLACEHOLDER) for variable in variables)
-        if is_unset and (name == provider or re.search(rf"\b(?:{clues})\b", error_text)):
-            return variables[0]
-    return ""
-
-
-def no_key_advice(variable: str) -> str:
-    return (
-        f"{variable} is not set, and live calls need it. If you have no key, CI can record instead: open a pull "
-        "request, and ask a maintainer to label it llm-record (`llmcassette init` adds that workflow)."
-    )
 
 
 _lock = threading.Lock()
@@ -48,7 +38,7 @@ _holders: dict[str, int] = {}  # blocks overlap, and the last to end puts a vari
 _was_empty: set[str] = set()
 
 
-def fill_for(mode: Mode, more_names: Iterable[str], root: Path, has_file: Callable[[], bool] = bool) -> list[str]:
+def fill_for(mode: Mode, more_names: Iterable[str], root: Path, has_file: Callable[[], bool]) -> list[str]:
     """Fill the keys that a block in `mode` may do without, and return the names to `release` later."""
     groups = [*KEY_VARIABLES.values(), *((name,) for name in more_names)]
     if mode.replays and mode.sends and has_file():
@@ -95,3 +85,20 @@ def release(names: list[str]) -> None:
                 else:
                     del os.environ[name]
             _was_empty.discard(name)
+
+
+def missing_key(error_text: str, provider: str = "") -> str:
+    """The unset variable that an error complains of, or that `provider` needs; empty if there is none."""
+    for name, variables in KEY_VARIABLES.items():
+        clues = "|".join([*variables, _COMPLAINTS.get(name, variables[0])])
+        is_unset = all(os.environ.get(variable, "") in ("", PLACEHOLDER) for variable in variables)
+        if is_unset and (name == provider or re.search(rf"\b(?:{clues})\b", error_text)):
+            return variables[0]
+    return ""
+
+
+def no_key_advice(variable: str) -> str:
+    return (
+        f"{variable} is not set, and live calls need it. If you have no key, CI can record instead: open a pull "
+        "request, and ask a maintainer to label it llm-record (`llmcassette init` adds that workflow)."
+    )

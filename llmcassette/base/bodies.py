@@ -28,6 +28,8 @@ def compact_json(value: Any) -> str:
 
 def fingerprint(value: Any) -> bytes:
     """Equal only for values that are equal in type and in key order too, which `==` does not check."""
+    # With `repr` instead, the benchmark's agent takes 1.6 times the instructions, both to record and to replay.
+    # Version 2 is the last that writes equal values alike, however their objects are shared.
     return marshal.dumps(value, 2)
 
 

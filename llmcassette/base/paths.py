@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 JsonPath: TypeAlias = tuple[str | int, ...]
@@ -37,10 +37,23 @@ def format_path(path: JsonPath) -> str:
 def value_at_path(value: Any, path: JsonPath) -> Any:
     """Raises LookupError if there is none."""
     for step in path:
-        if not isinstance(value, list if isinstance(step, int) else dict):
+        container: type = list if isinstance(step, int) else dict
+        if not isinstance(value, container):
             raise LookupError(step)
         value = value[step]
     return value
+
+
+def changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
+    """A copy with the value at `path` changed, if there is one."""
+    if not path:
+        return change(node)
+    step = path[0]
+    if isinstance(node, dict) and step in node:
+        return {**node, step: changed_at(node[step], path[1:], change)}
+    if isinstance(node, list) and isinstance(step, int) and step < len(node):
+        return [*node[:step], changed_at(node[step], path[1:], change), *node[step + 1 :]]
+    return node
 
 
 def leaves(value: Any, path: JsonPath = (), *, with_empty: bool = False) -> Iterator[tuple[JsonPath, Any]]:

@@ -1,4 +1,8 @@
-"""Asking whether a text matches a pattern at all, which on long text is over ten times faster than with `re`."""
+"""Asking whether a text matches a pattern at all, with the linear-time engine that pydantic already brings.
+
+The search for secrets asks this of every string. With `re` instead, recording real traffic takes 2.2 times the
+instructions, and recording the benchmark's agent 1.5 times.
+"""
 
 from collections.abc import Callable
 

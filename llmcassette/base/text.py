@@ -23,5 +23,7 @@ def first_of(lines: list[str], most: int = 10) -> list[str]:
 def dollars(amount: SupportsFloat) -> str:
     """To the cent from a dollar up. Below that, with up to six places, since one call often costs less than a cent."""
     value = float(amount)
-    whole, _, fraction = f"{abs(value):,.{2 if abs(value) >= 1 else 6 if abs(value) < 0.001 else 4}f}".partition(".")
-    return f"{'-' * (value < 0)}${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+    places = 2 if abs(value) >= 1 else 6 if abs(value) < 0.001 else 4
+    whole, _, fraction = f"{abs(value):,.{places}f}".partition(".")
+    sign = "-" if value < 0 else ""
+    return f"{sign}${whole}.{fraction.rstrip('0').ljust(2, '0')}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.matching.date_words import month_beginnings
-from llmcassette.matching.dates import PlainText, Reading, epoch_seconds, find_readings, reading_of_epoch
+from llmcassette.matching.dates import Reading, epoch_seconds, find_readings, plain_form, reading_of_epoch
 from llmcassette.providers.fields import VERSION_FIELDS
 from llmcassette.redaction.secrets import is_base64
 
@@ -64,7 +64,7 @@ class Clock:
     def may_be_in(self, text: str) -> bool:
         """A quick check that most text fails, and that any text with a reading of this moment passes."""
         if "%" in text or not text.isascii():
-            text = PlainText(text).text
+            text = plain_form(text).text
         return self.may_be_in_plain(text)
 
     def may_be_in_plain(self, text: str) -> bool:

@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.paths import JsonPath, leaves, value_at_path
+from llmcassette.base.paths import JsonPath, changed_at, leaves, value_at_path
 from llmcassette.matching.canonical import Canonical
-from llmcassette.matching.masks import as_tree, changed_at, from_tree
+from llmcassette.matching.masks import as_tree, from_tree
 from llmcassette.providers.fields import READ_BY_THE_MODEL
 from llmcassette.redaction.fields import meaning_at
 from llmcassette.redaction.names import Kind, Meaning, groups_credentials, meaning_of
@@ -52,6 +52,13 @@ class _Blank(NamedTuple):
 
     def in_place_of(self, sent: Any) -> str | bytes:
         return self.stored
+
+
+class _Gap(NamedTuple):
+    placeholder: str
+    sent: str | None  # None for a null, a number or a boolean
+    is_whole: bool
+    has_credentials_name: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +128,7 @@ class Blanks:
             tree = changed_at(tree, blank.path, blank.in_place_of)
         return from_tree(tree, form)
 
-    def _takes_as_dummy(self, gap: "_Gap") -> bool:
+    def _takes_as_dummy(self, gap: _Gap) -> bool:
         if gap.sent and len(gap.sent) < 100 and _DUMMY.fullmatch(gap.sent):
             return True
         if not gap.is_whole:
@@ -135,13 +142,6 @@ class Blanks:
         if not (_LONG_WORD.fullmatch(word) and has_digit(word)):
             return False
         return self.is_version_1 or (looks_random(word) and not self.may_be_data)
-
-
-class _Gap(NamedTuple):
-    placeholder: str
-    sent: str | None  # None for a null, a number or a boolean
-    is_whole: bool
-    has_credentials_name: bool
 
 
 def _gaps(blank: _Blank, tree: dict[str, Any]) -> list[_Gap] | None:

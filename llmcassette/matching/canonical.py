@@ -13,11 +13,11 @@ from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.matching.headers import canonical_value
 from llmcassette.providers import ModelCall
 from llmcassette.providers.fields import API_HEADERS
 from llmcassette.providers.json_lookup import items_at, object_at
 from llmcassette.providers.key_rules import (
+    arn_without_account,
     deployment_in,
     loading_fields,
     normal_body,
@@ -25,34 +25,6 @@ from llmcassette.providers.key_rules import (
     url_without_account,
 )
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX
-
-# The order of a JSON Schema's `properties`. A model writes its fields in that order, so it is part of the key.
-
-
-def property_orders(node: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, list[str]]]:
-    """The names in each `properties` of a body. They come in one order, however the rest of the body is ordered."""
-    if isinstance(node, dict):
-        properties = node.get("properties")
-        if type(properties) is dict and len(properties) > 1 and all(map(_is_schema, properties.values())):
-            yield (*path, "properties"), list(properties)
-        steps: Any = sorted(node)
-    else:
-        steps = range(len(node)) if type(node) is list else ()
-    for step in steps:
-        if type(node[step]) in (dict, list):
-            yield from property_orders(node[step], (*path, step))
-
-
-def _is_schema(value: Any) -> bool:
-    return type(value) in (dict, bool)
-
-
-def has_sorted_keys(node: Any) -> bool:
-    """Whether every object in a body is in alphabetical order, as some recorders store them."""
-    if isinstance(node, dict):
-        return list(node) == sorted(node) and all(map(has_sorted_keys, node.values()))
-    return type(node) is not list or all(map(has_sorted_keys, node))
-
 
 _IDEMPOTENCY_FIELD = re.compile(r"client_?(request_?)?token|idempotency_?(token|key)", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -115,7 +87,7 @@ def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[di
     if isinstance(request.body, Form):
         target["form"] = True
     if request.headers:
-        target["headers"] = {name: canonical_value(name, value) for name, value in request.headers.items()}
+        target["headers"] = {name: _header_value(name, value) for name, value in request.headers.items()}
     if model_call is None:
         host, port = host_and_port(request.url)
         place = "loopback" if is_loopback(host) else f"{host}:{port}"
@@ -136,6 +108,14 @@ def _target_and_body(request: Request, model_call: ModelCall | None) -> tuple[di
     if model_call.model is not None and body.get("model") == model_call.model:
         body["model"] = model_call.key_model
     return target, body
+
+
+def _header_value(name: str, value: str) -> str:
+    if name.endswith("-beta"):
+        return ",".join(sorted({part.strip() for part in value.split(",")}))
+    if name in ("accept", "accept-language"):
+        return "".join(value.lower().split())
+    return arn_without_account(value)
 
 
 def _apply_version_2_rules(target: dict[str, Any], body: Any, request: Request, model_call: ModelCall | None) -> None:
@@ -190,14 +170,33 @@ def key_of(form: Canonical) -> str:
     return digest.hexdigest()
 
 
+def property_orders(node: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, list[str]]]:
+    """The names in each JSON Schema's `properties`. A model writes its fields in that order, so it is part of the key.
+
+    The schemas come in one order, however the rest of the body is ordered.
+    """
+    if isinstance(node, dict):
+        properties = node.get("properties")
+        if type(properties) is dict and len(properties) > 1 and all(map(_is_schema, properties.values())):
+            yield (*path, "properties"), list(properties)
+        steps: Any = sorted(node)
+    else:
+        steps = range(len(node)) if type(node) is list else ()
+    for step in steps:
+        if type(node[step]) in (dict, list):
+            yield from property_orders(node[step], (*path, step))
+
+
+def _is_schema(value: Any) -> bool:
+    return type(value) in (dict, bool)
+
+
 def request_key(request: Request, key_version: int = KEY_VERSION) -> str:
     return key_of(canonical(request, key_version))
 
 
-# The key that is stored with a call. Replay never trusts it; it shows whether the request was edited since.
-
-
 def with_key(exchange: Exchange) -> Exchange:
+    """Replay never trusts a stored key. It shows whether the request was edited since."""
     return replace(exchange, key=request_key(exchange.request, exchange.key_version))
 
 

@@ -77,6 +77,31 @@ TODAY = (
     r"|(?:今天|今日|本日|오늘)[是は은:：]? ?)"
 )
 
+# The words that tell a version such as 1.2.26 from a date.
+_SOFTWARE = "|".join(
+    """python numpy pandas scipy torch pytorch tensorflow django flask fastapi pydantic pytest openai anthropic
+    langchain boto3 certifi pytz tzdata regex dask xarray fsspec yt-dlp pip conda npm node nodejs node\\.js java kotlin
+    php linux kernel ubuntu macos ios android chrome firefox nginx docker kubernetes postgres postgresql mysql redis
+    sqlite openssl cuda sdk firmware""".split()
+)
+_VERSION_WORD = r"v|ver|versions?|versi[oó]n|vers[aã]o|versione|versie|versi|wersj[aię]|sürüm|верси[яию]|release"
+_CHANGE_WORD = r"(?:upgrad|downgrad|bump|pin)(?:e|ed|ned|ing)?(?: \S+)?"
+ANNOUNCES_VERSION = (
+    rf"(?i)(?:(?:(?<![^\W_])(?:{_VERSION_WORD})|版本|バージョン|버전)(?: is)?"
+    rf"|\b(?:{_SOFTWARE}|{_CHANGE_WORD})(?: from| to)?)"
+    r"""[-\s"'`*:=(.]{0,4}(?:[\d.]+(?:,| to| or| and| ->) )*$"""
+    r"|(?:[\w\]] ?[=~<>!]= ?|(?<!=)[=~<>]=|\^|\w@)$"  # a requirement, as in numpy>=1.2.26
+)
+VERSION_SUFFIX = r"(?i)[-.]?(?:(?:a|b|rc|post|dev)\d|(?:alpha|beta|rc|dev|snapshot)\b)|\.\d{1,3}(?![\d.:])"
+# Words that lead up to a date. Any other word in Latin letters may be the name of a package.
+ANNOUNCES_DATE = (
+    r"(?i)(?:(?:date|dated|datum|day|time|_at|_on)|\b(?:is|was|it's|on|of|at|by|for|from|to|and|or|since|until|till"
+    r"|before|after|due|now|\w{3,}ed|expires|deadline|heute|ist|der|den|dem|am|vom|zum|bis|ab|seit|und|stand|frist"
+    r"|le|du|au|el|es|del|al|hoy|fecha|em|de|dia|hoje|data|il|dal|oggi|op|van|tot|het|vandaag|dnia|jest|od|do|tarih"
+    r"|bugün|tanggal|ngày))\W{0,4}$"
+)
+COMPARES_DATES = r"(?i)(?:date|datum|day|time|_at|_on) ?[=<>!]= ?$"
+
 
 def month_number(name: str) -> int | None:
     """1 for January."""

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,9 +9,10 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from urllib.parse import unquote
 
+from llmcassette.base.spans import TracedText
 from llmcassette.matching import date_words as words
 
-# A link inside a link is encoded twice, which turns each % into %25.
+# Text is first brought to a plain form. A link inside a link is encoded twice, which turns each % into %25.
 _PERCENT = r"%(?:25)?"
 _NEXT_BYTE = rf"{_PERCENT}[89ab][\da-f]"
 # In SQL's LIKE '%2024-01-02%' the % is a wildcard.
@@ -28,87 +28,6 @@ _NATIVE_NUMERAL = (
     rf"[\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\uff0d-\uff1a{_DIRECTION_MARKS}{_HAN[1:-1]}]"
     rf"(?:(?<!{_HAN})|(?<![期周週拜].){_HAN}{{0,3}}(?= ?[年月日号時时点分秒]))"
 )
-
-
-class PlainText:
-    """`text` is the plain form of the text given. A `+` is left as it is, since it may be the sign of a time zone."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        # For each rewriting, the last first: where each replacement ends, in the new text and in the old.
-        self._ends: list[list[tuple[int, int]]] = []
-        if "%" in text:
-            self._rewrite(_ESCAPED_CHARACTER, lambda escape: unquote(unquote(escape)))
-        if not self.text.isascii():
-            self._rewrite(_NATIVE_NUMERAL, _in_ascii)
-
-    def original_position(self, position: int) -> int:
-        for ends in self._ends:
-            new, old = ends[bisect_right(ends, position, key=lambda end: end[0]) - 1]
-            position += old - new
-        return position
-
-    def _rewrite(self, pattern: str, replacement_for: Callable[[str], str]) -> None:
-        ends = [(0, 0)]
-
-        def replace(found: re.Match[str]) -> str:
-            replacement, (new, old) = replacement_for(found[0]), ends[-1]
-            ends.append((new + found.start() - old + len(replacement), found.end()))
-            return replacement
-
-        self.text = re.sub(pattern, replace, self.text)
-        self._ends.insert(0, ends)
-
-
-def _in_ascii(numeral: str) -> str:
-    if numeral in _DIRECTION_MARKS:
-        return ""
-    if numeral.isdecimal():
-        return str(int(numeral))
-    # 十 is ten: alone 10, in 十二 the 1 of 12, in 二十 the 0 of 20, and in 二十六 nothing.
-    numeral = re.sub("十$", "〇", re.sub("^十", "一十", numeral)).replace("十", "")
-    return unicodedata.normalize("NFKC", numeral).translate(str.maketrans(_HAN_DIGITS + "零元", "012345678901"))
-
-
-_VERSION_REACH = 48
-_SOFTWARE = "|".join(
-    """python numpy pandas scipy torch pytorch tensorflow django flask fastapi pydantic pytest openai anthropic
-    langchain boto3 certifi pytz tzdata regex dask xarray fsspec yt-dlp pip conda npm node nodejs node\\.js java kotlin
-    php linux kernel ubuntu macos ios android chrome firefox nginx docker kubernetes postgres postgresql mysql redis
-    sqlite openssl cuda sdk firmware""".split()
-)
-_VERSION_WORD = r"v|ver|versions?|versi[oó]n|vers[aã]o|versione|versie|versi|wersj[aię]|sürüm|верси[яию]|release"
-_CHANGE_WORD = r"(?:upgrad|downgrad|bump|pin)(?:e|ed|ned|ing)?(?: \S+)?"
-_ANNOUNCES_VERSION = (
-    rf"(?i)(?:(?:(?<![^\W_])(?:{_VERSION_WORD})|版本|バージョン|버전)(?: is)?"
-    rf"|\b(?:{_SOFTWARE}|{_CHANGE_WORD})(?: from| to)?)"
-    r"""[-\s"'`*:=(.]{0,4}(?:[\d.]+(?:,| to| or| and| ->) )*$"""
-    r"|(?:[\w\]] ?[=~<>!]= ?|(?<!=)[=~<>]=|\^|\w@)$"  # a requirement, as in numpy>=1.2.26
-)
-_VERSION_SUFFIX = r"(?i)[-.]?(?:(?:a|b|rc|post|dev)\d|(?:alpha|beta|rc|dev|snapshot)\b)|\.\d{1,3}(?![\d.:])"
-# Words that lead up to a date. Any other word in Latin letters may be the name of a package.
-_ANNOUNCES_DATE = (
-    r"(?i)(?:(?:date|dated|datum|day|time|_at|_on)|\b(?:is|was|it's|on|of|at|by|for|from|to|and|or|since|until|till"
-    r"|before|after|due|now|\w{3,}ed|expires|deadline|heute|ist|der|den|dem|am|vom|zum|bis|ab|seit|und|stand|frist"
-    r"|le|du|au|el|es|del|al|hoy|fecha|em|de|dia|hoje|data|il|dal|oggi|op|van|tot|het|vandaag|dnia|jest|od|do|tarih"
-    r"|bugün|tanggal|ngày))\W{0,4}$"
-)
-_COMPARES_DATES = r"(?i)(?:date|datum|day|time|_at|_on) ?[=<>!]= ?$"
-_NAME = r"(?i)[a-z]\d* $"
-_USUAL_DATE = r"0\d\..*|.*\.0\d\..*|\d\d\.1[0-2]\.\d\d|\d{4}\..*"
-
-
-def is_version(text: str, start: int, end: int) -> bool:
-    """Whether `text[start:end]`, three numbers that could be a date, is a version."""
-    number, before = text[start:end], text[max(0, start - _VERSION_REACH) : start].replace("+", " ")
-    if not re.fullmatch(r"\d+\.\d\d?\.\d\d?", number) or re.search(_COMPARES_DATES, before):
-        return False
-    if re.search(_ANNOUNCES_VERSION, before) or re.compile(_VERSION_SUFFIX).match(text, end):
-        return True
-    # After an unknown word, only the usual forms are dates: 26.12.26, 02.01.26 and 2026.1.2, but not 1.2.26.
-    return bool(re.search(_NAME, before)) and not (
-        re.search(_ANNOUNCES_DATE, before) or re.fullmatch(_USUAL_DATE, number)
-    )
 
 
 # A space in any pattern stands for all of these. A URL writes a space as +.
@@ -193,9 +112,13 @@ _WEEKDAY_BEFORE = rf"(?!{words.BEFORE_DAY} )(?P<weekday>{words.WEEKDAY})\.?[,،�
 _TIME_BEFORE = r"(?<![\d:])[0-2]?\d:[0-5]\d(?::[0-5]\d)?(?: ?[ap]m)?(?:,| on)? (?:ngày )?$"
 _TODAY_BEFORE = rf"{words.TODAY}(?:{words.BEFORE_DAY} )?$"
 
+_ENDS_IN_A_WORD = r"(?i)[a-z]\d* $"
+_USUAL_DATE = r"0\d\..*|.*\.0\d\..*|\d\d\.1[0-2]\.\d\d|\d{4}\..*"
+
 # The patterns are slow, so they are tried only on each group of digits and on `_REACH` characters either side of it.
 _NEIGHBOURHOOD = re.compile(r"\d(?:\D{0,21}\d)*")
 _REACH = 24
+_VERSION_REACH = 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,9 +136,44 @@ class Reading:
 
 def find_readings(text: str, this_year: int, is_promising: Callable[[str], bool] = bool) -> Iterator[Reading]:
     """Every reading in `text`, in order. To save time, stretches of text that fail `is_promising` are skipped."""
-    plain = PlainText(text)
+    plain = plain_form(text)
     for reading in _find_in_plain_text(plain.text, this_year, is_promising):
-        yield replace(reading, start=plain.original_position(reading.start), end=plain.original_position(reading.end))
+        yield replace(reading, start=plain.in_original(reading.start), end=plain.in_original(reading.end))
+
+
+def reading_of_epoch(epoch: float, start: int = 0, end: int = 0, fraction: str | None = None) -> Reading:
+    instant = datetime.fromtimestamp(epoch, UTC)
+    digits = f"{instant.microsecond:06}" if fraction is None else fraction
+    return Reading(start, end, (instant.date(),), int(epoch % 86400), True, digits, epoch)
+
+
+def epoch_seconds(number: object) -> float | None:
+    """The instant that a JSON number stands for, if it is the size of an epoch in seconds or a finer unit."""
+    if isinstance(number, int | float):
+        for scale in (1, 10**3, 10**6, 10**9):
+            if 10**9 * scale <= number < 4 * 10**9 * scale:
+                return number / scale
+    return None
+
+
+def plain_form(text: str) -> TracedText:
+    """Without percent-escapes and native digits. A `+` is left as it is, since it may be the sign of a time zone."""
+    plain = TracedText(text)
+    if "%" in text:
+        plain = plain.rewritten(re.compile(_ESCAPED_CHARACTER), lambda escape: unquote(unquote(escape)))
+    if not plain.text.isascii():
+        plain = plain.rewritten(re.compile(_NATIVE_NUMERAL), _in_ascii)
+    return plain
+
+
+def _in_ascii(numeral: str) -> str:
+    if numeral in _DIRECTION_MARKS:
+        return ""
+    if numeral.isdecimal():
+        return str(int(numeral))
+    # 十 is ten: alone 10, in 十二 the 1 of 12, in 二十 the 0 of 20, and in 二十六 nothing.
+    numeral = re.sub("十$", "〇", re.sub("^十", "一十", numeral)).replace("十", "")
+    return unicodedata.normalize("NFKC", numeral).translate(str.maketrans(_HAN_DIGITS + "零元", "012345678901"))
 
 
 def _find_in_plain_text(text: str, this_year: int, is_promising: Callable[[str], bool]) -> Iterator[Reading]:
@@ -277,7 +235,11 @@ def _read(found: re.Match[str], text: str, this_year: int, not_before: int) -> R
             return None
     if "M" not in parts:
         return Reading(start, end, dates)
-    hour = int(parts["H"]) % 12 + 12 * ("pm" in parts) if parts.keys() & {"am", "pm"} else int(parts["H"])
+    hour = int(parts["H"])
+    if "pm" in parts:
+        hour = hour % 12 + 12
+    elif "am" in parts:
+        hour %= 12
     seconds = hour * 3600 + int(parts["M"]) * 60 + int(parts.get("S", 0))
     # A datetime's repr drops the leading zeros of its microseconds.
     fraction = parts.get("f", "").zfill(6 if "f" in parts and parts.get("gap") == ", " else 0)
@@ -313,7 +275,20 @@ def _is_other_number(found: re.Match[str]) -> bool:
     text, (start, end) = found.string, found.span()
     if re.fullmatch(r"\d+\+\d+\+\d+", found[0]):
         return not text.endswith(("=", "+", "/"), 0, start)
-    return is_version(text, start, end)
+    return _is_version(text, start, end)
+
+
+def _is_version(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]`, three numbers that could be a date, is a version."""
+    number, before = text[start:end], text[max(0, start - _VERSION_REACH) : start].replace("+", " ")
+    if not re.fullmatch(r"\d+\.\d\d?\.\d\d?", number) or re.search(words.COMPARES_DATES, before):
+        return False
+    if re.search(words.ANNOUNCES_VERSION, before) or re.compile(words.VERSION_SUFFIX).match(text, end):
+        return True
+    # After an unknown word, only the usual forms are dates: 26.12.26, 02.01.26 and 2026.1.2, but not 1.2.26.
+    return bool(re.search(_ENDS_IN_A_WORD, before)) and not (
+        re.search(words.ANNOUNCES_DATE, before) or re.fullmatch(_USUAL_DATE, number)
+    )
 
 
 def _dates(parts: dict[str, str], this_year: int) -> tuple[date, ...]:
@@ -336,18 +311,3 @@ def _dates(parts: dict[str, str], this_year: int) -> tuple[date, ...]:
         with suppress(ValueError):
             dates.append(date(2000 + int(parts["a"]), int(parts["b"]), int(parts["y"])))
     return tuple(dates)
-
-
-def reading_of_epoch(epoch: float, start: int = 0, end: int = 0, fraction: str | None = None) -> Reading:
-    instant = datetime.fromtimestamp(epoch, UTC)
-    digits = f"{instant.microsecond:06}" if fraction is None else fraction
-    return Reading(start, end, (instant.date(),), int(epoch % 86400), True, digits, epoch)
-
-
-def epoch_seconds(number: object) -> float | None:
-    """The instant that a JSON number stands for, if it is the size of an epoch in seconds or a finer unit."""
-    if isinstance(number, int | float):
-        for scale in (1, 10**3, 10**6, 10**9):
-            if 10**9 * scale <= number < 4 * 10**9 * scale:
-                return number / scale
-    return None

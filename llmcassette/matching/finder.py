@@ -20,26 +20,39 @@ from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import is_token_exchange
 from llmcassette.redaction.stand_ins import stand_ins_in
 
+_LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
 
-class Way(NamedTuple):
-    """One way to compare a request with the recordings."""
+
+class _MatchRule(NamedTuple):
+    """How a request is compared with the recordings."""
 
     compared: Callable[[Canonical], Canonical]  # what of a request counts
-    admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may be matched this way
+    admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may match by this rule
     stored_as: Callable[[Request], Request] | None = None  # changes each stored request first
 
 
-EXACTLY = Way(lambda form: form)
+_EXACT = _MatchRule(lambda form: form)
+
+
+class _Index:
+    """The recordings by their key under one rule."""
+
+    def __init__(self) -> None:
+        self.samples: dict[str, list[int]] = defaultdict(list)
+        self.waiting: dict[Hashable, deque[int]] = defaultdict(deque)  # also by key and host, and by key, host and port
+        self.rounds: dict[str, cycle[int]] = {}  # for calls that may repeat
 
 
 class ReplayPool:
+    """The recorded calls, and which of them are used up."""
+
     def __init__(self, exchanges: list[Exchange], *, repeat: bool) -> None:
         self.exchanges = exchanges
         self.used: set[int] = set()
         self._lent: set[int] = set()  # taken by a looser match; a request that matches exactly may take it again
         self._repeat = repeat
         self._first_unused = 0
-        self._indexes: dict[Way, _Index] = {}
+        self._indexes: dict[_MatchRule, _Index] = {}
 
     @cached_property
     def forms(self) -> list[Canonical]:
@@ -61,51 +74,44 @@ class ReplayPool:
         self.used.add(self._first_unused)
         return self._first_unused
 
-    def take(self, form: Canonical, url: str, way: Way, *, reusable: bool = False) -> int | None:
-        """The next sample that matches, preferring one from the same host. `form` is as `way` compares it."""
-        index, key = self._index(way), key_of(form)
+    def take(self, form: Canonical, url: str, rule: _MatchRule, *, reusable: bool = False) -> int | None:
+        """The next sample that matches, preferring one from the same host. `form` is as `rule` compares it."""
+        index, key = self._index(rule), key_of(form)
         host, port = host_and_port(url)
-        is_exact = way is EXACTLY
+        is_exact = rule is _EXACT
         for place in ((key, host, port), (key, host), key):
             queue = index.waiting.get(place)
             while queue:
                 number = queue.popleft()
                 if number not in self.used or (is_exact and number in self._lent):
                     self.used.add(number)
-                    (self._lent.discard if is_exact else self._lent.add)(number)
+                    if is_exact:
+                        self._lent.discard(number)
+                    else:
+                        self._lent.add(number)
                     return number
         if key in index.samples and (self._repeat or reusable):
             return next(index.rounds.setdefault(key, cycle(index.samples[key])))
         return None
 
-    def samples_of(self, form: Canonical, way: Way) -> int:
-        return len(self._index(way).samples.get(key_of(form), ()))
+    def samples_of(self, form: Canonical, rule: _MatchRule) -> int:
+        return len(self._index(rule).samples.get(key_of(form), ()))
 
-    def as_compared(self, way: Way) -> Iterator[tuple[int, Canonical]]:
-        """Each recording that may be matched in this way."""
+    def as_compared(self, rule: _MatchRule) -> Iterator[tuple[int, Canonical]]:
+        """Each recording that may match by `rule`."""
         for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
-            if way.admits(exchange):
-                yield number, way.compared(canonical(way.stored_as(exchange.request)) if way.stored_as else form)
+            if rule.admits(exchange):
+                yield number, rule.compared(canonical(rule.stored_as(exchange.request)) if rule.stored_as else form)
 
-    def _index(self, way: Way) -> "_Index":
-        if way not in self._indexes:
-            index = self._indexes[way] = _Index()
-            for number, form in self.as_compared(way):
+    def _index(self, rule: _MatchRule) -> _Index:
+        if rule not in self._indexes:
+            index = self._indexes[rule] = _Index()
+            for number, form in self.as_compared(rule):
                 key, (host, port) = key_of(form), host_and_port(self.exchanges[number].request.url)
                 index.samples[key].append(number)
                 for place in ((key, host, port), (key, host), key):
                     index.waiting[place].append(number)
-        return self._indexes[way]
-
-
-class _Index:
-    def __init__(self) -> None:
-        self.samples: dict[str, list[int]] = defaultdict(list)
-        self.waiting: dict[Hashable, deque[int]] = defaultdict(deque)
-        self.rounds: dict[str, cycle[int]] = {}
-
-
-_LARGEST_SHORTCUT = 2**20  # the shortcut copies a body twice
+        return self._indexes[rule]
 
 
 class Finder:
@@ -126,8 +132,8 @@ class Finder:
             return number
         reusable, (content, _) = is_token_exchange(request), plain_content(wire)
         for reading in chain([request], older_readings(request, wire, self._match_headers)):
-            for form, way in self._attempts(reading, content):
-                if (number := self.pool.take(form, request.url, way, reusable=reusable)) is not None:
+            for form, rule in self._attempts(reading, content):
+                if (number := self.pool.take(form, request.url, rule, reusable=reusable)) is not None:
                     return number
         return None
 
@@ -135,60 +141,63 @@ class Finder:
         """How many answers were recorded for `request`, used or not."""
         return next(filter(None, starmap(self.pool.samples_of, self._attempts(request, content))), 0)
 
-    def _attempts(self, request: Request, content: bytes) -> Iterator[tuple[Canonical, Way]]:
+    def _attempts(self, request: Request, content: bytes) -> Iterator[tuple[Canonical, _MatchRule]]:
         """From the strictest to the loosest."""
-        ways = [EXACTLY, *self._looser_ways] if self.masker else [EXACTLY, *self._looser_ways[1:]]
+        masked, *for_older_calls = self._looser_rules
+        rules = [_EXACT, masked, *for_older_calls] if self.masker else [_EXACT, *for_older_calls]
         forms = []
         for form in self._stored_forms(request):
             forms.append(form)
-            yield from ((way.compared(form), way) for way in ways)
+            yield from ((rule.compared(form), rule) for rule in rules)
         if self._has_older_calls:
             yield self._redacted_again.compared(forms[0]), self._redacted_again
         if self.has_redactions:
             # A request that holds what replay gave may hold one secret twice: replayed, and from its source.
             yield from self._with_blanks_filled(forms, is_one_to_one=not stand_ins_in(content))
 
-    def _with_blanks_filled(self, forms: list[Canonical], *, is_one_to_one: bool) -> Iterator[tuple[Canonical, Way]]:
+    def _with_blanks_filled(
+        self, forms: list[Canonical], *, is_one_to_one: bool
+    ) -> Iterator[tuple[Canonical, _MatchRule]]:
         used = self.pool.used
-        for way, recorded in self._blanks.items():
-            compared = list(map(way.compared, forms))
+        for rule, recorded in self._blanks.items():
+            compared = list(map(rule.compared, forms))
             unused = (blanks for blanks, last in recorded if last not in used)
             for blanks in chain(unused, (blanks for blanks, last in recorded if last in used)):
                 for form in compared:
                     if filled := blanks.filled(form, self._scrubber.may_be_secret, is_one_to_one=is_one_to_one):
-                        yield filled, way
+                        yield filled, rule
 
     @cached_property
-    def _blanks(self) -> dict[Way, list[tuple[Blanks, int]]]:
+    def _blanks(self) -> dict[_MatchRule, list[tuple[Blanks, int]]]:
         """Each distinct set of blanks, with the last recording that has it."""
-        by_way = {}
+        by_rule = {}
         has_patterns = bool(self._scrubber.options.redact)
-        for way in self._looser_ways:
+        for rule in self._looser_rules:
             found = [
                 (Blanks.of(self.pool.exchanges[at], form, has_patterns=has_patterns), at)
-                for at, form in self.pool.as_compared(way)
+                for at, form in self.pool.as_compared(rule)
             ]
-            by_way[way] = list({blanks.identity(): (blanks, at) for blanks, at in found if blanks}.values())
-        return by_way
+            by_rule[rule] = list({blanks.identity(): (blanks, at) for blanks, at in found if blanks}.values())
+        return by_rule
 
     @cached_property
     def _has_older_calls(self) -> bool:
         return any(map(masks.lacks_headers, self.pool.exchanges))
 
     @cached_property
-    def _looser_ways(self) -> list[Way]:
-        ways = [Way(self.masker.apply)]
+    def _looser_rules(self) -> list[_MatchRule]:
+        rules = [_MatchRule(self.masker.apply)]
         if self._has_older_calls:
-            ways += [
-                Way(self.masker.for_older_calls().apply, masks.lacks_headers),
-                Way(self.masker.for_older_calls(any_order=True).apply, masks.lacks_order),
+            rules += [
+                _MatchRule(self.masker.for_older_calls().apply, masks.lacks_headers),
+                _MatchRule(self.masker.for_older_calls(any_order=True).apply, masks.lacks_order),
             ]
-        return ways
+        return rules
 
     @cached_property
-    def _redacted_again(self) -> Way:
+    def _redacted_again(self) -> _MatchRule:
         """For a recording that holds a value which only counts as a secret since it was made."""
-        return Way(self.masker.for_older_calls().apply, masks.lacks_headers, self._scrubber.redactor.request)
+        return _MatchRule(self.masker.for_older_calls().apply, masks.lacks_headers, self._scrubber.redactor.request)
 
     def _stored_forms(self, request: Request) -> Iterator[Canonical]:
         """Each form in which `request` may have been stored. Most are there so that redaction never causes a miss."""

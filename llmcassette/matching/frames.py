@@ -1,20 +1,19 @@
 """WebSocket frames in the shape that is matched and stored, and the connections that they make up.
 
-A frame is JSON, text or bytes. A chunk of audio is a frame with bytes inside, so that a run of them can be joined.
+A client's frame is JSON, text or bytes. A chunk of its audio is a frame with bytes inside, so that a run of them can be
+joined. A server's frame is kept as its text, with any audio taken out and kept beside it.
 """
 
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
 from itertools import groupby
-from operator import getitem
 from typing import Any, NamedTuple
 
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Exchange, Request
-from llmcassette.base.paths import JsonPath, leaves
+from llmcassette.base.paths import JsonPath, changed_at, leaves, value_at_path
 from llmcassette.base.turns import FRAMES, Position
 from llmcassette.base.websocket_frames import BINARY, TEXT, Frame
 from llmcassette.providers.endpoint import SocketEndpoint
@@ -37,7 +36,7 @@ class Audio(NamedTuple):
 
 
 def decode_frame(frame: Frame, endpoint: SocketEndpoint | None, redactor: Redactor) -> Any:
-    """The frame's value, not redacted yet, or its `Audio`."""
+    """A client frame's value, not redacted yet, or its `Audio`."""
     value = decode_request_body("", frame.data)
     if not isinstance(value, dict | list):
         if frame.opcode == TEXT:
@@ -46,39 +45,14 @@ def decode_frame(frame: Frame, endpoint: SocketEndpoint | None, redactor: Redact
         is_audio = frame.data and redactor.value(frame.data) == frame.data
         return Audio(_BINARY, frame.data) if is_audio else frame.data
     if endpoint and isinstance(value, dict) and (path := endpoint.audio_path(value)):
-        text = _at(value, path)
-        if isinstance(text, str) and _is_base64(text) and not is_a_secret(text, redactor):
+        try:
+            text = value_at_path(value, path)
+        except LookupError:
+            return value
+        if isinstance(text, str) and _is_base64(text) and not _is_a_secret(text, redactor):
             bare = {name: child for name, child in value.items() if name not in endpoint.echoed_fields}
             return Audio(_with(bare, path, b""), base64.urlsafe_b64decode(text + "=="))
     return value
-
-
-def is_a_secret(encoded: str, redactor: Redactor) -> bool:
-    """A key can pass for audio in base64, and once decoded no search would find it. A short match is only chance."""
-    return 2 * sum(end - start for start, end, _ in redactor.spans(encoded)) > len(encoded)
-
-
-def _is_base64(text: str) -> bool:
-    return bool(_BASE64.fullmatch(text)) and len(text.rstrip("=")) % 4 != 1
-
-
-def _at(value: Any, path: JsonPath) -> Any:
-    try:
-        return reduce(getitem, path, value)
-    except (LookupError, TypeError):
-        return None
-
-
-def _with(value: Any, path: JsonPath, content: bytes | str) -> Any:
-    if not path:
-        return content
-    copy = value.copy()
-    copy[path[0]] = _with(value[path[0]], path[1:], content)
-    return copy
-
-
-def _place_of_bytes(value: Any) -> tuple[JsonPath, bytes] | None:
-    return next(((path, leaf) for path, leaf in leaves(value) if path and isinstance(leaf, bytes)), None)
 
 
 def joined(frames: Iterable[Any]) -> list[Any]:
@@ -99,6 +73,10 @@ def frames_of(request: Request) -> Iterator[Any]:
         yield Audio(_with(value, place[0], b""), place[1]) if place else value
 
 
+def with_frames(request: Request, frames: list[Any]) -> Request:
+    return Request(request.method, request.url, request.headers, {FRAMES: frames})
+
+
 def advanced(position: Position, frame: Any) -> Position:
     if isinstance(frame, Audio):
         return Position(position.frames, position.audio + len(frame.content))
@@ -110,12 +88,8 @@ def cuts_audio(frame: Any, endpoint: SocketEndpoint | None) -> bool:
     return endpoint is None or not isinstance(frame, dict) or endpoint.cuts_audio(frame)
 
 
-def with_frames(request: Request, frames: list[Any]) -> Request:
-    return Request(request.method, request.url, request.headers, {FRAMES: frames})
-
-
 def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
-    """The frame's text and the bytes that were taken out of it. A binary frame has text only if it is JSON."""
+    """A server frame's text and the bytes that were taken out of it. A binary frame has text only if it is JSON."""
     try:
         if frame.opcode == BINARY and not frame.data.lstrip().startswith((b"{", b"[")):
             return "", frame.data
@@ -124,7 +98,7 @@ def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
         return "", frame.data
     if (field := AUDIO_FIELD.search(text)) and (end := text.find('"', field.end())) > field.end():
         rest, encoded = text[: field.end()] + text[end:], text[field.end() : end]
-        if holds_audio(field[1], rest) and not is_a_secret(encoded, redactor):
+        if holds_audio(field[1], rest) and not _is_a_secret(encoded, redactor):
             with suppress(ValueError):
                 if base64.b64encode(audio := base64.b64decode(encoded)).decode() == encoded:
                     return rest, audio
@@ -132,6 +106,7 @@ def split_frame(frame: Frame, redactor: Redactor) -> tuple[str, bytes | None]:
 
 
 def whole_frame(text: str, media: bytes | None, *, is_binary: bool) -> Frame:
+    """Undoes `split_frame`."""
     if media is not None and (field := AUDIO_FIELD.search(text)):
         text = text[: field.end()] + base64.b64encode(media).decode() + text[field.end() :]
     return Frame(BINARY if is_binary else TEXT, text.encode(errors="replace") or media or b"")
@@ -156,3 +131,20 @@ def without(exchanges: list[Exchange], is_unfit: Callable[[Exchange], bool]) -> 
     unfit = {at for at, exchange in enumerate(exchanges) if is_unfit(exchange)}
     unfit.update(*[places for places in connections_in(exchanges) if not unfit.isdisjoint(places)])
     return [exchange for at, exchange in enumerate(exchanges) if at not in unfit]
+
+
+def _is_a_secret(encoded: str, redactor: Redactor) -> bool:
+    """A key can pass for audio in base64, and once decoded no search would find it. A short match is only chance."""
+    return 2 * sum(end - start for start, end, _ in redactor.spans(encoded)) > len(encoded)
+
+
+def _is_base64(text: str) -> bool:
+    return bool(_BASE64.fullmatch(text)) and len(text.rstrip("=")) % 4 != 1
+
+
+def _with(value: Any, path: JsonPath, content: bytes | str) -> Any:
+    return changed_at(value, path, lambda _: content)
+
+
+def _place_of_bytes(value: Any) -> tuple[JsonPath, bytes] | None:
+    return next(((path, leaf) for path, leaf in leaves(value) if path and isinstance(leaf, bytes)), None)

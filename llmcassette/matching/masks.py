@@ -1,4 +1,8 @@
-"""`ignore` and `mask`: leaving declared parts of a request out of its key."""
+"""Leaving parts of a request out of its key.
+
+Three things are left out: what `ignore` and `mask` declare, the one value that a mask stored with a recording names,
+and what an older recorder did not keep.
+"""
 
 import re
 import tempfile
@@ -10,38 +14,14 @@ from typing import Any
 from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.base.options import Options
-from llmcassette.base.paths import ANY, JsonPath, parse_path
-from llmcassette.matching.canonical import Canonical, canonical, has_sorted_keys, key_of
+from llmcassette.base.paths import ANY, JsonPath, changed_at, parse_path
+from llmcassette.base.spans import Span, splice
+from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.dates import epoch_seconds, find_readings
-from llmcassette.matching.headers import API_HEADERS
+from llmcassette.providers.fields import API_HEADERS
 from llmcassette.redaction.secrets import is_base64
-from llmcassette.redaction.stream_text import Span, splice
 
-# Calls recorded under key version 1, or by another tool. What they did not keep cannot count against them.
-
-
-def lacks_headers(exchange: Exchange) -> bool:
-    return exchange.key_version == 1
-
-
-def lacks_order(exchange: Exchange) -> bool:
-    """Some recorders sort every object that they store."""
-    return exchange.key_version == 1 and has_sorted_keys(exchange.request.body)
-
-
-def without_newer_headers(form: Canonical) -> Canonical:
-    target = dict(form.target)
-    headers = target.pop("headers", {})
-    if "operation" in target and (older := {name: headers[name] for name in API_HEADERS.intersection(headers)}):
-        target["headers"] = older
-    return replace(form, target=target)
-
-
-def without_order(form: Canonical) -> Canonical:
-    return replace(form, keeps_schema_order=False)
-
-
-UUID = re.compile(
+_UUID = re.compile(
     r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15})(?![0-9a-f])",
     re.IGNORECASE,
 )
@@ -58,91 +38,10 @@ _TEMP_ROOTS = [
 _PYTEST_FOLDERS = rf"{_SLASH}pytest-of-[^\\/\n]+{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?(?:{_SLASH}\w*\d(?![\w.]\w))?"
 _RANDOM_FOLDER = rf"{_SLASH}tmp[a-z0-9_]{{8}}(?![a-z0-9_])"
 
-Spans = Callable[[str], Iterator[Span]]
+_SpanFinder = Callable[[str], Iterator[Span]]
 
 
-def _temp_paths(text: str) -> Iterator[Span]:
-    roots = "|".join([re.escape(tempfile.gettempdir()), *_TEMP_ROOTS])
-    pattern = (
-        rf"(?:(?<![\w.])(?:{roots})(?![\w-])(?:(?:{_SLASH}[\w.-]+)*?{_PYTEST_FOLDERS})?|(?<![\w.])(?:[A-Za-z]:)?(?:{_SLASH}[\w.-]+){{0,12}}?{_PYTEST_FOLDERS})"
-        rf"(?:{_RANDOM_FOLDER})*(?P<rest>(?:{_SLASH}[\w.-]+)*)"
-    )
-    if "/" in text or "\\" in text:
-        for found in re.finditer(pattern, text):
-            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
-
-
-def _timestamps(text: str) -> Iterator[Span]:
-    readings = find_readings(text, 2000)
-    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or is_recent(one.epoch))
-
-
-def is_recent(epoch: float | None) -> bool:
-    """Most ten-digit numbers are not times but phone numbers, seeds or ids."""
-    return epoch is not None and _EARLIEST_EPOCH <= epoch <= real_time() + 366 * 86400
-
-
-def matches_of(pattern: re.Pattern[str], label: str) -> Spans:
-    return lambda text: ((*found.span(), label) for found in pattern.finditer(text) if found[0])
-
-
-# In this order, because a path or a UUID can hold digits that read as a date.
-NAMED: dict[str, Spans] = {"tmp_path": _temp_paths, "uuid": matches_of(UUID, "<uuid>"), "timestamp": _timestamps}
-
-
-# Masks that are stored with a recording. Each hides one value at one place, and all the rest still counts.
-
-WHOLE_VALUE = "value"
-
-
-def as_tree(form: Canonical) -> dict[str, Any]:
-    """What a stored mask's path starts from: `body.messages[0].content`, or `url`."""
-    return {**form.target, "body": form.body}
-
-
-def from_tree(tree: dict[str, Any], like: Canonical) -> Canonical:
-    return replace(like, target={name: one for name, one in tree.items() if name != "body"}, body=tree["body"])
-
-
-def apply_masks(form: Canonical, masks: Sequence[StoredMask]) -> Canonical:
-    tree = as_tree(form)
-    for mask in masks:
-        tree = changed_at(tree, parse_path(mask["path"]), partial(masked, mask))
-    return from_tree(tree, form)
-
-
-def masked(mask: StoredMask, value: Any) -> Any:
-    if mask["mask"] == WHOLE_VALUE:
-        return f"<{type(value).__name__}>"
-    if not isinstance(value, str):
-        return value
-    after, name = mask["after"], mask["mask"]
-    if name in NAMED:
-        spans = [span for span in NAMED[name](value) if value.endswith(after, 0, span[0]) and (after or not span[0])]
-    else:
-        start = f"(?<={re.escape(after)})" if after else r"\A"
-        spans = list(matches_of(re.compile(start + name.removeprefix("re:")), "<masked>")(value))
-    return splice(value, spans)
-
-
-def changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
-    if not path:
-        return change(node)
-    step = path[0]
-    if isinstance(node, dict) and step in node:
-        return {**node, step: changed_at(node[step], path[1:], change)}
-    if isinstance(node, list) and isinstance(step, int) and step < len(node):
-        return [*node[:step], changed_at(node[step], path[1:], change), *node[step + 1 :]]
-    return node
-
-
-def validate_masks(masks: list[StoredMask]) -> None:
-    for mask in masks:
-        parse_path(mask["path"])
-        try:
-            masked(mask, "")
-        except re.error as error:
-            raise ValueError(f"the mask {mask['mask']!r} is not a regular expression: {error}") from None
+WHOLE_VALUE = "value"  # a stored mask for all that is at its path
 
 
 class Masker:
@@ -158,7 +57,7 @@ class Masker:
         self._stored = stored
         self._drops_headers, self._drops_order = drops_headers, drops_order
         self._ignored = [parse_path(path) for path in options.ignore]
-        self._masks = [matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
+        self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
         self._masks_numbers = "timestamp" in options.mask
         self._done: dict[str, tuple[str, list[str]]] = {}
@@ -185,9 +84,11 @@ class Masker:
         if not self:
             return form
         hidden = [] if hidden is None else hidden
-        form = without_newer_headers(form) if self._drops_headers else form
-        form = without_order(form) if self._drops_order else form
-        form = apply_masks(form, self._stored) if self._stored else form
+        if self._drops_headers:
+            form = _without_newer_headers(form)
+        if self._stored:
+            form = apply_masks(form, self._stored)
+        keeps_order = form.keeps_schema_order and not self._drops_order
         body, target = form.body, dict(form.target)
         for path in self._ignored:
             body = _without(body, path)
@@ -201,7 +102,7 @@ class Masker:
                 target.pop("model", None)
         target = {name: value for name, value in target.items() if value or name not in ("query", "headers")}
         if not self._masks:
-            return Canonical(target, body, form.keeps_schema_order)
+            return Canonical(target, body, keeps_order)
         if "url" in target:
             target |= {name: self._mask(target[name], hidden) for name in ("url", "query") if name in target}
         if "headers" in target:  # an API's version is a date too, but masking it would let one answer for another
@@ -209,7 +110,7 @@ class Masker:
                 name: value if name in API_HEADERS else self._mask(value, hidden)
                 for name, value in target["headers"].items()
             }
-        return Canonical(target, self._mask(body, hidden), form.keeps_schema_order)
+        return Canonical(target, self._mask(body, hidden), keeps_order)
 
     def _mask(self, value: Any, hidden: list[str]) -> Any:
         if isinstance(value, dict):
@@ -225,7 +126,7 @@ class Masker:
             text, parts = self._done[value]
             hidden += parts
             return text
-        return "<timestamp>" if self._masks_numbers and is_recent(epoch_seconds(value)) else value
+        return "<timestamp>" if self._masks_numbers and _is_recent(epoch_seconds(value)) else value
 
     def _mask_text(self, text: str) -> tuple[str, list[str]]:
         hidden = []
@@ -246,3 +147,100 @@ def _without(value: Any, path: JsonPath) -> Any:
         if rest or step not in (ANY, name)
     ]
     return dict(kept) if isinstance(value, dict) else [child for _, child in kept]
+
+
+def _temp_paths(text: str) -> Iterator[Span]:
+    roots = "|".join([re.escape(tempfile.gettempdir()), *_TEMP_ROOTS])
+    pattern = (
+        rf"(?:(?<![\w.])(?:{roots})(?![\w-])(?:(?:{_SLASH}[\w.-]+)*?{_PYTEST_FOLDERS})?|(?<![\w.])(?:[A-Za-z]:)?(?:{_SLASH}[\w.-]+){{0,12}}?{_PYTEST_FOLDERS})"
+        rf"(?:{_RANDOM_FOLDER})*(?P<rest>(?:{_SLASH}[\w.-]+)*)"
+    )
+    if "/" in text or "\\" in text:
+        for found in re.finditer(pattern, text):
+            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
+
+
+def _timestamps(text: str) -> Iterator[Span]:
+    readings = find_readings(text, 2000)
+    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or _is_recent(one.epoch))
+
+
+def _is_recent(epoch: float | None) -> bool:
+    """Most ten-digit numbers are not times but phone numbers, seeds or ids."""
+    return epoch is not None and _EARLIEST_EPOCH <= epoch <= real_time() + 366 * 86400
+
+
+def _matches_of(pattern: re.Pattern[str], label: str) -> _SpanFinder:
+    return lambda text: ((*found.span(), label) for found in pattern.finditer(text) if found[0])
+
+
+# In this order, because a path or a UUID can hold digits that read as a date.
+NAMED: dict[str, _SpanFinder] = {
+    "tmp_path": _temp_paths,
+    "uuid": _matches_of(_UUID, "<uuid>"),
+    "timestamp": _timestamps,
+}
+
+
+def apply_masks(form: Canonical, masks: Sequence[StoredMask]) -> Canonical:
+    tree = as_tree(form)
+    for mask in masks:
+        tree = changed_at(tree, parse_path(mask["path"]), partial(masked, mask))
+    return from_tree(tree, form)
+
+
+def masked(mask: StoredMask, value: Any) -> Any:
+    if mask["mask"] == WHOLE_VALUE:
+        return f"<{type(value).__name__}>"
+    if not isinstance(value, str):
+        return value
+    after, name = mask["after"], mask["mask"]
+    if name in NAMED:
+        spans = [span for span in NAMED[name](value) if value.endswith(after, 0, span[0]) and (after or not span[0])]
+    else:
+        start = f"(?<={re.escape(after)})" if after else r"\A"
+        spans = list(_matches_of(re.compile(start + name.removeprefix("re:")), "<masked>")(value))
+    return splice(value, spans)
+
+
+def validate_masks(masks: list[StoredMask]) -> None:
+    for mask in masks:
+        parse_path(mask["path"])
+        try:
+            masked(mask, "")
+        except re.error as error:
+            raise ValueError(f"the mask {mask['mask']!r} is not a regular expression: {error}") from None
+
+
+def as_tree(form: Canonical) -> dict[str, Any]:
+    """What a stored mask's path starts from: `body.messages[0].content`, or `url`."""
+    return {**form.target, "body": form.body}
+
+
+def from_tree(tree: dict[str, Any], like: Canonical) -> Canonical:
+    return replace(like, target={name: one for name, one in tree.items() if name != "body"}, body=tree["body"])
+
+
+def lacks_headers(exchange: Exchange) -> bool:
+    """Recorded under key version 1 or by another tool. What the call did not keep cannot count against it."""
+    return exchange.key_version == 1
+
+
+def lacks_order(exchange: Exchange) -> bool:
+    """Some recorders sort every object that they store."""
+    return exchange.key_version == 1 and _has_sorted_keys(exchange.request.body)
+
+
+def _without_newer_headers(form: Canonical) -> Canonical:
+    target = dict(form.target)
+    headers = target.pop("headers", {})
+    if "operation" in target and (older := {name: headers[name] for name in API_HEADERS.intersection(headers)}):
+        target["headers"] = older
+    return replace(form, target=target)
+
+
+def _has_sorted_keys(node: Any) -> bool:
+    """Whether every object in a body is in alphabetical order, as some recorders store them."""
+    if isinstance(node, dict):
+        return list(node) == sorted(node) and all(map(_has_sorted_keys, node.values()))
+    return type(node) is not list or all(map(_has_sorted_keys, node))

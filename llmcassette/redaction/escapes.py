@@ -3,11 +3,12 @@
 import html
 import json
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_plus
+
+from llmcassette.base.spans import TracedText
 
 # The escapes that can hide part of a key or of its name. Others, such as `\n`, are too common to be a clue.
 CLUES = r"%[2-7][0-9A-Fa-f]|\\u00[2-7]|\\/|\\{4}|&#?[0-9A-Za-z]{2,8};"
@@ -56,33 +57,8 @@ def joined(found: list[Found], text: str) -> list[Found]:
     return result
 
 
-class _Reading:
-    """A text with one layer of escapes undone."""
-
-    def __init__(self, text: str, source: "tuple[_Reading, re.Pattern[str]] | None" = None) -> None:
-        self.text = text
-        self._source = source
-
-    def in_original(self, position: int) -> int:
-        if self._source is None:
-            return position
-        places, growth = self._escapes
-        return self._source[0].in_original(position + growth[bisect_left(places, position)])
-
-    @cached_property
-    def _escapes(self) -> tuple[list[int], list[int]]:
-        """Where the characters that were escaped stand, and how much longer the source is before each."""
-        assert self._source is not None
-        outer, pattern = self._source
-        places, growth = [], [0]
-        for escape in pattern.finditer(outer.text):
-            places.append(escape.start() - growth[-1])
-            growth.append(growth[-1] + len(escape[0]) - 1)
-        return places, growth
-
-
-def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
-    layer, seen = [_Reading(text)], {text}
+def _readings(text: str, with_spaces: bool) -> Iterator[TracedText]:
+    layer, seen = [TracedText(text)], {text}
     yield from layer
     for _ in range(_MOST_LAYERS):
         outer_layer, layer = layer, []
@@ -90,9 +66,10 @@ def _readings(text: str, with_spaces: bool) -> Iterator[_Reading]:
             for mark, pattern in _ESCAPES_BY_MARK.items():
                 if mark not in outer.text or (mark == "+" and not with_spaces and "%" not in outer.text):
                     continue
-                if (inner := pattern.sub(lambda escape: _character(escape[0]), outer.text)) not in seen:
-                    seen.add(inner)
-                    layer.append(_Reading(inner, (outer, pattern)))
+                inner = outer.rewritten(pattern, _character)
+                if inner.text not in seen:
+                    seen.add(inner.text)
+                    layer.append(inner)
         if not layer:
             return
         yield from layer

@@ -24,7 +24,7 @@ _TOKEN_FIELD = re.compile(rf'"token": ?"({_LOGIN_TOKEN.pattern})"', re.ASCII)
 _LABELS = ("name", "Name", "key", "Key", "header", "type", "object")
 
 
-class Place(Enum):
+class FieldContext(Enum):
     """Where a field is, which decides how much its name says."""
 
     MODEL_CALL = auto()
@@ -62,7 +62,7 @@ class FieldJudge:
             return False
         return is_credential_in_link(meaning, value)
 
-    def field(self, node: Any, step: Any, parent: str, place: Place) -> bool:
+    def field(self, node: Any, step: Any, parent: str, context: FieldContext) -> bool:
         """Whether the string `node[step]` is a credential. `node` is a list or dict under the name `parent`."""
         value = node[step]
         meaning = meaning_at(node, step, parent)
@@ -75,7 +75,7 @@ class FieldJudge:
             return False
         if self._is_known_data(meaning, value):
             return False
-        if place is Place.USER_DATA:
+        if context is FieldContext.USER_DATA:
             return is_unmistakable(meaning, value)
         if not is_credential(meaning, value):
             return False
@@ -83,7 +83,9 @@ class FieldJudge:
             self._handles.add(value)
             return False
         # A plain word where a model call takes a key is a dummy for a local server.
-        return place is Place.OTHER_CALL or meaning.noun == "password" or looks_secret(value) or has_digit(value)
+        return (
+            context is FieldContext.OTHER_CALL or meaning.noun == "password" or looks_secret(value) or has_digit(value)
+        )
 
     def _is_known_data(self, meaning: Meaning, value: str) -> bool:
         return meaning.kind in (Kind.BARE, Kind.POSSIBLE) and value in self._handles

@@ -17,6 +17,8 @@ from llmcassette.redaction.secrets import (
 )
 from llmcassette.redaction.stand_ins import DEAD_SIGNATURE
 
+# Credentials that are known by their form.
+
 # Each pattern is filed under text that it must contain, since looking for that text is far quicker than the pattern.
 _SHAPES = {
     "sk-": r"sk-(?=[\w-]*(?:[A-Z]|[a-z]{20}|\d{8}|(?=[a-z]*\d)[a-z\d]{12}))[\w-]{20,}",  # not a slug of words
@@ -54,25 +56,11 @@ _PATTERNS = {clue: _STARTS_WORD + shape for clue, shape in _SHAPES.items()} | {
     "hooks.slack.com": r"(?<=hooks\.slack\.com/services/)\w{8,14}/\w{8,14}/\w{20,}",
     "/api/webhooks/": r"(?<=/api/webhooks/)\d{17,20}/[\w-]{60,}",
 }
-SHAPE_CLUES = "|".join(map(re.escape, _PATTERNS))
 # These keys can be long enough to pass for a base64 payload.
 _LONG_KEYS = ("sk-", "ABSK", "bedrock-api-key-", "auth_tokens")
 
 
-@cache
-def _compiled(clue: str) -> re.Pattern[str]:
-    return re.compile(_PATTERNS[clue], re.ASCII)
-
-
-def shapes_in(text: str) -> Iterator[tuple[int, int]]:
-    for clue in [clue for clue in _PATTERNS if clue in text]:
-        yield from (match.span() for match in _compiled(clue).finditer(text))
-
-
-def shapes_at_start(text: str) -> list[tuple[int, int]]:
-    """For base64 text, where a shape further on would be there by chance."""
-    return [match.span() for clue in _LONG_KEYS if text.startswith(clue) and (match := _compiled(clue).match(text))]
-
+# Credentials that follow their name, or stand in a link.
 
 # The end of a name that may be a credential's, and what joins it to its value. This runs on lower-case text.
 _NAME = r"(?:key|token|secret|pass|pwd|sig|hmac|credential|auth|assertion|cookie|jwt)[a-z0-9_-]{0,24}"
@@ -96,7 +84,28 @@ _USER_ALONE = re.compile(r"://([\w-]{20,200})@")
 _FUNCTION_KEY = re.compile(r"\.azurewebsites\.net/[^\s?\"]{0,200}\?(?:[^\s\"]{0,200}&)?code=([\w%=+/-]{30,})")
 
 # Any text in which this module finds something matches this.
-FREE_TEXT_CLUES = rf"""(?i-u:{_NAME}(?:{_JOINT}))|Bearer |\.azurewebsites\.net/|(?::\\?/\\?/|jdbc:oracle:)[^ "]*@"""
+FREE_TEXT_CLUES = "|".join(
+    [
+        rf"(?i-u:{_NAME}(?:{_JOINT}))",
+        r"""Bearer |\.azurewebsites\.net/|(?::\\?/\\?/|jdbc:oracle:)[^ "]*@""",
+        *map(re.escape, _PATTERNS),
+    ]
+)
+
+
+def shapes_in(text: str) -> Iterator[tuple[int, int]]:
+    for clue in [clue for clue in _PATTERNS if clue in text]:
+        yield from (match.span() for match in _compiled(clue).finditer(text))
+
+
+def shapes_at_start(text: str) -> list[tuple[int, int]]:
+    """For base64 text, where a shape further on would be there by chance."""
+    return [match.span() for clue in _LONG_KEYS if text.startswith(clue) and (match := _compiled(clue).match(text))]
+
+
+@cache
+def _compiled(clue: str) -> re.Pattern[str]:
+    return re.compile(_PATTERNS[clue], re.ASCII)
 
 
 def passwords_in_links(text: str) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,8 @@
-"""What is kept of headers: those of a response that clients act on, cookies without values, and no keys."""
+"""What is stored of the headers that cannot all be dropped.
+
+Of a response, those that clients act on, and cookies without their values. Of a WebSocket's handshake, the subprotocols
+without the keys that some clients put among them.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,31 +16,6 @@ from llmcassette.base.exchange import Request
 from llmcassette.providers.fields import SDK_HEADERS
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import REDACTION, looks_random
-
-_WORDS = r"(?:key|token|bearer|auth|authorization|secret|password|jwt)"
-_NAMED = re.compile(rf"(?i).*?(?:{_WORDS}|openai-organization|openai-project)[.=](.+)")
-_ANNOUNCES_A_KEY = re.compile(rf"(?i)[\w-]*{_WORDS}")
-_STAND_IN = "<key>"
-
-
-def stored_names(header: str) -> dict[str, str]:
-    """Each subprotocol that the client offers, and how it is stored. Any key matches any other."""
-    return {name: name.removesuffix(key) + _STAND_IN if key else name for name, key in _with_keys(header)}
-
-
-def keys_in(header: str) -> list[str]:
-    return [key for _, key in _with_keys(header) if key]
-
-
-def _with_keys(header: str) -> Iterator[tuple[str, str]]:
-    for before, name in pairwise(["", *filter(None, map(str.strip, header.split(",")))]):
-        if named := _NAMED.fullmatch(name):
-            yield name, named[1]
-        elif _ANNOUNCES_A_KEY.fullmatch(before) or any(len(one) >= 20 and looks_random(one) for one in name.split(".")):
-            yield name, name
-        else:
-            yield name, ""
-
 
 _KEPT = re.compile(
     "content-type|content-range|content-disposition|location|link|www-authenticate|retry-after|sec-websocket-protocol|"
@@ -53,6 +32,11 @@ _NO_ECHO = re.compile(
 )
 _SHORTEST_ECHO = 8  # under another name
 COOKIE_VALUE = "placeholder"
+
+_KEY_WORDS = r"(?:key|token|bearer|auth|authorization|secret|password|jwt)"
+_NAME_AND_KEY = re.compile(rf"(?i).*?(?:{_KEY_WORDS}|openai-organization|openai-project)[.=](.+)")
+_ANNOUNCES_A_KEY = re.compile(rf"(?i)[\w-]*{_KEY_WORDS}")
+_ANY_KEY = "<key>"
 
 
 def worth_keeping(headers: Mapping[str, str], request: Request, wanted: tuple[str, ...]) -> dict[str, str]:
@@ -80,7 +64,7 @@ def echoes(received: Mapping[str, str], sent: Mapping[str, str]) -> dict[str, st
     return {name: found[name] for name in sorted(found) if not (_NO_ECHO.match(name) or _NO_ECHO.match(found[name]))}
 
 
-def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor) -> str:
+def cookies_without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor) -> str:
     """Each cookie with a stand-in value, and with no date on which it would stop replaying."""
     now = sent_at(headers) or real_time()
     lines = []
@@ -98,19 +82,38 @@ def without_values(cookies: str, headers: Mapping[str, str], redactor: Redactor)
     return "\n".join(lines)
 
 
-def sent_at(headers: Mapping[str, str]) -> float | None:
-    """By the server's clock."""
-    return _seconds(headers.get("date", ""))
-
-
 def _has_ended(attribute: str, now: float) -> bool:
     """A server deletes a cookie by saying that it has expired."""
     name, _, value = attribute.lower().partition("=")
     if name == "max-age":
         return value == "0" or value.startswith("-")
-    return name == "expires" and (end := _seconds(value)) is not None and end <= now
+    return name == "expires" and (end := _epoch_of(value)) is not None and end <= now
 
 
-def _seconds(http_date: str) -> float | None:
+def sent_at(headers: Mapping[str, str]) -> float | None:
+    """By the server's clock."""
+    return _epoch_of(headers.get("date", ""))
+
+
+def _epoch_of(http_date: str) -> float | None:
     parsed = parsedate_tz(http_date)
     return mktime_tz(parsed) if parsed and 1900 < parsed[0] < 10_000 else None
+
+
+def stored_names(header: str) -> dict[str, str]:
+    """Each subprotocol that the client offers, and how it is stored. Any key matches any other."""
+    return {name: name.removesuffix(key) + _ANY_KEY if key else name for name, key in _subprotocols_and_keys(header)}
+
+
+def keys_in_subprotocols(header: str) -> list[str]:
+    return [key for _, key in _subprotocols_and_keys(header) if key]
+
+
+def _subprotocols_and_keys(header: str) -> Iterator[tuple[str, str]]:
+    for before, name in pairwise(["", *filter(None, map(str.strip, header.split(",")))]):
+        if named := _NAME_AND_KEY.fullmatch(name):
+            yield name, named[1]
+        elif _ANNOUNCES_A_KEY.fullmatch(before) or any(len(one) >= 20 and looks_random(one) for one in name.split(".")):
+            yield name, name
+        else:
+            yield name, ""

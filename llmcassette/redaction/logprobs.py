@@ -11,9 +11,10 @@ from itertools import accumulate
 from typing import Any
 
 from llmcassette.base.bodies import compact_json
+from llmcassette.base.spans import Span, splice
 from llmcassette.base.streams import Stream
 from llmcassette.providers.logprobs import LOGPROBS_FIELDS, Token, tokens_in
-from llmcassette.redaction.stream_text import Span, indexes_in, splice, splice_pieces
+from llmcassette.redaction.stream_text import indexes_in, splice_pieces
 
 _FIELD = re.compile(rf'"(?:{"|".join(sorted(LOGPROBS_FIELDS))})": ?(?=\[\s*\{{|\{{)')
 

@@ -14,7 +14,7 @@ from llmcassette.base.turns import WEBSOCKET
 from llmcassette.providers.fields import MAYBE_USER_DATA, holds_user_data
 from llmcassette.providers.logprobs import LOGPROBS_FIELDS
 from llmcassette.redaction import logprobs
-from llmcassette.redaction.fields import Place, login_tokens
+from llmcassette.redaction.fields import FieldContext, login_tokens
 from llmcassette.redaction.names import groups_credentials, meaning_of
 from llmcassette.redaction.secrets import (
     COOKIE,
@@ -65,12 +65,12 @@ class Redactor(TextRedactor):
 
     def token(self, token: StoredToken) -> StoredToken:
         """Its claims are judged like the fields of any API."""
-        redacted: StoredToken = self._tree(token, Place.OTHER_CALL)
+        redacted: StoredToken = self._tree(token, FieldContext.OTHER_CALL)
         return redacted
 
     def value(self, value: Any) -> Any:
         """Any JSON value, redacted."""
-        return self._tree(value, Place.USER_DATA)
+        return self._tree(value, FieldContext.USER_DATA)
 
     def _credential(self, value: str) -> str:
         token = without_scheme(value)
@@ -130,7 +130,7 @@ class Redactor(TextRedactor):
         if text.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
                 value = json.loads(text)
-                if self._tree(value, Place.OTHER_CALL) is not value:
+                if self._tree(value, FieldContext.OTHER_CALL) is not value:
                     rewritten = rewrite_fields_named(text, self._if_removed)
                     return text if rewritten == text else rewritten
         return text
@@ -142,13 +142,13 @@ class Redactor(TextRedactor):
         is_removed = without_scheme(value) in self._redactions and meaning_of(name)
         return self._credential(value) if is_removed else value
 
-    def _stream(self, stream: Stream, place: Place) -> Stream:
+    def _stream(self, stream: Stream, context: FieldContext) -> Stream:
         fields, containers = fields_of(stream)
         if any(map(self._judge.is_worth_reading, containers.union(fields))):  # parsing every event is slow
             payloads = list(stream.payloads())
-            if stream.framing == "websocket" and place is Place.MODEL_CALL:
+            if stream.framing == "websocket" and context is FieldContext.MODEL_CALL:
                 self.learn(login_tokens(payloads))
-            if self._tree(payloads, place) is not payloads:
+            if self._tree(payloads, context) is not payloads:
                 stream = Stream(stream.framing, [rewrite_fields_named(one, self._if_removed) for one in stream.events])
                 fields, _ = fields_of(stream)
         if not LOGPROBS_FIELDS.isdisjoint(containers):
@@ -157,9 +157,9 @@ class Redactor(TextRedactor):
         return rewrite_stream(stream, fields, self._all_spans)
 
     def _body(self, body: Body, is_model_call: bool) -> Any:
-        place = Place.MODEL_CALL if is_model_call else Place.OTHER_CALL
+        context = FieldContext.MODEL_CALL if is_model_call else FieldContext.OTHER_CALL
         if isinstance(body, Stream):
-            return self._stream(body, place)
+            return self._stream(body, context)
         if isinstance(body, str):
             return self._json_text(body)
         if isinstance(body, dict) and "grant_type" in body:
@@ -170,11 +170,11 @@ class Redactor(TextRedactor):
                 }
             )
         known = self.credentials_known
-        redacted = self._tree(body, place)
+        redacted = self._tree(body, context)
         # A credential in a late field may have shown in an earlier one.
         return redacted if self.credentials_known == known else self.value(redacted)
 
-    def _tree(self, node: Any, place: Place, parent: str = "") -> Any:
+    def _tree(self, node: Any, context: FieldContext, parent: str = "") -> Any:
         """`node` itself if it holds no secret, else a redacted copy. `parent` is the name that it stands under."""
         kind = type(node)
         if kind is str:
@@ -189,13 +189,15 @@ class Redactor(TextRedactor):
         is_list = kind is list
         if is_list and len(node) > 16 and set(map(type, node)) == {float}:  # an embedding
             return node
-        may_hold_json = place is Place.OTHER_CALL  # in a model call, JSON in a string is a prompt or a tool's data
+        may_hold_json = (
+            context is FieldContext.OTHER_CALL
+        )  # in a model call, JSON in a string is a prompt or a tool's data
         judges_all = meaning_of(parent) if is_list else groups_credentials(parent)
         for step, child in enumerate(node) if is_list else node.items():
             child_kind = type(child)
             if child_kind is str:
                 if (judges_all or (not is_list and meaning_of(step))) and (
-                    named := self._named(node, step, parent, place)
+                    named := self._named(node, step, parent, context)
                 ):
                     redacted = named
                 elif may_hold_json and child.startswith(("{", "[")):
@@ -209,10 +211,14 @@ class Redactor(TextRedactor):
             elif child_kind is float or child_kind is int or child is None:
                 continue
             elif step in LOGPROBS_FIELDS:
-                redacted = self._tree(logprobs.rewrite_value(child, self._all_spans), place, step)
+                redacted = self._tree(logprobs.rewrite_value(child, self._all_spans), context, step)
             else:
-                is_users = place is Place.MODEL_CALL and step in MAYBE_USER_DATA and holds_user_data(node, step)
-                redacted = self._tree(child, Place.USER_DATA if is_users else place, parent if is_list else step)
+                is_users = (
+                    context is FieldContext.MODEL_CALL and step in MAYBE_USER_DATA and holds_user_data(node, step)
+                )
+                redacted = self._tree(
+                    child, FieldContext.USER_DATA if is_users else context, parent if is_list else step
+                )
             if redacted is not child:
                 copy = kind(node) if copy is None else copy
                 copy[step] = redacted
@@ -223,12 +229,12 @@ class Redactor(TextRedactor):
             return kind({self.text(name): child for name, child in result.items()})
         return result
 
-    def _named(self, node: Any, step: Any, parent: str, place: Place) -> str | None:
+    def _named(self, node: Any, step: Any, parent: str, context: FieldContext) -> str | None:
         """`node[step]` redacted, if its name makes it a credential."""
         value = node[step]
         if str(step).lower() == "cookie" and "=" in value:
             redacted = self._cookies(value)
-        elif self._judge.field(node, step, parent, place):
+        elif self._judge.field(node, step, parent, context):
             redacted = self._credential(value)
         else:
             return None

@@ -10,9 +10,8 @@ from functools import cached_property
 from llmcassette.base.exchange import Exchange, Request, Response, StoredToken, WireRequest
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.turns import SUBPROTOCOLS
-from llmcassette.redaction import headers as response_headers
 from llmcassette.redaction import stand_ins
-from llmcassette.redaction.headers import keys_in
+from llmcassette.redaction.headers import cookies_without_values, echoes, keys_in_subprotocols, sent_at, worth_keeping
 from llmcassette.redaction.names import meaning_of
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import (
@@ -52,7 +51,7 @@ class Scrubber:
             url, headers = self._unread.pop()
             carried = dict.fromkeys([*credentials_in_headers(headers), *credentials_in_url(url)])
             if SUBPROTOCOLS in headers:
-                carried |= dict.fromkeys(keys_in(headers[SUBPROTOCOLS]))
+                carried |= dict.fromkeys(keys_in_subprotocols(headers[SUBPROTOCOLS]))
             self._carried |= carried
             self._redactor.learn(carried)
         return self._redactor
@@ -74,15 +73,15 @@ class Scrubber:
 
     def response(self, response: Response, request: Request, sent_headers: Mapping[str, str]) -> Response:
         wanted = self.options.keep_headers
-        headers = response_headers.worth_keeping(response.headers, request, wanted)
+        headers = worth_keeping(response.headers, request, wanted)
         if cookies := response.headers.get("set-cookie"):
             self.redactor.learn(credentials_in_headers({"set-cookie": re.sub(";.*", "", cookies)}))
-            if kept := response_headers.without_values(cookies, response.headers, self.redactor):
+            if kept := cookies_without_values(cookies, response.headers, self.redactor):
                 headers.setdefault("set-cookie", kept)  # `keep_headers` keeps the values that are no secrets
-        echoes = response_headers.echoes(response.headers, sent_headers)
-        stored = self.redactor.response(replace(response, headers=headers, echoes=echoes), request)
+        repeated = echoes(response.headers, sent_headers)
+        stored = self.redactor.response(replace(response, headers=headers, echoes=repeated), request)
         if self.redactor.has_removed(lambda secret: secret.count(".") == 2):
-            stored.tokens = self._tokens_in(stored, response_headers.sent_at(response.headers) or time.time())
+            stored.tokens = self._tokens_in(stored, sent_at(response.headers) or time.time())
         return stored
 
     def _tokens_in(self, stored: Response, now: float) -> dict[str, StoredToken]:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette import providers
+from llmcassette.base.api_keys import KEY_VARIABLES, UNFILLED_KEY_VARIABLES
 from llmcassette.base.exchange import Request
 from llmcassette.base.headers import header_text
 from llmcassette.base.quick_search import quick_search
@@ -47,25 +49,7 @@ _MASKED = re.compile(r"\*\*\*|\.\.\.|…|•••")
 _SENTENCE = re.compile(r"\s.*[.?!:]$|(?i:\bpass ?word\b)")
 _DUMMY_WORD = re.compile("test|fake|dummy|placeholder|example|needed|required|key|token|password", re.IGNORECASE)
 
-PROVIDER_KEY_VARIABLES = (
-    "OPENAI_API_KEY",
-    "AZURE_OPENAI_API_KEY",
-    "AZURE_OPENAI_AD_TOKEN",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "GOOGLE_API_KEY",
-    "GEMINI_API_KEY",
-    "GROQ_API_KEY",
-    "CO_API_KEY",
-    "MISTRAL_API_KEY",
-    "OPENROUTER_API_KEY",
-    "DEEPSEEK_API_KEY",
-    "XAI_API_KEY",
-    "HF_TOKEN",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_BEARER_TOKEN_BEDROCK",
-)
+PROVIDER_KEY_VARIABLES = (*chain(*KEY_VARIABLES.values()), *UNFILLED_KEY_VARIABLES)
 
 
 def is_base64(text: str) -> bool:

@@ -9,9 +9,9 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import TypeAlias
 
+from llmcassette.base.spans import Span, splice
 from llmcassette.base.streams import Column, Stream, pieces_of
 
-Span: TypeAlias = tuple[int, int, str]  # start, end, replacement
 _Values: TypeAlias = tuple[list[int], Column]  # some events, and what one field holds in them
 Fields: TypeAlias = dict[str, list[_Values]]
 
@@ -21,14 +21,6 @@ _COLONS = frozenset([":", ": "])
 _LATER_INDEX = re.compile(r'": ?[1-9]\d?[,}]')
 _INDEX = re.compile(r'"(?:index|output_index|contentBlockIndex)": ?(\d+)')
 _BASE64_STRING = re.compile(r'"[A-Za-z0-9+/_=-]{200,}"')
-
-
-def splice(text: str, spans: list[Span]) -> str:
-    pieces, done = [], 0
-    for start, end, replacement in spans:
-        pieces += [text[done:start], replacement]
-        done = end
-    return "".join([*pieces, text[done:]])
 
 
 def rewrite_fields_named(json_text: str, rewrite: Callable[[str, str], str]) -> str:

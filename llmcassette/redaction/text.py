@@ -9,11 +9,11 @@ from functools import lru_cache, partial
 from urllib.parse import quote, unquote
 
 from llmcassette.base.quick_search import quick_search
+from llmcassette.base.spans import Span, splice
 from llmcassette.redaction import archives, escapes
 from llmcassette.redaction.fields import FieldJudge, login_tokens
 from llmcassette.redaction.free_text import (
     FREE_TEXT_CLUES,
-    SHAPE_CLUES,
     named_credentials,
     passwords_in_links,
     shapes_at_start,
@@ -26,10 +26,6 @@ from llmcassette.redaction.secrets import (
     looks_secret,
 )
 from llmcassette.redaction.stand_ins import placeholder_of
-from llmcassette.redaction.stream_text import (
-    Span,
-    splice,
-)
 
 _BASE64_START = re.compile(r"(data:[\w.+/;=-]{0,100};base64,|(?=[\w+/-]{40}))")
 _BASE64_HEAD = re.compile(r"[\w+/-]{40}", re.ASCII)
@@ -41,7 +37,7 @@ _MEDIA_SIGNATURE = re.compile(rb"\x89PNG|\xff[\xd8\xf1-\xfb]|GIF8|RIFF|ID3|OggS|
 # A pattern matches fewer characters, or digits alone, by chance in sound that has no header.
 _SHORTEST_BINARY_MATCH = 10
 _READABLE_RUN = re.compile(rf"[^\x00-\x1f\x7f\udc80-\udcff]{{{_SHORTEST_BINARY_MATCH},}}")
-_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{SHAPE_CLUES}|{escapes.CLUES}|{REDACTION_PREFIX}")
+_has_clue = quick_search(rf"{FREE_TEXT_CLUES}|{escapes.CLUES}|{REDACTION_PREFIX}")
 _short_text_has_clue = lru_cache(maxsize=4096)(_has_clue)  # names and settings come again in every test
 
 

@@ -171,7 +171,7 @@ def test_a_secret_split_over_interleaved_choices_plain_events_and_aws_frames(ser
     for block in (record, replay):
         with block():
             bodies = [http.get(f"/{number}", headers={"x-api-key": KEY}).content for number in range(3)]
-    for text in (bodies[0].decode(), bodies[1].decode(), "".join(streams.decode(bodies[2]))):
+    for text in (bodies[0].decode(), bodies[1].decode(), "".join(streams.decode_aws_events(bodies[2]))):
         assert "__REDACTED_1__" in text
         assert not [half for half in halves if half in text]
 
