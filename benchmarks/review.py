@@ -12,6 +12,7 @@ from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.files.format.document import Document
 from llmcassette.reports import markdown
+from llmcassette.reports.changes import report_of
 from llmcassette.reports.review import review
 from llmcassette.reports.sources import from_paths
 
@@ -46,7 +47,7 @@ def edited(text):
 def diff(old, new):
     result = review(from_paths(old, new), DEFAULT_OPTIONS)
     assert result.entries
-    markdown.render_review(result)
+    markdown.render(report_of(result))
 
 
 def seconds(*actions):

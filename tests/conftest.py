@@ -138,7 +138,7 @@ def project(pytester, server, monkeypatch):
 def cli(monkeypatch):
     from typer.testing import CliRunner
 
-    from llmcassette.cli.app import build_app
+    from llmcassette.cli import build_app
 
     for name in ("FORCE_COLOR", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)

@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from llmcassette import llm_cassette
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.options import Options
-from llmcassette.cli.app import build_app
+from llmcassette.cli import build_app
 from llmcassette.pytest_plugin import vcr
 from tests.sockets.servers import Realtime, SocketServer
 from tests.support import answers

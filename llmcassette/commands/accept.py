@@ -2,12 +2,11 @@
 
 from llmcassette.base.text import count
 from llmcassette.commands.output import Paths, TestFilter, say, say_nothing_pending
+from llmcassette.files import finding, pending
 
 
 def command(paths: Paths = None, test: TestFilter = "") -> None:
     """Move .new recordings into their cassettes."""
-    from llmcassette.files import finding, pending
-
     files = pending.find_pending(paths or [])
     for file in files:  # a damaged one stops this before anything has moved
         finding.must_read(file).recordings  # noqa: B018

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Exchange, Recording
@@ -119,7 +118,8 @@ def _fixed(recording: Recording, options: Options) -> Recording:
 def _secrets(document: Document, options: Options) -> Iterator[Finding]:
     if isinstance(document, ForeignDocument):
         removal = f"`llmcassette convert {finding.shown(document.path)}` removes it"
-        removal += ", and so does `llmcassette migrate` once the file's tests pass" * options.vcr
+        if options.vcr:
+            removal += ", and so does `llmcassette migrate` once the file's tests pass"
         matches_pattern = any(scrubbed(one, options) is not one for one in document.recordings.values())
         if needs_revoking(document.secret_kinds) or matches_pattern:
             advice = f"{removal}. {_REVOKE}."
@@ -145,8 +145,10 @@ def _secrets(document: Document, options: Options) -> Iterator[Finding]:
 def _calls(recording: Recording, is_meant: Callable[[Exchange], bool]) -> str:
     """Such as `calls 1, 3`; empty if none is meant."""
     numbers = [str(number) for number, one in enumerate(recording.exchanges, 1) if is_meant(one)]
-    more = " and more" * (len(numbers) > 5)
-    return f"call{'s' * (len(numbers) > 1)} {', '.join(numbers[:5])}{more}" if numbers else ""
+    if not numbers:
+        return ""
+    listed = f"{'call' if len(numbers) == 1 else 'calls'} {', '.join(numbers[:5])}"
+    return f"{listed} and more" if len(numbers) > 5 else listed
 
 
 def _keys(test: str, recording: Recording) -> Iterator[Finding]:
@@ -165,20 +167,15 @@ def _aliases(test: str, recording: Recording, options: Options) -> Iterator[Find
     if options.allow_aliases is True:
         return
     snapshots: dict[str, str | None] = {}
-    known_then: set[str] = set()
     for exchange in recording.exchanges:
-        found = aliases_of(exchange)
-        snapshots |= found
-        known_then.update(name for name in found if providers.was_alias_in(exchange.key_version, exchange, name))
+        snapshots |= aliases_of(exchange)
     for name, snapshot in snapshots.items():
         if name not in recording.allowed_aliases and not any(
             name == glob or fnmatchcase(name, glob) for glob in options.allow_aliases
         ):
             pin = f'"{snapshot}"' if snapshot else "a snapshot"
             advice = f'Record with {pin}, or add allow_aliases = ["{name}"] to [tool.llmcassette].'
-            why = "which nobody allowed" if name in known_then else "which was not known as one when it was recorded"
-            message = f'{test} uses the alias "{name}", {why}. {advice}'
-            yield Finding("alias", message, is_advice=name not in known_then)
+            yield Finding("alias", f'{test} uses the alias "{name}", which nobody allowed. {advice}')
 
 
 def _recorded_at(exchange: Exchange) -> datetime | None:
@@ -211,8 +208,6 @@ def command(
 
     Exits 0 if nothing is left to mend, 1 for findings and 2 for an error.
     """
-    from llmcassette.files import finding
-
     oldest = None if max_age is None else _parse_age(max_age)
     files = finding.find_cassettes(paths or [])
     lines, left, listed, undated = [], 0, 0, 0

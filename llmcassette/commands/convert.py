@@ -1,16 +1,20 @@
 """`llmcassette convert`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, printable
 from llmcassette.commands.output import say
-
-if TYPE_CHECKING:
-    from llmcassette.files.foreign.conversion import Converted
+from llmcassette.files import finding
+from llmcassette.files.foreign.conversion import Converted, convert
+from llmcassette.files.foreign.document import ForeignDocument
+from llmcassette.files.foreign.reader import is_foreign
+from llmcassette.files.format.document import IMPORTED_TEST
+from llmcassette.files.storage import read_document, update_if_unchanged
+from llmcassette.redaction.scrubber import safe_to_show
 
 
 def command(
@@ -23,9 +27,6 @@ def command(
 
     Each is replaced in place, without its secrets.
     """
-    from llmcassette.files import finding
-    from llmcassette.redaction.scrubber import safe_to_show
-
     for path in paths:
         if not path.exists():
             raise CassetteError(f"{path} does not exist.")
@@ -57,25 +58,18 @@ def command(
         raise typer.Exit(2)
 
 
-def _convert(file: Path, *, write: bool, must_be_cassette: bool) -> "Converted | None":
+def _convert(file: Path, *, write: bool, must_be_cassette: bool) -> Converted | None:
     """None if there is nothing to convert: the file is ours already, or is no cassette and need not be one."""
-    from llmcassette.files.finding import options_at
-    from llmcassette.files.foreign.conversion import convert
-    from llmcassette.files.foreign.document import ForeignDocument
-    from llmcassette.files.foreign.reader import is_foreign
-    from llmcassette.files.format.document import IMPORTED_TEST
-    from llmcassette.files.storage import read_document, update_if_unchanged
-
     old = read_document(file.absolute()) if must_be_cassette or is_foreign(file.read_bytes()) else None
     if not isinstance(old, ForeignDocument):
         return None
-    converted = convert(old, options_at(file))
+    converted = convert(old, finding.options_at(file))
     if write:
         update_if_unchanged(old, {IMPORTED_TEST: converted.recording})
     return converted
 
 
-def _sum_up(done: "list[Converted]", verb: str) -> None:
+def _sum_up(done: list[Converted], verb: str) -> None:
     old, new = sum(result.old_size for result in done), sum(result.new_size for result in done)
     change = f"{old - new:,} bytes saved" if new <= old else f"{new - old:,} bytes added"
     say(f"{verb} {count(len(done), 'cassette')}: {old:,} -> {new:,} bytes, {change}.")

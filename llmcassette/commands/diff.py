@@ -1,19 +1,17 @@
 """`llmcassette diff`."""
 
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.commands.output import Format, Output, emit, track
-
-if TYPE_CHECKING:
-    from llmcassette.comparison.changes import Kind
-
-
-_RENDERERS = {Format.TEXT: "text", Format.MARKDOWN: "markdown", Format.JSON: "data", Format.HTML: "page"}
+from llmcassette.commands.output import Format, FormatOption, Output, emit, track
+from llmcassette.comparison.changes import Kind
+from llmcassette.files import finding
+from llmcassette.reports import sources
+from llmcassette.reports.changes import report_of
+from llmcassette.reports.review import review
 
 
 def command(
@@ -29,7 +27,7 @@ def command(
     head: Annotated[
         str | None, typer.Option(metavar="REV", help="Review this revision, not the working tree and .new files.")
     ] = None,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
     fail_on: Annotated[
         list[str] | None,
         typer.Option(
@@ -43,10 +41,6 @@ def command(
 
     Exits 0 for no change, 1 for changes and 2 for an error.
     """
-    from llmcassette.files import finding
-    from llmcassette.reports import sources
-    from llmcassette.reports.review import review
-
     paths = paths or []
     failing = _kinds(fail_on)
     if len(paths) > 2 or (len(paths) == 2 and (base or head)):
@@ -56,14 +50,12 @@ def command(
     else:
         versions = sources.from_git("HEAD" if base is None else base, head, paths[0] if paths else None, track)
     result = review(versions, finding.options_at(paths[-1] if paths else Path.cwd()), track)
-    renderer = import_module(f"llmcassette.reports.{_RENDERERS[output_format]}")
-    emit(renderer.render_review(result), output, has_colours=output_format is Format.TEXT)
+    emit(report_of(result), output_format, output)
     if any(result.counts[kind] for kind in failing):
         raise typer.Exit(1)
 
 
-def _kinds(lists: list[str] | None) -> "list[Kind]":
-    from llmcassette.comparison.changes import Kind
+def _kinds(lists: list[str] | None) -> list[Kind]:
 
     if lists is None:
         return list(Kind)

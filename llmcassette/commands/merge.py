@@ -16,7 +16,6 @@ from llmcassette.files.format.damage import merge_conflict
 from llmcassette.files.git import Repository, git
 from llmcassette.files.merging import merge
 from llmcassette.files.storage import locked, write_atomically
-from llmcassette.reports.sources import Track, untracked
 
 
 class Outcome(NamedTuple):
@@ -42,7 +41,7 @@ def as_driver(base: Path, ours: Path, theirs: Path, name: Path | None) -> Outcom
     return Outcome(name or ours, merged.undecided)
 
 
-def resolve_all(repository: Repository, track: Track = untracked) -> list[Outcome]:
+def resolve_all(repository: Repository) -> list[Outcome]:
     """Git keeps all three versions until the last step, so after an interruption this can simply run again."""
     listed = repository.run("diff", "--name-only", "--diff-filter=U", "-z").split(b"\0")
     names = list(dict.fromkeys(os.fsdecode(name) for name in listed if name))
@@ -116,23 +115,19 @@ def command(
     With no arguments, it resolves each cassette that git has left in conflict, and brings back the payloads that a
     merge has lost. Exits 1 if a cassette stays in conflict.
     """
-
-    from llmcassette.files.finding import shown
-    from llmcassette.files.git import Repository
-
     if files and len(files) not in (3, 4):
         raise CassetteError("Give BASE, OURS and THEIRS, or no file at all.")
     if files:
         outcomes = [as_driver(files[0], files[1], files[2], files[3] if files[3:] else None)]
     elif repository := Repository.around(Path.cwd()):
-        outcomes = resolve_all(repository, track)
+        outcomes = resolve_all(repository)
         for payload in restore_payloads(repository):
-            say(f"Restored and staged {shown(payload)}.")
+            say(f"Restored and staged {finding.shown(payload)}.")
     else:
         raise CassetteError("This is not a git repository.")
     left = [outcome for outcome in outcomes if outcome.obstacle]
     for outcome in left:
-        say(f"llmcassette: {shown(outcome.path)} stays in conflict. {outcome.obstacle}")
+        say(f"llmcassette: {finding.shown(outcome.path)} stays in conflict. {outcome.obstacle}")
     if not files:  # git lists the files that it merges, and a line more for each would bury its own
         say(f"Merged {count(len(outcomes) - len(left), 'cassette')}." if outcomes else "No cassette is in conflict.")
         if undecided := [test for outcome in outcomes for test in outcome.undecided]:

@@ -4,24 +4,32 @@ import os
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
+from llmcassette.files.finding import holds_cassette
+
+if TYPE_CHECKING:  # `check` and the merge driver have no report, and should start quickly
+    from llmcassette.reports.model import Report
 
 _MANY = 20
 
 
 class Format(StrEnum):
+    """Each has a module of its name in `reports`."""
+
     TEXT = "text"
     MARKDOWN = "markdown"
     JSON = "json"
     HTML = "html"
 
 
+FormatOption = Annotated[Format, typer.Option("--format")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Paths = Annotated[
     list[Path] | None, typer.Argument(metavar="PATH", help="Files or folders; by default, the whole project.")
@@ -40,19 +48,19 @@ def say_nothing_pending(test_filter: str) -> None:
 
 
 def refuse_cassette(output: Path) -> None:
-    from llmcassette.files.finding import holds_cassette
-
     if holds_cassette(output, is_expected=False):
         raise CassetteError(f"{output} is a cassette, which --output would overwrite. Name another file.")
 
 
-def emit(text: str, file: Path | None, *, has_colours: bool) -> None:
-    """Coloured text is for a terminal, and is plain anywhere else. Any other is a document, and is always UTF-8."""
+def emit(report: "Report", output_format: Format = Format.TEXT, file: Path | None = None) -> None:
+    """Text is coloured in a terminal, and plain anywhere else. Any other format is a document, and always UTF-8."""
+    # Only the renderer that is asked for is loaded, since that of HTML is slow to import.
+    text = import_module(f"llmcassette.reports.{output_format}").render(report)
     if file is not None:
         refuse_cassette(file)
         with file.open("w", encoding="utf-8", newline="\n") as opened:
             typer.echo(text, opened, nl=False, color=False)
-    elif has_colours:
+    elif output_format is Format.TEXT:
         wanted = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
         typer.echo(text, nl=False, color=wanted)
     else:
@@ -62,6 +70,7 @@ def emit(text: str, file: Path | None, *, has_colours: bool) -> None:
 def track(items: list[Any], doing: str) -> Iterable[Any]:
     if len(items) < _MANY or not sys.stderr.isatty():
         return items
+    # Imported here, so that a short command does not wait for it.
     from rich import progress
     from rich.console import Console
 

@@ -1,12 +1,11 @@
 """`llmcassette reject`."""
 
 from llmcassette.commands.output import Paths, TestFilter, say, say_nothing_pending
+from llmcassette.files import finding, pending
 
 
 def command(paths: Paths = None, test: TestFilter = "") -> None:
     """Drop what failed tests recorded. The cassettes stay."""
-    from llmcassette.files import finding, pending
-
     rejected = 0
     for file in pending.find_pending(paths or []):
         tests, name = pending.reject(file, test), finding.shown(file)

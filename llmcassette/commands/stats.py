@@ -1,21 +1,24 @@
 """`llmcassette stats`: calls, tokens, cost and size, by model and by file."""
 
-import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from llmcassette import providers
-from llmcassette.base.text import count, dollars, printable
-from llmcassette.commands.output import Paths, say, track
+from llmcassette.base.text import count
+from llmcassette.commands.output import Format, FormatOption, Paths, emit, track
 from llmcassette.files import finding
 from llmcassette.files.format.blobs import BLOB_FOLDER
-from llmcassette.reports.sources import Track, untracked
+from llmcassette.reports.model import Report, Table
 from llmcassette.reports.totals import Totals
+
+_TITLE = "Calls, tokens and cost"
+_HEADINGS = ["calls", "tokens in", "tokens out", "cost", "size"]
 
 
 @dataclass(slots=True)
@@ -29,7 +32,7 @@ class Stats:
     other_calls: int = 0
 
 
-def gather(files: list[Path], track: Track = untracked) -> Stats:
+def _gather(files: list[Path]) -> Stats:
     stats = Stats()
     counted: set[Path] = set()
     for path in track([path for path in files if not finding.is_pending(path)], "Reading"):
@@ -55,55 +58,53 @@ def gather(files: list[Path], track: Track = untracked) -> Stats:
     return stats
 
 
-def as_json(stats: Stats) -> dict[str, Any]:
-    def rows(totals: dict[str, Totals], sizes: Any) -> dict[str, Any]:
+def _data(stats: Stats) -> dict[str, Any]:
+    def rows(totals: dict[str, Totals], sizes: Mapping[str, float]) -> dict[str, Any]:
         return {name: {**one.as_json(), "bytes": round(sizes[name])} for name, one in totals.items()}
 
     return {
-        "version": 1,
         "total": {**stats.total.as_json(), "bytes": stats.total_bytes, "other_calls": stats.other_calls},
         "models": rows(stats.by_model, stats.model_bytes),
         "files": rows(stats.by_file, stats.file_bytes),
     }
 
 
-def as_text(stats: Stats, most_files: int) -> str:
-    total = stats.total
+def _report(stats: Stats, most_files: int) -> Report:
+    if not stats.by_file:
+        return Report(_TITLE, advice=["Found no cassettes."], data=partial(_data, stats))
     files = _rows(stats.by_file, stats.file_bytes)
     shown = files[: most_files or None]
-    headings = ["calls", "tokens in", "tokens out", "cost", "size"]
-    rows = [["model", *headings], *_rows(stats.by_model, stats.model_bytes), [], ["file", *headings], *shown]
-    widths = [max(len(row[column]) for row in rows if row) for column in range(6)]
-    lines = [
-        "  ".join(cell.rjust(widths[at]) if at else cell.ljust(widths[0]) for at, cell in enumerate(row))
-        for row in rows
+    rest = f"and {count(len(files) - len(shown), 'more file')}; --top 0 lists all" if shown != files else ""
+    tables = [
+        Table(["model", *_HEADINGS], _rows(stats.by_model, stats.model_bytes)),
+        Table(["file", *_HEADINGS], shown, rest),
     ]
-    if len(shown) < len(files):
-        lines.append(f"and {count(len(files) - len(shown), 'more file')}; --top 0 lists all")
-    others = f" and {count(stats.other_calls, 'other request')}" if stats.other_calls else ""
-    lines += [
-        "",
-        f"{count(len(files), 'cassette')}, {_size(stats.total_bytes)}: {count(total.calls, 'model call')}{others}, "
-        f"{count(total.tokens, 'token')}.",
-    ]
-    if total.has_price:
-        price = f"about {dollars(total.cost)} at list prices"
-        if total.unpriced_calls:
-            unpriced = count(total.unpriced_calls, "call")
-            price = f"at least {dollars(total.cost)} at list prices, with {unpriced} of unknown price"
-        lines.append(f"A full re-record would cost {price}.")
+    return Report(_TITLE, tables=tables, advice=list(_sums(stats)), data=partial(_data, stats))
+
+
+def _sums(stats: Stats) -> Iterator[str]:
+    total = stats.total
+    calls = count(total.calls, "model call")
+    if stats.other_calls:
+        calls += f" and {count(stats.other_calls, 'other request')}"
+    cassettes = count(len(stats.by_file), "cassette")
+    yield f"{cassettes}, {_size(stats.total_bytes)}: {calls}, {count(total.tokens, 'token')}."
+    if not total.has_price:
+        yield "What a full re-record would cost is unknown: no call has both a token count and a listed price."
+    elif total.unpriced_calls:
+        unpriced = count(total.unpriced_calls, "call")
+        yield f"A full re-record would cost {total.shown_cost} at list prices, with {unpriced} of unknown price."
     else:
-        lines.append("What a full re-record would cost is unknown: no call has both a token count and a listed price.")
+        yield f"A full re-record would cost about {total.shown_cost} at list prices."
     if total.seconds >= 1:
-        lines.append(f"The calls took {total.seconds:,.0f} s in all when they were recorded.")
-    return "\n".join(lines) + "\n"
+        yield f"The calls took {total.seconds:,.0f} s in all when they were recorded."
 
 
-def _rows(totals: dict[str, Totals], sizes: Any) -> list[list[str]]:
+def _rows(totals: dict[str, Totals], sizes: Mapping[str, float]) -> list[list[str]]:
     costliest = sorted(totals.items(), key=lambda row: (-row[1].cost, -row[1].tokens, row[0]))
     return [
         [
-            printable(name),
+            name,
             *(f"{number:,}" for number in (one.calls, one.input_tokens, one.output_tokens)),
             one.shown_cost if one.has_price else "?",
             _size(sizes[name]),
@@ -116,25 +117,12 @@ def _size(size: float) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.1f} kB"
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 def command(
     paths: Paths = None,
     top: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many files to list, costliest first; 0 is all.")
     ] = 20,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Count calls, tokens, cost and size, by model and by file."""
-    from llmcassette.files import finding
-
-    gathered = gather(finding.find_cassettes(paths or []), track)
-    if output_format is Format.JSON:
-        typer.echo(json.dumps(as_json(gathered), indent=2))
-    elif gathered.by_file:
-        typer.echo(as_text(gathered, top), nl=False)
-    else:
-        say("Found no cassettes.")
+    emit(_report(_gather(finding.find_cassettes(paths or [])), top), output_format)

@@ -1,1 +1,4 @@
-"""A review or a cassette in each output format. Whatever a model or a user wrote stays text in all of them."""
+"""Reports. A command builds a `model.Report`, and `text`, `markdown`, `html` or `json` renders it.
+
+Whatever a model or a user wrote stays text in every format.
+"""

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from llmcassette import providers
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import Options, parse_options
 from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
 from llmcassette.comparison.comparing import compare
@@ -15,7 +16,7 @@ from llmcassette.comparison.differences import ABSENT
 from llmcassette.comparison.showing import excerpt_of, pieces_of, value_text
 from llmcassette.comparison.varies import distance
 from llmcassette.comparison.words import Piece
-from llmcassette.files.format.document import IMPORTED_TEST, block_id, block_number, without_block
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.masks import Masker
 from llmcassette.reports.sources import Place, Track, Versions, untracked
@@ -32,9 +33,9 @@ def _requests(recording: Recording) -> tuple[str, ...]:
 _TRAITS: list[_Trait] = [
     lambda place, recording: (place.test, _requests(recording)),
     lambda place, _: place.test,
-    lambda place, recording: (place.test.partition("::")[2], _requests(recording)),
+    lambda place, recording: (place.name, _requests(recording)),
     lambda _, recording: _requests(recording),
-    lambda place, _: (place.file.rpartition("/")[2], place.test.partition("::")[2]),
+    lambda place, _: (place.file.rpartition("/")[2], place.name),
     lambda place, _: place.file,
 ]
 
@@ -97,6 +98,11 @@ class ChangedTest:
     other_changes: list[Change]  # of what is stored beside the calls
     is_pending: bool
     stopped_early: str
+    number: int = 0  # its place in the review, the worst first
+
+    @property
+    def file(self) -> str:
+        return self.place.file + PENDING_SUFFIX if self.is_pending else self.place.file
 
     def changes(self) -> Iterator[tuple[Change, Pair | None]]:
         yield from ((change, None) for change in self.other_changes)
@@ -222,6 +228,8 @@ def with_entries(result: Review) -> Review:
     """Completes a review that has its changed tests."""
     result.entries = _entries(result.tests)
     result.tests.sort(key=lambda test: (not test.has_failed, min(map(_badness, test.changes()))))
+    for number, test in enumerate(result.tests, 1):
+        test.number = number
     return result
 
 
@@ -249,8 +257,8 @@ def _compare_test(versions: Versions, former: Place, place: Place, options: Opti
 
 def _repeated_block(version: dict[Place, Recording], place: Place, other: Recording) -> Recording | None:
     """A block that only repeats the one before it is not stored, so that one stands for it if it asks the same."""
-    numbers = range(block_number(place.test) - 1, 0, -1)
-    earlier = (version.get(Place(place.file, block_id(without_block(place.test), number))) for number in numbers)
+    own = RecordingId.parse(place.test).first_variant
+    earlier = (version.get(Place(place.file, str(own._replace(block=block)))) for block in range(own.block - 1, 0, -1))
     found = next(filter(None, earlier), None)
     return found if found and [one.key for one in found.exchanges] == [one.key for one in other.exchanges] else None
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.files import finding
 from llmcassette.files.format.blobs import ReadBlob
-from llmcassette.files.format.document import PENDING_SUFFIX, without_variant
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
 from llmcassette.files.git import Repository
 from llmcassette.files.scrubbing import fit_to_show
 from llmcassette.files.storage import parse_document, pending_path
@@ -31,7 +32,17 @@ class Place(NamedTuple):
     @property
     def test_place(self) -> "Place":
         """The same for all of a test's variants."""
-        return Place(self.file, without_variant(self.test))
+        return Place(self.file, str(RecordingId.parse(self.test).first_variant))
+
+    @property
+    def name(self) -> str:
+        """The test without its own file, which the cassette's path says well enough."""
+        recording = RecordingId.parse(self.test)
+        return str(recording._replace(file="")) if recording.file else ""
+
+
+def title_of(test: str) -> str:
+    return "(imported recording)" if test == IMPORTED_TEST else test
 
 
 @dataclass(slots=True)

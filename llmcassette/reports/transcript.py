@@ -1,52 +1,46 @@
 """Calls as a conversation, in which each shows only what it adds to the earlier ones."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.text import count
-from llmcassette.comparison.changes import Side
+from llmcassette.comparison.changes import Kind, Pair, Side
 from llmcassette.comparison.differences import shorten
-from llmcassette.comparison.requests import PROMPT_FIELDS, settings_of
+from llmcassette.comparison.requests import settings_of
+from llmcassette.comparison.sequences import align
 from llmcassette.comparison.showing import address, answer_text, message_text, value_text
+from llmcassette.comparison.words import Piece
 from llmcassette.matching.canonical import canonical
+from llmcassette.providers.fields import EARLIER_ANSWER_FIELDS, PROMPT_FIELDS, TOOLS_FIELD
+from llmcassette.reports.model import CallPair, Conversation, ShownCall, Utterance, UtterancePair
 
 _LONGEST_BODY = 2000
+_LONGEST_UNFOLDED = 600  # characters of an utterance that did not change
+
+_WordDiff = Callable[[str, str], list[Piece]]
 
 
-class Turn(NamedTuple):
-    role: str  # that of a message, or `settings`, `tools`, `earlier`, `request`, `answer` or `response`
-    text: str
-
-
-@dataclass(slots=True)
-class Exchanged:
-    number: int
-    title: str
-    turns: list[Turn]
-    outcome: str
-
-
-class Transcript:
+class _Transcript:
     """Give it one recording's calls, in order."""
 
     def __init__(self) -> None:
         self._histories: set[int] = set()
         self._latest: dict[str, str] = {}
 
-    def add(self, side: Side) -> Exchanged:
+    def add(self, side: Side) -> ShownCall:
         request = side.exchange.request
         if side.call is None:
             body = request.body if isinstance(request.body, str) else value_text(request.body)
-            turns = [] if request.body is None else [Turn("request", shorten(body, _LONGEST_BODY))]
-            return Exchanged(side.number, address(side), [*turns, Turn("response", answer_text(side))], _outcome(side))
-        turns = [*self._settings(side), *self._messages(side), Turn("answer", answer_text(side))]
-        return Exchanged(side.number, address(side), turns, _outcome(side))
+            said = [] if request.body is None else [Utterance("request", shorten(body, _LONGEST_BODY))]
+            said.append(Utterance("response", answer_text(side)))
+        else:
+            said = [*self._settings(side), *self._messages(side), Utterance("answer", answer_text(side))]
+        return ShownCall(side.number, address(side), said, _outcome(side))
 
-    def _settings(self, side: Side) -> list[Turn]:
+    def _settings(self, side: Side) -> list[Utterance]:
         fields = settings_of(canonical(side.exchange.request))
-        tools = fields.pop("tools") if isinstance(fields.get("tools"), dict) else {}
-        hidden = PROMPT_FIELDS | {"model", "(operation)", "previous_response_id", "previous_interaction_id"}
+        tools = fields.pop(TOOLS_FIELD) if isinstance(fields.get(TOOLS_FIELD), dict) else {}
+        hidden = PROMPT_FIELDS | EARLIER_ANSWER_FIELDS | {"model", "(operation)"}
         texts = {
             "settings": ", ".join(f"{name}={value_text(fields[name])}" for name in sorted(fields.keys() - hidden)),
             "tools": "\n".join(
@@ -54,20 +48,20 @@ class Transcript:
                 for name, tool in tools.items()
             ),
         }
-        turns = [Turn(role, text or "none") for role, text in texts.items() if text != self._latest.get(role, "")]
+        said = [Utterance(role, text or "none") for role, text in texts.items() if text != self._latest.get(role, "")]
         self._latest = texts
-        return turns
+        return said
 
-    def _messages(self, side: Side) -> list[Turn]:
+    def _messages(self, side: Side) -> list[Utterance]:
         assert side.call is not None
-        turns = [Turn(message["role"], message_text(message)) for message in side.call.messages]
+        said = [Utterance(message["role"], message_text(message)) for message in side.call.messages]
         history = known = 0
-        for number, turn in enumerate([*turns, Turn("assistant", answer_text(side))], 1):
-            history = hash((history, turn.role, turn.text.strip()))
-            if history in self._histories and number < len(turns):
+        for number, one in enumerate([*said, Utterance("assistant", answer_text(side))], 1):
+            history = hash((history, one.role, one.text.strip()))
+            if history in self._histories and number < len(said):
                 known = number
             self._histories.add(history)
-        return [Turn("earlier", f"{count(known, 'message')}, as above"), *turns[known:]] if known else turns
+        return [Utterance("earlier", f"{count(known, 'message')}, as above"), *said[known:]] if known else said
 
 
 def _outcome(side: Side) -> str:
@@ -84,12 +78,13 @@ def _outcome(side: Side) -> str:
     return ", ".join(filter(None, parts))
 
 
-def conversation(recording: Recording) -> list[Exchanged]:
-    transcript = Transcript()
-    return [transcript.add(Side(number, exchange, "")) for number, exchange in enumerate(recording.exchanges, 1)]
+def conversation(test: str, recording: Recording) -> Conversation:
+    transcript = _Transcript()
+    calls = [transcript.add(Side(number, exchange, "")) for number, exchange in enumerate(recording.exchanges, 1)]
+    return Conversation(test, _preamble(recording), calls)
 
 
-def preamble(recording: Recording) -> list[str]:
+def _preamble(recording: Recording) -> list[str]:
     """What is stored beside the calls."""
     lines = [
         recording.stopped_early,
@@ -102,3 +97,25 @@ def preamble(recording: Recording) -> list[str]:
         *(f"remembered {name} = {value_text(value)}" for name, value in recording.remembered.items()),
     ]
     return list(filter(None, lines))
+
+
+def side_by_side(pairs: list[Pair], diff: _WordDiff) -> Iterator[CallPair]:
+    before, after = _Transcript(), _Transcript()
+    for pair in pairs:
+        old = before.add(pair.old) if pair.old else None
+        new = after.add(pair.new) if pair.new else None
+        was, now = (call.utterances if call else [] for call in (old, new))
+        aligned = align(was, now, lambda one: one, lambda one: one.role)
+        kinds = [kind for kind in Kind if any(change.kind is kind for change in pair.changes)]
+        yield CallPair(old, new, kinds, [_paired(*both, diff) for both in aligned])
+
+
+def _paired(old: Utterance | None, new: Utterance | None, diff: _WordDiff) -> UtterancePair:
+    if old is None:
+        assert new is not None
+        return UtterancePair(new.role, None, [Piece("added", new.text)])
+    if new is None:
+        return UtterancePair(old.role, [Piece("removed", old.text)], None)
+    pieces = diff(old.text, new.text)
+    was, now = ([piece for piece in pieces if piece.op != other] for other in ("added", "removed"))
+    return UtterancePair(new.role, was, now, is_folded=old == new and len(new.text) > _LONGEST_UNFOLDED)

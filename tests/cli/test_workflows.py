@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from llmcassette import load
-from llmcassette.reports.markdown import COMMENT_SIGNATURE
+from llmcassette.reports.changes import COMMENT_SIGNATURE
 from tests.support import junit
 from tests.support.github import GitHub
 

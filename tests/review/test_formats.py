@@ -5,10 +5,18 @@ import pytest
 from markdown_it import MarkdownIt
 
 from llmcassette.base.exchange import Recording
-from llmcassette.reports import data, markdown, page, text
+from llmcassette.reports import html, markdown, text
+from llmcassette.reports.changes import report_of
+from llmcassette.reports.json import render as as_json
+from llmcassette.reports.model import Report
+from llmcassette.reports.transcript import conversation
 from tests.support.answers import Tool
 from tests.support.building import call, review_of
 from tests.support.pages import HOSTILE, Page, in_light_and_dark, probed
+
+
+def cassette(recording):
+    return Report(HOSTILE, conversations=[conversation(HOSTILE, recording)])
 
 
 @pytest.fixture
@@ -18,7 +26,7 @@ def hostile():
 
 
 def test_markdown_lets_nothing_take_effect(hostile):
-    rendered = Page(MarkdownIt("commonmark").enable("table").render(markdown.render_review(hostile)))
+    rendered = Page(MarkdownIt("commonmark").enable("table").render(markdown.render(report_of(hostile))))
     assert rendered.tags <= {
         "h2",
         "h3",
@@ -40,22 +48,22 @@ def test_markdown_lets_nothing_take_effect(hostile):
 
 def test_html_lets_nothing_take_effect(hostile):
     recording = Recording([pair.new.exchange for pair in hostile.tests[0].pairs], remembered={HOSTILE: HOSTILE})
-    for html in (page.render_review(hostile), page.render_cassette(HOSTILE, {HOSTILE: recording})):
-        assert not {"script", "img", "link", "pre"} & Page(html).tags
-        assert "<script>x()</script>" in Page(html).text
-        assert not re.search("[\x1b\u202e\ud800]", html)
+    for shown in (html.render(report_of(hostile)), html.render(cassette(recording))):
+        assert not {"script", "img", "link", "pre"} & Page(shown).tags
+        assert "<script>x()</script>" in Page(shown).text
+        assert not re.search("[\x1b\u202e\ud800]", shown)
 
 
 def test_a_terminal_gets_only_our_colours(hostile):
     recording = Recording([pair.new.exchange for pair in hostile.tests[0].pairs])
-    for shown in (text.render_review(hostile), text.render_cassette({HOSTILE: recording})):
+    for shown in (text.render(report_of(hostile)), text.render(cassette(recording))):
         assert not re.search("[\x1b\u202e\ud800]|^# ", re.sub(r"\x1b\[[\d;]+m", "", shown), re.MULTILINE)
 
 
 def test_markdown_fits_a_comment_and_says_what_it_left_out():
     old = {n: [call(f"Ask {n}", Tool("f", {"a": f"{n} 🚲<&" * 200})), call("b", f"Old {n}.")] for n in range(300)}
     new = {n: [call(f"Ask {n}", Tool("f", {"a": n})), call("b", f"New {n}.", seed=1)] for n in range(300)}
-    shown = markdown.render_review(review_of(old, new))
+    shown = markdown.render(report_of(review_of(old, new)))
     assert 40_000 < len(shown.encode()) <= 65_536
     behaviour, wording = map(int, re.search(r"Left out.* (\d+) behaviour, (\d+) wording", shown).groups())
     assert behaviour + wording + shown.count("<pre>") == 601
@@ -64,7 +72,7 @@ def test_markdown_fits_a_comment_and_says_what_it_left_out():
 
 def test_json_is_as_documented():
     result = review_of([call(answer='{"n": 1}')], [call(answer='{"n": NaN}', seed=7)])
-    shown = json.loads(data.render_review(result), parse_constant=pytest.fail)
+    shown = json.loads(as_json(report_of(result)), parse_constant=pytest.fail)
     assert list(shown) == ["version", "verdict", "old", "new", "counts", "reworded", "totals", "changes", "renames"]
     assert shown["totals"]["new"] == {
         "calls": 1,
@@ -85,7 +93,7 @@ def test_json_is_as_documented():
 def test_a_conversation_shows_each_turn_once():
     first = [{"role": "user", "content": "First question"}]
     later = [*first, {"role": "assistant", "content": "First answer"}, {"role": "user", "content": "Second"}]
-    shown = text.render_cassette({"t": Recording([call(first, "First answer", seed=1), call(later, seed=1)])})
+    shown = text.render(cassette(Recording([call(first, "First answer", seed=1), call(later, seed=1)])))
     assert [shown.count(said) for said in ("First question", "First answer", "seed=1", "2 messages, as above")] == [
         1
     ] * 4
@@ -108,7 +116,7 @@ document.body.textContent = JSON.stringify(seen);
 def test_the_page_in_a_browser(tmp_path, scheme, background):
     old = {"a": [call(answer=Tool("f", {"a": 1}))], "b": [call()]}
     new = {"a": [call(answer=Tool("f", {"a": 2}))], "b": [call(answer="word" * 500)]}
-    assert probed(tmp_path, page.render_review(review_of(old, new)), PROBE, scheme) == {
+    assert probed(tmp_path, html.render(report_of(review_of(old, new))), PROBE, scheme) == {
         "sideBySide": True,
         "all": ["behaviour", "wording", "behaviour", "wording"],
         "filtered": ["behaviour", "behaviour"],

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from llmcassette import load
 from llmcassette.base.project import project_root
-from llmcassette.cli.app import build_app
+from llmcassette.cli import build_app
 from tests.support import answers
 from tests.support.server import Reply
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.project import project_options
+from llmcassette.base.project import project_options, project_root
 from llmcassette.commands.init.workflows import WORKFLOWS, render_workflow
 from llmcassette.commands.output import say
 from llmcassette.files import finding
@@ -114,9 +114,6 @@ def command() -> None:
     It adds drivers for diff and merge, and three workflows, and overwrites nothing.
     Run it in each clone, since git does not share the settings that name the drivers.
     """
-    from llmcassette.base.project import project_root
-    from llmcassette.files.git import Repository
-
     repository = Repository.around(Path.cwd())
     if repository is None:
         raise CassetteError("This is not a git repository. Run `git init` first.")

@@ -11,7 +11,7 @@ import jinja2
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import PENDING_SUFFIX, SUFFIXES
-from llmcassette.reports.markdown import COMMENT_SIGNATURE
+from llmcassette.reports.changes import COMMENT_SIGNATURE
 
 WORKFLOWS = ("llmcassette.yml", "llmcassette-record.yml", "llmcassette-nightly.yml")
 

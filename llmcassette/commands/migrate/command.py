@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from llmcassette.commands.output import say
+from llmcassette.commands.output import emit
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
@@ -18,11 +18,10 @@ def command(
     It needs no API key and no network, and edits no test. Exits 0 if every test that passed before passes now, else 1.
     """
     from llmcassette.commands.migrate.migrating import migrate
-    from llmcassette.commands.migrate.report import Report
+    from llmcassette.commands.migrate.report import report_of
 
     migration = migrate(arguments or [], lambda doing: typer.echo(f"llmcassette: {doing}", err=True), write=not dry_run)
     typer.echo(err=True)
-    for line in Report(migration, was_written=not dry_run).lines():
-        say(line)
+    emit(report_of(migration, was_written=not dry_run))
     if migration.broken:
         raise typer.Exit(1)

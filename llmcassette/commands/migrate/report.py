@@ -19,10 +19,15 @@ from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers import as_model_call
 from llmcassette.redaction.scrubber import safe_to_show
+from llmcassette.reports.model import Line, Quoted, Report, Row, Section
 from llmcassette.vcr.old_files import comparable, our_path
 
 
-class Report:
+def report_of(migration: Migration, *, was_written: bool) -> Report:
+    return _Reporter(migration, was_written=was_written).report()
+
+
+class _Reporter:
     def __init__(self, migration: Migration, *, was_written: bool) -> None:
         self._migration = migration
         self._was_written = was_written
@@ -32,15 +37,21 @@ class Report:
         self._renamed = [one.path for one in migration.files if one.uses[0].size and our_path(one.path) != one.path]
         self._stale = self._stale_by_cause()
 
-    def lines(self) -> list[str]:
-        lines = list(self._summary())
-        for title, details in self._details().items():
-            if details:
-                lines += ["", title, *(f"  {line}" for line in details)]
-        # Errors and requests are redacted already. The name of a test or a file may hold a secret too.
-        return safe_to_show("\n".join(lines), project_options(self._migration.root)).split("\n")
+    def report(self) -> Report:
+        details = [
+            Section(title, [Row(line) for line in self._safe(lines)]) for title, lines in self._details().items()
+        ]
+        advice = [*self._about_stale(), *self._about_secrets(), *self._about_the_rest()]
+        return Report("Migration", self._verdict(), facts=self._proof(), advice=advice, details=details)
 
-    def _summary(self) -> Iterator[str]:
+    def _safe(self, lines: list[str]) -> list[str]:
+        """Errors and requests are redacted already. The name of a test or a file may hold a secret too."""
+        return safe_to_show("\n".join(lines), project_options(self._migration.root)).split("\n") if lines else []
+
+    def _quoted(self, text: str) -> Quoted:
+        return Quoted("\n".join(self._safe([text])))
+
+    def _verdict(self) -> str:
         migration = self._migration
         moved = {test for file in migration.files for test in file.tests} - migration.left.keys()
         old, new = migration.sizes
@@ -48,30 +59,38 @@ class Report:
         verb = "Moved" if self._was_written else "Would move"
         cassettes = count(len(migration.files), "cassette")
         if migration.files:
-            yield f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
-        else:
-            yield "No cassette can be moved." if migration.left else "These tests use no cassette in vcrpy's format."
-        passed = sum(outcome == "passed" for outcome in migration.before.values())
-        if migration.broken:
-            yield f"Of the {count(passed, 'test')} that passed before, {len(migration.broken):,} fail now."
-        else:
-            yield f"Every test that passed before passes now ({passed:,})."
+            return f"{verb} {count(len(moved), 'test')} in {cassettes}: {old:,} -> {new:,} bytes, {size}."
+        return "No cassette can be moved." if migration.left else "These tests use no cassette in vcrpy's format."
+
+    def _proof(self) -> str:
+        passed = sum(outcome == "passed" for outcome in self._migration.before.values())
+        if broken := self._migration.broken:
+            return f"Of the {count(passed, 'test')} that passed before, {len(broken):,} fail now."
+        return f"Every test that passed before passes now ({passed:,})."
+
+    def _about_stale(self) -> Iterator[Line]:
         if stale := {test for tests in self._stale.values() for test in tests}:
-            yield ""
             yield f"{count(len(stale), 'test')} passed on a stale answer, given to another request. [-then-] {{+now+}}"
             causes = [f"{count(len(tests), 'test')}: {shorten(cause, 200)}" for cause, tests in self._stale.items()]
-            yield from (f"  {line}" for line in first_of(causes, 4))
+            yield from (["  ", self._quoted(line)] for line in first_of(causes, 4))
             yield "They still replay. `LLMCASSETTE_MODE=missing pytest` records them anew."
-        yield ""
+            yield ""
+
+    def _about_secrets(self) -> Iterator[Line]:
+        migration = self._migration
         secrets = Counter(kind for file in migration.files for kind in file.uses[0].secrets)
         kinds = [f"{kind} in {count(files, 'file')}" for kind, files in sorted(secrets.items())]
-        yield f"Secrets removed: {'; '.join(kinds) or 'none found'}."
+        yield ["Secrets removed: ", self._quoted("; ".join(kinds) or "none found"), "."]
         if needs_revoking(set(secrets)):
             yield "  Revoke the keys and secrets listed below if they were ever committed: git still has them."
         if exposed := sum(map(needs_revoking, migration.unmoved.values())):
             yield f"Secrets remain in {count(exposed, 'file')} that did not move, so `llmcassette check` fails."
+
+    def _about_the_rest(self) -> Iterator[Line]:
+        migration = self._migration
         if aliases := sorted({name for _, _, recording in self._recordings for name in recording.allowed_aliases}):
-            yield f"Aliases found, which stay allowed for these recordings: {', '.join(first_of(aliases, 6))}."
+            names = self._quoted(", ".join(first_of(aliases, 6)))
+            yield ["Aliases found, which stay allowed for these recordings: ", names, "."]
         findings = migration.findings
         masked = {test for _, test, recording in self._recordings if recording.masks}
         for number, noun, text in (
@@ -83,11 +102,13 @@ class Report:
             (len(findings.direct_calls), "call", "Left to vcrpy, as direct uses of use_cassette"),
             (len(findings.not_honoured), "setting", "Not honoured"),
         ):
-            yield from [f"{text}: {count(number, noun)}."] if number else []
-        where = shown(migration.root / "pyproject.toml")
-        yield (
-            f"Set vcr = true in {where}. Commit it with the cassettes." if self._was_written else "Nothing was written."
-        )
+            if number:
+                yield f"{text}: {count(number, noun)}."
+        if self._was_written:
+            where = self._quoted(shown(migration.root / "pyproject.toml"))
+            yield ["Set vcr = true in ", where, ". Commit it with the cassettes."]
+        else:
+            yield "Nothing was written."
 
     def _details(self) -> dict[str, list[str]]:
         migration, findings = self._migration, self._migration.findings

@@ -1,19 +1,17 @@
 """The shapes of one series' chart, for an SVG."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from llmcassette.base.distributions import clopper_pearson_low, student_t
 from llmcassette.commands.trend.falls import Fall
-from llmcassette.commands.trend.history import OUTCOME, Series
+from llmcassette.commands.trend.history import OUTCOME, History, Series
 from llmcassette.commands.trend.junit import Sample
+from llmcassette.reports.model import Chart
 
-WIDTH, HEIGHT = 1000, 200
-ROLLING_RUNS = 10  # one run of a plain test is only a yes or a no
-
+_ROLLING_RUNS = 10  # one run of a plain test is only a yes or a no
 _MARGIN = 12
 _CONFIDENCE = 0.95
 
@@ -22,17 +20,6 @@ class Estimate(NamedTuple):
     low: float
     mean: float
     high: float
-
-
-@dataclass(slots=True)
-class Chart:
-    line: str
-    band: str
-    latest: str
-    top: str
-    bottom: str
-    model_changes: list[float]
-    fall_starts: float | None
 
 
 @cache
@@ -52,11 +39,11 @@ def _estimates(series: Series) -> list[Estimate]:
     if series.measure != OUTCOME:
         return [estimate(series, point.sample) for point in series.points]
     failures = [not point.sample.mean for point in series.points]
-    windows = (failures[max(0, end - ROLLING_RUNS) : end] for end in range(1, len(failures) + 1))
+    windows = (failures[max(0, end - _ROLLING_RUNS) : end] for end in range(1, len(failures) + 1))
     return [_of_rate(sum(window), len(window)) for window in windows]
 
 
-def chart(series: Series, runs: int, fall: Fall | None) -> Chart:
+def chart(history: History, series: Series, fall: Fall | None = None) -> Chart:
     estimates = _estimates(series)
     bottom, top = min(one.low for one in estimates), max(one.high for one in estimates)
     if not series.is_of_scores:
@@ -65,23 +52,24 @@ def chart(series: Series, runs: int, fall: Fall | None) -> Chart:
         bottom, top = bottom - (abs(bottom) or 1), top + (abs(top) or 1)
 
     def x(run: float) -> float:
-        return round((run + 0.5) / runs * WIDTH, 1)
+        return round((run + 0.5) / len(history.runs) * Chart.WIDTH, 1)
 
     def y(value: float) -> int:
-        return round(_MARGIN + (top - value) / (top - bottom) * (HEIGHT - 2 * _MARGIN))
+        return round(_MARGIN + (top - value) / (top - bottom) * (Chart.HEIGHT - 2 * _MARGIN))
 
     places = [x(point.run) for point in series.points]
     lows, means, highs = (list(zip(places, map(y, column), strict=True)) for column in zip(*estimates, strict=True))
     served = [point for point in series.points if point.case.served]
     spell = "{:.3g}" if series.is_of_scores else "{:.0%}"
+    what = f"failure rate over {_ROLLING_RUNS} runs" if series.measure == OUTCOME else ""
     return Chart(
         line=_path(means),
         band=_path(highs + lows[::-1]),
         latest=_path([means[-1], means[-1]]),
-        top=spell.format(top),
-        bottom=spell.format(bottom),
-        model_changes=[x(now.run - 0.5) for was, now in pairwise(served) if was.case.served != now.case.served],
-        fall_starts=x(fall.first.run - 0.5) if fall else None,
+        dashes=[x(now.run - 0.5) for was, now in pairwise(served) if was.case.served != now.case.served],
+        shaded_from=x(fall.first.run - 0.5) if fall else None,
+        scale=(spell.format(top), spell.format(bottom)),
+        axis=[history.day(0), what, history.day(-1)],
     )
 
 

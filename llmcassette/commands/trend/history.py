@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
+from llmcassette.commands.output import track
 from llmcassette.commands.trend.junit import Case, JUnitFile, Sample, read_junit
-from llmcassette.reports.sources import Track, untracked
 
 OUTCOME = "outcome"  # the measure of a plain test: a rate of one sample in each run
 
@@ -50,8 +50,11 @@ class History:
     series: list[Series]
     notes: dict[Path, str]  # on files that were passed over, or have no timestamp
 
+    def day(self, run: int) -> str:
+        return f"{self.runs[run].time:%Y-%m-%d}"
 
-def read_history(paths: list[Path], track: Track = untracked) -> History:
+
+def read_history(paths: list[Path]) -> History:
     notes: dict[Path, str] = {}
     files = sorted(_read(track(_xml_files(paths), "Reading"), notes), key=lambda file: (file.time, file.path))
     runs = _runs(files)

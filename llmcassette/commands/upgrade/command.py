@@ -31,7 +31,7 @@ def command(
     The cassettes stay as they are, and the new recordings wait in .new files. Exits 0 if nothing is worse, 1 if a test
     fails or behaviour differs, and 2 if there is no verdict.
     """
-    from llmcassette.commands.upgrade import formats
+    from llmcassette.commands.upgrade.report import report_of
     from llmcassette.commands.upgrade.stages import upgrade
     from llmcassette.commands.upgrade.swapping import Swap
 
@@ -45,7 +45,7 @@ def command(
         if output.is_dir() or not output.parent.is_dir():
             raise CassetteError(f"--output needs a file in a folder that exists, not {output}.")
     result = upgrade(swap, arguments or [], samples=samples or 0, budget=budget, is_dry_run=dry_run, say=_progress)
-    emit(getattr(formats, f"as_{output_format}")(result), output, has_colours=output_format is Format.TEXT)
+    emit(report_of(result), output_format, output)
     if result.was_interrupted:
         raise typer.Exit(_INTERRUPTED)
     if cause := next((cause for cause in result.causes if not cause.is_rejection), None):

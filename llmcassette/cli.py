@@ -1,5 +1,8 @@
-"""Gathers the commands, and gives each the same way to fail: one line, and exit 2."""
+"""The `llmcassette` command. It gathers the commands, and gives each the same way to fail: one line, and exit 2."""
 
+import io
+import signal
+import sys
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
@@ -10,6 +13,17 @@ import typer
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 from llmcassette.commands import COMMANDS
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a model's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    received = _unwind_on_signals()
+    try:
+        build_app(*sys.argv[1:2])(prog_name="llmcassette")
+    finally:
+        if received:
+            sys.exit(128 + received[0])  # as a shell reports a signal
 
 
 def build_app(first_argument: str = "") -> typer.Typer:
@@ -31,7 +45,7 @@ def build_app(first_argument: str = "") -> typer.Typer:
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
+        from importlib.metadata import version  # here, since every command would wait for it
 
         typer.echo(f"llmcassette {version('llmcassette')}")
         raise typer.Exit
@@ -60,3 +74,22 @@ def _failing_plainly(command: Callable[..., None]) -> Callable[..., None]:
         raise typer.Exit(2)
 
     return run
+
+
+def _unwind_on_signals() -> list[int]:
+    """SIGTERM and SIGHUP end a command as Ctrl-C does, so it stops its pytest and removes its temporary folders."""
+    received: list[int] = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        if not received:  # a closing terminal and `timeout` each send theirs twice
+            received.append(number)
+            raise KeyboardInterrupt
+
+    for number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, interrupt)
+    return received
+
+
+if __name__ == "__main__":  # git's drivers run `python -m llmcassette.cli`
+    main()

@@ -1,28 +1,40 @@
-"""The sentences that every format shares."""
+"""What `upgrade` says."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 from llmcassette.base.text import count, dollars
-from llmcassette.commands.upgrade.result import Upgrade
+from llmcassette.commands.upgrade.result import Spent, Upgrade
 from llmcassette.commands.upgrade.significance import Tally
 from llmcassette.comparison.changes import Kind
-from llmcassette.reports.listing import Listing, Row, Tone
-from llmcassette.reports.review import Entry
-from llmcassette.reports.summary import rewording_note
+from llmcassette.reports.changes import as_edit, change_as_json, comparisons, rewording_note
+from llmcassette.reports.model import Count, Report, Row, Section, Table, Tone
 from llmcassette.reports.totals import Totals
 
 _MOST_NAMED = 3
 
-
-class Figure(NamedTuple):
-    name: str
-    before: str
-    after: str
-    change: str
+_Figure = tuple[str, str, str, str]  # its name, before, after, and the change
 
 
-def verdict(result: Upgrade) -> str:
+def report_of(result: Upgrade) -> Report:
+    figures = _figures(result)
+    return Report(
+        "Model upgrade",
+        _verdict(result),
+        _tone(result),
+        compared=(result.swap.old, result.swap.new),
+        counts=_counts(result),
+        sections=_sections(result),
+        tables=[Table(("", "before", "after", ""), figures, least_widths=(16, 9, 9, 6))] if figures else [],
+        advice=list(_advice(result)),
+        data=partial(_data, result),
+        comparisons=partial(comparisons, result.review),
+    )
+
+
+def _verdict(result: Upgrade) -> str:
     """It names no model, so it holds none of the user's text."""
     tests = count(len(result.tests), "test")
     if result.is_dry_run:
@@ -61,12 +73,7 @@ def _estimate(least: Totals, most: Totals) -> str:
     return f"{calls}: at least {dollars(least.cost)}, and {highest} if every test differs"
 
 
-def rewordings(result: Upgrade) -> list[Entry]:
-    """The most changed first."""
-    return [entry for entry in result.review.for_people.get(Kind.WORDING, []) if entry.change.is_rewording]
-
-
-def tone(result: Upgrade) -> Tone:
+def _tone(result: Upgrade) -> Tone:
     if result.unjudged or result.is_dry_run:
         return "doubtful"
     if result.rejected or result.regressions or _failures(result):
@@ -74,7 +81,7 @@ def tone(result: Upgrade) -> Tone:
     return "doubtful" if result.differing or result.review.reworded else "good"
 
 
-def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
+def _counts(result: Upgrade) -> list[Count]:
     """Each test is in one of these."""
     sampled = {one.test for one in result.tallies}
     found: list[tuple[int, str, Tone]] = [
@@ -87,7 +94,7 @@ def counts(result: Upgrade) -> list[tuple[int, str, Tone]]:
         (result.reworded, "with other wording", "doubtful"),
         (result.unchanged, "unchanged", "good"),
     ]
-    return [one for one in found if one[0]]
+    return [Count(number, what, tone) for number, what, tone in found if number]
 
 
 def _failures(result: Upgrade) -> dict[str, str]:
@@ -95,7 +102,7 @@ def _failures(result: Upgrade) -> dict[str, str]:
     return {test: message for test, message in result.failures.items() if test not in sampled}
 
 
-def listings(result: Upgrade) -> Iterator[Listing]:
+def _sections(result: Upgrade) -> list[Section]:
     def of_causes(*, are_rejections: bool) -> list[Row]:
         causes = ((cause, tests) for cause, tests in result.causes.items() if cause.is_rejection == are_rejections)
         return [Row(cause.message, "", _some_of(tests)) for cause, tests in causes]
@@ -104,22 +111,30 @@ def listings(result: Upgrade) -> Iterator[Listing]:
         return [Row(one.test, _good_samples(one), result.differing[one.test]) for one in tallies]
 
     def of_test(test: str, message: str = "") -> Row:
-        return Row(test, "it fails on replay too" * (test in result.fail_on_replay), message)
+        return Row(test, "it fails on replay too" if test in result.fail_on_replay else "", message)
 
-    found = [
-        Listing("Tests that would run", "neutral", list(map(of_test, result.tests)) if result.is_dry_run else []),
-        Listing("Why tests could not be judged", "doubtful", of_causes(are_rejections=False)),
-        Listing("What the new model rejects", "bad", of_causes(are_rejections=True)),
-        Listing("Regressions", "bad", of_tallies(result.regressions)),
-        Listing("Tests that now fail", "bad", [of_test(*failure) for failure in _failures(result).items()]),
-        Listing("Unstable: these samples cannot tell it from chance", "doubtful", of_tallies(result.unstable)),
-        Listing("Samples so far", "doubtful", of_tallies(result.cut_short)),
+    changes = result.review.for_people
+    rewordings = [as_edit(entry) for entry in changes.get(Kind.WORDING, []) if entry.change.is_rewording]
+    return [
+        Section("Tests that would run", list(map(of_test, result.tests)) if result.is_dry_run else []),
+        Section("Why tests could not be judged", of_causes(are_rejections=False), "doubtful"),
+        Section("What the new model rejects", of_causes(are_rejections=True), "bad"),
+        Section("Regressions", of_tallies(result.regressions), "bad"),
+        Section("Tests that now fail", [of_test(*failure) for failure in _failures(result).items()], "bad"),
+        Section("Unstable: these samples cannot tell it from chance", of_tallies(result.unstable), "doubtful"),
+        Section("Samples so far", of_tallies(result.cut_short), "doubtful"),
+        Section("Behaviour changes", list(map(as_edit, changes.get(Kind.BEHAVIOUR, []))), "bad"),
+        Section(
+            f"Reworded answers ({result.review.reworded:,}), the most changed first",
+            rewordings,
+            most_in_terminal=10,
+            where_the_rest_is=", which `llmcassette diff` shows",
+        ),
     ]
-    return (listing for listing in found if listing.rows)
 
 
 def _some_of(tests: list[str]) -> str:
-    more = f" and {len(tests) - _MOST_NAMED:,} more" * (len(tests) > _MOST_NAMED)
+    more = f" and {len(tests) - _MOST_NAMED:,} more" if len(tests) > _MOST_NAMED else ""
     return f"{count(len(tests), 'test')}: {', '.join(tests[:_MOST_NAMED])}{more}"
 
 
@@ -127,14 +142,14 @@ def _good_samples(tally: Tally) -> str:
     return f"good in {tally.old} of {tally.n} samples before, {tally.new} of {tally.n} after (p = {tally.p_value:.2g})"
 
 
-def figures(result: Upgrade) -> list[Figure]:
+def _figures(result: Upgrade) -> list[_Figure]:
     old, new = result.before.total, result.after.total
     if not old.calls:
         return []
     cost = _figure("cost", old.cost, new.cost, dollars)
     if old.unpriced_calls or new.unpriced_calls:
         before, after = (one.shown_cost if one.has_price else "unknown" for one in (old, new))
-        cost = Figure("cost", before, after, "")
+        cost = ("cost", before, after, "")
     if result.is_dry_run:
         return [cost]
     return [
@@ -146,12 +161,12 @@ def figures(result: Upgrade) -> list[Figure]:
     ]
 
 
-def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".format) -> Figure:
+def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".format) -> _Figure:
     before, after = ("unknown" if value is None else spell(value) for value in (old, new))
-    return Figure(name, before, after, f"{new / old - 1:+.0%}" if old and new is not None and new != old else "")
+    return name, before, after, f"{new / old - 1:+.0%}" if old and new is not None and new != old else ""
 
 
-def advice(result: Upgrade) -> Iterator[str]:
+def _advice(result: Upgrade) -> Iterator[str]:
     if result.is_dry_run:
         yield "The estimate is the recorded tokens at each model's price."
     if result.reused:
@@ -166,3 +181,39 @@ def advice(result: Upgrade) -> Iterator[str]:
             f"The cassettes are unchanged, and .new files hold {count(result.waiting, 'new recording')}. To move, edit "
             "the model's name and run `llmcassette accept`. To stay, run `llmcassette reject`."
         )
+
+
+def _data(result: Upgrade) -> dict[str, Any]:
+    return {
+        "old": result.swap.old,
+        "new": result.swap.new,
+        "dry_run": result.is_dry_run,
+        "tests": result.tests,
+        "causes": [
+            {"message": cause.message, "rejected": cause.is_rejection, "tests": tests}
+            for cause, tests in result.causes.items()
+        ],
+        "failures": [
+            {"test": test, "message": message, "fails_on_replay": test in result.fail_on_replay}
+            for test, message in result.failures.items()
+        ],
+        "regressions": list(map(asdict, result.regressions)),
+        "unstable": list(map(asdict, result.unstable)),
+        "cut_short": list(map(asdict, result.cut_short)),
+        "changes": _entries(result, Kind.BEHAVIOUR),
+        "rewordings": _entries(result, Kind.WORDING),
+        "reworded_answers": result.review.reworded,
+        "reworded": result.reworded,
+        "unchanged": result.unchanged,
+        "reused": result.reused,
+        "totals": {"old": _totals(result.before), "new": _totals(result.after)},
+        "estimate": {"least": result.least.as_json(), "most": result.most.as_json()} if result.is_dry_run else None,
+    }
+
+
+def _entries(result: Upgrade, kind: Kind) -> list[Any]:
+    return [change_as_json(entry) for entry in result.review.entries if entry.change.kind is kind]
+
+
+def _totals(spent: Spent) -> dict[str, Any]:
+    return spent.total.as_json() | {"median_seconds": spent.median_seconds}

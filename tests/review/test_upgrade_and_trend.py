@@ -6,15 +6,16 @@ from decimal import Decimal
 import pytest
 from markdown_it import MarkdownIt
 
-from llmcassette.commands.trend import formats as of_trend
+from llmcassette.commands.trend import report as of_trend
 from llmcassette.commands.trend.falls import find_falls
 from llmcassette.commands.trend.history import read_history
-from llmcassette.commands.trend.summary import Trend
-from llmcassette.commands.upgrade import formats as of_upgrade
+from llmcassette.commands.upgrade import report as of_upgrade
 from llmcassette.commands.upgrade.job import Cause
 from llmcassette.commands.upgrade.result import Spent, Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged
 from llmcassette.commands.upgrade.swapping import Swap
+from llmcassette.reports import html, markdown, text
+from llmcassette.reports.json import render as as_json
 from llmcassette.reports.totals import Totals
 from tests.support import junit
 from tests.support.answers import Tool
@@ -57,23 +58,23 @@ def trend(tmp_path):
         junit.write_run(tmp_path / f"{night}.xml", night, [*cases, junit.case("scores", [0.5, 0.7])])
     (tmp_path / "`<b>@team.xml").write_text("<")
     history = read_history([tmp_path])
-    return Trend(history, find_falls(history))
+    return of_trend.report_of(history, find_falls(history))
 
 
-@pytest.mark.parametrize(("name", "formats"), [("upgrade", of_upgrade), ("trend", of_trend)])
-def test_text_stays_text(name, formats, request):
-    report = request.getfixturevalue(name)
-    assert not any(sign in formats.as_text(report) for sign in ("\x1b[2J", "\u202e", "\n# @team"))
-    comment = Page(MarkdownIt().enable("table").render(formats.as_markdown(report)).replace("<br>", ""))
+@pytest.mark.parametrize("name", ["upgrade", "trend"])
+def test_text_stays_text(name, upgrade, trend):
+    report = trend if name == "trend" else of_upgrade.report_of(upgrade)
+    assert not any(sign in text.render(report) for sign in ("\x1b[2J", "\u202e", "\n# @team"))
+    comment = Page(MarkdownIt().enable("table").render(markdown.render(report)).replace("<br>", ""))
     assert not comment.tags & {"script", "a", "img", "h1", "b"}
     assert "@team" not in comment.prose
     assert "<script>x()</script>" in comment.text
-    assert "<script" not in formats.as_html(report)
-    assert json.loads(formats.as_json(report))["verdict"] in comment.prose
+    assert "<script" not in html.render(report)
+    assert json.loads(as_json(report))["verdict"] in comment.prose
 
 
 def test_what_the_upgrades_report_says(upgrade):
-    lines = of_upgrade.as_text(upgrade).splitlines()
+    lines = text.render(of_upgrade.report_of(upgrade)).splitlines()
     assert "Not yet: the new model rejects the requests of 1 of 4 tests." in lines[0]
     assert "  b: good in 10 of 10 samples before, 1 of 10 after (p = 0.00012)" in lines
     assert "output tokens 4 6 +50%" in [" ".join(line.split()) for line in lines]
@@ -81,9 +82,9 @@ def test_what_the_upgrades_report_says(upgrade):
 
 @in_light_and_dark
 def test_both_pages_in_a_browser(upgrade, trend, tmp_path, scheme, background):
-    (tmp_path / "trend.html").write_text(of_trend.as_html(trend), encoding="utf-8")
+    (tmp_path / "trend.html").write_text(html.render(trend), encoding="utf-8")
     alike = {"showsText": True, "scripts": 0, "overflows": False, "background": background}
-    assert probed(tmp_path, of_upgrade.as_html(upgrade), PROBE, scheme) == [
+    assert probed(tmp_path, html.render(of_upgrade.report_of(upgrade)), PROBE, scheme) == [
         {"firstScreen": ["h1", "table", ".row"], **alike},
         {"firstScreen": ["h1", ".flagged .band"], **alike},
     ]
@@ -92,17 +93,17 @@ def test_both_pages_in_a_browser(upgrade, trend, tmp_path, scheme, background):
 def test_reworded_prose_is_not_called_the_same_and_the_most_changed_comes_first():
     was = {"a": "The parcel left our warehouse this morning.", "b": "Thanks for writing to the shop."}
     now = {"a": "The parcel left the warehouse this morning.", "b": "We appreciate hearing from you."}
-    review = review_of(*({name: [call(answer=text)] for name, text in texts.items()} for texts in (was, now)))
+    review = review_of(*({name: [call(answer=said)] for name, said in texts.items()} for texts in (was, now)))
     result = Upgrade(Swap("old", "new"), ["a", "b"], 0, review, reworded=2)
-    for report in (of_upgrade.as_text, of_upgrade.as_markdown, of_upgrade.as_html, of_upgrade.as_json):
-        said = report(result)
+    for render in (text.render, markdown.render, html.render, as_json):
+        said = render(of_upgrade.report_of(result))
         assert "no change of behaviour was found in 2 tests. 2 answers were reworded and want a reader" in said
         assert "Ready" not in said and said.index("appreciate") < said.index("warehouse")
 
 
 def test_a_cost_that_is_known_in_part_is_a_lower_bound(upgrade):
     upgrade.after = Spent([Totals(1, cost=Decimal("0.5"), unpriced_calls=1), Totals(1)])
-    assert "at least $0.50" in of_upgrade.as_text(upgrade)
+    assert "at least $0.50" in text.render(of_upgrade.report_of(upgrade))
 
 
 @pytest.mark.parametrize(
@@ -115,4 +116,4 @@ def test_a_cost_that_is_known_in_part_is_a_lower_bound(upgrade):
 )
 def test_a_dry_run_gives_a_ceiling_only_if_it_knows_one(upgrade, most, said):
     upgrade.is_dry_run, upgrade.least, upgrade.most = True, Totals(1, cost=Decimal(1)), most
-    assert said in of_upgrade.as_text(upgrade)
+    assert said in text.render(of_upgrade.report_of(upgrade))

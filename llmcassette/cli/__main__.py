@@ -1,3 +1,0 @@
-from llmcassette.cli import main
-
-main()
