@@ -13,7 +13,7 @@ from llmcassette.files import finding
 from llmcassette.files.payloads import beside_or_in_git
 from llmcassette.files.scrubbing import fit_to_show
 from llmcassette.files.storage import parse_document
-from llmcassette.reports.model import Report
+from llmcassette.reports.model import Quoted, Report
 from llmcassette.reports.sources import title_of
 from llmcassette.reports.transcript import conversation
 
@@ -37,4 +37,4 @@ def command(
         raise CassetteError(f"{path} has no test whose id contains {test!r}.")
     # The text has no path, date or id in it, so that as git's textconv it shows no noise.
     conversations = [conversation(title_of(name), recording) for name, recording in recordings.items()]
-    emit(Report(path.as_posix(), conversations=conversations), Format(output_format), output)
+    emit(Report([Quoted(path.as_posix())], conversations=conversations), Format(output_format), output)

@@ -12,7 +12,7 @@ from llmcassette.reports.model import Edit, Line, Mention, Quoted, Report, Row, 
 
 # GitHub allows 65,536 characters. Counting bytes holds however it counts them, and the rest is for the headings.
 _COMMENT_BYTES = 58_000
-_MOST_UNFOLDED = 5
+_FIRST_FEW = 5
 _MOST_IN_A_LIST = 20
 _LONGEST_QUOTE = 500
 _WIDTH = 90  # a <pre> scrolls sideways, and would hide the change
@@ -34,7 +34,7 @@ def render(report: Report) -> str:
 
 def _opening(report: Report) -> Iterator[str]:
     yield report.signature
-    heading = _line(report.verdict) or _code(report.title)
+    heading = _line(report.verdict or report.title)
     yield f"## {report.topic}: {heading}" if report.topic else f"## {heading}"
     counts = [(one.number, one.what) for one in report.counts]
     counts += [(len(one.rows), one.tone) for one in report.sections if isinstance(one.tone, Kind)]
@@ -52,7 +52,7 @@ def _table(table: Table) -> str:
 def _fitting(sections: list[Section], room: int) -> list[list[str]]:
     """Each section's first rows, then the rest in order, so that a flood in one cannot hide another."""
     fitted: list[list[str]] = [[] for _ in sections]
-    for most in (1, _MOST_UNFOLDED, None):
+    for most in (1, _FIRST_FEW, None):
         for section, rows in zip(sections, fitted, strict=True):
             for row in section.rows[len(rows) : most]:
                 text = _edit(row) if isinstance(row, Edit) else _row(row)
@@ -77,7 +77,7 @@ def _section(section: Section, rows: list[str]) -> list[str]:
     body = ["\n".join(rows)] if isinstance(section.rows[0], Row) else [*rows]
     if rest := len(section.rows) - len(rows):
         body.append(f"and {rest:,} more")
-    if section.is_minor and len(section.rows) > _MOST_UNFOLDED:
+    if section.is_folded:
         return [f"<details><summary><b>{title}</b></summary>", *body, "</details>"]
     return [f"### {title}", *body]
 

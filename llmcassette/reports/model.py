@@ -85,9 +85,13 @@ class Section:
     tone: Tone | Kind = "neutral"  # a page can filter by the kinds
     note: Line = ""  # follows the title
     is_counted: bool = False  # the title says how many rows there are
-    is_minor: bool = False  # a comment folds it if it is long; Markdown cannot quote in a fold's title
+    is_minor: bool = False  # folded if long; a fold's title must have nothing `Quoted`
     most_in_terminal: int | None = None
     where_the_rest_is: str = ""  # ends the sentence "and 3 more"
+
+    @property
+    def is_folded(self) -> bool:
+        return self.is_minor and len(self.rows) > 5
 
 
 class Count(NamedTuple):
@@ -152,7 +156,7 @@ class Comparison(NamedTuple):
 class Report:
     """A terminal shows the parts in this order, so that the last are in view. A page starts with tables and advice."""
 
-    title: str  # of a page; anyone's text
+    title: Line  # of a page, and its heading if there is no verdict
     verdict: str = ""  # our own words
     tone: Tone = "neutral"
     compared: tuple[str, str] | None = None  # the names of the old and the new

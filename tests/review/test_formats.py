@@ -8,7 +8,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.reports import html, markdown, text
 from llmcassette.reports.changes import report_of
 from llmcassette.reports.json import render as as_json
-from llmcassette.reports.model import Report
+from llmcassette.reports.model import Quoted, Report
 from llmcassette.reports.transcript import conversation
 from tests.support.answers import Tool
 from tests.support.building import call, review_of
@@ -16,7 +16,7 @@ from tests.support.pages import HOSTILE, Page, in_light_and_dark, probed
 
 
 def cassette(recording):
-    return Report(HOSTILE, conversations=[conversation(HOSTILE, recording)])
+    return Report([Quoted(HOSTILE)], conversations=[conversation(HOSTILE, recording)])
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ def test_both_pages_in_a_browser(upgrade, trend, tmp_path, scheme, background):
     alike = {"showsText": True, "scripts": 0, "overflows": False, "background": background}
     assert probed(tmp_path, html.render(of_upgrade.report_of(upgrade)), PROBE, scheme) == [
         {"firstScreen": ["h1", "table", ".row"], **alike},
-        {"firstScreen": ["h1", ".flagged .band"], **alike},
+        {"firstScreen": ["h1", ".row", ".flagged .band"], **alike},
     ]
 
 

@@ -17,13 +17,14 @@ _LEGEND = "A band is the 95% interval. A dashed line is a change of served model
 
 def report_of(history: History, falls: list[Fall]) -> Report:
     datasets = groupby(history.series, lambda series: series.dataset)
+    notes = [Row(str(path), quote=note) for path, note in history.notes.items()]
     return Report(
         "Trend",
         *_verdict(history, falls),
         facts=f"{count(len(history.runs), 'run')}, {history.day(0)} to {history.day(-1)}",
         sections=[
             Section("Flagged", [_flagged(history, fall) for fall in falls], "bad"),
-            Section("Files", [Row(str(path), quote=note) for path, note in history.notes.items()], "doubtful"),
+            Section("Files", notes, "doubtful", is_minor=True),
             *(_dataset(history, name, list(series)) for name, series in datasets),
         ],
         data=partial(_data, history, falls),
