@@ -11,7 +11,8 @@ from llmcassette import CassetteDrift, llm_cassette, load
 from llmcassette.base.options import parse_options
 from llmcassette.comparison.differences import Difference, describe
 from llmcassette.comparison.varies import Sample, is_confirmed, varies_for
-from llmcassette.reports import data, summary, text
+from llmcassette.reports import text
+from llmcassette.reports.changes import report_of
 from tests.support.answers import Tool
 from tests.support.apps import ask
 from tests.support.building import call, found, review_of
@@ -27,12 +28,12 @@ def test_the_verdict_claims_only_what_was_checked_and_the_most_changed_come_firs
     old = {"a": "Your order is on its way to you.", "b": "We will write soon.", "c": '{"a": 1, "b": 2}'}
     new = {"a": "Your parcel is on its way to you.", "b": "Expect an email from us.", "c": '{"b": 2, "a": 1}'}
     result = review_of(*({name: [call(answer=said)] for name, said in side.items()} for side in (old, new)))
-    assert summary.verdict(result) == (
+    assert report_of(result).verdict == (
         "No change of behaviour was found in 3 changed tests. 2 answers were reworded and want a reader."
     )
-    shown = json.loads(data.render_review(result))
+    shown = report_of(result).data()
     assert (shown["reworded"], [change["new"] for change in shown["changes"]]) == (2, [new["b"], new["a"], new["c"]])
-    assert text.render_review(result).index("test_b") < text.render_review(result).index("test_a")
+    assert text.render(report_of(result)).index("test_b") < text.render(report_of(result)).index("test_a")
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,17 @@ def test_a_terminal_gets_only_our_colours(hostile):
 
 
 def test_markdown_fits_a_comment_and_says_what_it_left_out():
-    old = {n: [call(f"Ask {n}", Tool("f", {"a": f"{n} 🚲<&" * 200})), call("b", f"Old {n}.")] for n in range(300)}
-    new = {n: [call(f"Ask {n}", Tool("f", {"a": n})), call("b", f"New {n}.", seed=1)] for n in range(300)}
+    old = {
+        n: [
+            call(f"Ask {n}", Tool("f", {"a": f"{n} 🚲<&" * 200})),
+            call("b", f"Thanks for writing to shop {n} about it."),
+        ]
+        for n in range(300)
+    }
+    new = {
+        n: [call(f"Ask {n}", Tool("f", {"a": n})), call("b", f"Thank you for writing to shop {n} about it.", seed=1)]
+        for n in range(300)
+    }
     shown = markdown.render(report_of(review_of(old, new)))
     assert 40_000 < len(shown.encode()) <= 65_536
     behaviour, wording = map(int, re.search(r"Left out.* (\d+) behaviour, (\d+) wording", shown).groups())

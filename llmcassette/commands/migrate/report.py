@@ -72,7 +72,8 @@ class _Reporter:
         if stale := {test for tests in self._stale.values() for test in tests}:
             yield f"{count(len(stale), 'test')} passed on a stale answer, given to another request. [-then-] {{+now+}}"
             causes = [f"{count(len(tests), 'test')}: {shorten(cause, 200)}" for cause, tests in self._stale.items()]
-            yield from (["  ", self._quoted(line)] for line in first_of(causes, 4))
+            for line in first_of(causes, 4):
+                yield ["  ", self._quoted(line)]
             yield "They still replay. `LLMCASSETTE_MODE=missing pytest` records them anew."
             yield ""
 
