@@ -14,6 +14,7 @@ from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import MODE_VARIABLE, RENEW_VARIABLE, VARIANT_VARIABLE, Mode
 from llmcassette.base.project import project_options
+from llmcassette.recorder import ending
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.in_turn import BlocksInTurn
 from llmcassette.recorder.ledger import trial
@@ -77,7 +78,7 @@ class Recorders:
             parts = [partial(PlayedScript, partial(self._has_recorders_for_tests, owner)), *parts]
         recorder = Recorder(config, parts)
         owner.recorders.append(recorder)
-        if recorder.may_need_another_run and owner is session.owner and not owner.spans_tests:
+        if ending.may_need_another_run(recorder) and owner is session.owner and not owner.spans_tests:
             owner.held_reports = owner.held_reports or []
         return recorder
 
@@ -115,7 +116,8 @@ class Recorders:
         if recorder not in owner.recorders:
             return
         owner.recorders.remove(recorder)
-        report, problem = recorder.finish(
+        report, problem = ending.finish(
+            recorder,
             _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
         )
         if owner.held_reports is None:

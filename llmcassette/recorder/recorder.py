@@ -1,4 +1,4 @@
-"""One test's use of one cassette: it answers the route's requests, and decides what is kept at the end.
+"""One test's use of one cassette: it answers the route's requests, and keeps their calls for `ending`.
 
 A recorder has no subclass. A `Kind` teaches it one kind of call, and a `Part` changes what it does for a script, a
 vcrpy suite or a command.
@@ -17,7 +17,7 @@ from llmcassette.files.storage import read_document
 from llmcassette.recorder import explanation
 from llmcassette.recorder.checkpoints import Checkpoints
 from llmcassette.recorder.config import RecorderConfig, Report
-from llmcassette.recorder.ledger import Entry, Ledger, trial
+from llmcassette.recorder.ledger import Entry, Ledger
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.own_server import OwnServer
 from llmcassette.recorder.pending import FailedRun
@@ -28,8 +28,6 @@ from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sender import Sender
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import is_token_exchange
-
-__all__ = ["Answer", "Asked", "Kind", "MakePart", "Part", "Recorder", "trial"]
 
 _MOST_EXPLAINED = 5  # explaining takes time, and a loop may miss thousands of times
 
@@ -143,18 +141,18 @@ class Recorder(Scope):
         self.saves_as_it_goes = True
         self.records_all_loopback = False
         self.parts = [make(self) for make in parts]
-        self.players = self._through(lambda part: part.open_players, self._open_players)()
+        self.players = self.through(lambda part: part.open_players, self._open_players)()
         self.player = self.players[0]
         self.own_server = OwnServer(list(self.player.sources.values()) if self.mode.replays else [])
         self.ledger = Ledger(self.config, self.scrubber, self.own_server)
         saves = self.mode.writes or (config.keeps and self.mode.compares)
         self.saver = Saver(self.config, self.player, self.scrubber) if saves else None
         self.failed_run: FailedRun | None = None
-        self._kinds: dict[type[Kind[Any]], Kind[Any]] = {}
-        self._checkpoints: Checkpoints | None = None
-        self._refused_requests: list[Request] = []
+        self.kinds: dict[type[Kind[Any]], Kind[Any]] = {}
+        self.checkpoints: Checkpoints | None = None
+        self.refused_requests: list[Request] = []
         self._raised = 0
-        self._process = os.getpid()
+        self.process = os.getpid()
         if self.saver and self.mode.replays:
             self._prepare_to_add(self.saver.pending.earlier)
 
@@ -171,7 +169,7 @@ class Recorder(Scope):
             if not self.player.holds_failed_run:
                 self.failed_run = FailedRun(failed_run, self.player, self.sender.guards)
 
-    def _through(self, hook_of: Callable[[Part], Callable[..., Any]], last: _Hook) -> _Hook:
+    def through(self, hook_of: Callable[[Part], Callable[..., Any]], last: _Hook) -> _Hook:
         """`last`, with that hook of each part around it."""
         step: Callable[..., Any] = last
         for part in reversed(self.parts):
@@ -182,9 +180,9 @@ class Recorder(Scope):
         return next((part for part in self.parts if isinstance(part, wanted)), None)
 
     def kind(self, wanted: type[_Kind]) -> _Kind:
-        if wanted not in self._kinds:
-            self._kinds[wanted] = wanted(self)
-        return cast(_Kind, self._kinds[wanted])
+        if wanted not in self.kinds:
+            self.kinds[wanted] = wanted(self)
+        return cast(_Kind, self.kinds[wanted])
 
     @cached_property
     def sender(self) -> Sender:
@@ -226,23 +224,23 @@ class Recorder(Scope):
         with self.lock:
             self.scrubber.note(asked.wire)
             self.settle()
-            return self._through(lambda part: part.answer, self._answer_by_mode)(asked)
+            return self.through(lambda part: part.answer, self._answer_by_mode)(asked)
 
     def _answer_by_mode(self, asked: Asked) -> Answer:
-        if self.mode.replays and (replayed := self._through(lambda part: part.replay, self._replay)(asked)):
+        if self.mode.replays and (replayed := self.through(lambda part: part.replay, self._replay)(asked)):
             return replayed
         if self.mode.sends:
-            return self._through(lambda part: part.send, self._send)(asked)
+            return self.through(lambda part: part.send, self._send)(asked)
         return self.refuse_miss(asked)
 
     def _replay(self, asked: Asked) -> Answer | None:
         return self.kind(asked.kind).replay(asked.request, asked.wire)
 
     def _send(self, asked: Asked) -> Answer:
-        if self._is_trying_a_variant and not is_token_exchange(asked.request):
+        if self.is_trying_a_variant and not is_token_exchange(asked.request):
             return self.refuse_miss(asked)
         if self.mode.writes and self.saver:  # nothing is paid for that could not be kept
-            is_fork = os.getpid() != self._process
+            is_fork = os.getpid() != self.process
             if problem := CassetteError(explanation.FORKED) if is_fork else self.saver.why_not_ours():
                 return self.refuse(problem)
         return self.kind(asked.kind).send(asked.request, asked.wire)
@@ -257,7 +255,7 @@ class Recorder(Scope):
         request = self.scrubber.redactor.request(request)
         if len(self.problems) >= _MOST_EXPLAINED:
             return explanation.brief_miss(request, self.config)
-        self._refused_requests.append(request)
+        self.refused_requests.append(request)
         return explanation.explain_miss(request, self.config, self.player, self.sender.guards, self.ledger.replayed)
 
     def refuse(self, problem: CassetteError) -> Playback:
@@ -272,15 +270,15 @@ class Recorder(Scope):
         """Every call comes here, whether it is replayed, scripted or sent."""
         self.ledger.add(call)
         if isinstance(call, LiveCall):
-            if self.saver and self.saves_as_it_goes and self._checkpoints is None:
-                self._checkpoints = Checkpoints(self, self.saver.pending)
+            if self.saver and self.saves_as_it_goes and self.checkpoints is None:
+                self.checkpoints = Checkpoints(self, self.saver.pending)
         elif self.mode.sends and not call.scripted and not (self.failed_run and self.failed_run.note_if_reused(call)):
             self.sender.chains.note_replayed(call)
 
     def settle(self, *, even_unfinished: bool = False) -> None:
         if self.mode.sends:
             self.problems += self.sender.settle(even_unfinished=even_unfinished)
-        for kind in self._kinds.values():
+        for kind in self.kinds.values():
             kind.settle(even_unfinished=even_unfinished)
 
     def exchanges(self, of_trial: object = None) -> list[Exchange]:
@@ -325,24 +323,14 @@ class Recorder(Scope):
     # The end.
 
     @property
-    def may_need_another_run(self) -> bool:
-        if not self.tries_variants:
-            return False
-        if self.mode.replays and self.mode.sends:  # a WebSocket that leaves its recording must start again
-            finders = [self.player.finder, self.failed_run.finder] if self.failed_run else [self.player.finder]
-            if any(one.response.turn for finder in finders for one in finder.pool.exchanges):
-                return True
-        return (self.mode.compares and self.config.confirms) or self._has_variants
-
-    @property
-    def _has_variants(self) -> bool:
+    def has_variants(self) -> bool:
         return self.mode.replays and len(self.player.variants) > 1
 
     @property
-    def _is_trying_a_variant(self) -> bool:
+    def is_trying_a_variant(self) -> bool:
         """Mode `missing` pays for nothing and saves nothing until it knows that no other variant fits better."""
         attempt = self.config.attempt
-        return self.tries_variants and self._has_variants and attempt.is_in_body and not attempt.is_last
+        return self.tries_variants and self.has_variants and attempt.is_in_body and not attempt.is_last
 
     def unraised_problem(self) -> CassetteError | None:
         """The first refusal that has not failed the test yet. The later ones are counted in a note."""
@@ -359,76 +347,15 @@ class Recorder(Scope):
         if self.mode.compares and not self.config.confirms:
             from llmcassette.recorder import verify  # replay does without the code that compares
 
-            verify.raise_drift(verify.compared(self.player, self._live(), self.config), self.config)
+            verify.raise_drift(verify.compared(self.player, self.live(), self.config), self.config)
 
-    def _live(self) -> Recording:
+    def live(self) -> Recording:
+        """What mode `verify` compares."""
         return Recording([one for one in self.exchanges() if not one.scripted], rates=self.ledger.rates)
 
-    def finish(self, failure: str | None) -> tuple[Report, CassetteError | None]:
-        """Save what should be saved. `failure` names what went wrong in the test; the result, what went wrong here."""
-        with self.lock:
-            self.saves_as_it_goes = False
-        if self._checkpoints:
-            self._checkpoints.stop()
-        with self.lock:
-            self.settle(even_unfinished=True)
-            problem = self.unraised_problem()
-            failure = type(self.problems[0]).__name__ if self.problems else failure
-            report = self._report(ended_well=failure is None)
-            if os.getpid() == self._process:  # a fork holds only an old copy of the calls, so its parent saves
-                try:
-                    self._through(lambda part: part.conclude, self._conclude)(report, failure)
-                except CassetteError as error:
-                    report.ended_well = False
-                    if problem:
-                        problem.note_also(error)
-                    problem = problem or error
-                finally:
-                    if self.saver:
-                        self.saver.close()
-            if self._has_variants:
-                self.player.rule_out_other_variants()
-            self.config.in_turn.note_ended(self.mode, ended_well=report.ended_well)
-            if self.saver:  # or each of the tests that share a file would keep its own version in memory
-                self.player, self.saver = Player(self.config, None, self.scrubber), None
-                self.players, self.failed_run = [self.player], None
-            self._kinds, self._checkpoints, self.ledger.in_stored_order = {}, None, None
-            return report, problem
-
-    def _report(self, *, ended_well: bool) -> Report:
-        ledger = self.ledger
-        report = Report(self.config, ledger.replayed, ledger.sent, self.player.borrowed_from, ended_well)
-        report.refused, report.refused_requests = len(self.problems), self._refused_requests
-        report.not_remembered, report.scripted, report.scrubber = ledger.not_remembered, ledger.scripted, self.scrubber
-        report.reused = len(self.failed_run.reused) if self.failed_run else 0
-        if self._has_variants:
-            report.variants, report.fitting_variant = len(self.player.variants), self.player.fitting_variant
-        for kind in self._kinds.values():
-            kind.conclude(report)
-        return report
-
-    def _conclude(self, report: Report, failure: str | None) -> None:
-        if self.saver and (not self._is_trying_a_variant or (failure is None and report.fitting_variant)):
-            self._save(self.saver, report, failure)
-        if self.mode.compares and (failure is None or self.config.confirms):
-            from llmcassette.recorder import verify  # replay does without the code that compares
-
-            verify.conclude(self.player, self._live(), report)
-        elif failure is None and not self.mode.sends and not report.variants:
-            self._judge_unused(report)
-
-    def _save(self, saver: Saver, report: Report, failure: str | None) -> None:
-        if self.mode.writes:
-            report.warnings += self.sender.warnings.values()
-        if self.mode.writes and failure is None and not self.ledger.is_empty:
-            saver.save(self.recording(), report)
-        elif self.ledger.has_paid:
-            has_finished = failure in (None, CassetteDrift.__name__)
-            saver.save_for_review(self.recording(stopped_by=None if has_finished else failure), report)
-
-    def _judge_unused(self, report: Report) -> None:
-        if self.options.on_unused != "ignore" and (unused := self.player.unused()):
-            report.unused = len(unused)
-            if self.options.on_unused == "fail":
-                raise CassetteError(explanation.unused(unused, self.config))
-            report.warnings.append(explanation.unused(unused, self.config))
+    def close(self) -> None:
+        """Lets go of all but the calls, which `cassette.calls` still reads."""
+        if self.saver:  # or each of the tests that share a file would keep its own version in memory
+            self.player, self.saver = Player(self.config, None, self.scrubber), None
+            self.players, self.failed_run = [self.player], None
+        self.kinds, self.checkpoints, self.ledger.in_stored_order = {}, None, None
