@@ -21,7 +21,7 @@ from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
 from llmcassette.files.foreign.reader import plugin_file_name
 from llmcassette.files.format.document import SUFFIXES
-from llmcassette.recorder.session import Owner
+from llmcassette.recorder.session import Owner, current_session
 from llmcassette.redaction.scrubber import Scrubber
 
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
@@ -134,7 +134,10 @@ def _quoted(argument: str) -> str:
 
 @lru_cache(maxsize=1024)
 def root_of(file: Path) -> Path:
-    return project_root(file.parent)
+    root, planned = project_root(file.parent), current_session().planned_root
+    if planned and file.is_relative_to(planned) and not (root / "pyproject.toml").is_file():
+        return planned
+    return root
 
 
 @lru_cache(maxsize=1024)

@@ -117,8 +117,7 @@ class Recorders:
             return
         owner.recorders.remove(recorder)
         report, problem = ending.finish(
-            recorder,
-            _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
+            recorder, _failure(error) or owner.failure or ("a failure" if owner.has_failed() else None)
         )
         if owner.held_reports is None:
             self._session.publish([report])

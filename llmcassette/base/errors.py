@@ -7,6 +7,7 @@ class CassetteError(Exception):
     """The base of every llmcassette error."""
 
     suggests_option = False  # the message shows an option as a keyword of `llm_cassette`
+    unset_variable = ""  # that of the API key, if the lack of it is the cause
     also: "CassetteError | None" = None  # what went wrong next, when the block ended
 
     def note_also(self, error: "CassetteError") -> None:

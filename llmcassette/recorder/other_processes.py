@@ -21,7 +21,7 @@ def start_of_parent() -> float | None:
     multiprocessing = sys.modules.get("multiprocessing")
     if not (parent := multiprocessing and multiprocessing.parent_process()):
         return None
-    import psutil
+    import psutil  # only a worker needs it, and it is slow to import
 
     try:
         started: float = psutil.Process(parent.pid).create_time()

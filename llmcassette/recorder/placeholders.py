@@ -84,10 +84,12 @@ def _no_secret(wire: WireRequest, advice: str) -> CassetteError:
 
 def _no_key(wire: WireRequest) -> CassetteError:
     if variables := _unset_variables(wire):
-        return CassetteError(
+        error = CassetteError(
             "This request has no recording, and was not sent, since it holds a placeholder instead of an API key. "
             + no_key_advice(" or ".join(variables))
         )
+        error.unset_variable = variables[0]
+        return error
     return CassetteError(
         "This client holds llmcassette's placeholder instead of an API key, so its request was not sent. It was built "
         "while the key's environment variable was unset. Set the real key before the run, or build a new client for "

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
-from llmcassette.base.errors import CassetteDrift, CassetteError
+from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.files.storage import read_document
@@ -18,6 +18,7 @@ from llmcassette.recorder import explanation
 from llmcassette.recorder.checkpoints import Checkpoints
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.ledger import Entry, Ledger
+from llmcassette.recorder.ledger import trial as trial
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.own_server import OwnServer
 from llmcassette.recorder.pending import FailedRun

@@ -19,9 +19,8 @@ from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
 from llmcassette.providers.fields import retry_number
 from llmcassette.recorder import explanation
-from llmcassette.recorder.chains import Chains
 from llmcassette.recorder.config import RecorderConfig
-from llmcassette.recorder.live import LiveCall, Retries
+from llmcassette.recorder.live import Chains, LiveCall, Retries
 from llmcassette.recorder.placeholders import placeholder_error, without_replayed_cookies
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange

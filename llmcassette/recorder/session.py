@@ -106,6 +106,8 @@ class Session:
         self.confirmations = 0  # `--llm-confirm`
         self.parts: list[MakePart] = []  # for the recorders of each block that opens
         self.child_ports: set[int] = set()  # where this process's server for children listens
+        # A folder that is about to get a `pyproject.toml`. Test ids start from the root, so `migrate` says it early.
+        self.planned_root: Path | None = None
         self.started = real_time()
         self.process = os.getpid()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []

@@ -1,16 +1,53 @@
-"""What a step gives in answer to one request."""
+"""What a step gives in answer to one request. It may give only what the request allows."""
 
 import hashlib
+import json
 from dataclasses import replace
+from typing import Any, Literal
 
 from llmcassette.base.calls import Call, Usage
+from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.exchange import Response, WireRequest
 from llmcassette.base.streams import Stream
-from llmcassette.base.text import count
+from llmcassette.base.text import count, first_of, printable
+from llmcassette.comparison.differences import shorten
 from llmcassette.providers import ModelCall, writers
+from llmcassette.providers.schemas import schema_faults
 from llmcassette.recorder.plans import Playback, within_timeout
-from llmcassette.script.honesty import check_against
 from llmcassette.script.steps import NETWORK_FAULTS, Step
+
+
+def check_against(asked: Call, step: Step) -> None:
+    if step.kind == "answer" and step.options.get("check", True) and (fault := _fault(asked, step)):
+        step.reject(f"{printable(fault)}.\nIf the test is about a model that does this, add check=False to the step")
+
+
+def _fault(asked: Call, step: Step) -> str:
+    for tool in step.tool_calls:
+        if tool.name not in asked.tools:
+            return f"the request offers no tool {tool.name!r}. It offers {', '.join(asked.tools) or 'none'}"
+        if not isinstance(tool.arguments, dict):
+            if not step.is_truncated:
+                return f"the arguments of {tool.name} are not a JSON object"
+        elif faults := _faults(tool.arguments, asked.tools[tool.name]):
+            return f"the arguments of {tool.name} do not meet the request's schema: {faults}"
+    if asked.response_schema is None or step.tool_calls:
+        return ""
+    try:
+        value = json.loads(step.text)
+    except ValueError:  # which is just what a token limit does to JSON
+        return "" if step.is_truncated else "the request asks for JSON, and the answer is not JSON"
+    faults = _faults(value, asked.response_schema)
+    return faults and f"the answer does not meet the request's schema: {faults}"
+
+
+def _faults(value: Any, schema: Any) -> str:
+    try:
+        faults = schema_faults(value, schema, "it")
+    except CassetteConfigError as error:
+        return str(error).removesuffix(".")
+    return "; ".join(first_of([f"{place}: {shorten(fault)}" for place, fault in faults]))
+
 
 _CHARACTERS_IN_A_TOKEN = 4
 _TOKENS_AROUND_A_MESSAGE = 4
@@ -72,15 +109,17 @@ def _turn(asked: Call, call: ModelCall, wire: WireRequest, step: Step, seed: str
         id=_id(seed),
         text=text,
         tool_calls=tools,
-        finish="refusal"
-        if step.kind == "refusal"
-        else "length"
-        if step.is_truncated
-        else "tool_calls"
-        if tools
-        else "stop",
+        finish=_finish(step),
         usage=Usage(sent + _tokens(str(asked.tools)), received),
     )
+
+
+def _finish(step: Step) -> Literal["refusal", "length", "tool_calls", "stop"]:
+    if step.kind == "refusal":
+        return "refusal"
+    if step.is_truncated:
+        return "length"
+    return "tool_calls" if step.tool_calls else "stop"
 
 
 def _tokens(text: str) -> int:

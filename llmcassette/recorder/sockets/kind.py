@@ -16,9 +16,8 @@ from llmcassette.recorder.plans import Playback, playback_of
 from llmcassette.recorder.recorder import Kind, Recorder
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sockets import misses
-from llmcassette.recorder.sockets.conversation import Conversation
+from llmcassette.recorder.sockets.conversation import Conversation, RecordedConnections
 from llmcassette.recorder.sockets.live import LiveSocket
-from llmcassette.recorder.sockets.recorded_connections import RecordedConnections
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
 
 

@@ -16,8 +16,7 @@ from llmcassette.matching.frames import Audio, decode_frame
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
-from llmcassette.recorder.sockets.conversation import Conversation, turn_of
-from llmcassette.recorder.sockets.recorded_connections import Alike, RecordedConnections
+from llmcassette.recorder.sockets.conversation import Alike, Conversation, RecordedConnections, turn_of
 from llmcassette.redaction.headers import stored_names
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
