@@ -17,7 +17,7 @@ all: sdks oldest python3.13 websockets15 install
 sdks: .venv-sdks/installed children/node/node_modules/installed
 	$(PYTEST) compat --ignore compat/test_install.py
 
-# The lowest declared version of each dependency, with pytest 7, openai 1.x and the oldest supported urllib3 and aiohttp.
+# The lowest declared version of each dependency, with openai 1.x and the oldest supported pytest, urllib3 and aiohttp.
 oldest: .venv-oldest/installed
 	$(PYTEST) -n auto --dist worksteal $(CORE) $(FRONT_ENDS)
 

@@ -2,18 +2,19 @@
 
 import http.client  # noqa: F401 - the transports need it, so it must not be patched halfway through their import
 import socket
-import sys
 import warnings
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 
 from llmcassette.base.errors import CassetteWarning
-from llmcassette.interception import import_watch
-from llmcassette.interception.backstop import sockets, unpatched
+from llmcassette.base.text import printable
+from llmcassette.interception.backstop import rules, sockets
+from llmcassette.interception.patching import Patches
 
-# What patches each module, as a function in this package.
+# What patches each module, as a function in this package. It is imported only if that module is.
 _PATCHES = {
     "httpx": "transports.httpx_family.patch",
     "httpx2": "transports.httpx_family.patch",
@@ -54,51 +55,11 @@ _PATCHES = {
     "urllib3.util.retry": "sdk_patches.back_off.patch",
     "tenacity": "sdk_patches.back_off.patch_tenacity",
 }
-# vcrpy patches the same functions, and on its way out may put the originals back.
-_CONTESTED = ("httpx", "httpx2")
-_pending = set(_PATCHES)
-_added: dict[str, Callable[[ModuleType], None]] = {}
-
-
-def add(name: str, patch: Callable[[ModuleType], None]) -> None:
-    """One more module for `install` to patch, on behalf of a package above this one."""
-    _added[name] = patch
-    _PATCHES.setdefault(name, "")
-    _pending.add(name)
-
-
-def install() -> None:
-    """Intercept every supported library that this process has imported, or imports later."""
-    import_watch.watch(_PATCHES, _patch)
-    renew_backstop()
-    for name in [*filter(sys.modules.__contains__, _pending)]:
-        if module := sys.modules.get(name):
-            _patch(name, module)
-
-
-def renew_backstop() -> None:
-    """Tools that block the network put `socket` back as they first found it."""
-    try:
-        sockets.patch(socket)
-    except AttributeError:  # one of them has replaced the class itself
-        return
 
 
 def _patch(name: str, module: ModuleType) -> None:
-    try:
-        if name in _added:
-            _added[name](module)
-        if _PATCHES[name]:
-            _function(_PATCHES[name])(module)
-    except Exception as error:  # a stub, or a version that we do not know
-        if _PATCHES[name].startswith("transports."):
-            unpatched.note(name, module, error)
-        elif _PATCHES[name].startswith("backstop."):  # nothing else would see this library's traffic
-            warnings.warn(unpatched.explanation(name, module, error), CassetteWarning, stacklevel=1)
-        return
-    unpatched.forget(name)
-    if name not in _CONTESTED:
-        _pending.discard(name)
+    _function(_PATCHES[name])(module)
+    rules.unpatched.pop(name, None)
 
 
 @cache
@@ -106,3 +67,39 @@ def _function(dotted: str) -> Callable[[ModuleType], None]:
     adapter, _, name = dotted.rpartition(".")
     function: Callable[[ModuleType], None] = getattr(import_module(f"{__package__}.{adapter}"), name)
     return function
+
+
+def _report_failure(name: str, module: ModuleType, error: Exception) -> None:
+    version = getattr(module, "__version__", "(version unknown)")
+    explanation = printable(
+        f"llmcassette cannot intercept {name} {version} ({type(error).__name__}: {error}). "
+        f"Upgrade llmcassette, or use another version of {name}."
+    )
+    if _PATCHES[name].startswith("transports."):
+        rules.unpatched[name] = explanation
+    elif _PATCHES[name].startswith("backstop."):  # nothing else would see this library's traffic
+        warnings.warn(explanation, CassetteWarning, stacklevel=1)
+
+
+_patches = Patches(
+    {name: partial(_patch, name) for name in _PATCHES},
+    contested=("httpx", "httpx2"),  # vcrpy patches the same functions, and on its way out may put the originals back
+    on_failure=_report_failure,
+)
+
+
+def add(name: str, patch: Callable[[ModuleType], None]) -> None:
+    """One more module to patch, on behalf of a package above this one."""
+    Patches({name: patch}).apply()
+
+
+def install() -> None:
+    """Intercept every supported library that this process has imported, or imports later."""
+    renew_backstop()
+    _patches.apply()
+
+
+def renew_backstop() -> None:
+    """Tools that block the network put `socket` back as they first found it."""
+    with suppress(AttributeError):  # one of them has replaced the class itself
+        sockets.patch(socket)

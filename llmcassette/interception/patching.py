@@ -1,10 +1,12 @@
-"""Replacing a library's function with one that calls it."""
+"""Replacing a library's function with one that calls it, once the application has imported that library."""
 
 import gc
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import wraps
-from types import FunctionType
+from functools import partial, wraps
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
 from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
@@ -77,3 +79,65 @@ def wrap_in_place(function: Any, around: Callable[[Any], Any]) -> None:
     function.__code__, function.__kwdefaults__ = forward.__code__, {"_llmcassette_target": around(original)}
     function.__wrapped__ = original  # for `inspect.signature`
     _ours.add(function)
+
+
+class Patches:
+    """Patches by the name of their module. It is an import hook, and so imports none of them itself.
+
+    `apply` tries a patch again if it has failed, as it may for a stub or an unknown version, or if it is `contested`.
+    """
+
+    def __init__(
+        self,
+        patches: Mapping[str, Callable[[ModuleType], None]],
+        *,
+        contested: Container[str] = (),
+        on_failure: Callable[[str, ModuleType, Exception], None] = lambda name, module, error: None,
+    ) -> None:
+        self._patches, self._contested, self._on_failure = patches, contested, on_failure
+        self._pending = set(patches)
+
+    def apply(self) -> None:
+        """Patch the modules that are imported by now, and each of the others as soon as it is."""
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        for name in self._pending & sys.modules.keys():
+            self._patch(name)
+
+    def _patch(self, name: str) -> None:
+        if (module := sys.modules.get(name)) is None:
+            return
+        try:
+            self._patches[name](module)
+        except Exception as error:
+            self._on_failure(name, module, error)
+        else:
+            if name not in self._contested:
+                self._pending.discard(name)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self._patches:
+            return None
+        # Only the later finders, so that two hooks which each defer to the other cannot loop.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if spec.loader:
+                    spec.loader = _Loader(spec, partial(self._patch, name))  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _Loader:
+    """Stands in for the loader of `spec` until the module is run, and calls `after` then."""
+
+    def __init__(self, spec: ModuleSpec, after: Callable[[], None]) -> None:
+        self._spec, self._after = spec, after
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        self._after()

@@ -2,8 +2,10 @@
 
 import errno
 import re
+import sys
 import warnings
 from collections.abc import Iterable
+from types import FrameType
 
 from llmcassette import providers
 from llmcassette.base.errors import CassetteMiss, CassetteWarning
@@ -11,7 +13,7 @@ from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
-from llmcassette.interception.backstop import probe, unpatched
+from llmcassette.interception.backstop import probe
 from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.placeholders import placeholder_error, unrecorded_placeholder_error
 from llmcassette.recorder.scope import Scope
@@ -27,6 +29,8 @@ _WHAT_IS_RECORDED = (
     "recorded, and only WebSockets opened with websockets, aiohttp or httpx2."
 )
 
+# Why each of these HTTP libraries could not be patched. A test that does not use one is not affected by it.
+unpatched: dict[str, str] = {}
 _names: dict[str, set[str]] = {}  # by the address that they led to, since `passthrough` lists names
 
 
@@ -52,7 +56,7 @@ def judge(action: str, host: str, port: int | None, client: str = "") -> None:
         return
     probe.notice_address(_names_of(host), port)
     # A library that is usually recorded must not pay for an answer that nothing keeps.
-    if not scope.mode.sends or (action == CALL_A_MODEL and unpatched.explanation_for_caller()):
+    if not scope.mode.sends or (action == CALL_A_MODEL and _why_caller_is_unpatched()):
         check(scope, action, host, port, client)
     elif scope.mode.writes and action != LOOK_UP:
         _warn_of_replay(scope, action, host, port, client)
@@ -164,4 +168,16 @@ def _advice(scope: Scope, action: str, host: str) -> str:
             f'If the test needs this host live, such as a database, add passthrough=["{name}"] to {where}; '
             f'if it is telemetry, add mute=["{name}"].'
         )
-    return f"{options}\n{unpatched.explanation_for_caller() or _WHAT_IS_RECORDED}"
+    return f"{options}\n{_why_caller_is_unpatched() or _WHAT_IS_RECORDED}"
+
+
+def _why_caller_is_unpatched() -> str:
+    """Empty unless an unpatched library is among the callers of this function."""
+    frame: FrameType | None = sys._getframe() if unpatched else None
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        for name, words in unpatched.items():
+            if module == name or module.startswith(f"{name}."):
+                return words
+        frame = frame.f_back
+    return ""

@@ -3,6 +3,8 @@
 The earlier pieces go out, since the test's own server may be waiting for them. No model answers half a request.
 """
 
+import ipaddress
+import re
 import socket
 import struct
 import sys
@@ -16,17 +18,23 @@ from llmcassette.base.exchange import WireRequest
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, rules
-from llmcassette.interception.backstop.proxy_requests import proxied_address
 
 _LONGEST_FIRST_LINE = 16384
 _RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+# The bytes with which a client asks an HTTP or SOCKS5 proxy for another host.
+_PROXY_REQUEST = re.compile(
+    rb"CONNECT (?P<tunnel>\S+) HTTP/1\."
+    rb"|[A-Z]{3,7} (?P<url>https?://\S+) HTTP/1\."
+    rb"|\x05\x01\x00(?:\x01(?P<v4>.{4})|\x04(?P<v6>.{16})|\x03.(?P<name>[\w.-]+))(?P<port>..)\Z",
+    re.DOTALL,
+)
 
 
 class _Watched:
     """A request that may turn out to be a model call."""
 
     def __init__(self) -> None:
-        from llmcassette.interception.raw_requests import RawRequest  # few tests need h11
+        from llmcassette.interception.raw_requests import RawRequest  # h11 is slow to import, and few tests need it
 
         self.raw = RawRequest(lambda headers: f"http://{headers.get('host', 'localhost')}")
         self.unsent = 0  # bytes that were read here, but that the socket did not take: the client offers them again
@@ -51,7 +59,7 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
         start = bytes(memoryview(next(filter(len, buffers), b""))[:_LONGEST_FIRST_LINE])
     except TypeError:  # the socket will say what is wrong with it
         return None
-    if (address := proxied_address(start)) and not _is_to_our_server(connection):
+    if (address := _proxied_address(start)) and not _is_to_our_server(connection):
         rules.judge("go through a proxy to", *address)
     probe.notice_data(start)
     watched = _watched.get(connection)
@@ -74,6 +82,19 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
         pass
     _watched.pop(connection, None)
     return None
+
+
+def _proxied_address(data: Any) -> tuple[str, int] | None:
+    try:
+        found = _PROXY_REQUEST.match(data)
+        if found is None:
+            return None
+        if found["port"]:
+            host = found["name"].decode() if found["name"] else str(ipaddress.ip_address(found["v4"] or found["v6"]))
+            return host.lower(), int.from_bytes(found["port"])
+        return host_and_port((found["url"] or b"https://" + found["tunnel"]).decode("latin-1"))
+    except (TypeError, ValueError):  # the socket or the proxy will say what is wrong with it
+        return None
 
 
 def _may_begin_request(start: bytes) -> bool:
