@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeAlias
 
 JsonPath: TypeAlias = tuple[str | int, ...]
@@ -36,12 +38,10 @@ def format_path(path: JsonPath) -> str:
 
 def value_at_path(value: Any, path: JsonPath) -> Any:
     """Raises LookupError if there is none."""
-    for step in path:
-        container: type = list if isinstance(step, int) else dict
-        if not isinstance(value, container):
-            raise LookupError(step)
-        value = value[step]
-    return value
+    try:
+        return reduce(getitem, path, value)
+    except TypeError:
+        raise LookupError(path) from None
 
 
 def changed_at(node: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
