@@ -4,21 +4,28 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from llmcassette.base.errors import CassetteError
+from llmcassette.base.errors import CassetteConfigError, CassetteError
+from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.comparison.differences import describe, differences
 from llmcassette.evals import Rate, spending
-from llmcassette.evals.evidence import first_few
-from llmcassette.evals.observation import Observation, SeenCall
+from llmcassette.evals.evidence import first_few, without_secrets
+from llmcassette.evals.observation import Observation, SeenCall, observe
+from llmcassette.pytest_plugin.driver import Job, Outcome, run_pytest
+from llmcassette.recorder.config import Report
+from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
-    from llmcassette.evals.observation import Observation
+    import pytest
+
+_MOST_LINES = 20
+_MOST_NAMED = 10
 
 
 def report(runs: list[Observation]) -> Iterator[str]:
@@ -94,9 +101,6 @@ def _changes(first: list[SeenCall], later: list[SeenCall]) -> Iterator[str]:
             return
 
 
-_MOST_LINES = 20
-
-
 def command(
     test_id: Annotated[
         str, typer.Argument(metavar="TEST_ID", help="One test, as pytest names it: tests/test_app.py::test_refund.")
@@ -114,7 +118,6 @@ def command(
     It runs the test live several times, and writes nothing. Exits 0 if it never fails, 1 if it does, and 2 if there is
     no verdict.
     """
-
     if budget is not None and not math.isfinite(budget):
         raise CassetteError(f"--budget takes US dollars, such as 2.50, not {budget}.")
     seen: list[Observation] = []
@@ -127,34 +130,71 @@ def command(
     raise typer.Exit(int(any(run.failure for run in seen)))
 
 
-def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator["Observation"]:
+def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator[Observation]:
     """Each in a new process, since what is fixed at import, such as a set's order, may be the very cause."""
-    from llmcassette.evals.observation import Observation
-
     spent = 0.0
     for done in range(runs):
         if budget is not None and spent >= budget:
             raise CassetteError(f"No verdict: the budget of {dollars(budget)} ran out after {done} of {runs} runs.")
-        with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
-            file = Path(folder, "observation.json")
-            limit = [] if budget is None else [f"--llm-budget={budget - spent}"]
-            _run_pytest([*arguments, *limit], file)
-            run = Observation.from_json(file.read_text(encoding="utf-8"))
+        run = _run_once(arguments, [] if budget is None else [f"--llm-budget={budget - spent}"])
         yield run
         spent += run.spending["dollars"]
 
 
-def _run_pytest(arguments: list[str], file: Path) -> None:
-    from llmcassette.commands.runs import run_pytest, writing_only_to
-    from llmcassette.evals.evidence import without_secrets
+def _run_once(arguments: list[str], limit: list[str]) -> Observation:
+    with tempfile.TemporaryFile() as output:
+        run = run_pytest(
+            _Diagnosis(),
+            ["-qq", "--color=no", "--tb=short", *arguments],
+            overrides=limit,
+            leaves_no_trace=True,
+            prints_to=output.fileno(),
+            errors_to=output.fileno(),
+        )
+        if observations := run.notes(Observation):
+            return observations[0]
+        output.seek(0)
+        lines = without_secrets(output.read().decode(errors="replace")).splitlines()
+    typer.echo("\n".join([printable(line) for line in lines if line.strip()][-_MOST_LINES:]), err=True)
+    raise CassetteError(f"No verdict: pytest did not run the test (exit code {run.exit_code}).")
 
-    flags, variables = writing_only_to(file.parent)
-    own = [f"--llm-diagnose={file}", *flags, "-qq", "--color=no", "--tb=short"]
-    log = file.with_name("output")
-    with log.open("wb") as output:
-        to = output.fileno()
-        run = run_pytest([*own, *arguments], variables=variables, prints_to=to, errors_to=to, temporary=file.parent)
-    if not file.exists():
-        lines = without_secrets(log.read_text(encoding="utf-8", errors="replace")).splitlines()
-        typer.echo("\n".join([printable(line) for line in lines if line.strip()][-_MOST_LINES:]), err=True)
-        raise CassetteError(f"No verdict: pytest did not run the test (exit code {run.exit_code}).")
+
+class _Diagnosis(Job):
+    """Tells how the test ended and what it sent. Its methods run inside pytest, which this module must load without."""
+
+    is_all_live = True
+    # One process, one attempt, no excuse and no report file.
+    options = MappingProxyType({"numprocesses": 0, "reruns": 0, "runxfail": True, "xmlpath": None})
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._error: BaseException | None = None
+        self._obstacle: str | None = None
+        self._sent: list[Exchange] = []
+        self._blocks: list[Report] = []
+
+    def start(self, config: "pytest.Config") -> None:
+        if current_session().offline:
+            raise CassetteConfigError("diagnose sends requests, which --llm-offline forbids.")
+        current_session().on_report.append(self._blocks.append)
+
+    def pytest_collection_finish(self, session: "pytest.Session") -> None:
+        import pytest
+
+        if len(session.items) > 1:
+            names = "".join(f"\n  {printable(item.nodeid)}" for item in session.items[:_MOST_NAMED])
+            raise pytest.UsageError(f"diagnose takes one test, but this names {len(session.items)}, such as:{names}")
+        current_session().after_receiving.append(self._sent.append)
+
+    def pytest_runtest_makereport(self, call: "pytest.CallInfo[None]") -> None:
+        import pytest
+
+        if call.excinfo and self._error is None:
+            self._error = call.excinfo.value
+            if isinstance(self._error, pytest.skip.Exception):
+                self._obstacle = "the test was skipped"
+            elif call.when == "setup":
+                self._obstacle = "the test's setup failed"
+
+    def has_ended(self, outcome: Outcome) -> None:
+        self.tell(Observation.from_json(observe(self._error, self._obstacle, self._sent, self._blocks).to_json()))

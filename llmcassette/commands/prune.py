@@ -14,18 +14,18 @@ import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import count
 from llmcassette.commands.output import say, track
-from llmcassette.commands.runs import Collected, Opened, PytestRun
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import IMPORTED_TEST, Document, without_variant
 from llmcassette.files.git import Repository
 from llmcassette.files.merging import owner_of
 from llmcassette.files.storage import update_if_unchanged
+from llmcassette.pytest_plugin.driver import Job, Opened, Outcome, PytestRun, Status, run_pytest
 from llmcassette.redaction.secrets import is_token_exchange
-from llmcassette.reports.sources import Track, untracked
 
 _TEST_MODULE = re.compile(r"test.*\.py|.*_test\.py")
 
@@ -53,7 +53,7 @@ def refuse_if_partial(run: PytestRun) -> None:
         problem = f"the run was filtered by {' and '.join(run.filters)}"
     elif run.exit_code:
         problem = f"the run was not green (pytest exited with {run.exit_code})"
-    elif left_out := run.with_outcome("not run"):
+    elif left_out := run.with_status(Status.NOT_RUN):
         problem = f"{count(len(left_out), 'test')} did not run, such as {left_out[0]}"
     elif not run.tests:
         problem = "pytest reported no tests"
@@ -62,7 +62,7 @@ def refuse_if_partial(run: PytestRun) -> None:
     raise CassetteError(f"Nothing was pruned: {problem}. Only a complete, green, unfiltered run shows what is unused.")
 
 
-def plan_for(root: Path, run: PytestRun, track: Track = untracked) -> Plan:
+def plan_for(root: Path, run: PytestRun) -> Plan:
     judge = _Judge(root, run)
     result = Plan()
     files = [path for path in finding.find_cassettes([root]) if not finding.is_pending(path)]
@@ -112,11 +112,11 @@ class _Judge:
         self._blocks: dict[str, list[Opened]] = defaultdict(list)
         for block in run.blocks:
             self._blocks[block.path].append(block)
-        self._by_file: dict[Path, dict[str, Collected]] = defaultdict(dict)
+        self._by_file: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         for test in run.tests.values():
             self._by_file[Path(test.file)][test.id] = test
         self._roots = {project_root(file.parent) for file in self._by_file}
-        self._skipped = [test for test in run.tests.values() if test.outcome != "passed"]
+        self._skipped = [test for test in run.tests.values() if test.status is not Status.PASSED]
         self._idle_fixtures = {name for test in self._skipped for name in test.fixtures}
         scripts = (root / name for name in finding.names_under(root, lambda name: name.endswith(".py")))
         self._uncollected = [file for file in scripts if file.resolve() not in self._by_file]
@@ -142,7 +142,7 @@ class _Judge:
     def _may_have(self, project: Path, test: str) -> bool:
         if test == IMPORTED_TEST:
             return True
-        source, function = self._source(project / test.partition("::")[0]), _function_of(test)
+        source, function = self._source(project / RecordingId.parse(test).file), _function_of(test)
         return bool(source) and (function == "main" or _mentions(source, function.removeprefix("fixture ")))
 
     def leftovers(self, document: Document) -> dict[str, Recording | None]:
@@ -160,8 +160,8 @@ class _Judge:
             maker = owner_of(test)
             if (root := self._maker_of(path, maker, recording)) is None:
                 continue
-            collected = self._by_file.get(root / test.partition("::")[0], {}).get(maker)
-            if test in borrowed or (collected and collected.outcome != "passed"):
+            collected = self._by_file.get(root / RecordingId.parse(test).file, {}).get(maker)
+            if test in borrowed or (collected and collected.status is not Status.PASSED):
                 continue
             if test == IMPORTED_TEST:
                 if not self._may_import_from(path):
@@ -194,8 +194,8 @@ class _Judge:
 
     def _is_gone(self, test: str, root: Path) -> bool:
         """For an owner that the run did not collect: a script, a fixture, or a test that may no longer exist."""
-        file, _, name = test.partition("::")
-        if not name or file.startswith("<"):
+        file, name = RecordingId.parse(test)[:2]
+        if not file or not name or file.startswith("<"):
             return False
         source, neighbours = self._source(root / file), self._by_file.get(root / file)
         function = _function_of(test)
@@ -206,7 +206,7 @@ class _Judge:
             return not (root / file).exists()
         if namesakes := [other for other in neighbours.values() if _function_of(other.id) == function]:
             # A case or a class is gone, unless the cases come from something that this machine lacks.
-            return any(other.outcome == "passed" for other in namesakes) and not _in_idle_class(
+            return any(other.status is Status.PASSED for other in namesakes) and not _in_idle_class(
                 name, source, neighbours
             )
         is_defined = re.search(rf"\bdef {re.escape(function)}\b", source) or (
@@ -216,14 +216,14 @@ class _Judge:
 
 
 def _function_of(test: str) -> str:
-    return test.partition("::")[2].partition("[")[0].rpartition("::")[2]
+    return RecordingId.parse(test).function
 
 
 def _mentions(source: str, name: str) -> bool:
     return re.search(rf"\b{re.escape(name)}\b", source) is not None
 
 
-def _in_idle_class(name: str, source: str, neighbours: dict[str, Collected]) -> bool:
+def _in_idle_class(name: str, source: str, neighbours: dict[str, Outcome]) -> bool:
     """Whether the test's class is still in the file, but under a condition that did not hold."""
     owner = name.partition("[")[0].rpartition("::")[0].rpartition("::")[2]
     is_defined = bool(owner and re.search(rf"\bclass {re.escape(owner)}\b", source))
@@ -274,18 +274,13 @@ def command(
 
     It replays the whole suite offline to find out, and judges only if that run is complete and green.
     """
-    from llmcassette.base.project import project_root
-    from llmcassette.commands.runs import run_pytest
-    from llmcassette.files.finding import shown
-    from llmcassette.files.format.document import without_variant
-
     root = project_root(Path.cwd())
-    run = run_pytest(["-q", "--llm-mode=replay", "--llm-offline", *(arguments or [])], folder=root)
+    run = run_pytest(Job(), ["-q", "--llm-mode=replay", "--llm-offline", *(arguments or [])], folder=root)
     refuse_if_partial(run)
-    plan = plan_for(root, run, track)
+    plan = plan_for(root, run)
     lines = []
     for cut in plan.cuts:
-        name = shown(cut.document.path)
+        name = finding.shown(cut.document.path)
         if cut.is_whole_file:
             lines.append(f"file       {name}")
             continue
@@ -298,7 +293,7 @@ def command(
                 f"calls      {name}: {calls - len(left.exchanges)} of the {calls} of" if left else f"recording  {name}:"
             )
             lines.append(f"{part} {test}")
-    lines += [f"payload    {shown(path)}" for path in plan.payloads]
+    lines += [f"payload    {finding.shown(path)}" for path in plan.payloads]
     for line in ["", *lines]:
         say(line)
     if not lines:

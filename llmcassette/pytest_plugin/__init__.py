@@ -1,27 +1,17 @@
 """The pytest plugin. It loads in every run, so its modules import nothing heavy until a cassette is opened.
 
+The commands import `driver.py`, and so this file, where pytest may be missing.
+
 PYTEST_DONT_REWRITE
 """
 
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import Any
 
 # Not `pytest_plugins`: for each name there, pytest reads the entry points of every installed package.
-# `flags` comes before `session`, so that its hooks run after the run has started.
-_PARTS = (
-    "flags",
-    "session",
-    "lifecycle",
-    "notes",
-    "summary",
-    "tiers.selection",
-    "tiers.properties",
-    "tiers.summary",
-    "tiers.quarantine",
-)
+_PARTS = ("session", "lifecycle", "summary", "tiers", "quarantine")
 
 
 class _PlainImports:
@@ -32,24 +22,26 @@ class _PlainImports:
         return PathFinder.find_spec(name, path) if name.startswith("llmcassette.") else None
 
 
+class _TooOld:
+    """All of the plugin under an old pytest. Tests that use no cassette run as if it were not there."""
+
+    def pytest_runtest_setup(self, item: Any) -> None:
+        import pytest
+
+        # Ignoring the mark would let the test go live.
+        if any(map(item.get_closest_marker, ("llm_cassette", "llm_eval", "llm_quarantine"))):
+            advice = "Run `pip install --upgrade pytest`."
+            pytest.fail(f"llmcassette's marks need pytest 8.3 or later. {advice}", pytrace=False)
+
+
 def pytest_addoption(pluginmanager: Any) -> None:
+    import pytest
+
+    if getattr(pytest, "version_tuple", ())[:2] < (8, 3):
+        pluginmanager.register(_TooOld())
+        return
     if _PlainImports in sys.meta_path:
         sys.meta_path.remove(_PlainImports)
     sys.meta_path.insert(0, _PlainImports)
-    for part in _PARTS if _is_pytest_new_enough() else ["too_old"]:
-        register_part(pluginmanager, part)
-
-
-def _is_pytest_new_enough() -> bool:
-    import pluggy
-    import pytest
-
-    return hasattr(pytest, "StashKey") and "wrapper" in pluggy.HookimplMarker.__call__.__code__.co_varnames
-
-
-def register_part(pluginmanager: Any, part: str) -> None:
-    module = import_module(f"{__name__}.{part}")
-    # Only the hooks, since pytest inspects every attribute of a plugin, twice.
-    hooks = ModuleType(module.__name__)
-    vars(hooks).update({name: hook for name, hook in vars(module).items() if name.startswith("pytest_")})
-    pluginmanager.register(hooks, module.__name__)
+    for part in _PARTS:
+        pluginmanager.register(import_module(f"{__name__}.{part}"))

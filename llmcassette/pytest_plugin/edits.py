@@ -4,36 +4,25 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from llmcassette.base.modes import MODE_VARIABLE
 from llmcassette.base.text import count, dollars, first_of, printable
-from llmcassette.pytest_plugin.selection import paths_given
+from llmcassette.pytest_plugin import private
+from llmcassette.pytest_plugin.this_run import paths_given
 
-if TYPE_CHECKING:
-    from llmcassette.recorder.explanation import Edit
-
-_ATTRIBUTE = "llm_edit"  # xdist carries a report's attributes to the controller
+EDIT = "llm_edit"  # xdist carries a report's attributes to the controller
 _MOST_FILES_IN_COMMAND = 5
-
-
-def attach(report: pytest.TestReport, edit: "Edit") -> None:
-    from llmcassette import providers
-    from llmcassette.providers.prices import price_of
-
-    calls = [call for exchange in edit.unanswered if (call := providers.read_call(exchange)) and call.response.ok]
-    prices = [(float(price.dollars), price.is_whole) for price in map(price_of, calls)]
-    setattr(report, _ATTRIBUTE, {"lines": edit.lines, "prices": prices})
 
 
 def shorten_and_sum_up(failures: list[Any], config: pytest.Config) -> Iterator[str]:
     """Call it before pytest prints the failures. JUnit has their whole messages by then."""
-    broken = sorted((report for report in failures if hasattr(report, _ATTRIBUTE)), key=lambda report: report.nodeid)
+    broken = sorted((report for report in failures if hasattr(report, EDIT)), key=lambda report: report.nodeid)
     by_edit: dict[str, list[Any]] = defaultdict(list)
     for report in broken:
-        for name in getattr(report, _ATTRIBUTE)["lines"]:
+        for name in getattr(report, EDIT)["lines"]:
             by_edit[name].append(report)
     if not by_edit:
         return
@@ -43,7 +32,7 @@ def shorten_and_sum_up(failures: list[Any], config: pytest.Config) -> Iterator[s
         together[tuple(map(id, reports))].append(name)
     edits = list(together.values())
     for report in broken:
-        numbers = [number for number, names in enumerate(edits, 1) if names[0] in getattr(report, _ATTRIBUTE)["lines"]]
+        numbers = [number for number, names in enumerate(edits, 1) if names[0] in getattr(report, EDIT)["lines"]]
         if numbers and len(broken) > 1:
             _shorten(report, numbers, is_first=any(by_edit[edits[number - 1][0]][0] is report for number in numbers))
     yield f"llmcassette: {count(len(edits), 'edit')} broke {count(len(broken), 'test')}. [-recorded-] {{+sent+}}"
@@ -54,24 +43,20 @@ def shorten_and_sum_up(failures: list[Any], config: pytest.Config) -> Iterator[s
 
 
 def _shorten(report: Any, numbers: list[int], *, is_first: bool) -> None:
-    from llmcassette.recorder.explanation import HOW_TO_RECORD
-
-    which = f"edit{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
-    report.longrepr.reprcrash.message = f"CassetteMiss: {which}"
+    which = f"{'edits' if len(numbers) > 1 else 'edit'} {', '.join(map(str, numbers))}"
+    # The summary has one command for all, so each failure loses its own.
+    private.reword(report, f"CassetteMiss: {which}", getattr(report, EDIT)["text"])
     if not is_first:
-        report._pdbshown = True  # pytest leaves such a report out of its sections, and keeps its line in the summary
-    lines = report.longrepr.reprtraceback.reprentries[-1].lines
-    if HOW_TO_RECORD in lines:  # the summary has the one command for all
-        del lines[lines.index(HOW_TO_RECORD) - 1 : lines.index(HOW_TO_RECORD) + 2]
+        private.leave_out_section(report)
 
 
 def _describe(number: int, names: list[str], reports: list[Any]) -> str:
-    lines = [f"  {getattr(reports[0], _ATTRIBUTE)['lines'][name]}" for name in names]
+    lines = [f"  {getattr(reports[0], EDIT)['lines'][name]}" for name in names]
     return "\n".join([f"edit {number}: {count(len(reports), 'test')}, {_price(reports)} to record", *lines])
 
 
 def _price(reports: list[Any]) -> str:
-    prices = [price for report in reports for price in getattr(report, _ATTRIBUTE)["prices"]]
+    prices = [price for report in reports for price in getattr(report, EDIT)["prices"]]
     if not (known := sum(amount for amount, _ in prices)):
         return f"{count(len(prices), 'call')} of unknown cost"
     return f"{'about' if all(is_whole for _, is_whole in prices) else 'at least'} {dollars(known)}"
@@ -79,7 +64,7 @@ def _price(reports: list[Any]) -> str:
 
 def _files(reports: list[Any], config: pytest.Config) -> str:
     """What narrows the command to the broken tests' files, or to what this run was given if they are many."""
-    paths = sorted({config.rootpath / report.nodeid.partition("::")[0] for report in reports})
+    paths = sorted({config.rootpath / report.fspath for report in reports})
     files = [os.path.relpath(path, config.invocation_params.dir) for path in paths]
     if len(files) > _MOST_FILES_IN_COMMAND:
         files = paths_given(config)

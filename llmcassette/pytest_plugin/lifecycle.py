@@ -12,8 +12,9 @@ from typing import Any
 
 import pytest
 
-from llmcassette.base.errors import CassetteConfigError, CassetteError
+from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.text import printable
+from llmcassette.pytest_plugin import private
 from llmcassette.pytest_plugin.owners import OWNER, command_for, node_names, outcome_of_body, run_all, start_test
 from llmcassette.recorder.session import Owner, current_session
 
@@ -27,16 +28,16 @@ def pytest_fixture_setup(
         try:
             owner = start_test(request.node)
         except Exception as error:
-            return (yield from _fail_in_place_of(fixturedef, error))
+            return (yield from private.fail_in_place_of(fixturedef, error))
         outer_fixture, owner.fixture = owner.fixture, re.sub(r"\W", "_", fixturedef.argname)
         try:
             return (yield)
         finally:
             owner.fixture = outer_fixture
     # A wider fixture serves many tests, so what it records must not belong to whichever comes first.
-    run = current_session()
+    session = current_session()
     owner = _fixture_owner(fixturedef, request)
-    outer, run.owner = run.owner, owner
+    outer, session.owner = session.owner, owner
     owner.is_fixture, owner.when_done = True, owner.after_teardown.append
     request.addfinalizer(partial(run_all, owner.after_teardown))  # it runs after the fixture's own tear-down
     try:
@@ -45,22 +46,7 @@ def pytest_fixture_setup(
         owner.failure = type(error).__name__
         raise
     finally:
-        run.owner = outer
-
-
-def _fail_in_place_of(fixturedef: Any, error: Exception) -> Generator[None, Any, Any]:
-    """Raises `error` from the fixture's function. From anywhere else, pytest could not set that fixture up again."""
-    __tracebackhide__ = True
-
-    def fail(*args: object, **kwargs: object) -> None:
-        __tracebackhide__ = True
-        raise error
-
-    function, fixturedef.func = fixturedef.func, fail
-    try:
-        return (yield)
-    finally:
-        fixturedef.func = function
+        session.owner = outer
 
 
 def _fixture_owner(fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> Owner:
@@ -90,7 +76,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         error = raised
     error = outcome_of_body(owner, error)
     if owner.held_reports is not None:
-        from llmcassette.pytest_plugin import second_runs
+        from llmcassette.pytest_plugin import second_runs  # heavy, but a cassette has been opened
 
         error = second_runs.conclude(item, error)
     if error:
@@ -131,26 +117,18 @@ def pytest_runtest_makereport(
         error = (owner.unraised_problem() if report.failed else None) or error
         owner.failure = owner.failure or type(error).__name__
     if report.failed and isinstance(error, CassetteError) and not item.config.getoption("fulltrace", False):
-        report.longrepr = _plain_failure(item, error)
-        if edit := getattr(error, "edit", None):
-            from llmcassette.pytest_plugin import edits
+        report.longrepr = private.plain_failure(item, _plainly(item, error, str(error)))
+        if isinstance(error, CassetteMiss) and error.edit:
+            from llmcassette.pytest_plugin import noting  # heavy, but a cassette has been opened
 
-            edits.attach(report, edit)
+            noting.attach_edit(report, error, _plainly(item, error, error.cause))
     return report
 
 
-def _plain_failure(item: pytest.Item, error: CassetteError) -> Any:
-    """Our message alone, in the form that gives pytest's summary and JUnit their first line."""
-    text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+def _plainly(item: pytest.Item, error: CassetteError, message: str) -> str:
+    text = "\n".join([f"{type(error).__name__}: {message}", *getattr(error, "__notes__", ())])
     if isinstance(error, CassetteConfigError):  # a mistake in the code, so the line matters
         lines = [line for frame, line in walk_tb(error.__traceback__) if Path(frame.f_code.co_filename) == item.path]
-        text += f"\n  at {printable(item.location[0])}:{lines[-1]}" if lines else ""
-    try:
-        raise CassetteError(text)
-    except CassetteError:
-        raised = pytest.ExceptionInfo.from_current()
-    shown: Any = raised.getrepr(style="value", chain=False)
-    crash: Any = raised.getrepr(style="native").reprcrash  # pytest 7 gives none in the other style
-    shown.reprcrash, shown.chain = crash, [(shown.reprtraceback, crash, None)]
-    crash.path, crash.lineno, crash.message = str(item.path), (item.location[1] or 0) + 1, text
-    return shown
+        if lines:
+            text += f"\n  at {printable(item.location[0])}:{lines[-1]}"
+    return text

@@ -6,26 +6,18 @@ from typing import Any
 import pytest
 
 from llmcassette.api import children, naming
-from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.project import project_options
 from llmcassette.interception import installing
 from llmcassette.recorder.barriers import NoCassette
 from llmcassette.recorder.session import current_session
 
-_PLUGIN = "llmcassette-offline"
-
 
 def start(config: pytest.Config) -> None:
-    if config.pluginmanager.has_plugin(_PLUGIN):
-        return
-    try:
-        scope = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
-    except CassetteConfigError as error:
-        raise pytest.UsageError(str(error)) from None
+    scope = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
     children.watch()
     plugin = _Offline(scope)
     config.add_cleanup(plugin.stop)
-    config.pluginmanager.register(plugin, _PLUGIN)
+    config.pluginmanager.register(plugin, "llmcassette-offline")
 
 
 class _Offline:

@@ -1,4 +1,7 @@
-"""The owner of a running test: starting it, opening a marked test's cassette, and ending both."""
+"""The owner of a running test: starting it, opening a marked test's cassette, and ending both.
+
+`api` is imported where it is needed, since a run that opens no cassette must not pay for it.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import printable
+from llmcassette.pytest_plugin import private
 from llmcassette.recorder.session import SPEC_ATTRIBUTE, Attempt, Owner, current_session
 
 if TYPE_CHECKING:
@@ -40,19 +45,23 @@ def outcome_of_body(owner: Owner, error: BaseException | None) -> BaseException 
 def start_test(item: pytest.Item) -> Owner:
     """Runs before the first function-scoped fixture, so its finalizer runs after the last."""
     __tracebackhide__ = True
-    run = current_session()
-    if run.owner is not None and run.owner is item.stash.get(OWNER, None):
-        return run.owner
-    owner = run.owner = item.stash[OWNER] = Owner(item.path, "::".join(node_names(item)), partial(command_for, item))
+    session = current_session()
+    if session.owner is not None and session.owner is item.stash.get(OWNER, None):
+        return session.owner
+    owner = session.owner = item.stash[OWNER] = _owner_for(item)
     owner.attempt = item.stash.get(NEXT_ATTEMPT, owner.attempt)
     owner.after_teardown.append(partial(_publish_held_reports, owner))
     owner.when_done = partial(owner.after_teardown.insert, 0)
     # A unittest case runs its clean-ups before pytest reports on it.
-    owner.has_failed = lambda: bool(getattr(item, "_excinfo", None))
+    owner.has_failed = lambda: private.unittest_failure(item) is not None
     item.addfinalizer(partial(_end_test, owner))
     if is_marked(item) and JOINS_VCR not in item.stash:
         open_cassette(item, owner)
     return owner
+
+
+def _owner_for(item: pytest.Item) -> Owner:
+    return Owner(item.path, "::".join(node_names(item)), partial(command_for, item))
 
 
 def is_marked(item: pytest.Item) -> bool:
@@ -121,13 +130,13 @@ def node_names(node: Any) -> list[str]:
 def cassette_id(item: pytest.Item) -> str:
     from llmcassette.api import naming
 
-    return naming.test_id(Owner(item.path, "::".join(node_names(item)), str))
+    return naming.test_id(_owner_for(item))
 
 
 def name_of(item: pytest.Item) -> str:
     """Not the node id, which xdist changes for a grouped test."""
     folder = os.path.relpath(item.path.parent, item.config.invocation_params.dir)
-    return Path(folder, item.path.name).as_posix() + "::" + cassette_id(item).partition("::")[2]
+    return str(RecordingId.parse(cassette_id(item))._replace(file=Path(folder, item.path.name).as_posix()))
 
 
 def command_for(node: Any) -> str:

@@ -28,7 +28,7 @@ def test_a_cassette_that_cannot_open_fails_its_own_case_alone(broken, project):
 
 def test_under_too_old_a_pytest_only_marked_tests_fail(project, monkeypatch):
     project.makepyfile(
-        pretend="import pytest; del pytest.StashKey",
+        pretend="import pytest; pytest.version_tuple = (8, 2, 2)",
         test_it="""
         import pytest
 
@@ -40,4 +40,4 @@ def test_under_too_old_a_pytest_only_marked_tests_fail(project, monkeypatch):
     )
     result = project.run_tests("-p", "pretend")
     result.assert_outcomes(passed=1, errors=1)
-    result.stdout.fnmatch_lines(["*need pytest 7*"])
+    result.stdout.fnmatch_lines(["*need pytest 8.3*"])

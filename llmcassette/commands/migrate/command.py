@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from llmcassette.commands.output import emit
+from llmcassette.pytest_plugin.driver import require_pytest
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
@@ -17,6 +18,7 @@ def command(
 
     It needs no API key and no network, and edits no test. Exits 0 if every test that passed before passes now, else 1.
     """
+    require_pytest()  # the next imports need it, and `--help` must work without
     from llmcassette.commands.migrate.migrating import migrate
     from llmcassette.commands.migrate.report import report_of
 

@@ -12,15 +12,17 @@ from pathlib import Path
 import tomlkit
 
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import count, first_of
+from llmcassette.commands.migrate.job import MigrationJob
 from llmcassette.commands.migrate.new_files import NewFile
 from llmcassette.commands.migrate.steps import Findings, Step
-from llmcassette.commands.runs import PytestRun, run_pytest, writing_only_to
 from llmcassette.files.finding import find_cassettes, names_under
 from llmcassette.files.foreign.document import ForeignDocument
 from llmcassette.files.foreign.reader import is_foreign, plugin_file_name
 from llmcassette.files.storage import overwrite, write_atomically
+from llmcassette.pytest_plugin.driver import PytestRun, Status, run_pytest
 from llmcassette.vcr.old_files import our_path
 
 # Whatever the project's own options say: every test runs, and only pytest's dots are printed.
@@ -33,8 +35,8 @@ _STANDARD_ERROR = 2  # so that standard output holds only the report
 @dataclass
 class Migration:
     root: Path
-    before: dict[str, str]  # each test's outcome, by its name on pytest's command line
-    after: dict[str, str]
+    before: dict[str, Status]  # each test's outcome, by its name on pytest's command line
+    after: dict[str, Status]
     ids: dict[str, str]  # each test's id in a cassette, by the same name
     findings: Findings
     files: list[NewFile] = field(default_factory=list)  # those that passed the proof
@@ -44,7 +46,8 @@ class Migration:
 
     @property
     def broken(self) -> list[str]:
-        return [name for name, outcome in self.before.items() if outcome == "passed" != self.after.get(name)]
+        passed = (name for name, status in self.before.items() if status is Status.PASSED)
+        return [name for name in passed if self.after.get(name) is not Status.PASSED]
 
 
 class _Runner:
@@ -56,21 +59,28 @@ class _Runner:
     def run(self, name: str, doing: str, only: list[str] | None = None) -> tuple[PytestRun, Findings]:
         self._announce(doing)
         self.step.name = name
-        flags, variables = writing_only_to(self.step.folder)
-        flags += [*_FLAGS, f"--llm-migration-step={self.step.write()}"]
         run = run_pytest(
-            [*flags, *self._arguments],
-            variables=variables,
-            replay_only=only,
+            MigrationJob(self.step, only),
+            [*_FLAGS, *self._arguments],
+            leaves_no_trace=True,
             prints_to=_STANDARD_ERROR,
             temporary=self.step.folder,
         )
-        findings = self.step.gather()
         if run.exit_code not in _RAN or not run.tests:
             what = f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed."
-            causes = [f"{module}: {why}" for module, why in findings.uncollected.items()]
+            causes = [f"{module}: {why}" for module, why in run.uncollected.items()]
             raise CassetteError("\n  ".join([what, *first_of(causes, 5)]))
-        return run, findings
+        return run, _findings_of(run)
+
+
+def _findings_of(run: PytestRun) -> Findings:
+    findings = Findings(uncollected=run.uncollected)
+    for told in run.notes(Findings):
+        findings.take_from(told)
+    for test in run.tests.values():
+        if test.failure or test.was_excused:
+            findings.errors[test.id] = test.failure or "it is expected to fail"
+    return findings
 
 
 def migrate(arguments: list[str], announce: Callable[[str], None], *, write: bool) -> Migration:
@@ -85,12 +95,12 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
         ids = {name: test.id for name, test in paired.tests.items()}
         migration = Migration(root, _outcomes(before), _outcomes(paired), ids, findings)
         # The first run had placeholder keys, and a test may pass only without them.
-        failing = set(before.with_outcome("failed")) & set(paired.with_outcome("failed"))
+        failing = set(before.with_status(Status.FAILED)) & set(paired.with_status(Status.FAILED))
         if suspects := sorted(name for name in failing if ids[name] in findings.named_files):
             keyless, _ = runner.run(
                 "keyless", f"trying {count(len(suspects), 'failed test')} without placeholder keys", suspects
             )
-            migration.before |= dict.fromkeys(keyless.with_outcome("passed"), "passed")
+            migration.before |= dict.fromkeys(keyless.with_status(Status.PASSED), Status.PASSED)
         migration.files = _candidates(migration, _sharing_test(migration, paired, arguments))
         if migration.files:
             _prove(migration, runner)
@@ -110,8 +120,8 @@ def _root(pytest_root: Path) -> Path:
     return here if not (root / "pyproject.toml").exists() and root.is_relative_to(here) else root
 
 
-def _outcomes(run: PytestRun) -> dict[str, str]:
-    return {name: test.outcome for name, test in run.tests.items()}
+def _outcomes(run: PytestRun) -> dict[str, Status]:
+    return {name: test.status for name, test in run.tests.items()}
 
 
 def _sharing_test(migration: Migration, run: PytestRun, arguments: list[str]) -> Callable[[NewFile], bool]:
@@ -140,13 +150,13 @@ def _candidates(migration: Migration, may_be_shared: Callable[[NewFile], bool]) 
         if use.played or use.interactions:
             files.setdefault(use.path, NewFile(use.path, project_options(migration.root))).uses.append(use)
     for name, test in migration.ids.items():
-        if test in findings.named_files and (outcome := migration.after[name]) != "passed":
+        if test in findings.named_files and (outcome := migration.after[name]) is not Status.PASSED:
             migration.left[test] = findings.errors.get(test) or outcome
     # A test that did not get as far as opening a shared file still names it.
     named = {name for test in migration.left for name in findings.named_files.get(test, ())}
     # Where modules have no folder each, tests of the same name share a file.
-    namesakes = {plugin_file_name(test.partition("::")[2]).removesuffix(".yaml") for test in migration.left}
-    modules = {Path(test.partition("::")[0]).stem for test in findings.named_files}
+    namesakes = {plugin_file_name(RecordingId.parse(test).name).removesuffix(".yaml") for test in migration.left}
+    modules = {Path(RecordingId.parse(test).file).stem for test in findings.named_files}
     used_directly = set().union(*findings.direct_calls.values())
     for file in list(files.values()):
         obstacles = {
@@ -196,7 +206,7 @@ def _replay(
     # The first proof runs every test, since one may depend on another that ran before it.
     only = [name for name, test in migration.ids.items() if test in tests] if name == "recheck" else None
     run, findings = runner.run(name, doing, only)
-    return tests - {test.id for test in run.tests.values() if test.outcome == "passed"}, findings
+    return tests - {test.id for test in run.tests.values() if test.status is Status.PASSED}, findings
 
 
 def _unmoved(migration: Migration, *, is_whole_run: bool) -> dict[Path, set[str]]:

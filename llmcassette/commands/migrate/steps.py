@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,39 +42,26 @@ class Findings:
     direct_calls: dict[tuple[Path, int], set[Path]] = field(default_factory=dict)  # the files, by source and line
     not_honoured: set[str] = field(default_factory=set)
 
+    def take_from(self, other: "Findings") -> None:
+        """Moves what `other` has gathered to here."""
+        self.pytest_root, self.plugin = other.pytest_root, other.plugin
+        self.uses += other.uses
+        self.masks |= other.masks
+        self.named_files |= other.named_files
+        self.not_honoured |= other.not_honoured
+        for place, files in other.direct_calls.items():
+            self.direct_calls.setdefault(place, set()).update(files)
+        for taken in (other.uses, other.masks, other.named_files, other.not_honoured, other.direct_calls):
+            taken.clear()
+
 
 @dataclass(slots=True)
 class Step:
     name: str  # before, pair, keyless, prove or recheck
-    folder: Path  # only this user can write there, so what is unpickled from it is our own
+    folder: Path  # the command's temporary one
     root: Path | None
     plugin: str
-
-    @staticmethod
-    def load(file: Path) -> "Step":
-        step: Step = pickle.loads(file.read_bytes())
-        return step
-
-    def write(self) -> Path:
-        (file := self.folder / f"{self.name}.step").write_bytes(pickle.dumps(self))
-        return file
 
     def staged(self, path: Path) -> Path:
         """Where the new version of a cassette waits."""
         return self.folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:20] / f"new{our_path(path).suffix}"
-
-    def save(self, findings: Findings) -> None:
-        (self.folder / f"{self.name}-{os.getpid()}.findings").write_bytes(pickle.dumps(findings))
-
-    def gather(self) -> Findings:
-        """Those of all the run's processes."""
-        merged = Findings()
-        for file in sorted(self.folder.glob(f"{self.name}-*.findings")):
-            one = pickle.loads(file.read_bytes())
-            merged.pytest_root, merged.plugin = one.pytest_root, one.plugin
-            merged.uses += one.uses
-            for place, files in one.direct_calls.items():
-                merged.direct_calls.setdefault(place, set()).update(files)
-            for name in ("masks", "errors", "uncollected", "named_files", "not_honoured"):
-                getattr(merged, name).update(getattr(one, name))
-        return merged

@@ -8,6 +8,7 @@ import typer
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 from llmcassette.commands.output import Format, Output, emit, refuse_cassette
+from llmcassette.pytest_plugin.driver import require_pytest
 
 _INTERRUPTED = 130
 
@@ -31,6 +32,7 @@ def command(
     The cassettes stay as they are, and the new recordings wait in .new files. Exits 0 if nothing is worse, 1 if a test
     fails or behaviour differs, and 2 if there is no verdict.
     """
+    require_pytest()  # the next imports need it, and `--help` must work without
     from llmcassette.commands.upgrade.report import report_of
     from llmcassette.commands.upgrade.stages import upgrade
     from llmcassette.commands.upgrade.swapping import Swap

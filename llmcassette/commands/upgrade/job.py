@@ -1,27 +1,13 @@
-"""What the command tells pytest's processes, and what they tell it, through a private temporary folder."""
+"""What the command tells pytest's processes, and what they tell it."""
 
-import os
-import pickle
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
-from typing import TypeVar
 
 from llmcassette.base.exchange import Exchange
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Change, Kind, Pair
 from llmcassette.comparison.showing import one_line
 from llmcassette.reports.totals import Totals
-
-_Note = TypeVar("_Note")
-
-
-class Stage(Enum):
-    SURVEY = auto()  # replay offline, to see which tests use the old model
-    TRIAL = auto()  # run each of those once on the new model
-    SAMPLES = auto()  # run each a few more times, and each that differs many times on both
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,15 +53,11 @@ class Tried:
 
 
 @dataclass(slots=True)
-class Ran:
-    """How one test ended."""
+class Hindered:
+    """A test's error shows that it did not get the new model's answers."""
 
     test: str
-    file: str  # as a cassette spells it
-    fixtures: list[str]
-    failure: str = ""
-    was_skipped: bool = False
-    cause: Cause | None = None
+    cause: Cause
 
 
 @dataclass(slots=True)
@@ -105,42 +87,18 @@ class Sampled:
 
 
 @dataclass(slots=True)
-class Uncollected:
-    message: str
+class Order:
+    """What was asked for, and what the earlier stages have found."""
 
-
-@dataclass(slots=True)
-class Job:
-    folder: Path
+    folder: Path  # the command's temporary one
     swap: Swap
     budget: float | None
     samples: int
     is_dry_run: bool
-    stage: Stage = Stage.SURVEY
     tests: set[str] = field(default_factory=set)
     share_calls: set[str] = field(default_factory=set)  # tests for which a wider fixture calls the old model
     in_doubt: set[str] = field(default_factory=set)  # their first run differed
     have_failed: set[str] = field(default_factory=set)  # a sample that passes replaces what these left in `.new` files
-
-    @classmethod
-    def load(cls, folder: Path) -> "Job":
-        job: Job = pickle.loads((folder / "job").read_bytes())
-        return job
-
-    def save(self) -> None:
-        (self.folder / "job").write_bytes(pickle.dumps(self))
-
-    def note(self, note: object) -> None:
-        """Written at once, so that Ctrl-C loses none."""
-        with (self.folder / f"{self.stage.name}-{os.getpid()}").open("ab") as file:
-            file.write(pickle.dumps(note))
-
-    def notes(self, kind: type[_Note]) -> Iterator[_Note]:
-        for path in sorted(self.folder.glob(f"{self.stage.name}-*")):
-            with path.open("rb") as file, suppress(EOFError, pickle.UnpicklingError):  # a killed process wrote half
-                while True:
-                    if isinstance(note := pickle.load(file), kind):
-                        yield note
 
     def count_differing(self, more: int = 0) -> int:
         """The tests that have differed so far, in all of xdist's workers."""

@@ -8,20 +8,9 @@ from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, first_of
-from llmcassette.commands.runs import run_pytest
 from llmcassette.commands.upgrade import causes
-from llmcassette.commands.upgrade.job import (
-    Cause,
-    Job,
-    Looked,
-    Ran,
-    Sampled,
-    Stage,
-    Tried,
-    Uncollected,
-    Used,
-    difference_in,
-)
+from llmcassette.commands.upgrade.inside import FirstTrial, Samples, Survey
+from llmcassette.commands.upgrade.job import Cause, Hindered, Looked, Order, Sampled, Tried, Used, difference_in
 from llmcassette.commands.upgrade.result import Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from llmcassette.commands.upgrade.survey import blocks_by_test, estimate, fixture_of
@@ -29,6 +18,7 @@ from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.evals.spending import Budget
 from llmcassette.files import finding
+from llmcassette.pytest_plugin.driver import Interrupted, Job, Outcome, PytestRun, run_pytest
 from llmcassette.reports.review import ChangedTest, Review, with_entries
 from llmcassette.reports.sources import Place
 
@@ -45,58 +35,51 @@ def upgrade(
     say: Callable[[str], None],
 ) -> Upgrade:
     with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
-        job = Job(Path(folder), swap, budget, samples, is_dry_run)
-        stages = _Stages(job, arguments, say)
+        order = Order(Path(folder), swap, budget, samples, is_dry_run)
+        stages = _Stages(order, arguments, say)
         result = stages.survey()
         if not is_dry_run:
             stages.try_once(result)
             if samples:
                 stages.sample(result)
             stages.review(result)
-            result.spending = "" if budget is None else Budget(budget, job.folder).summary()
+            result.spending = "" if budget is None else Budget(budget, order.folder).summary()
         return result
 
 
 class _Stages:
-    def __init__(self, job: Job, arguments: list[str], say: Callable[[str], None]) -> None:
-        self._job = job
+    def __init__(self, order: Order, arguments: list[str], say: Callable[[str], None]) -> None:
+        self._order = order
         self._arguments = arguments
         self._say = say
         self._tried: dict[str, list[Tried]] = {}
 
-    def _run_pytest(self, *flags: str) -> str:
-        """Why it did not get through its tests, if it did not."""
-        self._job.save()
-        at = self._arguments.index("--") if "--" in self._arguments else len(self._arguments)
-        ours = [f"--llm-upgrade-job={self._job.folder}", *flags, "-q", "--no-header", "--no-summary", "--tb=line"]
+    def _run_pytest(self, stage: Job, *flags: str) -> PytestRun:
         # The report says what failed, so pytest's own output is only for someone who watches its progress.
-        progress = sys.stderr.fileno() if sys.stderr.isatty() else subprocess.DEVNULL
-        arguments = [*self._arguments[:at], *ours, *self._arguments[at:]]
-        run = run_pytest(arguments, prints_to=progress, temporary=self._job.folder)
-        if uncollected := next(self._job.notes(Uncollected), None):
-            return f"pytest could not collect {uncollected.message}"
-        return "" if run.exit_code in _USUAL_EXITS else f"pytest exited with {run.exit_code}."
+        return run_pytest(
+            stage,
+            self._arguments,
+            overrides=[*flags, "-q", "--no-header", "--no-summary", "--tb=line"],
+            prints_to=sys.stderr.fileno() if sys.stderr.isatty() else subprocess.DEVNULL,
+            temporary=self._order.folder,
+        )
 
-    def _run_live(self, result: Upgrade) -> Cause:
-        """What to say of the tests that it leaves without a result."""
+    def _run_live(self, stage: Job, result: Upgrade) -> tuple[PytestRun, Cause]:
+        """The run, and what to say of the tests that it leaves without a result."""
         try:
-            trouble = self._run_pytest("--llm-mode=missing")
-        except KeyboardInterrupt:
+            run = self._run_pytest(stage, "--llm-mode=missing")
+        except Interrupted as interrupt:
             result.was_interrupted = True
-            return Cause("Stopped by Ctrl-C or a signal.")
-        final = (cause for cause in self._causes() if cause.is_final)
-        trouble = self._too_few_samples(self._job.count_differing()) or trouble
-        return next(final, Cause(trouble or "pytest skipped the test, or did not run it."))
-
-    def _causes(self) -> list[Cause]:
-        job = self._job
-        notes: list[Tried | Looked | Sampled | Ran]
-        notes = [*job.notes(Tried), *job.notes(Looked), *job.notes(Sampled), *job.notes(Ran)]
-        return [note.cause for note in notes if note.cause]
+            return interrupt.run, Cause("Stopped by Ctrl-C or a signal.")
+        notes: list[Tried | Looked | Sampled | Hindered]
+        notes = [*run.notes(Tried), *run.notes(Looked), *run.notes(Sampled), *run.notes(Hindered)]
+        final = (note.cause for note in notes if note.cause and note.cause.is_final)
+        trouble = self._too_few_samples(self._order.count_differing()) or _trouble_in(run)
+        return run, next(final, Cause(trouble or "pytest skipped the test, or did not run it."))
 
     def _too_few_samples(self, differing: int) -> str:
         """Why the samples could never flag one of so many tests. Empty if they could."""
-        samples, tests = self._job.samples, len(self._job.tests)
+        samples, tests = self._order.samples, len(self._order.tests)
         if not differing or not 0 < samples < (least := least_samples(differing)):
             return ""
         what = f"one of {differing:,} tests that differ" if differing > 1 else "a regression"
@@ -104,11 +87,12 @@ class _Stages:
         return f"--samples {samples} is too few ever to flag {what}. The least is {least}{more}."
 
     def survey(self) -> Upgrade:
-        job, swap = self._job, self._job.swap
+        order, swap = self._order, self._order.swap
         self._say(f"replaying offline, to find the tests that use {swap.old}")
-        if trouble := self._run_pytest("--llm-mode=replay", "--llm-offline"):
+        run = self._run_pytest(Survey(order), "--llm-mode=replay", "--llm-offline")
+        if trouble := _trouble_in(run):
             raise CassetteError(f"{trouble.rstrip('.')}. Nothing was sent.")
-        ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Used))
+        ran, blocks = _tests_that_ran(run), run.notes(Used)
         using = [block for block in blocks if block.uses_old]
         by_test = blocks_by_test(using, ran)
         if not by_test:
@@ -117,34 +101,34 @@ class _Stages:
             raise CassetteError(f"Of the {count(len(ran), 'test')} that ran, none uses {swap.old}. {others}")
         if alias := next((block.alias for block in using if block.alias), ""):
             raise CassetteError(alias)
-        job.tests = set(by_test)
+        order.tests = set(by_test)
         if too_few := self._too_few_samples(1):
             raise CassetteError(f"{too_few} Nothing was sent.")
-        if 0 < job.samples < (enough := least_samples(len(by_test))):
+        if 0 < order.samples < (enough := least_samples(len(by_test))):
             self._say(
-                f"--samples {job.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}"
+                f"--samples {order.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}"
             )
-        job.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
-        result = Upgrade(swap, sorted(by_test), job.samples, Review(swap.old, swap.new), job.is_dry_run)
+        order.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
+        result = Upgrade(swap, sorted(by_test), order.samples, Review(swap.old, swap.new), order.is_dry_run)
         result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
-        if job.is_dry_run:
+        if order.is_dry_run:
             result.before.calls = [block.recorded for block in using]
             result.after.calls = [block.repriced for block in using]
             result.reused = sum(block.repriced.calls - block.unpaid.calls for block in using)
-            result.least, result.most = estimate(by_test, job.samples)
+            result.least, result.most = estimate(by_test, order.samples)
         return result
 
     def try_once(self, result: Upgrade) -> None:
-        job = self._job
-        job.stage = Stage.TRIAL
-        self._say(f"running {count(len(job.tests), 'test')} on {job.swap.new}")
-        left_out = self._run_live(result)
-        ran, blocks = {one.test: one for one in job.notes(Ran)}, list(job.notes(Tried))
+        order = self._order
+        self._say(f"running {count(len(order.tests), 'test')} on {order.swap.new}")
+        run, left_out = self._run_live(FirstTrial(order), result)
+        hindered = {one.test: one.cause for one in run.notes(Hindered)}
+        ran, blocks = _tests_that_ran(run), run.notes(Tried)
         self._tried = blocks_by_test(blocks, ran)
         counted: dict[int, Tried] = {}  # a fixture's block serves many tests
         for test in result.tests:
             own = self._tried.get(test, [])
-            if cause := _why_unjudged(ran.get(test), own, left_out):
+            if cause := _why_unjudged(ran.get(test), hindered.get(test), own, left_out):
                 result.blame(cause, [test])
                 continue
             counted |= {id(block): block for block in own}
@@ -177,23 +161,23 @@ class _Stages:
         with_entries(result.review)
 
     def sample(self, result: Upgrade) -> None:
-        job = self._job
+        order = self._order
         tests = sorted(set(result.tests) - {*result.rejected, *result.unjudged})
         if too_few := self._too_few_samples(len(result.differing)):
             result.blame(Cause(too_few), tests)
-        elif result.was_interrupted or job.is_stopped:
+        elif result.was_interrupted or order.is_stopped:
             result.blame(Cause("The run stopped before the samples were taken."), tests)
         elif tests:
-            job.stage, job.tests = Stage.SAMPLES, set(tests)
-            job.in_doubt, job.have_failed = set(result.differing), set(result.failures)
-            runs = f"{runs_to_be_fine(job.samples)} good runs, or up to {job.samples} on each model"
+            order.tests = set(tests)
+            order.in_doubt, order.have_failed = set(result.differing), set(result.failures)
+            runs = f"{runs_to_be_fine(order.samples)} good runs, or up to {order.samples} on each model"
             self._say(f"sampling {count(len(tests), 'test')}: {runs}")
-            self._judge_samples(result, self._run_live(result))
+            self._judge_samples(result, *self._run_live(Samples(order), result))
 
-    def _judge_samples(self, result: Upgrade, left_out: Cause) -> None:
-        job = self._job
-        looks = {look.test: look for look in job.notes(Looked)}
-        for test in sorted(job.tests - job.in_doubt):
+    def _judge_samples(self, result: Upgrade, run: PytestRun, left_out: Cause) -> None:
+        order = self._order
+        looks = {look.test: look for look in run.notes(Looked)}
+        for test in sorted(order.tests - order.in_doubt):
             look = looks.get(test, Looked(test, cause=left_out))
             if look.cause:
                 result.blame(look.cause, [test])
@@ -201,23 +185,35 @@ class _Stages:
                 result.differing[test], self._tried[test] = look.difference, look.blocks
         tallies = {test: Tally(test) for test in sorted(result.differing)}
         stopped_by = {}
-        for sample in job.notes(Sampled):
+        for sample in run.notes(Sampled):
             if sample.cause:
                 stopped_by[sample.test] = sample.cause
             else:
                 tallies[sample.test].add(sample.old_is_good, sample.new_is_good)
         for tally in judged(list(tallies.values())):
-            if tally.is_enough(job.samples):
+            if tally.is_enough(order.samples):
                 result.tallies.append(tally)
             else:
                 result.blame(stopped_by.get(tally.test, left_out), [tally.test])
-                result.cut_short += [tally] if tally.n else []
+                if tally.n:
+                    result.cut_short.append(tally)
 
 
-def _why_unjudged(ran: Ran | None, blocks: list[Tried], left_out: Cause) -> Cause | None:
+def _trouble_in(run: PytestRun) -> str:
+    """Why pytest did not get through its tests, if it did not."""
+    if uncollected := [f"{module}: {error}" for module, error in run.uncollected.items()]:
+        return f"pytest could not collect {uncollected[0]}"
+    return "" if run.exit_code in _USUAL_EXITS else f"pytest exited with {run.exit_code}."
+
+
+def _tests_that_ran(run: PytestRun) -> dict[str, Outcome]:
+    return {name: test for name, test in run.tests.items() if test.has_run}
+
+
+def _why_unjudged(ran: Outcome | None, hindrance: Cause | None, blocks: list[Tried], left_out: Cause) -> Cause | None:
     if ran is None or ran.was_skipped:
         return left_out
-    if cause := next((block.cause for block in blocks if block.cause), ran.cause):
+    if cause := next((block.cause for block in blocks if block.cause), hindrance):
         return cause
     if not ran.failure and not any(block.after for block in blocks):
         return causes.NEVER_ASKED

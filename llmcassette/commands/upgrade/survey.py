@@ -8,21 +8,23 @@ from typing import TypeVar
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
+from llmcassette.base.ids import RecordingId
 from llmcassette.commands.upgrade.earlier import earlier_recording
-from llmcassette.commands.upgrade.job import Job, Ran, Tried, Used
+from llmcassette.commands.upgrade.job import Order, Tried, Used
 from llmcassette.commands.upgrade.significance import runs_to_be_fine
 from llmcassette.commands.upgrade.swapping import Swap, models_of
 from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.masks import Masker
+from llmcassette.pytest_plugin.driver import Outcome
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.reports.totals import Totals
 
 _Block = TypeVar("_Block", Used, Tried)
 
 
-def used_by(report: Report, test: str | None, job: Job) -> Used:
-    swap, exchanges = job.swap, _recorded(report)
+def used_by(report: Report, test: str | None, order: Order) -> Used:
+    swap, exchanges = order.swap, _recorded(report)
     old = [one for one in exchanges if swap.applies_to(one.request)]
     used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
     guards = Guards(report.config.options, list)
@@ -34,7 +36,7 @@ def used_by(report: Report, test: str | None, job: Job) -> Used:
                 f"same. Name a snapshot{f', such as {verdict.snapshot}' if verdict.snapshot else ''}, or add it to "
                 "allow_aliases. Nothing was sent."
             )
-    if job.is_dry_run:
+    if order.is_dry_run:
         _price(used, exchanges, report.config, swap)
     return used
 
@@ -91,21 +93,22 @@ def _recorded(report: Report) -> list[Exchange]:
     return recording.exchanges if recording else report.replayed
 
 
-def blocks_by_test(blocks: Iterable[_Block], tests: dict[str, Ran]) -> dict[str, list[_Block]]:
+def blocks_by_test(blocks: Iterable[_Block], tests: dict[str, Outcome]) -> dict[str, list[_Block]]:
     """The block of a fixture that outlives tests belongs to each test that asks for the fixture."""
     found: dict[str, list[_Block]] = defaultdict(list)
-    test_files = {ran.file for ran in tests.values()}
+    files = {name: RecordingId.parse(test.id).file for name, test in tests.items()}
+    test_files = set(files.values())
     for block in blocks:
         if block.test is not None and not fixture_of(block):
             found[block.test].append(block)
             continue
-        file, fixture = block.owner.partition("::")[0], fixture_of(block)
-        for ran in tests.values():
-            if (ran.file == file or file not in test_files) and (not fixture or fixture in ran.fixtures):
-                found[ran.test].append(block)
+        file, fixture = RecordingId.parse(block.owner).file, fixture_of(block)
+        for name, test in tests.items():
+            if (files[name] == file or file not in test_files) and (not fixture or fixture in test.fixtures):
+                found[name].append(block)
     return found
 
 
 def fixture_of(block: Used | Tried) -> str:
-    name = block.owner.partition("[")[0].partition("#")[0].rpartition("::")[2]
+    name = RecordingId.parse(block.owner).function
     return name.removeprefix("fixture ") if name.startswith("fixture ") else ""

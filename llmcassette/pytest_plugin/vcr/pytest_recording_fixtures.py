@@ -10,7 +10,7 @@ import pytest
 from llmcassette.api.naming import root_of
 from llmcassette.base.project import project_options
 from llmcassette.files.foreign.reader import plugin_file_name
-from llmcassette.pytest_plugin.vcr import shared
+from llmcassette.pytest_plugin.vcr import cassette, flag, is_named_after
 from llmcassette.vcr.network import BlockedNetwork
 from llmcassette.vcr.settings import Settings, Vcr, with_suffix
 
@@ -19,12 +19,12 @@ _LONGEST_NAME = 255
 
 @pytest.fixture(scope="session")
 def record_mode(request: pytest.FixtureRequest) -> str:
-    return str(shared.flag(request.config, "--record-mode") or "none")
+    return str(flag(request.config, "--record-mode") or "none")
 
 
 @pytest.fixture(scope="session")
 def disable_recording(request: pytest.FixtureRequest) -> bool:
-    return bool(shared.flag(request.config, "--disable-recording"))
+    return bool(flag(request.config, "--disable-recording"))
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def _name_after_test(request: pytest.FixtureRequest) -> str:
 
 def _network_setting(request: pytest.FixtureRequest, name: str) -> Any:
     mark = request.node.get_closest_marker("block_network")
-    from_flag = shared.flag(request.config, f"--{name.replace('_', '-')}")
+    from_flag = flag(request.config, f"--{name.replace('_', '-')}")
     return (mark and mark.kwargs.get(name)) or from_flag or request.getfixturevalue("vcr_config").get(name)
 
 
@@ -79,9 +79,9 @@ def _config(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark]) -> d
 
 @pytest.fixture(autouse=True)
 def block_network(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark]) -> Iterator[None]:
-    is_blocked = request.node.get_closest_marker("block_network") or shared.flag(request.config, "--block-network")
+    is_blocked = request.node.get_closest_marker("block_network") or flag(request.config, "--block-network")
     if is_blocked and vcr_markers:  # a test that may record needs the network
-        mode = shared.flag(request.config, "--record-mode") or _config(request, vcr_markers).get("record_mode", "none")
+        mode = flag(request.config, "--record-mode") or _config(request, vcr_markers).get("record_mode", "none")
         is_blocked = mode == "none"
     if not is_blocked:
         yield
@@ -111,8 +111,8 @@ def vcr(request: pytest.FixtureRequest, vcr_markers: list[pytest.Mark], disable_
     more = [os.path.abspath(os.path.join(folder, path)) for mark in vcr_markers for path in mark.args]
     paths = [settings.path_for(_short_enough(str(name), config.get("serializer", ".yaml"))), *more]
     is_chosen = request.node.get_closest_marker("default_cassette") and name != _name_after_test(request)
-    has_own_name = not is_chosen and shared.is_named_after(name, _name_after_test(request))
-    yield from shared.cassette(request, settings, paths, has_own_name=has_own_name)
+    has_own_name = not is_chosen and is_named_after(name, _name_after_test(request))
+    yield from cassette(request, settings, paths, has_own_name=has_own_name)
 
 
 def _short_enough(name: str, suffix: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from llmcassette.pytest_plugin.vcr import shared
+from llmcassette.pytest_plugin.vcr import cassette, flag, is_named_after
 from llmcassette.vcr.settings import Settings, Vcr, with_suffix
 
 
@@ -30,7 +30,7 @@ def _name_after_test(request: pytest.FixtureRequest) -> str:
 
 def _from_mark_and_flags(request: pytest.FixtureRequest) -> dict[str, Any]:
     mark = request.node.get_closest_marker("vcr")
-    mode = shared.flag(request.config, "--vcr-record", "--vcr-record-mode", "--record-mode")
+    mode = flag(request.config, "--vcr-record", "--vcr-record-mode", "--record-mode")
     return dict(mark.kwargs if mark else {}) | ({"record_mode": mode} if mode else {})
 
 
@@ -43,13 +43,13 @@ def vcr(request: pytest.FixtureRequest, vcr_config: dict[str, Any], vcr_cassette
 @pytest.fixture
 def vcr_cassette(request: pytest.FixtureRequest, vcr: Any, vcr_cassette_name: str) -> Iterator[Any]:
     __tracebackhide__ = True
-    if shared.flag(request.config, "--disable-vcr"):
+    if flag(request.config, "--disable-vcr"):
         yield None
         return
     settings = Settings(vcr if isinstance(vcr, Vcr) else Vcr.like(vcr), _from_mark_and_flags(request))
     paths = [settings.path_for(vcr_cassette_name)]
-    has_own_name = shared.is_named_after(vcr_cassette_name, _name_after_test(request))
-    yield from shared.cassette(request, settings, paths, has_own_name=has_own_name)
+    has_own_name = is_named_after(vcr_cassette_name, _name_after_test(request))
+    yield from cassette(request, settings, paths, has_own_name=has_own_name)
 
 
 @pytest.fixture(autouse=True)

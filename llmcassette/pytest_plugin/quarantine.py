@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.text import printable
 
@@ -28,8 +29,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     marker = item.get_closest_marker(_MARKER)
     if marker is None:
         return
-    from llmcassette.base.clock import real_time
-
     since, reason = _read(*marker.args, **marker.kwargs)
     now = datetime.fromtimestamp(real_time(), UTC)
     if since > now + _FARTHEST_EAST:
