@@ -1,22 +1,27 @@
 """`llmcassette diagnose`: several live runs of one test, and the verdict on them with its evidence."""
 
+import hashlib
+import json
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from llmcassette import providers
+from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.paths import format_path
+from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.comparison.differences import describe, differences
 from llmcassette.evals import Rate, spending
-from llmcassette.evals.evidence import first_few, without_secrets
-from llmcassette.evals.observation import Observation, SeenCall, observe
+from llmcassette.evals.evidence import Failure, failure_of, first_few, is_failed_assertion, without_secrets
+from llmcassette.matching.canonical import canonical
 from llmcassette.pytest_plugin.driver import Job, Outcome, run_pytest
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.session import current_session
@@ -26,6 +31,79 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 20
 _MOST_NAMED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class SeenCall:
+    key: str
+    request: Any
+    answer: str
+    error: str | None
+    aliases: dict[str, str | None]  # each with its snapshot, where one is known
+    is_sampled: bool  # False for embeddings and the like, which have no temperature
+    temperature: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What one live run of the test did."""
+
+    failure: Failure | None
+    is_assertion: bool
+    obstacle: str | None  # why this run says nothing about the test
+    calls: list[SeenCall]
+    spent: spending.Spending
+
+
+def observe(
+    error: BaseException | None, obstacle: str | None, sent: list[Exchange], blocks: Sequence[Report] = ()
+) -> Observation:
+    def safe_to_show(text: str) -> str:
+        for block in blocks:  # each knows the credentials that its calls carried, and its own `redact`
+            text = block.safe_to_show(text)
+        return without_secrets(text)
+
+    if isinstance(error, CassetteError):
+        obstacle = "llmcassette stopped the test"
+    calls = {exchange: call for exchange in sent if (call := providers.read_call(exchange))}
+    return Observation(
+        failure=failure_of(error, safe_to_show) if error else None,
+        is_assertion=error is not None and is_failed_assertion(error),
+        obstacle=obstacle and safe_to_show(f"{obstacle}. {type(error).__name__}: {error}"),
+        # An attempt that the SDK repeated is the same request, and had no say in the outcome.
+        calls=[_seen(exchange, call) for exchange, call in calls.items() if not exchange.retried],
+        spent=spending.spending_of(list(calls.values())),
+    )
+
+
+def _seen(exchange: Exchange, call: Call) -> SeenCall:
+    request, response = exchange.request, exchange.response
+    verdicts = {name: providers.judge(request, name) for _, name in providers.named_models(request)}
+    aliases = {name: verdict.snapshot for name, verdict in verdicts.items() if verdict.kind == "alias"}
+    if call.model and (served := providers.revealed_alias(exchange)):
+        aliases[call.model] = served
+    # At the top of the body, or one level down in the likes of `generationConfig` and `options`.
+    temperatures = [
+        value
+        for path, value in leaves(request.body)
+        if path[-1:] == ("temperature",) and len(path) <= 2 and isinstance(value, int | float)
+    ]
+    form = canonical(request)
+    fields = form.target | (form.body if isinstance(form.body, dict) else {"body": form.body})
+    return SeenCall(
+        key=exchange.key,
+        request=json.loads(json.dumps(fields, default=_digest)),
+        answer=json.dumps([call.text, *([tool.name, tool.arguments] for tool in call.tool_calls)]),
+        error=None if response.ok else f"HTTP {response.status}" if response.status else response.ending,
+        aliases=aliases,
+        is_sampled=bool(call.text or call.tool_calls),
+        temperature=temperatures[0] if temperatures else None,
+    )
+
+
+def _digest(content: bytes) -> str:
+    """An upload is not redacted, so it must not reach the job's files."""
+    return f"<bytes {hashlib.sha256(content).hexdigest()[:12]}>"
 
 
 def report(runs: list[Observation]) -> Iterator[str]:
@@ -69,7 +147,7 @@ def _verdict(runs: list[Observation], rate: Rate) -> tuple[str, str]:
 
 def _evidence(runs: list[Observation]) -> Iterator[str]:
     calls = [call for run in runs for call in run.calls]
-    yield spending.describe(run.spending for run in runs)
+    yield spending.describe(run.spent for run in runs)
     for error, times in Counter(call.error for call in calls if call.error).most_common():
         yield f"no answer: {count(times, 'call')} ended in {error}"
     for name, snapshot in {name: snapshot for call in calls for name, snapshot in call.aliases.items()}.items():
@@ -138,7 +216,7 @@ def _runs(arguments: list[str], runs: int, budget: float | None) -> Iterator[Obs
             raise CassetteError(f"No verdict: the budget of {dollars(budget)} ran out after {done} of {runs} runs.")
         run = _run_once(arguments, [] if budget is None else [f"--llm-budget={budget - spent}"])
         yield run
-        spent += run.spending["dollars"]
+        spent += run.spent["dollars"]
 
 
 def _run_once(arguments: list[str], limit: list[str]) -> Observation:
@@ -197,4 +275,4 @@ class _Diagnosis(Job):
                 self._obstacle = "the test's setup failed"
 
     def has_ended(self, outcome: Outcome) -> None:
-        self.tell(Observation.from_json(observe(self._error, self._obstacle, self._sent, self._blocks).to_json()))
+        self.tell(observe(self._error, self._obstacle, self._sent, self._blocks))

@@ -20,9 +20,8 @@ from llmcassette.base.text import count
 from llmcassette.commands.output import say, track
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
-from llmcassette.files.format.document import IMPORTED_TEST, Document, without_variant
+from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.files.git import Repository
-from llmcassette.files.merging import owner_of
 from llmcassette.files.storage import update_if_unchanged
 from llmcassette.pytest_plugin.driver import Job, Opened, Outcome, PytestRun, Status, run_pytest
 from llmcassette.redaction.secrets import is_token_exchange
@@ -156,8 +155,8 @@ class _Judge:
         may_be_borrowed = any(self._names(Path(test.file), path, _function_of(test.id)) for test in owns_nothing)
         result: dict[str, Recording | None] = {}
         for test, recording in document.recordings.items():
-            own = [block for block in blocks if block.test == without_variant(test)]
-            maker = owner_of(test)
+            own = [block for block in blocks if block.test == _first_variant(test)]
+            maker = str(RecordingId.parse(test).owner)
             if (root := self._maker_of(path, maker, recording)) is None:
                 continue
             collected = self._by_file.get(root / RecordingId.parse(test).file, {}).get(maker)
@@ -166,7 +165,7 @@ class _Judge:
             if test == IMPORTED_TEST:
                 if not self._may_import_from(path):
                     result[test] = None
-            elif own and len(document.variants(without_variant(test))) > 1:
+            elif own and len(document.variants(_first_variant(test))) > 1:
                 if {block.variant for block in own} == {test}:  # it takes the test's own id, and the others go
                     result |= dict.fromkeys(document.variants(own[0].test)) | {own[0].test: recording}
             elif own and collected and (trimmed := _without_unused_calls(recording, own)) is not recording:
@@ -174,7 +173,7 @@ class _Judge:
             elif not own and not may_be_borrowed and (collected or self._is_gone(maker, root)):
                 result[test] = None
         # Variants are numbered without gaps, so a test whose variants are not all judged keeps them all.
-        for test in [test for test in result if not result.keys() >= set(document.variants(without_variant(test)))]:
+        for test in [test for test in result if not result.keys() >= set(document.variants(_first_variant(test)))]:
             del result[test]
         return result
 
@@ -213,6 +212,10 @@ class _Judge:
             function == "main" and "__main__" in source
         )
         return not is_defined
+
+
+def _first_variant(test: str) -> str:
+    return str(RecordingId.parse(test).first_variant)
 
 
 def _function_of(test: str) -> str:
@@ -285,7 +288,7 @@ def command(
             lines.append(f"file       {name}")
             continue
         for test, left in cut.tests.items():
-            if len(variants := cut.document.variants(without_variant(test))) > 1 and any(map(cut.tests.get, variants)):
+            if len(variants := cut.document.variants(_first_variant(test))) > 1 and any(map(cut.tests.get, variants)):
                 lines += [f"variant    {name}: the recording of {test} that does not fit it"] if left else []
                 continue
             calls = len(cut.document.recordings[test].exchanges)

@@ -3,8 +3,7 @@ import sys
 import pytest
 
 from llmcassette import llm_cassette
-from llmcassette.commands.diagnose import report
-from llmcassette.evals.observation import Observation, observe
+from llmcassette.commands.diagnose import observe, report
 from tests.support.apps import ask
 from tests.support.server import Reply
 
@@ -92,7 +91,7 @@ def verdict_on(path):
                 test()
             except Exception as caught:
                 error = caught
-        return Observation.from_json(observe(error, None, cassette._exchanges()).to_json())
+        return observe(error, None, cassette._exchanges())
 
     return lambda test: "\n".join(report([run(test) for _ in range(3)]))
 

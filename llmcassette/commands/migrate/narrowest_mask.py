@@ -14,11 +14,12 @@ from llmcassette.base.paths import format_path, leaves
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.canonical import Canonical, key_of
 from llmcassette.matching.masks import NAMED, WHOLE_VALUE, apply_masks, as_tree, masked
+from llmcassette.providers.fields import KIND_FIELDS
 
 _TOKEN = re.compile(r"[^\W_]+|.", re.DOTALL)
 _CONTEXT = 6  # tokens, where a space is one
 _MOST_MASKS = 20  # a request that needs more is another request
-_NEVER_MASKED = ("model", "operation", "method", "role", "type", "stream")
+_NEVER_MASKED = KIND_FIELDS | {"operation", "method"}
 
 
 def masks_between(one: Canonical, other: Canonical) -> list[StoredMask] | None:

@@ -7,7 +7,7 @@ from llmcassette.base.exchange import CONNECT_FAILURES, Exchange, Response
 from llmcassette.base.urls import host_and_port
 from llmcassette.commands.upgrade.job import Cause
 from llmcassette.comparison.differences import shorten
-from llmcassette.providers.json_lookup import text_at
+from llmcassette.providers.fields import error_message
 
 _LONGEST = 400
 _NO_ACCESS = (401, 403)
@@ -72,5 +72,4 @@ def _closing_code(response: Response) -> int | None:
 
 def _message(response: Response) -> str:
     body = response.body[0] if isinstance(response.body, list) and response.body else response.body
-    texts = (text_at(body, *path) for path in (("error", "message"), ("error",), ("message",), ("detail",)))
-    return shorten(" ".join(next(filter(None, texts), str(body or "no message")).split()), _LONGEST)
+    return shorten(" ".join((error_message(body) or str(body or "no message")).split()), _LONGEST)
