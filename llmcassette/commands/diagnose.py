@@ -16,12 +16,13 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange
-from llmcassette.base.paths import format_path, leaves
+from llmcassette.base.paths import format_path
 from llmcassette.base.text import count, dollars, printable
 from llmcassette.comparison.differences import describe, differences
 from llmcassette.evals import Rate, spending
 from llmcassette.evals.evidence import Failure, failure_of, first_few, is_failed_assertion, without_secrets
 from llmcassette.matching.canonical import canonical
+from llmcassette.providers.fields import temperatures_in
 from llmcassette.pytest_plugin.driver import Job, Outcome, run_pytest
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.session import current_session
@@ -82,12 +83,7 @@ def _seen(exchange: Exchange, call: Call) -> SeenCall:
     aliases = {name: verdict.snapshot for name, verdict in verdicts.items() if verdict.kind == "alias"}
     if call.model and (served := providers.revealed_alias(exchange)):
         aliases[call.model] = served
-    # At the top of the body, or one level down in the likes of `generationConfig` and `options`.
-    temperatures = [
-        value
-        for path, value in leaves(request.body)
-        if path[-1:] == ("temperature",) and len(path) <= 2 and isinstance(value, int | float)
-    ]
+    temperatures = temperatures_in(request.body)
     form = canonical(request)
     fields = form.target | (form.body if isinstance(form.body, dict) else {"body": form.body})
     return SeenCall(
