@@ -51,7 +51,7 @@ def test_the_whole_story(project, server, monkeypatch):
     result.stdout.fnmatch_lines(
         [
             "*Be [[]-brief-]{+kind+}",
-            "  LLMCASSETTE_MODE=record pytest test_a.py::test_summary",
+            "  LLMCASSETTE_MODE=missing pytest test_a.py::test_summary",
             "FAILED *CassetteMiss: This request has no*",
         ]
     )
@@ -400,7 +400,7 @@ def test_unittest_and_pytest_share_their_recordings(project, server, monkeypatch
     assert project.run_tests("--llm-mode=missing").ret == unittest().ret == 0
     assert (recorded(path), len(server.requests)) == (expected, 6)
     unittest(PROMPT="changed").stderr.fnmatch_lines(
-        ["*LLMCASSETTE_MODE=record python -m unittest test_a.TestClass.test_plain", "FAILED (errors=1)"]
+        ["*LLMCASSETTE_MODE=missing python -m unittest test_a.TestClass.test_plain", "FAILED (errors=1)"]
     )
     assert unittest(PROMPT="changed", FAIL="1", LLMCASSETTE_MODE="record").ret == 1
     assert recorded(path) == expected

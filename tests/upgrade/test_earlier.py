@@ -30,7 +30,8 @@ def run(path, server, http, monkeypatch):
         with monkeypatch.context() as patch:
             if to:
                 trial = Trial(Swap(OLD, to), to, lambda _, save: reuses and save(), is_first_run=reuses)
-                patch.setattr(current_session(), "recorder_kind", trial.recorder_kind)
+                patch.setattr(current_session(), "parts", [])
+                trial.take_part_in(current_session())
             with contextlib.suppress(ZeroDivisionError), in_a_new_run(path, mode=mode, **options):
                 for question in questions:
                     body = {"model": OLD, "messages": user(question)}

@@ -62,7 +62,8 @@ def upgraded(path, record, monkeypatch):
         trial = Trial(Swap(OLD, NEW), NEW, lambda one, save: (tried.append(one), save()), is_first_run=True)
         with monkeypatch.context() as patch:
             patch.setattr(current_session(), "on_report", [])  # or this suite's summary would list the .new files
-            patch.setattr(current_session(), "recorder_kind", trial.recorder_kind)
+            patch.setattr(current_session(), "parts", [])
+            trial.take_part_in(current_session())
             for _ in range(times):
                 with in_a_new_run(path, mode="missing"), contextlib.suppress(ConnectionClosed, StopIteration):
                     talk(server, OLD)

@@ -33,7 +33,8 @@ def wire(url, body, **headers):
 
 @pytest.fixture
 def swapping(path, monkeypatch):
-    monkeypatch.setattr(current_session(), "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
+    monkeypatch.setattr(current_session(), "parts", [])
+    Trial(Swap(OLD, NEW), NEW).take_part_in(current_session())
     return llm_cassette(path, mode="missing", subprocesses=True)
 
 

@@ -11,13 +11,14 @@ from typing import Any
 import pytest
 
 from llmcassette.api import naming
-from llmcassette.base import api_keys, project
+from llmcassette.base import api_keys
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
+from llmcassette.base.project import project_options
 from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.commands.migrate.phases import Findings, Phase
 from llmcassette.commands.migrate.recorders import take_part_in
-from llmcassette.commands.migrate.steps import Findings, Step
 from llmcassette.interception import installing
 from llmcassette.interception.patching import wrap
 from llmcassette.pytest_plugin.driver import Job, Outcome
@@ -34,28 +35,27 @@ _NOT_THE_SUITE = ("vcr", "pytest_recording", "pytest_vcr", "llmcassette", "wrapt
 class MigrationJob(Job):
     has_summary = False  # the command has its own report
 
-    def __init__(self, step: Step, only: list[str] | None) -> None:
+    def __init__(self, phase: Phase, only: list[str] | None) -> None:
         super().__init__(only=only)
-        self._step = step
+        self._phase = phase
         self._findings = Findings()
-        self._leaves_suite_as_it_is = step.name in ("before", "keyless")
+        self._leaves_suite_as_it_is = phase.name in ("before", "keyless")
 
     def start(self, config: pytest.Config) -> None:
-        step, findings, session = self._step, self._findings, current_session()
+        phase, findings, session = self._phase, self._findings, current_session()
         this_run, installed = config.stash[THIS_RUN], _installed_plugin(config)
-        findings.pytest_root, findings.plugin = config.rootpath, this_run.vcr_plugin or installed or step.plugin
-        if step.root:
-            project.planned_roots.add(step.root)
+        findings.pytest_root, findings.plugin = config.rootpath, this_run.vcr_plugin or installed or phase.plugin
+        session.planned_root = phase.root
         session.forced_mode = Mode.REPLAY  # for the conftest files too
         config.known_args_namespace.no_cov = True  # pytest-cov would slow each run, and write reports to the project
         installing.install()
-        options = project.project_options(step.root) if step.root else DEFAULT_OPTIONS
+        options = project_options(phase.root) if phase.root else DEFAULT_OPTIONS
         session.outside_blocks = session.outside_blocks or _OnlyThisMachine(options)
         _watch_vcrpy_and_keep_it_read_only(findings.direct_calls)
-        if step.name == "before":
+        if phase.name == "before":
             config.pluginmanager.register(_Keys(), "llmcassette-migration-keys")
         if not self._leaves_suite_as_it_is:
-            take_part_in(session, step, findings)
+            take_part_in(session, phase, findings)
         if not (self._leaves_suite_as_it_is and installed):
             this_run.vcr_plugin = findings.plugin
 
@@ -65,7 +65,7 @@ class MigrationJob(Job):
             return ""  # only the outcomes count, and the old plugin hides nothing
         if view := node.stash.get(VIEW, None):
             error = view.without_secrets(error)
-        return safe_to_show(error, project.project_options(naming.root_of(node.path)))
+        return safe_to_show(error, project_options(naming.root_of(node.path)))
 
     def _note_files(self, item: pytest.Item) -> None:
         marks = [*item.iter_markers("vcr"), *item.iter_markers("default_cassette")]

@@ -1,4 +1,4 @@
-"""The steps of a migration, in order."""
+"""The phases of a migration, in order."""
 
 import os
 import re
@@ -16,8 +16,7 @@ from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import count, first_of
 from llmcassette.commands.migrate.job import MigrationJob
-from llmcassette.commands.migrate.new_files import NewFile
-from llmcassette.commands.migrate.steps import Findings, Step
+from llmcassette.commands.migrate.phases import Findings, NewFile, Phase
 from llmcassette.files.finding import find_cassettes, names_under
 from llmcassette.files.foreign.document import ForeignDocument
 from llmcassette.files.foreign.reader import is_foreign, plugin_file_name
@@ -52,19 +51,19 @@ class Migration:
 
 class _Runner:
     def __init__(self, folder: Path, arguments: list[str], announce: Callable[[str], None]) -> None:
-        self.step = Step("before", folder, None, "pytest-recording")
+        self.phase = Phase("before", folder, None, "pytest-recording")
         self._arguments = arguments
         self._announce = announce
 
     def run(self, name: str, doing: str, only: list[str] | None = None) -> tuple[PytestRun, Findings]:
         self._announce(doing)
-        self.step.name = name
+        self.phase.name = name
         run = run_pytest(
-            MigrationJob(self.step, only),
+            MigrationJob(self.phase, only),
             [*_FLAGS, *self._arguments],
             leaves_no_trace=True,
             prints_to=_STANDARD_ERROR,
-            temporary=self.step.folder,
+            temporary=self.phase.folder,
         )
         if run.exit_code not in _RAN or not run.tests:
             what = f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed."
@@ -89,8 +88,8 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
         before, seen = runner.run("before", "1 of 3: running the suite as it is, offline")
         if not seen.named_files:
             raise CassetteError("No test is marked vcr. For direct vcr.use_cassette calls, see `llmcassette convert`.")
-        root = runner.step.root = _root(seen.pytest_root or Path.cwd())
-        runner.step.plugin = seen.plugin
+        root = runner.phase.root = _root(seen.pytest_root or Path.cwd())
+        runner.phase.plugin = seen.plugin
         paired, findings = runner.run("pair", "2 of 3: pairing today's requests with the old answers")
         ids = {name: test.id for name, test in paired.tests.items()}
         migration = Migration(root, _outcomes(before), _outcomes(paired), ids, findings)
@@ -104,7 +103,7 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
         migration.files = _candidates(migration, _sharing_test(migration, paired, arguments))
         if migration.files:
             _prove(migration, runner)
-        migration.sizes = _sizes(migration.files, runner.step)
+        migration.sizes = _sizes(migration.files, runner.phase)
     migration.unmoved = _unmoved(migration, is_whole_run=not paired.filters)
     if write:
         # First, because with it the suite runs on any mix of old and new files.
@@ -199,7 +198,7 @@ def _replay(
 ) -> tuple[set[str], Findings]:
     """Stages `files`, and gives the tests that fail with them."""
     for file in files:
-        staged = runner.step.staged(file.path)
+        staged = runner.phase.staged(file.path)
         staged.unlink(missing_ok=True)
         overwrite(staged, None, dict(file.recordings()))
     tests = set().union(*(file.tests for file in files))
@@ -220,12 +219,12 @@ def _unmoved(migration: Migration, *, is_whole_run: bool) -> dict[Path, set[str]
     return unmoved
 
 
-def _sizes(files: list[NewFile], step: Step) -> tuple[int, int]:
+def _sizes(files: list[NewFile], phase: Phase) -> tuple[int, int]:
     """The bytes before and after, with each payload counted once in each folder."""
     new = {
         (file.path.parent, path.name if path.parent.name == "blobs" else file.path.name): path.stat().st_size
         for file in files
-        for path in step.staged(file.path).parent.rglob("*.*")
+        for path in phase.staged(file.path).parent.rglob("*.*")
     }
     return sum(file.uses[0].size for file in files), sum(new.values())
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.commands.migrate.narrowest_mask import clock_masks, folder_masks, masks_between
-from llmcassette.commands.migrate.steps import Findings, Step, Use, digest_of
+from llmcassette.commands.migrate.phases import Findings, Phase, Use, digest_of
 from llmcassette.files.foreign.found_secrets import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, apply_masks
@@ -23,14 +23,14 @@ from llmcassette.vcr.recorder import VcrSuite
 _IDENTIFYING = ("organization", "project", "workspace", "account", "cookie", "auth", "key", "token-id")
 
 
-def take_part_in(session: Session, step: Step, findings: Findings) -> None:
-    session.parts.append(partial(_Pairing if step.name == "pair" else _Proving, step, findings))
+def take_part_in(session: Session, phase: Phase, findings: Findings) -> None:
+    session.parts.append(partial(_Pairing if phase.name == "pair" else _Proving, phase, findings))
 
 
 class _Migrating(Part):
-    def __init__(self, step: Step, findings: Findings, recorder: Recorder) -> None:
+    def __init__(self, phase: Phase, findings: Findings, recorder: Recorder) -> None:
         super().__init__(recorder)
-        self._step = step
+        self._phase = phase
         self._findings = findings
 
     @property
@@ -94,19 +94,19 @@ class _Pairing(_Migrating):
 
 
 class _Proving(_Migrating):
-    """Replays from the staged files. In the step `prove`, a request that misses is given the masks that it needs."""
+    """Replays from the staged files. In the phase `prove`, a request that misses is given the masks that it needs."""
 
     def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
         if suite := self._suite:
             suite.stand_ins = {
-                path: staged for path in suite.test.paths if (staged := self._step.staged(path)).exists()
+                path: staged for path in suite.test.paths if (staged := self._phase.staged(path)).exists()
             }
             suite.old_files = [file for file in suite.old_files if file.path not in suite.stand_ins]
         return rest()
 
     def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
         answer, suite = rest(asked), self._suite
-        if answer or not suite or asked.kind is not Http or self._step.name != "prove":
+        if answer or not suite or asked.kind is not Http or self._phase.name != "prove":
             return answer
         sent = canonical(self.recorder.scrubber.redactor.request(asked.request))
         fits = [

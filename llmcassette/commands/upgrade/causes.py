@@ -25,8 +25,9 @@ def of_refusal(problem: CassetteError) -> Cause:
     return Cause(" ".join(str(problem).split()))
 
 
-def of_failure(message: str) -> Cause | None:
-    variable = missing_key(message)
+def of_failure(error: Exception) -> Cause | None:
+    """An SDK says only in words that it has no key."""
+    variable = error.unset_variable if isinstance(error, CassetteError) else missing_key(str(error))
     return Cause(f"{variable} is not set, and live calls need it.", is_final=True) if variable else None
 
 

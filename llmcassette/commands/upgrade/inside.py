@@ -85,8 +85,9 @@ class _Live(_Stage):
     def _cause_of(self, error: BaseException | None) -> Cause | None:
         if isinstance(error, CassetteConfigError):
             return Cause(first_line(self.quote(str(error))))
-        is_from_a_client = isinstance(error, Exception) and not isinstance(error, AssertionError)
-        return causes.of_failure(str(error)) if is_from_a_client else None
+        if isinstance(error, Exception) and not isinstance(error, AssertionError):
+            return causes.of_failure(error)
+        return None
 
     def _stopping_for(self, cause: Cause | None) -> Cause | None:
         if cause and cause.is_final:

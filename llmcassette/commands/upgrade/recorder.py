@@ -1,4 +1,4 @@
-"""The part of a recorder that sends the old model's calls to another, and never writes to a cassette."""
+"""The part of a recorder that sends the old model's calls to another, or reuses an earlier upgrade's answers."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
@@ -9,13 +9,14 @@ from llmcassette.base.errors import CassetteConfigError, CassetteError, Cassette
 from llmcassette.base.exchange import Exchange, Recording, Request
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.commands.upgrade import causes
-from llmcassette.commands.upgrade.earlier import earlier_recording, renamed
+from llmcassette.commands.upgrade.causes import is_answer
 from llmcassette.commands.upgrade.job import Cause, Tried
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
 from llmcassette.files.storage import pending_path, read_document
-from llmcassette.recorder.config import Report
+from llmcassette.matching.canonical import is_stale, with_key
+from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback
@@ -211,3 +212,34 @@ def _address(handshake: Request) -> object:
 
 def _is_model_call(exchange: Exchange) -> bool:
     return providers.as_model_call(exchange.request) is not None
+
+
+def earlier_recording(config: RecorderConfig, swap: Swap, recorded: list[Exchange]) -> Recording | None:
+    """The calls there that can be used again. `recorded` are the test's calls in its cassette."""
+    document = read_document(pending_path(config.path))
+    earlier = document and document.recording(config.test)
+    if not earlier or any(swap.applies_to(one.request) for one in earlier.exchanges):  # no upgrade wrote that
+        return None
+    usable = [one for one in earlier.exchanges if is_answer(one.response) and not is_stale(one)]
+    if not earlier.stopped_early:
+        usable = [one for one in usable if one.response.ending in (None, "abandoned", "cancelled")]
+    elif _has_chain(recorded):
+        return None
+    else:  # a live call cannot take over in the middle of a stream or of a WebSocket's conversation
+        usable = [one for one in usable if not (one.response.ending or one.response.turn)]
+    return replace(earlier, exchanges=usable) if any(swap.back.applies_to(one.request) for one in usable) else None
+
+
+def _has_chain(exchanges: list[Exchange]) -> bool:
+    """Whether a call builds on what the server kept of another. A live call cannot follow a replayed one then."""
+    requests = repr([one.request for one in exchanges])
+    return any(
+        providers.conversation_of(one.request) or any(name in requests for name in providers.issued_ids(one))
+        for one in exchanges
+    )
+
+
+def renamed(exchange: Exchange, swap: Swap) -> Exchange:
+    if not swap.applies_to(exchange.request):
+        return exchange
+    return with_key(replace(exchange, request=swap.in_request(exchange.request)))
