@@ -79,7 +79,8 @@ def test_path():
     app.ask(f"Read {os.getcwd()}/data/a.txt")
 
 def test_any_order(request):
-    is_proof = "prove" in str(request.config.getoption("llm_migration_step"))
+    job = request.config.pluginmanager.get_plugin("llmcassette-job")
+    is_proof = bool(job) and job.phase.name == "prove"
     for animal in sorted(["cats", "dogs"], reverse=is_proof):
         app.ask(f"Tell {uuid.uuid4()} of {animal}")
 

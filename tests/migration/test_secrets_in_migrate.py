@@ -16,7 +16,7 @@ SECRETS = {
 }
 
 TESTS = """
-import os, pathlib, signal, time
+import os, signal, time
 import app, pytest
 
 pytestmark = pytest.mark.vcr
@@ -32,11 +32,10 @@ def test_fails():
     assert not IS_RECORDED, f"{KEY} {CARRIED} {CUSTOMER}"
 
 def test_last(request):
-    step = request.config.option.llm_migration_step
-    if step and pathlib.Path(step).stem == "prove":
-        files = [path for path in pathlib.Path(step).parent.rglob("*") if path.is_file()]
-        pathlib.Path("temp-files").write_bytes(b"".join(path.read_bytes() for path in files))
-        if "STOP" in os.environ:
+    if job := request.config.pluginmanager.get_plugin("llmcassette-job"):
+        with open("temp-files", "ab") as copy:
+            copy.writelines(path.read_bytes() for path in job.phase.folder.rglob("*") if path.is_file())
+        if "STOP" in os.environ and job.phase.name == "prove":
             os.kill(os.getppid(), signal.SIGTERM)
             time.sleep(60)
 """

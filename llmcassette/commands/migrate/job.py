@@ -37,12 +37,12 @@ class MigrationJob(Job):
 
     def __init__(self, phase: Phase, only: list[str] | None) -> None:
         super().__init__(only=only)
-        self._phase = phase
+        self.phase = phase
         self._findings = Findings()
         self._leaves_suite_as_it_is = phase.name in ("before", "keyless")
 
     def start(self, config: pytest.Config) -> None:
-        phase, findings, session = self._phase, self._findings, current_session()
+        phase, findings, session = self.phase, self._findings, current_session()
         this_run, installed = config.stash[THIS_RUN], _installed_plugin(config)
         findings.pytest_root, findings.plugin = config.rootpath, this_run.vcr_plugin or installed or phase.plugin
         session.planned_root = phase.root
