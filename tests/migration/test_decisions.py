@@ -1,4 +1,4 @@
-"""Which files `migrate` moves, given what its runs of pytest tell it. The runs are made up, so that each case is cheap."""
+"""Which files `migrate` moves, given what its runs tell it. The runs are made up, to keep each case cheap."""
 
 from pathlib import Path
 

@@ -114,7 +114,7 @@ def test_a_file_that_a_mark_adds_is_not_the_tests_own_and_has_its_own_calls(mark
 
 
 def test_the_proof_masks_what_varies_and_plays_each_answer_once(marked):
-    marked.pair_and_stage({f"Order {uuid.uuid4()} now": "first", f"Order {uuid.uuid4()} now": "second"})
+    marked.pair_and_stage({f"Order {uuid.uuid4()} now": answer for answer in ("first", "second")})
     with marked.phase("prove") as findings:
         assert [marked.ask(f"Order {uuid.uuid4()} now") for _ in "ab"] == ["first", "second"]
     assert [[one["mask"] for one in masks] for masks in findings.masks.values()] == [["uuid"]]

@@ -56,7 +56,7 @@ def test_a_sample_takes_no_earlier_answer_and_leaves_the_file_alone(run, path, m
     run("a", mode="record")
     run("a", NEW)
     waiting = pending_path(path).read_bytes()
-    monkeypatch.setattr(checkpoints, "add", lambda save: pytest.fail("A sample is saved as it goes."))
+    monkeypatch.setattr(checkpoints.Checkpoints, "__init__", lambda *_: pytest.fail("A sample is saved as it goes."))
     assert run("a", NEW, reuses=False) == [f"{NEW} #3"]
     assert pending_path(path).read_bytes() == waiting
 
