@@ -84,7 +84,6 @@ def _still_exists(test: RecordingId, root: Path) -> bool:
     return function == "main" or bool(re.search(rb"\bdef %s\b" % re.escape(function.encode()), source))
 
 
-HOW_TO_RECORD = "To record this test:"
 FORKED = (
     "This request comes from a forked process, whose calls the parent's cassette would never see, so it was not sent. "
     "Use threads, or open a cassette with its own name in the child."
