@@ -26,6 +26,7 @@ _LONGEST = 600  # characters
 _LEAST_PIECES, _MOST_PIECES = 15, 45
 _LEAST_LIKENESS = 0.5
 _LEAST_LIKENESS_ALONE = 0.3  # where no other sentence could be meant
+_SURELY_THE_SAME = 0.8  # in the same place
 _MOST_CANDIDATES = 3
 _EVERYWHERE = 20  # a word that is in more sentences does not help to find one
 
@@ -58,9 +59,9 @@ class Sentence:
         self.text = text
         self.terms = list(map(lexicon.term, lexicon.words(folded(text))))
         figures = {term.stem for term in self.terms if term.is_figure}
-        self.topic = {term.stem for term in self.terms if not term.is_common} - figures
-        if not self.topic:  # "You can do that" has only common words to be known by
-            self.topic = {term.stem for term in self.terms} - figures
+        topic = {term.stem for term in self.terms if not term.is_common} - figures
+        # "You can do that" has only common words to be known by.
+        self.topic = frozenset(topic or {term.stem for term in self.terms} - figures)
         self.stems = self.topic | figures if figures else self.topic
 
 
@@ -74,11 +75,15 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int
             places[stem].append(place)
     telling = {stem: found for stem, found in places.items() if len(found) <= _EVERYWHERE}
     least = _LEAST_LIKENESS_ALONE if len(old) == len(new) == 1 else _LEAST_LIKENESS
+    old_topics = {sentence.topic for sentence in old}
     scored = []
     for at, fresh in enumerate(new if old else []):
         expected = at * len(old) // len(new)
-        sharing = Counter(chain.from_iterable(telling[stem] for stem in sorted(fresh.stems & telling.keys())))
-        for place in {expected, *(place for place, _ in sharing.most_common(_MOST_CANDIDATES))}:
+        candidates = {expected}
+        if fresh.topic in old_topics or likeness(old[expected].stems, fresh.stems) < _SURELY_THE_SAME:
+            sharing = Counter(chain.from_iterable(telling[stem] for stem in sorted(fresh.stems & telling.keys())))
+            candidates.update(place for place, _ in sharing.most_common(_MOST_CANDIDATES))
+        for place in candidates:
             with_figures = likeness(old[place].stems, fresh.stems)
             score = max(with_figures, likeness(old[place].topic, fresh.topic))
             if score >= least or _is_part(old[place].topic, fresh.topic):
@@ -92,6 +97,6 @@ def still_there(old: list[Sentence], new: list[Sentence]) -> list[tuple[int, int
     return [(place, at) for at, place in sorted(place_of.items())]
 
 
-def _is_part(one: set[str], other: set[str]) -> bool:
+def _is_part(one: frozenset[str], other: frozenset[str]) -> bool:
     """Whether a sentence has only grown or shrunk."""
     return min(len(one), len(other)) >= 2 and (one <= other or other <= one)

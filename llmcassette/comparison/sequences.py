@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -68,7 +69,7 @@ def _have_little_in_common(old: Sequence[Hashable], new: Sequence[Hashable]) -> 
     return fewest > _LONG and len(was & now) < fewest / 3
 
 
-def likeness(one: set[str], other: set[str]) -> float:
+def likeness(one: AbstractSet[str], other: AbstractSet[str]) -> float:
     """From 0 with nothing in common to 1 for the same items."""
     return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0
 
