@@ -9,7 +9,8 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
 from llmcassette.files.foreign.reader import is_foreign
-from llmcassette.files.format.document import PENDING_SUFFIX, SUFFIXES, Document
+from llmcassette.files.format.document import PENDING_SUFFIX, Document
+from llmcassette.files.format.document import has_cassette_name as has_cassette_name
 from llmcassette.files.format.limits import MAX_FILE_BYTES
 from llmcassette.files.storage import read_document
 
@@ -45,10 +46,6 @@ def is_pending(path: Path) -> bool:
 def settled_path(path: Path) -> Path:
     """The cassette that a `.new` file waits beside."""
     return path.with_name(path.name.removesuffix(PENDING_SUFFIX))
-
-
-def has_cassette_name(name: str) -> bool:
-    return name.removesuffix(PENDING_SUFFIX).lower().endswith(SUFFIXES)
 
 
 def names_under(folder: Path, is_wanted: Callable[[str], bool] = has_cassette_name) -> Iterator[str]:
@@ -88,7 +85,7 @@ def is_cassette(content: bytes, *, is_expected: bool) -> bool:
         return False
     if is_foreign(content) or _OUR_ENDING.search(content[-_HEAD:]):
         return True
-    import yaml
+    import yaml  # slow to import, and seldom needed here
 
     try:
         # Events only, so that another tool's tags and aliases are neither run nor expanded.

@@ -1,6 +1,5 @@
 """Merges two versions of a cassette test by test. Nothing that either side paid for is dropped, unless both have it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,10 +8,11 @@ from typing import Any, NamedTuple
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
 from llmcassette.files import finding
-from llmcassette.files.format.document import Document, variant_id, without_variant
+from llmcassette.files.format.document import Document
 from llmcassette.files.git import Repository
 from llmcassette.files.payloads import beside_or_in_git
 from llmcassette.files.storage import parse_document
@@ -41,12 +41,12 @@ class _Variant(NamedTuple):
         return recording
 
 
-_Side = dict[str, list[_Variant]]  # what one version of the file has of one test, by the id of each of its blocks
+_Side = dict[RecordingId, list[_Variant]]  # what one version of the file has of one test, block by block
 
 
 def owner_of(recording_id: str) -> str:
     """The test whose recording it is. Each further block that a test opens on a file has a suffix."""
-    return re.sub(r"(#\w+)+$", "", without_variant(recording_id))
+    return str(RecordingId.parse(recording_id).owner)
 
 
 def merge(path: Path, base: bytes | None, ours: bytes | None, theirs: bytes | None) -> Merged:
@@ -57,10 +57,11 @@ def merge(path: Path, base: bytes | None, ours: bytes | None, theirs: bytes | No
     tests, undecided = {}, []
     for owner in sorted({*sides[1], *sides[2]}):
         blocks = _merge_test(sides[0][owner], sides[1][owner], sides[2][owner], masker)
-        undecided += [owner] if any(kept[1:] for kept in blocks.values()) else []
+        if any(len(kept) > 1 for kept in blocks.values()):
+            undecided.append(owner)
         for block, kept in blocks.items():
             for number, variant in enumerate(kept, 1):
-                tests[variant_id(block, number)] = variant.document.stored(variant.test)
+                tests[str(block._replace(variant=number))] = variant.document.stored(variant.test)
     return Merged(_content(tests, documents[1], documents[2]), undecided, not tests)
 
 
@@ -89,8 +90,8 @@ def _parse(path: Path, content: bytes | None) -> Document:
 
 def _by_owner(document: Document) -> defaultdict[str, _Side]:
     owners: defaultdict[str, _Side] = defaultdict(dict)
-    for block in set(map(without_variant, document.tests)):
-        owners[owner_of(block)][block] = [_Variant(document, one) for one in document.variants(block)]
+    for block in {RecordingId.parse(test).first_variant for test in document.tests}:
+        owners[str(block.owner)][block] = [_Variant(document, one) for one in document.variants(str(block))]
     return owners
 
 

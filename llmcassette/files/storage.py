@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,96 +17,14 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.files.foreign.document import ForeignDocument
 from llmcassette.files.foreign.reader import is_foreign
-from llmcassette.files.format.blobs import BLOB_FOLDER, LFS_POINTER, ReadBlob
+from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob
 from llmcassette.files.format.damage import format_error
-from llmcassette.files.format.document import PENDING_SUFFIX, SUFFIXES, Document
+from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.format.limits import MAX_FILE_BYTES, Damage, check_size, too_large
+from llmcassette.files.payloads import drop_if_orphaned
 
 # A block is saved while its test runs, which may have replaced these two.
 open_file, _replace = open, os.replace
-
-
-def why_unwritable(path: str) -> str | None:
-    """What would stop the absolute `path` from being written. It is asked before any call is paid for."""
-    folder, name = os.path.split(path)
-    missing = [name]
-    while not os.path.exists(folder) and name:
-        folder, name = os.path.split(folder)
-        missing.append(name)
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
-        return f"{folder} is not a writable folder"
-    # The system checks a name's length as it looks the name up, but stops at the first folder that does not exist.
-    for attempt in {path, *(os.path.join(folder, name) for name in missing)}:
-        try:
-            os.lstat(attempt)
-        except OSError as error:
-            if error.errno == errno.ENAMETOOLONG:
-                return "its name is too long for this file system, with room left for the ending .new"
-    return None
-
-
-@contextmanager
-def locked(folder: Path | str) -> Iterator[None]:
-    if sys.platform == "win32":
-        from filelock import FileLock
-
-        # Windows cannot lock a folder, so the lock is a file, outside the repository.
-        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
-            yield
-        return
-    import fcntl
-
-    # Locking the folder itself leaves no file behind, holds across users and containers, and ends with the process.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
-    replaces_a_file = os.path.exists(target)
-    if not replaces_a_file and _created_whole(target, content):
-        return
-    # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
-    # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
-    drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
-    draft = f"{drafts}{os.sep}.git"
-    os.makedirs(drafts, exist_ok=True)
-    try:
-        with open_file(draft, "wb") as file:
-            file.write(content)
-            if replaces_a_file:  # only then could a power cut cost an old recording
-                file.flush()
-                os.fsync(file.fileno())
-        if replaces_a_file:
-            shutil.copymode(target, draft)
-        _replace(draft, target)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise
-    finally:
-        with suppress(OSError):
-            os.rmdir(drafts)
-
-
-def _created_whole(target: Path, content: bytes) -> bool:
-    """Linux can write a file that has no name yet, at a quarter of a draft folder's cost. Not every disk can."""
-    if sys.platform != "linux":
-        return False
-    try:
-        with open_file(os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
-            file.write(content)
-            file.flush()
-            # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.
-            os.link(f"/proc/self/fd/{file.fileno()}", target, src_dir_fd=file.fileno())
-    except OSError:
-        return False
-    return True
-
-
 _CACHED_FILES = 4
 
 
@@ -179,8 +97,7 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
         changed = current.replacing(wanted)
         _write(changed, target)
         if path.name.endswith(PENDING_SUFFIX):
-            for blob in unused_blobs(path.parent, current.blob_names() - changed.blob_names()):
-                blob.unlink(missing_ok=True)
+            drop_if_orphaned(path, current.content, changed.content)
         return True
 
 
@@ -193,18 +110,6 @@ def append_calls(path: Path, test: str, length: int, exchanges: list[Exchange]) 
             return False
         _write(current.appending(test, exchanges), path.resolve())
         return True
-
-
-def unused_blobs(folder: Path, names: set[str], planned: Mapping[Path, bytes] | None = None) -> list[Path]:
-    """Those of these payloads that no cassette in `folder` needs, once the files in `planned` have that content."""
-    for path in folder.iterdir() if names else ():
-        if path.name.removesuffix(PENDING_SUFFIX).lower().endswith(SUFFIXES) and path.is_file():
-            content = planned[path] if planned and path in planned else path.read_bytes()
-            if content.startswith(LFS_POINTER):  # it could refer to any of them
-                return []
-            names = names - Document(path, {}, content).blob_names()
-    blobs = folder / BLOB_FOLDER
-    return [] if blobs.is_symlink() else [blobs / name for name in sorted(names)]
 
 
 def update_if_unchanged(seen: Document, changes: dict[str, Recording | None]) -> None:
@@ -248,3 +153,68 @@ def _write(changed: Document, target: Path) -> None:
             write_atomically(blob, content, target)
     write_atomically(target, changed.content, target)
     _keep(changed, None)
+
+
+@contextmanager
+def locked(folder: Path | str) -> Iterator[None]:
+    if sys.platform == "win32":
+        from filelock import FileLock  # installed only there
+
+        # Windows cannot lock a folder, so the lock is a file, outside the repository.
+        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
+            yield
+        return
+    import fcntl  # Windows has none
+
+    # Locking the folder itself leaves no file behind, holds across users and containers, and ends with the process.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
+    """`target` is `cassette` or one of its payloads, and the caller holds the lock of that cassette's folder."""
+    replaces_a_file = os.path.exists(target)
+    # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
+    # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
+    drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
+    draft = f"{drafts}{os.sep}.git"
+    os.makedirs(drafts, exist_ok=True)
+    try:
+        with open_file(draft, "wb") as file:
+            file.write(content)
+            if replaces_a_file:  # only then could a power cut cost an old recording
+                file.flush()
+                os.fsync(file.fileno())
+        if replaces_a_file:
+            shutil.copymode(target, draft)
+        _replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+    finally:
+        with suppress(OSError):
+            os.rmdir(drafts)
+
+
+def why_unwritable(path: str) -> str | None:
+    """What would stop the absolute `path` from being written. It is asked before any call is paid for."""
+    folder, name = os.path.split(path)
+    missing = [name]
+    while not os.path.exists(folder) and name:
+        folder, name = os.path.split(folder)
+        missing.append(name)
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
+        return f"{folder} is not a writable folder"
+    # The system checks a name's length as it looks the name up, but stops at the first folder that does not exist.
+    for attempt in {path, *(os.path.join(folder, name) for name in missing)}:
+        try:
+            os.lstat(attempt)
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                return "its name is too long for this file system, with room left for the ending .new"
+    return None

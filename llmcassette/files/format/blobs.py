@@ -31,6 +31,11 @@ _IMAGES = {
 _SLICE = 3 * 4 * 2**16  # whole base64 groups, in bytes and in characters
 
 
+def names_in(content: bytes) -> set[str]:
+    """The payload files that a cassette refers to."""
+    return {found[0] for found in BLOB_NAME.finditer(content.decode("latin-1"))}
+
+
 class BlobCollector:
     """Turns payloads into `$blob` directives, and keeps the files that those need."""
 

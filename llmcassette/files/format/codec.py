@@ -9,12 +9,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
-from llmcassette.base.paths import format_path, parse_path
+from llmcassette.base.paths import parse_path
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port
 from llmcassette.files.format.blobs import BlobCollector, ReadBlob
-from llmcassette.files.format.directives import NoiseLine, Packer, Unpacker
+from llmcassette.files.format.damage import shape_damage
+from llmcassette.files.format.directives import NoiseLine, Packer, Unpacker, present
 from llmcassette.files.format.folding import fold, unfold
 from llmcassette.files.format.limits import Damage
 from llmcassette.files.format.schema import StoredTest
@@ -77,12 +78,12 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         answered = _pack_request(old, _beyond(old.body, request.body), packer, body_noise)
     headers, error = packer.pack(response.headers, noise), packer.pack(response.error)
     stored_response = (
-        _present(status=response.status, headers=headers, echoes=response.echoes, compressed=response.compressed)
+        present(status=response.status, headers=headers, echoes=response.echoes, compressed=response.compressed)
         | response_body
-        | _present(tokens=response.tokens and packer.pack(response.tokens))
-        | _present(turn=turn, ending=response.ending, error=error, retried=exchange.retried)
+        | present(tokens=response.tokens and packer.pack(response.tokens))
+        | present(turn=turn, ending=response.ending, error=error, retried=exchange.retried)
     )
-    meta = _present(
+    meta = present(
         recorded=exchange.recorded,
         elapsed=exchange.elapsed,
         pause=response.turn and response.turn.pause,
@@ -91,7 +92,7 @@ def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> 
         parent=earlier and earlier.key[:_PARENT_DIGITS],
         noise=packer.pack(noise.values),
     )
-    return _present(
+    return present(
         kind=turn and "websocket",
         stale=exchange.stale,
         request=stored_request,
@@ -112,13 +113,9 @@ def _pack_request(request: Request, body: Body, packer: Packer, noise: NoiseLine
     return {
         "method": request.method,
         "url": packer.pack(request.url),
-        **_present(headers=packer.pack(request.headers), content_type=packer.pack(request.content_type)),
+        **present(headers=packer.pack(request.headers), content_type=packer.pack(request.content_type)),
         **_pack_body(body, packer, noise),
     }
-
-
-def _present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
 
 
 def _pack_body(body: Body, packer: Packer, noise: NoiseLine | None) -> dict[str, Any]:
@@ -157,18 +154,6 @@ def unpack_recording(stored: Any, read_blob: ReadBlob) -> Recording:
             str(error) if type(error) is ValueError else f"a directive is not valid ({error})", at=at
         ) from None
     return recording
-
-
-def shape_damage(invalid: ValidationError) -> Damage:
-    error = max(invalid.errors(include_input=False), key=lambda error: len(error["loc"]))
-    field = format_path(error["loc"]) or "a test's entry"
-    problem = {
-        "missing": "is missing",
-        "extra_forbidden": "is not a field of the format",
-        "dict_type": "must be a mapping",
-    }
-    said = problem.get(error["type"]) or f"is not valid: {error['msg'][0].lower()}{error['msg'][1:]}"
-    return Damage(f"it has the wrong shape: {field} {said}", at=error["loc"])
 
 
 def _unpack_after(before: list[Exchange], call: dict[str, Any], unpacker: Unpacker) -> Exchange:

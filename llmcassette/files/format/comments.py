@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.paths import JsonPath
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -45,6 +46,39 @@ def comments_in(content: bytes) -> list[Comment]:
                 about = after or spots[0]
             comments.append(Comment(about.at, found[0].rstrip()))
     return comments
+
+
+def still_standing(comments: Iterable[Comment], before: dict[str, Any], after: dict[str, Any]) -> Iterator[Comment]:
+    """Each at its new place. A comment goes only with the call, or else the recording, that it stands in."""
+    for comment in comments:
+        subject = _subject(comment.at, before)
+        for at in _places_for(comment.at, before, after):
+            if _subject(at, after) == subject:
+                yield comment._replace(at=at)
+                break
+
+
+def _places_for(at: JsonPath, before: dict[str, Any], after: dict[str, Any]) -> list[JsonPath]:
+    """A merge or a prune may make a recording another variant of its test. The very same one comes first."""
+    if len(at) < 2:
+        return [at]
+    test = str(at[1])
+    block = str(RecordingId.parse(test).first_variant)
+    variants = [one for one in after if one.startswith(block) and str(RecordingId.parse(one).first_variant) == block]
+    return [(at[0], one, *at[2:]) for one in sorted(variants, key=lambda one: after[one] != before[test])]
+
+
+def _subject(at: JsonPath, tests: dict[str, Any]) -> object:
+    """What a comment at `at` speaks of, leaving out dates and labels."""
+    if len(at) <= 2:
+        return None
+    stored = tests[str(at[1])]
+    calls = stored.get("calls") if isinstance(stored, dict) else None
+    if not isinstance(calls, list):  # a damaged test, which is written back as it was
+        return stored
+    if at[2] == "calls" and at[3:] and isinstance(index := at[3], int):
+        calls = calls[index : index + 1]
+    return [(call.get("request"), call.get("response")) if isinstance(call, dict) else call for call in calls]
 
 
 def with_comments(content: bytes, comments: Iterable[Comment]) -> bytes:

@@ -52,6 +52,11 @@ class NoiseLine:
         return self._names[identity]
 
 
+def present(**fields: Any) -> dict[str, Any]:
+    """The fields that are worth storing."""
+    return {name: value for name, value in fields.items() if value}
+
+
 def has_surrogate(text: str) -> bool:
     return not text.isascii() and _SURROGATE.search(text) is not None
 
@@ -88,7 +93,7 @@ class Packer:
         return self._blobs.add_bytes(content)
 
     def _text(self, text: str) -> Any:
-        if not text.isascii() and _SURROGATE.search(text):
+        if has_surrogate(text):
             return _as_json(text)
         if len(text) >= SMALLEST_BLOB:
             return self._blobs.add_base64(text) or (_as_json(text) if _NOISE_REFERENCE.fullmatch(text) else text)

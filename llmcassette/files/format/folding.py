@@ -29,7 +29,7 @@ def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
     """The stored form of a stream. Call this before anything else adds to `noise`."""
     whole = "".join(stream.events)
     noise.reserved.update(_HOLE.findall(whole) if "{{" in whole else ())
-    separator = sse_separator(stream.events[0]) if stream.framing == "sse" else "\n" * (stream.framing == "lines")
+    separator = _separator_of(stream)
     events, tail = stream.events, ""
     if not events[-1].endswith(separator):
         events, tail = events[:-1], events[-1]
@@ -46,6 +46,12 @@ def fold(stream: Stream, noise: NoiseLine, request: Any) -> dict[str, Any]:
         if unfold(folded, noise.values, request, Budget()).events == stream.events:
             return folded
     return {**head, "events": [event.removesuffix(separator) for event in events], "verbatim": True, **end}
+
+
+def _separator_of(stream: Stream) -> str:
+    if stream.framing == "sse":
+        return sse_separator(stream.events[0])
+    return "\n" if stream.framing == "lines" else ""
 
 
 def _echoes(request: Any, whole: str) -> dict[str, str]:

@@ -13,8 +13,6 @@ from pydantic_core import from_json, to_json
 
 from llmcassette.files.format.limits import MAX_DEPTH
 
-# What an unquoted YAML scalar stands for. It is apart from the reader, so that most files need no PyYAML.
-
 # Only what YAML 1.1 and 1.2 agree on is not text, so `no`, `1e3` and dates stay text whoever dropped their quotes.
 _WORDS = {
     spelling: value
@@ -22,15 +20,6 @@ _WORDS = {
     for spelling in (word, word.title(), word.upper())
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,4000})(\.[0-9]+(?:[eE][-+][0-9]+)?)?")
-
-
-def plain_value(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
-    number = _NUMBER.fullmatch(text)
-    return text if not number else float(text) if number[1] else int(text)
-
-
 _PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
 _SPECIAL_IN_YAML = re.compile("[\x00-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _QUOTED_KEY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'):(?: |$)""")
@@ -45,7 +34,7 @@ _BLOCK, _LITERAL, _OPEN_QUOTE = range(1, 4)
 _Head = tuple[int, int, str | None]
 
 
-class UnusualLayout(ValueError):
+class _UnusualLayout(ValueError):
     pass
 
 
@@ -54,7 +43,7 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
     text = content.decode()
     unusual = content.translate(None, _PLAIN_ASCII)
     if not text.endswith("\n") or (unusual and _SPECIAL_IN_YAML.search(unusual.decode())):
-        raise UnusualLayout
+        raise _UnusualLayout
     lines = text.split("\n")
     root: dict[str, Any] = {}
     stack: list[Any] = [root]  # the open collection at each level of indentation
@@ -67,7 +56,7 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
         level, dashes, key, form, value = _known_line(line) if len(line) <= _LONGEST_CACHED_LINE else _line(line)
         if unopened is not None:
             if level != open_level + 1:
-                raise UnusualLayout
+                raise _UnusualLayout
             node = stack[-1][unopened] = [] if dashes else {}
             stack.append(node)
             unopened = None
@@ -75,10 +64,10 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
             del stack[level + 1 :]
             node = stack[level]
         elif level > open_level:
-            raise UnusualLayout
+            raise _UnusualLayout
         open_level = level
         if (type(node) is list) != (dashes > 0):
-            raise UnusualLayout
+            raise _UnusualLayout
         if dashes:
             for dash in range(dashes - (key is None)):
                 node.append([] if dash < dashes - 1 else {})
@@ -93,12 +82,20 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
         if key is None:
             node.append(value)
         elif key in node:
-            raise UnusualLayout
+            raise _UnusualLayout
         else:
             node[key] = value
     if unopened is not None or not root:
-        raise UnusualLayout
+        raise _UnusualLayout
     return root
+
+
+def plain_value(text: str) -> Any:
+    """What an unquoted scalar stands for, in this reader and in the full ones."""
+    if text in _WORDS:
+        return _WORDS[text]
+    number = _NUMBER.fullmatch(text)
+    return text if not number else float(text) if number[1] else int(text)
 
 
 def _line(line: str) -> tuple[int, int, str | None, int, Any]:
@@ -113,7 +110,7 @@ def _line(line: str) -> tuple[int, int, str | None, int, Any]:
     first = rest[0]
     if first in "[{":
         if head[0] + head[1] + rest.count("{") + rest.count("[") >= _DEEPEST or "\t" in rest:
-            raise UnusualLayout
+            raise _UnusualLayout
         return *head, 0, _one_line_json(rest)
     if first == "|":
         _require(rest in ("|", "|-"))
@@ -133,7 +130,7 @@ def _head(line: str) -> tuple[_Head, str]:
     while rest.startswith("- ") and dashes < MAX_DEPTH:
         rest, dashes = rest[2:], dashes + 1
     if odd or not rest or level + dashes >= _DEEPEST:
-        raise UnusualLayout
+        raise _UnusualLayout
     key = None
     if rest[0] in "\"'":
         if quoted := _QUOTED_KEY.match(rest):
@@ -166,7 +163,7 @@ def _one_line_json(text: str) -> Any:
 
 def _require(condition: bool) -> None:
     if not condition:
-        raise UnusualLayout
+        raise _UnusualLayout
 
 
 def _plain(text: str) -> str:
@@ -179,13 +176,13 @@ def _plain(text: str) -> str:
         or " #" in text
         or "\t" in text
     ):
-        raise UnusualLayout
+        raise _UnusualLayout
     return text
 
 
 def _quoted(text: str) -> str:
     if len(text) < 2 or text[-1] != text[0]:
-        raise UnusualLayout
+        raise _UnusualLayout
     inside = text[1:-1]
     if text[0] == '"':
         return str(from_json(text)) if "\\" in inside or '"' in inside else inside

@@ -9,7 +9,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Response
 from llmcassette.base.streams import Stream
 from llmcassette.base.turns import FRAMES, SETTINGS, Closing, Position, Turn
-from llmcassette.files.format.directives import Packer, Unpacker
+from llmcassette.files.format.directives import Packer, Unpacker, present
 from llmcassette.providers.json_lookup import object_at, parse_json
 
 # A turn with this much audio has so many frames that they would bury what was said.
@@ -35,19 +35,15 @@ def pack_turn(exchange: Exchange, packer: Packer) -> tuple[dict[str, Any], Any]:
         listing["unlisted"] = unlisted = _not_worth_reading(exchange, body.events, turn)
         readable = [text for at, text in enumerate(body.events) if str(at) not in unlisted]
         body = Stream("websocket", readable) if readable else None
-    listing = _present(listing)
+    listing = present(**listing)
     if len(text := json.dumps(listing)) > _LONGEST_LISTING or "unlisted" in listing:
         listing = {"listing": packer.blob(text.encode())}
     stored = {"number": turn.number, "served_model": packer.pack(turn.served_model), **listing}
     stored["audio"] = audio and packer.pack(audio)
     if closing := turn.closing:
         after = list(closing.after) if any(closing.after) else None
-        stored["closed"] = _present({"by": closing.by, "code": closing.code, "after": after, "pings": closing.pings})
-    return _present(stored), body
-
-
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
+        stored["closed"] = present(by=closing.by, code=closing.code, after=after, pings=closing.pings)
+    return present(**stored), body
 
 
 def _not_worth_reading(exchange: Exchange, events: list[str], turn: Turn) -> dict[str, str]:

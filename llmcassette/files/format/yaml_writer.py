@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 from llmcassette.base.quick_search import quick_search
+from llmcassette.files.format.schema import FORMAT_VERSION
 from llmcassette.providers.fields import ROLE_FIELD, USAGE_FIELDS
 
 _ONE_LINE_WIDTH = 110
@@ -20,19 +21,41 @@ _has_control = quick_search(r"[\x00-\x1f\x7f]")
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 _USAGE = tuple(USAGE_FIELDS)  # a list's item is looked up too, and a set would need its hash
+_CALLS_LINE = b"\n    calls:\n"
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-class OneLine(dict[str, Any]):
+class _OneLine(dict[str, Any]):
     """A mapping that is written on one line, however long."""
 
 
-def write_yaml(mapping: dict[str, Any], indent: str = "") -> str:
+def write_test(test: str, stored: Any) -> bytes:
+    """One test's part of a file."""
+    calls = stored.get("calls") if isinstance(stored, dict) else None
+    if isinstance(calls, list):
+        stored = {**stored, "calls": list(map(_with_noise_on_one_line, calls))}
     lines: list[str] = []
-    _write_block(mapping, indent, indent, lines)
+    _write_block({test: stored}, "  ", "  ", lines)
     lines.append("")
-    return "\n".join(lines)
+    return "\n".join(lines).encode()
+
+
+def write_file(tests: list[bytes]) -> bytes:
+    """From what `write_test` gave."""
+    head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
+    return b"".join([head, *tests, b"end: true\n"])
+
+
+def with_more_calls(text: bytes, calls: list[Any]) -> bytes | None:
+    """The calls are a test's last field, so its text can simply go on. None if either is on one line."""
+    _, is_block, more = write_test("test", {"calls": calls}).partition(_CALLS_LINE)
+    return text + more if is_block and _CALLS_LINE in text else None
+
+
+def _with_noise_on_one_line(call: Any) -> Any:
+    has_meta = isinstance(call, dict) and isinstance(call.get("meta"), dict)
+    return {**call, "meta": _OneLine(call["meta"])} if has_meta else call
 
 
 def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) -> None:
@@ -47,9 +70,9 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
         if kind is str:
             text = _short_text(value) if len(value) < 60 and "\n" not in value else _text(value, inner)
             lines.append(f"{head} {text}")
-        elif kind is not dict and kind is not list and kind is not OneLine:
+        elif kind is not dict and kind is not list and kind is not _OneLine:
             lines.append(f"{head} {_constant(value)}")
-        elif flow := _flow(value, inf if kind is OneLine else _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH):
+        elif flow := _flow(value, inf if kind is _OneLine else _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH):
             lines.append(f"{head} {flow}")
         elif is_list:
             _write_block(value, head + " ", inner, lines)
