@@ -2,9 +2,8 @@
 
 import re
 
-from llmcassette.base.exchange import KEY_VERSION, Request
+from llmcassette.base.exchange import Request
 from llmcassette.base.paths import JsonPath, format_path, leaves
-from llmcassette.providers import version_1
 from llmcassette.providers.hosts import address_of
 from llmcassette.providers.json_lookup import object_at
 from llmcassette.providers.model_calls import as_model_call
@@ -46,26 +45,25 @@ def picks_a_model(request: Request) -> bool:
     )
 
 
-def named_models(request: Request, key_version: int = KEY_VERSION) -> list[tuple[str, str]]:
+def named_models(request: Request) -> list[tuple[str, str]]:
     """Pairs of a place, which is `url` or a JSON path, and the model named there. The main model comes first."""
-    if found := as_model_call(request, key_version):
+    if found := as_model_call(request):
         in_url = found.model if found.model_in_url else None
-    elif key_version > 1 and (path := _PICKS_A_MODEL.search(address_of(request.url).path)):
+    elif path := _PICKS_A_MODEL.search(address_of(request.url).path):
         in_url = path["model"]
     else:
         return []
-    in_body = [(format_path(place), name) for place, name in model_fields(request.body, key_version)]
+    in_body = [(format_path(place), name) for place, name in model_fields(request.body)]
     return [("url", in_url), *in_body] if in_url else in_body
 
 
-def model_fields(body: object, key_version: int = KEY_VERSION) -> list[tuple[JsonPath, str]]:
+def model_fields(body: object) -> list[tuple[JsonPath, str]]:
     """Each place in a body that names a model, with the name."""
-    model_field = version_1.MODEL_FIELD if key_version == 1 else _MODEL_FIELD
     settings = {name: value for name, value in object_at(body).items() if name not in _PROMPT_FIELDS}
     if "model" not in repr(settings.get("tools")).lower():  # they are large, and seldom name one
         settings.pop("tools", None)
     return [
         (place, name)
         for place, name in sorted(leaves(settings), key=lambda leaf: len(leaf[0]))
-        if name and isinstance(name, str) and model_field.fullmatch(".".join(s for s in place if isinstance(s, str)))
+        if name and isinstance(name, str) and _MODEL_FIELD.fullmatch(".".join(s for s in place if isinstance(s, str)))
     ]

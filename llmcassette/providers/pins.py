@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal
 
-from llmcassette.base.exchange import KEY_VERSION, Exchange, Request
+from llmcassette.base.exchange import Exchange, Request
 from llmcassette.providers.hosts import address_of
 from llmcassette.providers.model_calls import as_model_call
-from llmcassette.providers.model_names import named_models
 from llmcassette.providers.reading import served_model
 
 _MONTH, _DAY, _YEAR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:20)?[2-3]\d"
@@ -21,18 +20,18 @@ class Verdict:
     snapshot: str | None = None  # for an alias, the name to send instead, where one is known
 
 
-def judge(request: Request, name: str, key_version: int = KEY_VERSION) -> Verdict:
+def judge(request: Request, name: str) -> Verdict:
     """The verdict on a model name that `request` holds."""
-    found = as_model_call(request, key_version)
-    return _judge(found.provider if found else address_of(request.url).likely_provider, name, key_version)
+    found = as_model_call(request)
+    return _judge(found.provider if found else address_of(request.url).likely_provider, name)
 
 
-def revealed_alias(exchange: Exchange, key_version: int = KEY_VERSION) -> str | None:
+def revealed_alias(exchange: Exchange) -> str | None:
     """The served model, if it shows that a name the table cannot judge is an alias: `x` was served by `x-<date>`."""
-    found = as_model_call(exchange.request, key_version)
+    found = as_model_call(exchange.request)
     if found is None or found.model is None or found.provider in _table()["names_chosen_by_owner"]:
         return None
-    if _judge(found.provider, found.model, key_version).kind != "unknowable":
+    if _judge(found.provider, found.model).kind != "unknowable":
         return None
     served = served_model(exchange) or ""
     # A gateway may add or drop a vendor prefix.
@@ -40,14 +39,6 @@ def revealed_alias(exchange: Exchange, key_version: int = KEY_VERSION) -> str | 
     return (
         served if served_name.startswith(asked_name) and _DATE_SUFFIX.fullmatch(served_name, len(asked_name)) else None
     )
-
-
-def was_alias_in(key_version: int, exchange: Exchange, name: str) -> bool:
-    """Whether the rules of `key_version` already took `name` for an alias, by the table or by the served model."""
-    names = [named for _, named in named_models(exchange.request, key_version)]
-    if name in names and judge(exchange.request, name, key_version).kind == "alias":
-        return True
-    return names[:1] == [name] and revealed_alias(exchange, key_version) is not None
 
 
 @cache
@@ -60,15 +51,13 @@ def _table() -> dict[str, Any]:
 
 
 @lru_cache(maxsize=512)
-def _judge(provider: str | None, name: str, key_version: int) -> Verdict:
+def _judge(provider: str | None, name: str) -> Verdict:
     table = _table()
     if provider in table["names_chosen_by_owner"]:
         return Verdict("unknowable")
     if verdict := _first_verdict(table["provider_rules"].get(provider, []), name):
         return verdict
     prefix, bare, suffix = _unwrap(name)
-    if bare in table["unknown_to_key_version"].get(str(key_version), ()):
-        return Verdict("unknowable")
     if snapshot := table["snapshots"].get(bare):
         for pattern, replacement in table["respellings"].get(provider, []):
             snapshot = re.sub(pattern, replacement, snapshot)

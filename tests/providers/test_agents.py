@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from llmcassette import CassetteError, TimestampLeak, UnpinnedModel
 from llmcassette.base.calls import ToolCall, Usage
 from llmcassette.base.exchange import Request
-from llmcassette.providers import conversation_of, is_resource, issued_ids, named_models, read_call, was_alias_in
+from llmcassette.guards.guards import aliases_of
+from llmcassette.providers import conversation_of, is_resource, issued_ids, named_models, read_call
 from llmcassette.providers.apis import ENDPOINTS
 from llmcassette.providers.reading import read_answer
 from tests.support.apps import GPT, user
@@ -76,25 +77,24 @@ def test_where_a_model_is_named(path, body, place):
 
 
 @pytest.mark.parametrize(
-    ("path", "body", "served", "name", "in_version_1"),
+    ("path", "body", "served", "name"),
     [
-        ("/v1/chat/completions", {**CHAT, "model": "gpt-4o"}, "", "gpt-4o", True),
-        ("/v1/chat/completions", {**CHAT, "model": "new"}, "new-2026-01-02", "new", True),
-        ("/v1/chat/completions", {**CHAT, "model": "openai/gpt-realtime"}, "", "openai/gpt-realtime", False),
-        ("/v1/chat/completions", {**CHAT, "model": "gpt-realtime"}, "gpt-realtime-2025-08-28", "gpt-realtime", True),
-        ("/v1/decisions", {"model": "gpt-4o", "questions": []}, "", "gpt-4o", False),
-        ("/v1/decisions", {"model": "new", "questions": []}, "new-2026-01-02", "new", False),
-        ("/v1/agents", {"model": "gpt-4o"}, "", "gpt-4o", False),
-        ("/v1/interactions", {"input": "Hi", "agent_config": {"model": "x-latest"}}, "", "x-latest", False),
+        ("/v1/chat/completions", {**CHAT, "model": "gpt-4o"}, "", "gpt-4o"),
+        ("/v1/chat/completions", {**CHAT, "model": "new"}, "new-2026-01-02", "new"),
+        ("/v1/chat/completions", {**CHAT, "model": "openai/gpt-realtime"}, "", "openai/gpt-realtime"),
+        ("/v1/chat/completions", {**CHAT, "model": "gpt-realtime"}, "gpt-realtime-2025-08-28", "gpt-realtime"),
+        ("/v1/decisions", {"model": "gpt-4o", "questions": []}, "", "gpt-4o"),
+        ("/v1/decisions", {"model": "new", "questions": []}, "new-2026-01-02", "new"),
+        ("/v1/agents", {"model": "gpt-4o"}, "", "gpt-4o"),
+        ("/v1/interactions", {"input": "Hi", "agent_config": {"model": "x-latest"}}, "", "x-latest"),
     ],
 )
-def test_which_version_knew_an_alias(exchange, path, body, served, name, in_version_1):
-    made = exchange(HOST + path, body, {"model": served})
-    assert (was_alias_in(1, made, name), was_alias_in(2, made, name)) == (in_version_1, True)
+def test_an_alias_is_found_in_any_request_that_picks_a_model(exchange, path, body, served, name):
+    assert list(aliases_of(exchange(HOST + path, body, {"model": served}))) == [name]
 
 
-def test_a_pinned_name_never_was_an_alias(exchange):
-    assert not was_alias_in(1, exchange(f"{HOST}/v1/messages", CHAT), CLAUDE)
+def test_a_pinned_name_is_no_alias(exchange):
+    assert not aliases_of(exchange(f"{HOST}/v1/messages", CHAT))
 
 
 def contents(call):

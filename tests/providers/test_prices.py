@@ -4,7 +4,7 @@ import genai_prices
 import pytest
 
 from llmcassette.providers import read_call
-from llmcassette.providers.prices import cost
+from llmcassette.providers.prices import price_of
 from tests.support import answers
 from tests.support.apps import user
 from tests.support.server import Reply
@@ -123,7 +123,10 @@ CALLS = {
 def test_all_that_is_billed_is_counted(exchange, url, model, provider, answer, billed):
     body = {"model": model, "messages": user("Hi"), "input": "Hi", "contents": []}
     call = read_call(exchange(url, body, answer, "sse" if isinstance(answer, list) else None))
-    assert cost(call) == genai_prices.calc_price(genai_prices.Usage(**billed), model, provider_id=provider).total_price
+    assert (
+        price_of(call).dollars
+        == genai_prices.calc_price(genai_prices.Usage(**billed), model, provider_id=provider).total_price
+    )
 
 
 def test_audio_spends_the_budget(project, server):
