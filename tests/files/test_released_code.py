@@ -8,13 +8,15 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from llmcassette.files.format.schema import FORMAT_VERSION
 from tests.recorder.test_real_traffic import TRAFFIC
 from tests.support.server import Reply
 
-RELEASED = "f6160d5"
+RELEASES = {"0.1.0": ("f6160d5", 1), "0.2.0": ("782dd05", 2)}  # the commit, and the format that it writes
 REPOSITORY = Path(__file__).parents[2]
 SECRET = "Tq4Wm8Zk2Xv6Bn9Lc3Rd7Hs1"
 
@@ -22,7 +24,7 @@ APP = """
 import json, os, sys, app
 from llmcassette import llm_cassette
 
-with llm_cassette("a.yaml", on_unused="fail"):
+with llm_cassette("a.yaml", on_unused="fail", allow_aliases=["mistral-*"]):
     for method, path, headers, body in json.load(open("requests.json")):
         print(app.client.request(method, path, headers=headers, json=body).raise_for_status().json()["n"])
 """
@@ -35,7 +37,7 @@ def chat(text="Hi", **fields):
 CHAT = "/v1/chat/completions"
 SCHEMA = {"type": "object", "properties": {"why": {"type": "string"}, "mark": {"type": "integer"}}}
 PLAIN = ("POST", CHAT, {}, chat())
-# Each is a request that this release keys or redacts in another way.
+# Each is a request that some release keys or redacts in another way.
 REQUESTS = [
     ("POST", CHAT, {"x-portkey-config": "pc-small"}, chat()),
     ("POST", CHAT, {"x-portkey-config": "pc-large"}, chat()),
@@ -51,15 +53,21 @@ REQUESTS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASED, "llmcassette"], cwd=REPOSITORY, capture_output=True)
+class Release(NamedTuple):
+    code: Path
+    format: int
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def released(request, tmp_path_factory):
+    commit, file_format = RELEASES[request.param]
+    archive = subprocess.run(["git", "archive", commit, "llmcassette"], cwd=REPOSITORY, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this copy has no commit {RELEASED}")
+        pytest.skip(f"this copy has no commit {commit}")
     folder = tmp_path_factory.mktemp("released")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
-    return folder
+    return Release(folder, file_format)
 
 
 @pytest.fixture
@@ -80,25 +88,25 @@ def run(project, server):
 
 
 def test_what_it_recorded_replays_and_verifies(run, released, server):
-    recorded = run(released, mode="record")
+    recorded = run(released.code, mode="record")
     path = Path("cassettes/a.yaml")
     content = path.read_bytes()
-    assert content.startswith(b"llmcassette: 1\n"), recorded.stderr
+    assert content.startswith(b"llmcassette: %d\n" % released.format), recorded.stderr
     replayed = run(REPOSITORY)
     assert (replayed.stdout, replayed.stderr) == (recorded.stdout, "")
     assert len(server.requests) == len(REQUESTS)
     findings = run(REPOSITORY, "-m", "llmcassette.cli", "check").stdout
     assert ": key:" not in findings
-    assert "which nobody allowed" not in findings
-    assert "not known as one when it was recorded" in findings
+    # 0.1.0 did not take Mistral's Conversations for a model call, so it stored no word of the alias being allowed.
+    assert ('uses the alias "mistral-large-latest"' in findings) == (released.format == 1)
     server.requests.clear()
     assert run(REPOSITORY, mode="verify", requests=REQUESTS).stderr == ""
     assert path.read_bytes() == content
 
 
-def test_a_format_1_file_is_rewritten_only_when_its_recording_changes(run, released, server):
+def test_its_file_is_rewritten_only_when_its_recording_changes(run, released, server):
     path = Path("cassettes/a.yaml")
-    run(released, mode="record", requests=[PLAIN])
+    run(released.code, mode="record", requests=[PLAIN])
     content = path.read_bytes()
     for mode in ("record", "missing"):
         server.requests.clear()
@@ -107,12 +115,12 @@ def test_a_format_1_file_is_rewritten_only_when_its_recording_changes(run, relea
 
     routed = ("POST", CHAT, {"x-portkey-config": "pc-small"}, chat())
     assert run(REPOSITORY, mode="missing", requests=[routed, REQUESTS[-1]]).returncode == 0
-    assert path.read_bytes().startswith(b"llmcassette: 3\n")
-    assert run(REPOSITORY, requests=[routed, REQUESTS[-1]]).returncode == 0, "the old call still lacks its headers"
+    assert path.read_bytes().startswith(b"llmcassette: %d\n" % FORMAT_VERSION)
+    assert run(REPOSITORY, requests=[routed, REQUESTS[-1]]).returncode == 0, "the old call is as it was"
     assert "CassetteMiss" in run(REPOSITORY, requests=[routed, ("GET", "/tides", {}, None)]).stderr
 
     newer = path.read_bytes()
-    assert "Upgrade llmcassette" in run(released, mode="record").stderr
+    assert "Upgrade llmcassette" in run(released.code, mode="record").stderr
     assert path.read_bytes() == newer
 
 
@@ -128,29 +136,31 @@ for path in pathlib.Path("cassettes").glob("*.*"):
             said[f"{path.name} {mode}"] = "accepted"
         except llmcassette.CassetteFormatError as error:
             said[f"{path.name} {mode}"] = str(error)
-with llmcassette.llm_cassette("sample.yaml", mode="live"):  # it reads no file, so it has nothing to refuse
+with llmcassette.llm_cassette(path.name, mode="live"):  # it reads no file, so it has nothing to refuse
     app.ask()
 print(json.dumps(said))
 """
 
 
 @pytest.fixture
-def newer(project):
-    """The project has all the samples of format 2, and they must end as they began."""
+def newer(project, released):
+    """The project has all the samples of newer formats, and they must end as they began."""
 
     def contents():
         return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
     folder = project.path / "cassettes"
-    shutil.copytree(REPOSITORY / "tests/formats/2", folder, ignore=shutil.ignore_patterns("*.jsonl"))
+    for number in range(released.format + 1, FORMAT_VERSION + 1):
+        samples = REPOSITORY / f"tests/formats/{number}"
+        shutil.copytree(samples, folder, ignore=shutil.ignore_patterns("*.jsonl"), dirs_exist_ok=True)
     before = contents()
     yield [path.name for path in folder.glob("*.*")]
     assert contents() == before
 
 
-def test_it_refuses_format_2_in_every_mode(run, released, newer, server):
+def test_it_refuses_a_newer_format_in_every_mode(run, released, newer, server):
     server.respond = None
-    done = run(released, "-c", EVERY_MODE)
+    done = run(released.code, "-c", EVERY_MODE)
     assert done.returncode == 0, done.stderr
     said = json.loads(done.stdout)
     assert len(said) == 4 * len(newer)
@@ -158,14 +168,14 @@ def test_it_refuses_format_2_in_every_mode(run, released, newer, server):
     assert len(server.requests) == 1, "only the live block sent anything"
 
 
-def test_its_check_fix_refuses_format_2(run, released, newer):
-    checked = run(released, "-m", "llmcassette.cli", "check", "--fix")
-    assert (checked.returncode, checked.stdout.count("it has format version 2")) == (1, len(newer)), checked.stdout
+def test_its_check_fix_refuses_a_newer_format(run, released, newer):
+    checked = run(released.code, "-m", "llmcassette.cli", "check", "--fix")
+    assert (checked.returncode, checked.stdout.count("it has format version")) == (1, len(newer)), checked.stdout
 
 
-def test_its_prune_deletes_no_file_or_payload_of_format_2(run, released, newer, project):
+def test_its_prune_deletes_no_file_or_payload_of_a_newer_format(run, released, newer, project):
     project.makepyfile(test_other="def test_other(): pass")
-    pruned = run(released, "-m", "llmcassette.cli", "prune", "--yes")
+    pruned = run(released.code, "-m", "llmcassette.cli", "prune", "--yes")
     assert "1 passed" in pruned.stdout and "Deleted" not in pruned.stdout, pruned.stderr
 
 
@@ -187,8 +197,9 @@ def test_all_real_traffic_that_it_recorded_replays_and_checks(run, released, pro
 
     server.script(*(reply(one) for conversation in conversations_in(TRAFFIC) for one in conversation["exchanges"]))
     project.makepyfile(real=REAL)
-    assert run(f"{released}{os.pathsep}{REPOSITORY}", "real.py", mode="record").stderr == ""
+    assert run(f"{released.code}{os.pathsep}{REPOSITORY}", "real.py", mode="record").stderr == ""
     server.stop()
     assert run(REPOSITORY, "real.py").stderr == ""
+    project.makepyprojecttoml("[tool.llmcassette]\nallow_aliases = true")
     checked = run(REPOSITORY, "-m", "llmcassette.cli", "check")
     assert checked.returncode == 0, checked.stdout

@@ -1,4 +1,4 @@
-"""The small frozen samples of format 2 replay as they were recorded. The server that answered them is gone."""
+"""The small frozen samples of formats 2 and 3 replay as they were recorded. The server that answered them is gone."""
 
 import base64
 import json
@@ -14,6 +14,7 @@ from llmcassette import CassetteMiss, llm_cassette
 from tests.sockets.servers import REALTIME, say, until
 
 SAMPLES = Path(__file__).parents[1] / "formats/2"
+SAMPLES_3 = SAMPLES.with_name("3")
 MODEL = "gpt-4o-2024-08-06"
 FAILURES = {
     "connect_error": httpx2.ConnectError,
@@ -118,3 +119,16 @@ def test_each_variant_of_a_merge(line, text, http):
     with sample("merged.yaml") as cassette:
         http.post(wire["path"], json=json.loads(base64.b64decode(wire["request"]))).raise_for_status()
     assert [call.text for call in cassette.calls] == [text]
+
+
+def test_replies_that_overlap_and_a_ping_before_the_close(server):
+    url = f"ws://127.0.0.1:{server.port}/v1/responses"
+    with llm_cassette(SAMPLES_3 / "overlaps.yaml", on_unused="fail") as cassette, connect(url) as socket:
+        for text in ("slow", "quick"):
+            socket.send(json.dumps({"type": "response.create", "model": MODEL, "input": text, "stream_id": text}))
+        lanes = [json.loads(socket.recv(timeout=10))["stream_id"] for _ in range(8)]
+        assert socket.ping().wait(10)
+        with pytest.raises(ConnectionClosedError, match="4000"):
+            socket.recv(timeout=10)
+    assert lanes == ["slow", *["quick"] * 4, *["slow"] * 3]
+    assert [call.text for call in cassette.calls] == ["About slow", "About quick"]
