@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from llmcassette.base.exchange import WireRequest
 from llmcassette.recorder.open_blocks import find_scope
 from llmcassette.recorder.plans import Plan, Playback, Step
-from llmcassette.recorder.route import route, route_socket
-from llmcassette.recorder.scope import Scope, Socket
+from llmcassette.recorder.route import route
+from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
 
 # True while a transport sends a request that was already decided on, so that a client beneath it records nothing.
@@ -58,7 +58,3 @@ def plan_for(wire: WireRequest) -> Plan:
     if has_failed != failed_offline.get():
         failed_offline.set(has_failed)
     return plan
-
-
-def plan_for_socket(wire: WireRequest) -> Socket | Playback | Step:
-    return Step.LET_THROUGH if is_sending.get() else route_socket(current_scope(), wire)

@@ -7,11 +7,9 @@ from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.headers import header_bytes, merged
-from llmcassette.interception import dispatch
 from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Failures, Translator, copied, pause
 from llmcassette.recorder.plans import Capture, Playback
-from llmcassette.recorder.scope import Socket
 
 _EXCEPTIONS: dict[Ending, str] = {
     "connect_timeout": "ConnectTimeout",
@@ -36,14 +34,10 @@ class HttpxTranslator(Translator):
     async def respond(self) -> Any:
         if not http1.opens_websocket(self.wire):
             return await super().respond()
-        plan = dispatch.plan_for_socket(self.wire.with_body(b""))
-        if not isinstance(plan, Socket):
-            return await self.carry_out(plan)
-        # Imported only now, since it needs h11 and most tests open no WebSocket.
+        # Imported only now, since it is slow to load and most tests open no WebSocket.
         from llmcassette.interception.transports import httpx_websockets
 
-        is_async = isinstance(self, AsyncHttpxTranslator)
-        return await httpx_websockets.connect(self._httpx, self, plan, is_async=is_async)
+        return await httpx_websockets.connect(self._httpx, self, is_async=isinstance(self, AsyncHttpxTranslator))
 
     async def read_body(self) -> Any:
         return self._request.read()

@@ -12,7 +12,13 @@ from typing import Any
 from llmcassette.interception.patching import awaited_inside, inside, wrap
 from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Translator, sending
-from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap, Tap, refuse_unrecorded
+from llmcassette.interception.transports.websocket_taps import (
+    LiveTap,
+    ReplayTap,
+    Tap,
+    plan_for_socket,
+    refuse_unrecorded,
+)
 from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.live import LiveSocket
 
@@ -44,8 +50,11 @@ def _check_send(original: Any) -> Any:
     return send
 
 
-async def connect(httpx: Any, translator: Translator, plan: Socket, *, is_async: bool) -> Any:
+async def connect(httpx: Any, translator: Translator, *, is_async: bool) -> Any:
     """The response to a handshake."""
+    plan = plan_for_socket(translator.wire.with_body(b""))
+    if not isinstance(plan, Socket):
+        return await translator.carry_out(plan)
     tapped_stream = _AsyncTappedStream if is_async else _TappedStream
     if isinstance(plan, LiveSocket):
         wire = plan.handshake.rewritten or plan.wire

@@ -26,7 +26,9 @@ from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Failures, sending
 from llmcassette.recorder.placeholders import unrecorded_placeholder_error
 from llmcassette.recorder.plans import Playback, Step
+from llmcassette.recorder.route import route
 from llmcassette.recorder.scope import Socket, refusal_frame
+from llmcassette.recorder.sockets.kind import WebSockets
 from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
 
@@ -215,6 +217,10 @@ class ReplayTap(_FrameTap):
                 sock.sendall(encode(frame))
 
 
+def plan_for_socket(wire: WireRequest) -> Socket | Playback | Step:
+    return Step.LET_THROUGH if dispatch.is_sending.get() else route(dispatch.current_scope(), wire, WebSockets)
+
+
 @contextmanager
 def tap_for(
     wire: WireRequest, failures: Failures, early_error: Callable[[Playback], Exception | None]
@@ -223,7 +229,7 @@ def tap_for(
 
     `early_error` gives the exception for a recorded failure that the library must raise here, and otherwise None.
     """
-    plan = dispatch.plan_for_socket(wire)
+    plan = plan_for_socket(wire)
     if isinstance(plan, Step):
         with dispatch.FlagOn(dispatch.is_let_through):
             yield Tap()

@@ -21,7 +21,7 @@ from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import SOCKET_FAILURES
 from llmcassette.interception.transports.websocket_taps import TAP, ReplayTap, Tap, refuse_unrecorded, tap_for
 from llmcassette.recorder.plans import Playback
-from llmcassette.recorder.route import takes_socket
+from llmcassette.recorder.sockets.kind import WebSockets
 
 
 def patch_asyncio(client: Any) -> None:
@@ -190,7 +190,8 @@ def _refuse_legacy(original: Any) -> Any:
 
 
 def _refuse_unsupported(url: str, client: str) -> None:
-    if (scope := dispatch.current_scope()) and takes_socket(scope, url):
+    scope = dispatch.current_scope()
+    if scope and not scope.passes(url) and not WebSockets.is_left_alone(scope, WireRequest(WEBSOCKET, url, {})):
         version = import_module("websockets.version").version
         problem = CassetteError(
             f"llmcassette cannot record {client} of websockets {version}, so nothing was sent. Use `connect` from "
