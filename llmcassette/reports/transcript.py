@@ -40,7 +40,7 @@ class _Transcript:
     def _settings(self, side: Side) -> list[Utterance]:
         fields = settings_of(canonical(side.exchange.request))
         tools = fields.pop(TOOLS_FIELD) if isinstance(fields.get(TOOLS_FIELD), dict) else {}
-        hidden = PROMPT_FIELDS | EARLIER_ANSWER_FIELDS | {"model", "(operation)"}
+        hidden = PROMPT_FIELDS | EARLIER_ANSWER_FIELDS | {"model", "(operation)", "(websocket)"}
         texts = {
             "settings": ", ".join(f"{name}={value_text(fields[name])}" for name in sorted(fields.keys() - hidden)),
             "tools": "\n".join(
