@@ -1,6 +1,6 @@
 """The commands. Each is a module with a function `command`, or a folder with such a module."""
 
-# By name, the module of each.
+# By name, the module of each. Only the one that is named is loaded, but `--help` loads them all.
 COMMANDS = {
     "accept": "accept",
     "check": "check",

@@ -34,7 +34,7 @@ class Mention(NamedTuple):
     anchor: str = ""  # of the `Comparison` that a page links to
 
 
-@dataclass(frozen=True)
+@dataclass
 class Chart:
     """The paths of an SVG, and its labels."""
 
@@ -76,8 +76,7 @@ class Edit(NamedTuple):
         return f"and {count(others, 'more test')} ({len(self.tests):,} in all)" if others else ""
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """It is left out if it has no rows."""
 
     title: Line
@@ -152,8 +151,7 @@ class Comparison(NamedTuple):
     calls: list[CallPair]
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """A terminal shows the parts in this order, so that the last are in view. A page starts with tables and advice."""
 
     title: Line  # of a page, and its heading if there is no verdict

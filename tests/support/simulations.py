@@ -3,8 +3,7 @@
 import statistics
 
 from llmcassette.commands.trend.falls import find_falls
-from llmcassette.commands.trend.history import OUTCOME, History, Point, Run, Series
-from llmcassette.commands.trend.junit import Case, Sample
+from llmcassette.commands.trend.history import OUTCOME, Case, History, Point, Sample, Series, SuiteRun
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from tests.support.junit import START
 
@@ -61,4 +60,4 @@ def steady(random, kind, nights):
 def trend_flags(all_series, nights):
     """The names that are flagged after that many nights."""
     cut = [Series(one.dataset, one.test, one.measure, one.points[:nights]) for one in all_series]
-    return {fall.series.test for fall in find_falls(History([Run(START)] * nights, cut, {}))}
+    return {fall.series.test for fall in find_falls(History([SuiteRun(START)] * nights, cut, {}))}

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from llmcassette.base.distributions import clopper_pearson_low, student_t
 from llmcassette.commands.trend.falls import Fall
-from llmcassette.commands.trend.history import OUTCOME, History, Series
-from llmcassette.commands.trend.junit import Sample
+from llmcassette.commands.trend.history import OUTCOME, History, Sample, Series
 from llmcassette.reports.model import Chart
 
 _ROLLING_RUNS = 10  # one run of a plain test is only a yes or a no

@@ -27,7 +27,7 @@ def command(
     """
     if output and output.suffix.lower() == ".xml":
         raise CassetteError(f"The report is not XML, and could overwrite a JUnit file as {output}. Name another file.")
-    gc.disable()  # a year of files makes millions of objects and no cycle, and searching them takes seconds
+    gc.disable()  # a year of files makes millions of objects and no cycle, and searching them is a fifth of the time
     try:
         history = read_history(paths)
     finally:
