@@ -44,11 +44,6 @@ class _Variant(NamedTuple):
 _Side = dict[RecordingId, list[_Variant]]  # what one version of the file has of one test, block by block
 
 
-def owner_of(recording_id: str) -> str:
-    """The test whose recording it is. Each further block that a test opens on a file has a suffix."""
-    return str(RecordingId.parse(recording_id).owner)
-
-
 def merge(path: Path, base: bytes | None, ours: bytes | None, theirs: bytes | None) -> Merged:
     """The versions of the file at `path`, each None where there is none. Raises CassetteError if one cannot be read."""
     documents = [_parse(path, content) for content in (base, ours, theirs)]

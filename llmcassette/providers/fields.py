@@ -173,7 +173,9 @@ PIECE_FIELDS = frozenset(
     generation outputText tool_plan token data value
     """.split()
 )
-_PART_FIELDS = ("type", "index", "output_index", "content_index", "contentBlockIndex")
+# They say which of several parallel answers or tool calls an event adds to.
+INDEX_FIELDS = ("index", "output_index", "contentBlockIndex")
+_PART_FIELDS = ("type", "content_index", *INDEX_FIELDS)
 _PIECES_OF_A_TURN = ('"delta"', 'Transcription"', '"modelTurn"', '"serverContent":{}')
 _LAST_EVENT = re.compile(r'data: ?\[DONE\]|"type": ?"(?:message_stop|response\.completed)"|"done": ?true')
 # It ends where a frame's base64 begins.
@@ -228,6 +230,13 @@ API_HEADERS = frozenset(
     x-amzn-bedrock-performanceconfig-latency
     """.split()
 )
+# Every gateway has names of its own, such as `x-portkey-config` or `azureml-model-deployment`, so these go by word.
+_GATEWAY_HEADER = re.compile(
+    r"(?:^|[-_])(?:v?models?|deployment|providers?|config|preset|variant|adapter|fallbacks?|routing|virtual-key)(?:[-_]|$)"
+    r"|^(?:x-litellm-tags|x-bt-endpoint-name|extra-parameters|x-amzn-sagemaker-(?:inference-component|custom-attributes))$"
+)
+# These only label a call for someone's dashboard, whatever words follow.
+_LABEL_HEADER = re.compile(r"x-stainless-|x-fern-|helicone-property-|x-datadog-|sec-ch-|x-(?:client|device)-")
 # Of a response, a pattern for those that SDKs read.
 SDK_HEADERS = (
     "retry-after-ms|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id"
@@ -236,6 +245,10 @@ SDK_HEADERS = (
 POLL_AFTER_HEADER = "openai-poll-after-ms"
 _RETRY_COUNT_HEADER = "x-stainless-retry-count"
 _AWS_ATTEMPT = re.compile(r"attempt=(\d+)")
+
+
+def steers_a_gateway(header: str) -> bool:
+    return _GATEWAY_HEADER.search(header) is not None and not _LABEL_HEADER.match(header)
 
 
 def obeys_retry_headers(request_headers: Mapping[str, str]) -> bool:

@@ -1,7 +1,6 @@
 """One cassette file's content: its tests as plain data, which are unpacked and replaced one by one."""
 
 import json
-import re
 from collections.abc import Iterable
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -26,30 +25,6 @@ IMPORTED_TEST = "*"
 PENDING_SUFFIX = ".new"
 SUFFIXES = (".yaml", ".yml", ".json")
 _parsed_id = cache(RecordingId.parse)  # each save makes a new document with the same ids
-_BLOCK = re.compile(r"#(\d{1,9})$")
-_VARIANT = re.compile(r" \(variant \d+\)$")
-
-
-def variant_id(test: str, number: int) -> str:
-    """A merge can leave a test with several recordings, its variants. The first keeps the test's own id."""
-    return test if number == 1 else f"{test} (variant {number})"
-
-
-def without_variant(recording_id: str) -> str:
-    return _VARIANT.sub("", recording_id)
-
-
-def block_id(test: str, number: int) -> str:
-    """Each block that a test opens on a file has a recording. The first keeps the test's own id."""
-    return test if number == 1 else f"{test}#{number}"
-
-
-def block_number(recording_id: str) -> int:
-    return int(found[1]) if (found := _BLOCK.search(recording_id)) else 1
-
-
-def without_block(recording_id: str) -> str:
-    return _BLOCK.sub("", recording_id)
 
 
 def has_cassette_name(name: str) -> bool:
