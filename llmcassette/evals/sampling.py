@@ -23,8 +23,8 @@ from llmcassette.evals.evidence import Failure, Found, failure_of, is_failed_ass
 from llmcassette.evals.rates import Rate
 from llmcassette.evals.scores import Scores
 from llmcassette.recorder.config import Report
+from llmcassette.recorder.ledger import trial as current_trial
 from llmcassette.recorder.open_blocks import current_blocks
-from llmcassette.recorder.recorder import trial as current_trial
 from llmcassette.recorder.session import current_session
 
 _Result = TypeVar("_Result", Rate, Scores)
