@@ -3,8 +3,6 @@
 PYTEST_DONT_REWRITE
 """
 
-import os
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -61,10 +59,6 @@ _HOMES = {
     "current_cassette": "api.block",
     "llm_cassette": "api.opener",
 }
-
-# A covered child under `python -I` has skipped its preload. Its clients must not take the parent for their proxy.
-if "LLMCASSETTE_CHILD" in os.environ and "llmcassette_preload" not in sys.modules:
-    import_module(f"{__name__}.children.launching").run_preload()
 
 if not TYPE_CHECKING:
 

@@ -1,15 +1,14 @@
 """One opening of a cassette, from entering the block to leaving it."""
 
-import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import cast
 
-from llmcassette.api import children
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.recorders import Recorders
 from llmcassette.api.spec import Spec
 from llmcassette.base import api_keys
+from llmcassette.children import launching
+from llmcassette.children.cover import Cover
 from llmcassette.files.storage import pending_path
 from llmcassette.recorder import open_blocks
 from llmcassette.recorder.recorder import MakePart, Recorder
@@ -24,12 +23,11 @@ class Block:
         self._recorders = recorders = Recorders(spec, owner, fixture, parts)
         self.owner, self.mode, self.path = owner, recorders.mode, recorders.path
         options = recorders.options
-        self._children = children.Children(recorders.current, options, self.mode, recorders.root, recorders.path)
-        env = partial(self._children.variables, os.environ)
-        self.cassette = Cassette(recorders.path, self.mode, recorders.exchanges, recorders.remember, env)
+        self._children = Cover(recorders.current, options, self.mode, recorders.root, recorders.path)
+        self.cassette = Cassette(recorders.path, self.mode, recorders.exchanges, recorders.remember, self._children.env)
         self.covers_children = options.subprocesses
         self.is_disowned = False
-        children.watch()
+        launching.watch()
         self._placeholders = api_keys.fill_for(self.mode, options.placeholder_env, recorders.root, self._has_file)
         self.parent = open_blocks.push(self)
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import queue
+import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum, auto
 from functools import cache, partial, wraps
@@ -16,12 +18,15 @@ from typing import Any, NamedTuple
 class Role(Enum):
     TEST = auto()  # a block's own code, and what that started
     SERVER = auto()  # it handles a request that came over the network, or was started by code that does
-    OTHER = auto()  # a thread from before the block, or one that acts for a child process
+    CHILD = auto()  # it acts for a child process
+    OTHER = auto()  # a thread from before the block
 
 
 class Origin(NamedTuple):
     block: Any = None
     role: Role = Role.OTHER
+    served_ports: Collection[int] = ()  # a server's, where they are known
+    child_port: int = 0  # a child's end of its connection to this process
 
 
 origin: ContextVar[Origin] = ContextVar("llmcassette_origin", default=Origin())  # noqa: B039 - it is immutable
@@ -34,17 +39,53 @@ _SERVERS = (
     *("socketserver", "wsgiref", "werkzeug.serving", "waitress", "gevent.pywsgi", "cheroot"),
     *("uvicorn", "hypercorn", "daphne", "granian", "aiohttp.web", "tornado.web", "sanic"),
 )
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+_REQUEST_NAMES = {"scope", "environ", "request"}  # as ASGI, WSGI and socketserver call what they hand a handler
 
 
 def role() -> Role:
-    found = Role.SERVER if getattr(_thread, "role", None) is Role.SERVER else origin.get().role
+    if (found := origin.get().role) is Role.CHILD:
+        return found
+    if getattr(_thread, "role", None) is Role.SERVER:
+        return Role.SERVER
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        module_role = _role_of(frame.f_globals.get("__name__"))
-        if module_role is Role.OTHER:
-            return module_role
-        found, frame = module_role or found, frame.f_back
+        if _is_a_servers(frame.f_globals.get("__name__")):
+            return Role.SERVER
+        frame = frame.f_back
     return found
+
+
+def served_ports() -> set[int]:
+    """For code in the role of a server: the ports that its requests come to, as far as that shows."""
+    ports = set(origin.get().served_ports)
+    for frame in _frames_at_work():
+        for name in _REQUEST_NAMES.intersection(frame.f_code.co_varnames):
+            with suppress(OSError, LookupError, TypeError, ValueError):  # it is something else by that name
+                ports.add(_port_in(frame.f_locals[name]))
+    return ports
+
+
+def _frames_at_work() -> Iterator[FrameType]:
+    """The caller's. anyio's threads work for any event loop, so for those also the frames that wait in that loop."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        yield frame
+        if frame.f_globals.get("__name__") == "anyio._backends._asyncio" and "future" in frame.f_locals:
+            for task in asyncio.all_tasks(frame.f_locals["future"].get_loop()):
+                waiting: Any = task.get_coro()
+                while inner := getattr(waiting, "cr_frame", None):
+                    yield inner
+                    waiting = waiting.cr_await
+        frame = frame.f_back
+
+
+def _port_in(request: Any) -> int:
+    if type(request) is dict:
+        return int(request.get("SERVER_PORT") or request["server"][1])
+    if issubclass(type(request), socket.socket):
+        return int(request.getsockname()[1])
+    raise TypeError
 
 
 def takes_jobs() -> bool:
@@ -65,10 +106,8 @@ def takes_jobs() -> bool:
 
 
 @cache
-def _role_of(module: str | None) -> Role | None:
-    if module and module.startswith(_SERVERS):
-        return Role.SERVER
-    return Role.OTHER if module and module.startswith("llmcassette.children") else None
+def _is_a_servers(module: str | None) -> bool:
+    return bool(module and module.startswith(_SERVERS))
 
 
 @cache
@@ -93,11 +132,14 @@ def follow() -> None:
     @wraps(create_server)
     async def create_marked_server(*args: Any, **kwargs: Any) -> Any:
         # Its handlers, and the tasks that they start, run in copies of the context that it listens in.
-        token = origin.set(origin.get()._replace(role=Role.SERVER))
+        ports: set[int] = set()
+        token = origin.set(origin.get()._replace(role=Role.SERVER, served_ports=ports))
         try:
-            return await create_server(*args, **kwargs)
+            server = await create_server(*args, **kwargs)
         finally:
             origin.reset(token)
+        ports.update(one.getsockname()[1] for one in server.sockets if one.family in _INTERNET)
+        return server
 
     for owner, name, patched in (
         (threading.Thread, "start", start_thread),
@@ -108,7 +150,8 @@ def follow() -> None:
 
 
 def _inherited() -> Origin:
-    return Origin(origin.get().block, role())
+    own_role = role()
+    return Origin(origin.get().block, own_role, served_ports() if own_role is Role.SERVER else ())
 
 
 def _run_thread(thread: threading.Thread, inherited: Origin, run: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """Carries out the route's plans on a child's connection."""
 
+import asyncio
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +23,8 @@ from llmcassette.redaction.scrubber import safe_to_show
 # waiting for more, and one that hangs up sooner had seen enough.
 _WAS_WAITING = 1.0
 # So on replay, one that is still there after this long wants more than was recorded.
-_WANTS_MORE = 3.0
+_TIME_TO_HANG_UP = 3.0
+_REFUSED = b"llmcassette-connection-refused\r\n\r\n"  # a preload turns this into its client's error for a closed port
 _FOR_THIS_HOP = (b"proxy-connection", b"proxy-authorization", b"expect", b"keep-alive", PASSAGE_HEADER.encode())
 _FOR_AN_UPGRADE = (b"connection", b"upgrade", b"http2-settings")
 
@@ -42,6 +44,11 @@ class Asked:
         """An offer of HTTP/2 is declined, and leaves an ordinary request."""
         return self.wire.headers.get("upgrade", "h2c") != "h2c"
 
+    def refuse_connection(self) -> None:
+        """The child is connected to this server already, so one with no preload sees only a dropped connection."""
+        if self.passage.knows_refusal:
+            self.child.writer.write(_REFUSED)
+
 
 async def play(asked: Asked, playback: Playback) -> None:
     """A failure leaves the response unfinished, and so the connection is dropped."""
@@ -58,11 +65,13 @@ async def play(asked: Asked, playback: Playback) -> None:
                 return
             await child.send(h11.Data(data=chunk))
     if playback.past_the_end:
-        if not await child.hangs_up(_WANTS_MORE):
+        if not await child.hangs_up(_TIME_TO_HANG_UP):
             with suppress(CassetteError):  # the block has noted it
                 playback.past_the_end()
     elif playback.failure or playback.status is None:
         await child.hangs_up(playback.stall)
+        if playback.failure == "connect_error":
+            asked.refuse_connection()
     else:
         await child.send(h11.EndOfMessage())
 
@@ -99,15 +108,24 @@ class _Relay:
         try:
             async with self._upstream.connect(self._asked.wire.url, self._passage) as server:
                 ending = "read_error"
-                await self._send_request(server)
-                await self._pass_response(server)
+                await first_of(self._keep_sending(server), self._pass_response(server))
         except (OSError, h11.RemoteProtocolError) as error:
             if self._capture and not await self._asked.child.hangs_up(0):
                 self._capture.end(ending if isinstance(error, OSError) else "protocol_error", str(error))
-                # The child sees only a dropped connection, which does not tell a wrong port from a bad certificate.
+                # The child's error does not tell a wrong port from a bad certificate.
                 host = urlsplit(self._asked.wire.url).netloc.rpartition("@")[2]
                 text = safe_to_show(f"llmcassette: a child's request to {host} failed: {error}")
                 print(printable(text), file=sys.stderr)
+            if ending == "connect_error":
+                with suppress(OSError, h11.RemoteProtocolError):
+                    await self._asked.child.skip_body()
+                self._asked.refuse_connection()
+
+    async def _keep_sending(self, server: Peer) -> None:
+        """Never returns. A server may answer before it has the whole request, and then take no more of it."""
+        with suppress(OSError):
+            await self._send_request(server)
+        await asyncio.Event().wait()
 
     async def _send_request(self, server: Peer) -> None:
         wire = (self._capture and self._capture.rewritten) or self._asked.wire
@@ -154,7 +172,8 @@ class _Relay:
             await child.send(h11.Data(data=chunk))
         if capture:
             capture.end()
-        return await child.send(h11.EndOfMessage())
+        takes_trailers = child.http.their_http_version == b"1.1"
+        return await child.send(h11.EndOfMessage(headers=server.trailers if takes_trailers else []))
 
     def _passed(self, message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
         dropped = _FOR_THIS_HOP + (() if self._asked.is_upgrade else _FOR_AN_UPGRADE)

@@ -64,6 +64,8 @@ def _changed_at(paths: tuple[str, ...]) -> tuple[int, ...]:
 @lru_cache(maxsize=64)
 def _write_bundle(authority: Path, sources: tuple[str, ...], _changed_at: object) -> str:
     """Each source is a file or a folder. One that does not exist is passed over, as OpenSSL does."""
+    if not any(sources):
+        return str(authority)  # `bin/node` knows it by this name
     files = [authority]
     for source in map(Path, filter(None, sources)):
         files += sorted(source.iterdir()) if source.is_dir() else [source]

@@ -46,6 +46,7 @@ class Peer:
         self.http = http
         self.writer = writer
         self.quoted: list[bytes] = []  # the runs of bytes that were percent-encoded in the last request's first line
+        self.trailers: list[tuple[bytes, bytes]] = []  # of the last body
         self._reader = reader
         self._has_left: asyncio.Task[bool] | None = None
 
@@ -80,6 +81,13 @@ class Peer:
         while self.http.their_state is h11.SEND_BODY:
             if isinstance(event := await self.receive(), h11.Data):
                 yield bytes(event.data)
+            elif isinstance(event, h11.EndOfMessage):
+                self.trailers = list(event.headers.raw_items())
+
+    async def skip_body(self) -> None:
+        """Some clients read no answer until they have sent it all."""
+        async for _ in self.body():
+            pass
 
     async def hangs_up(self, within: float | None = None) -> bool:
         """Whether the other end is gone within that many seconds. One that has only finished sending is not."""

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from shutil import rmtree
 
+from llmcassette.base import lineage
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
@@ -24,8 +25,8 @@ from llmcassette.children.tunnels import attend
 from llmcassette.children.upstream import Upstream
 from llmcassette.children.variables import proxy_variables
 from llmcassette.interception import dispatch
-from llmcassette.interception.backstop.written_requests import recording_ports
 from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.session import current_session
 from llmcassette.redaction.scrubber import safe_to_show
 
 _BACKLOG = 1024
@@ -102,7 +103,7 @@ class Server:
         listener = socket.create_server((host, number), family=family, backlog=_BACKLOG)
         listener.setblocking(False)
         self._sockets.add(listener)
-        recording_ports.add(listener.getsockname()[1])
+        current_session().child_ports.add(listener.getsockname()[1])
         return Port(listener, self._authority)
 
     def open(self, port: Port) -> None:
@@ -178,6 +179,7 @@ class Server:
 
     async def _attend(self, sock: socket.socket, translator: Translator) -> None:
         try:
+            lineage.origin.set(lineage.Origin(role=lineage.Role.CHILD, child_port=sock.getpeername()[1]))
             sock.setblocking(False)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             await attend(sock, translator)

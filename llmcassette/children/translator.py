@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import h11
 
 from llmcassette.base.compression import MAX_BODY_BYTES
-from llmcassette.base.errors import CassetteError
+from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_this_machine
@@ -19,16 +19,22 @@ from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.websockets import carry
 from llmcassette.interception.backstop import rules
 from llmcassette.providers.model_calls import is_model_method
+from llmcassette.recorder.own_server import is_served_by_a_child
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
-from llmcassette.recorder.route import let_through, route, route_socket
+from llmcassette.recorder.route import let_through, route
 from llmcassette.recorder.scope import Scope, Socket
+from llmcassette.recorder.sockets.kind import WebSockets
 from llmcassette.recorder.sockets.replayed import ReplayedSocket
 
-_MAY_CONNECT = "MAY-CONNECT"  # the method with which the Python preload asks about a socket that carries no HTTP
+_MAY_CONNECT = "MAY-CONNECT"  # the method with which the Python preload asks about a client that it cannot record
 _NO_RELAY = "This server listens beyond loopback, so it only replays, and passes nothing on."
 _NO_UPSTREAM = (
     "Nothing was sent, because this request does not say which provider it is for. Use the base URL in the variables "
     "that llmcassette gives, or start `llmcassette serve` with --upstream URL."
+)
+_CHILDS_OWN_FAKE = (
+    "A child process made this request, to a port that a child serves. If that is a fake which must really be called, "
+    "add subprocesses=False."
 )
 
 
@@ -71,9 +77,9 @@ class Translator:
         """Whether the TLS in a tunnel to `url` is opened."""
         return self.is_own(url) or claims_host(self.find_scope(), self.base_urls, url)
 
-    def why_no_tunnel(self, url: str) -> str:
+    def why_no_tunnel(self, url: str, *, is_model: bool = False) -> str:
         """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
-        scope, is_model = self.find_scope(), is_model_method(urlsplit(url).path)
+        scope = self.find_scope()
         if scope.mode.sends or scope.passes(url) or not (is_model or claims_host(scope, self.base_urls, url)):
             return ""
         try:
@@ -90,8 +96,7 @@ class Translator:
             return await carry(asked, plan, self.upstream)
         if not isinstance(plan, Playback):
             return await pass_on(asked, self.upstream, plan if isinstance(plan, Capture) else None)
-        async for _ in asked.child.body():  # some clients read no answer until they have sent it all
-            pass
+        await asked.child.skip_body()
         return await play(asked, plan)
 
     async def _plan(self, asked: Asked, *, is_for_us: bool) -> Plan | Socket:
@@ -105,28 +110,50 @@ class Translator:
         scope = self.find_scope()
         if is_guess and scope.mode.sends:
             return _turned_away(_NO_UPSTREAM, 400)
+        if wire.method == _MAY_CONNECT:
+            return await self._verdict(asked)
         if wire.headers.get("upgrade", "").lower() == "websocket":
-            return route_socket(scope, wire) if claims_request(scope, self.base_urls, wire) else Step.LET_THROUGH
-        if asked.is_upgrade or wire.method == _MAY_CONNECT:
-            if cause := self.why_no_tunnel(wire.url):
-                return _turned_away(cause)
-            return Step.LET_THROUGH if asked.is_upgrade else Playback(200, {}, [])
+            return route(scope, wire, WebSockets) if claims_request(scope, self.base_urls, wire) else Step.LET_THROUGH
+        if asked.is_upgrade:
+            cause = self.why_no_tunnel(wire.url)
+            return _turned_away(cause) if cause else Step.LET_THROUGH
         if (plan := self._route(wire)) is not Step.READ_BODY:
             return plan
+        return await self._read_body(asked) or self._route(wire)
+
+    async def _verdict(self, asked: Asked) -> Playback:
+        """The preload shows a connection, a gRPC method or a whole request, which the child would send by itself."""
+        if too_large := await self._read_body(asked):
+            return too_large
+        wire = replace(asked.wire, method="POST")
+        is_model = is_model_method(urlsplit(wire.url).path) or rules.is_model_call(wire)
+        cause = self.why_no_tunnel(wire.url, is_model=is_model)
+        return _turned_away(cause) if cause else Playback(200, {}, [])
+
+    async def _read_body(self, asked: Asked) -> Playback | None:
+        """Into `asked.wire`. The result is the refusal of one that is too large."""
         content = bytearray()
         async for chunk in asked.child.body():
             content += chunk
             if len(content) > MAX_BODY_BYTES:
-                size, host = MAX_BODY_BYTES // 2**20, printable(host_and_port(wire.url)[0])
+                size, host = MAX_BODY_BYTES // 2**20, printable(host_and_port(asked.wire.url)[0])
                 problem = CassetteError(
                     f"A child's request to {host} is over the limit of {size} MiB. It was not sent."
                 )
-                return replace(scope.refuse(problem), status=413)
-        return self._route(wire.with_body(bytes(content)))
+                return replace(self.find_scope().refuse(problem), status=413)
+        asked.wire.with_body(bytes(content))
+        return None
 
     def _route(self, wire: WireRequest) -> Plan:
         scope = self.find_scope()  # the block may have ended while the body came
-        return route(scope, wire) if claims_request(scope, self.base_urls, wire) else let_through(scope, wire)
+        if not claims_request(scope, self.base_urls, wire):
+            return let_through(scope, wire)
+        had_problems = bool(scope.problems)
+        plan = route(scope, wire)
+        is_first_miss = not had_problems and scope.problems and isinstance(scope.problems[0], CassetteMiss)
+        if is_first_miss and not scope.options.subprocesses and is_served_by_a_child(wire.url):
+            scope.problems[0].add_note(_CHILDS_OWN_FAKE)
+        return plan
 
     def _answer_to_web_page(self, asked: Asked) -> Playback | None:
         """Any page that is open in a browser on this machine can send requests to loopback."""

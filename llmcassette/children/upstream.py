@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from urllib import request
 from urllib.parse import unquote, urlsplit
 
 import h11
@@ -36,12 +35,13 @@ class Passage:
     root_text: str = ""
     identity: tuple[str, str | None] | None = None  # the files of a client certificate and its key
     is_unverified: bool = False
+    knows_refusal: bool = False  # a preload sees the answer before the client does
 
     @classmethod
     def take_from(cls, headers: dict[str, str]) -> "Passage | None":
         login = headers.get("proxy-authorization", "")
         try:
-            if login.startswith(_LOGIN_OF_A_PRELOAD):  # some clients can say nothing else to their proxy
+            if is_in_login := login.startswith(_LOGIN_OF_A_PRELOAD):  # some clients can say nothing else to their proxy
                 text, login = bytes.fromhex(b64decode(login.split()[1]).decode().partition(":")[2]).decode(), ""
             elif not (text := headers.pop(PASSAGE_HEADER, "")):
                 return None
@@ -52,7 +52,9 @@ class Passage:
             identity = passage.identity and (passage.identity[0], passage.identity[1])
         except (ValueError, TypeError, AttributeError, LookupError):
             raise h11.RemoteProtocolError(f"its header {PASSAGE_HEADER} is damaged") from None
-        return replace(passage, origin=origin, login=passage.login or login, identity=identity)
+        return replace(
+            passage, origin=origin, login=passage.login or login, identity=identity, knows_refusal=not is_in_login
+        )
 
     @property
     def has_http_proxy(self) -> bool:
@@ -83,6 +85,8 @@ class Upstream:
         return replace(passage, proxy=proxy if "://" in proxy else f"http://{proxy}")
 
     def _is_excepted(self, url: str) -> bool:
+        from urllib import request  # the first child of a process would wait for it
+
         exceptions = self._either_case("no_proxy")
         for entry in exceptions.split(","):
             with suppress(ValueError):  # a name
@@ -94,7 +98,7 @@ class Upstream:
         return self._env.get(name) or self._env.get(name.upper(), "")
 
     def _tls(self, passage: Passage) -> ssl.SSLContext:
-        trust = replace(passage, origin="", proxy="", login="", is_tunnelled=False)
+        trust = replace(passage, origin="", proxy="", login="", is_tunnelled=False, knows_refusal=False)
         if trust not in self._contexts:
             context = ssl.create_default_context()
             for path in {trust.roots, *(self._env.get(name, "") for name in (*CA_VARIABLES, "SSL_CERT_DIR"))}:

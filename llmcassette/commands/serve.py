@@ -55,7 +55,7 @@ def command(
         if not block.mode.sends:
             exported |= variables.placeholder_keys(os.environ, block.recorder().options.placeholder_env)
         if not served.is_public:  # every request is the server's, so the long pattern of paths is not needed
-            exported |= variables.preload_variables(os.environ, served.preload_settings(()) | {"paths": "/"}, {}, {})
+            exported |= variables.for_preloads(os.environ, served.preload_settings(()) | {"paths": "/"}, {}, {})
         for name, value in exported.items():
             say(f"export {name}={shlex.quote(value)}")
         shown = block.recorder().config.shown_path

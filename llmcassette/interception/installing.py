@@ -88,11 +88,6 @@ _patches = Patches(
 )
 
 
-def add(name: str, patch: Callable[[ModuleType], None]) -> None:
-    """One more module to patch, on behalf of a package above this one."""
-    Patches({name: patch}).apply()
-
-
 def install() -> None:
     """Intercept every supported library that this process has imported, or imports later."""
     renew_backstop()

@@ -87,7 +87,7 @@ def test_a_child_that_is_killed_in_a_stream_keeps_what_it_got(server, record, re
         child.kill()
     with replay() as cassette, start_stream(cassette, server) as child:
         assert b"one" in read_until(child, b"one")
-    monkeypatch.setattr(answering, "_WANTS_MORE", 0.01)
+    monkeypatch.setattr(answering, "_TIME_TO_HANG_UP", 0.01)
     with pytest.raises(CassetteMiss, match="read further"), replay():
         output(curl(server.url, stream=True))
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import subprocess
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from llmcassette import CassetteMiss, load
+from tests.children.programs import CHAT, curl, output, question
 from tests.support.apps import GPT, ask, ask_async, user
 from tests.support.server import Reply, Server
 
@@ -151,3 +154,69 @@ async def test_it_may_run_on_the_tests_loop_and_hand_the_call_on(through_a_worke
     for block, version in ((record, "good"), (replay, "broken")):
         with block(on_unused="fail"):
             assert await visit(version) == [version, "Answer 1."]
+
+
+@pytest.mark.parametrize("caller", ["a worker", "another server"])
+def test_a_local_model_is_recorded_though_a_call_overlaps_it(caller, service, gpt, http, record, replay):
+    is_asked, has_answered = threading.Event(), threading.Event()
+
+    def ask_meanwhile():
+        is_asked.wait(30), ask(gpt), has_answered.set()
+
+    def visit(block):
+        is_asked.clear(), has_answered.clear()
+        task = BackgroundTask(ask_meanwhile)
+        with serving(lambda _: JSONResponse("accepted", background=task)) as url:
+            if caller == "a worker":
+                threading.Thread(target=ask_meanwhile).start()
+            with block(on_unused="fail"):
+                if caller == "another server":
+                    http.get(url)
+                http.post(f"{service.url}/v1/chat/completions", json={"model": GPT, "messages": user("Local")})
+                is_asked.set(), has_answered.wait(30)
+
+    service.respond = lambda seen: is_asked.set() or (has_answered.wait(30) and Reply({"model": GPT}))
+    visit(record), visit(replay)
+    assert len(service.requests) == 1
+
+
+def test_a_gateway_runs_when_a_child_posts_to_it(service, server, http, record, replay, path):
+    service.respond = lambda seen: Reply(http.post("/v1/chat/completions", json=seen.json).json())
+    for block in (record, replay):
+        with block(on_unused="fail"):
+            assert "Answer 1." in output(curl(service.url))
+    assert (len(service.requests), len(server.requests), len(load(path).calls)) == (2, 1, 1)
+
+
+IN_A_CHILD = """
+import http.server, sys, urllib.request as u
+
+def ask():
+    return u.urlopen(u.Request(sys.argv[1], sys.argv[2].encode(), {"content-type": "application/json"})).read()
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        is_gateway = self.path != "/job"
+        answer = sys.argv[3].encode() + (ask() if is_gateway else b"")
+        self.send_response(200), self.send_header("content-length", len(answer)), self.end_headers()
+        self.wfile.write(answer)
+        if not is_gateway:
+            input(), ask(), print(flush=True)
+
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.handle_request()
+"""
+
+
+@pytest.mark.parametrize("route", ["/job", CHAT], ids=["in the background", "as a gateway"])
+def test_in_a_child_it_is_known_by_its_process(route, server, http, record, replay):
+    for version, block in (("good", record), ("broken", replay)):
+        command = [sys.executable, "-c", IN_A_CHILD, server.url + CHAT, question(), version]
+        with block(on_unused="fail"), subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as app:
+            url = f"http://127.0.0.1:{int(app.stdout.readline())}{route}"
+            answer = http.post(url, json={"model": GPT, "messages": user("Outer")}).text
+            app.communicate(b"\n")
+        assert answer.startswith(version)
+    assert len(server.requests) == 1

@@ -21,13 +21,19 @@ SETTINGS = "LLMCASSETTE_CHILD"
 PASSAGE = "Proxy-Llmcassette"
 HOST = "127.0.0.1"
 ENV_POSITION = 10  # among the arguments of Popen
+REFUSED = "llmcassette-connection-refused"  # the parent's whole answer, if it could not connect
+# libcurl's numbers for its options
+URL, PROXY, NOPROXY, PROXYUSERNAME, PROXYPASSWORD, SSL_VERIFYPEER = 10002, 10004, 10177, 10175, 10176, 64
 
 settings: dict[str, Any] = {}
+launcher = ""  # what was put in front of this process's PATH, so that a shell finds `bin/node`
+tunnelled: set[str] = set()  # the hosts that a client was told to reach with the parent as its proxy
 
 
 def has_own_cassette() -> bool:
-    """If this process uses llmcassette itself, that replaces this function."""
-    return False
+    """This process may use llmcassette itself, or be halfway through importing it."""
+    ask = getattr(sys.modules.get("llmcassette.children.cover"), "has_own_cassette", None)
+    return bool(ask and ask())
 
 
 def address(host: str, port: Any) -> str:
@@ -40,9 +46,13 @@ def is_for_parent(host: str, port: Any, path: str = "") -> bool:
         return False
     if os.path.exists(settings["takes_all"]) or re.search(settings["hosts"], address(host, port).lower()):
         return True
+    return bool(path) and has_model_path(path)
+
+
+def has_model_path(target: str) -> bool:
     from urllib.parse import unquote
 
-    return bool(path and re.search(settings["paths"], unquote(path)))
+    return bool(re.search(settings["paths"], unquote(target)))
 
 
 def passage(origin: str, proxy: str | None, login: Any, context: Any, **tls: Any) -> str:
@@ -53,19 +63,46 @@ def passage(origin: str, proxy: str | None, login: Any, context: Any, **tls: Any
     return json.dumps({"origin": origin, "proxy": proxy, "login": os.fsdecode(login or ""), **tls}, default=os.fsdecode)
 
 
-def parent_as_proxy(origin: str, proxy: str | None) -> str:
+def parent_as_proxy(is_secure: bool, host: str, port: int, proxy: str | None, **tls: Any) -> str:
     """For a client that makes its own TLS. It can tell the parent nothing but a password, so that is the passage."""
-    return f"http://{PASSAGE}:{passage(origin, proxy, '', None).encode().hex()}@{HOST}:{settings['port']}"
+    tunnelled.add(address(host, port).rpartition(":")[0])
+    value = passage(f"{'https' if is_secure else 'http'}://{address(host, port)}", proxy, "", None, **tls)
+    return f"http://{PASSAGE}:{value.encode().hex()}@{HOST}:{settings['port']}"
 
 
-def ask_parent(place: str, method: str = "/") -> None:
-    """For a client that cannot be recorded, since the parent alone knows the mode and the options."""
+def ask_parent(place: str, request: bytes) -> None:
+    """For a client that cannot be recorded, since the parent alone knows the mode and the options.
+
+    `request` is what follows the method, and begins with a whole URL.
+    """
     import socket
 
-    with socket.create_connection((HOST, settings["port"])) as parent:
-        parent.sendall(f"MAY-CONNECT https://{place}{method} HTTP/1.0\r\n\r\n".encode())
-        if parent.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200":
-            raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
+    with socket.create_connection((HOST, settings["port"])) as parent, parent.makefile("rb") as answer:
+        parent.sendall(b"MAY-CONNECT " + request)
+        status = next((line[9:12] for line in answer if re.match(rb"HTTP/1\.1 [^1]", line)), b"")
+    if status not in (b"200", b"400"):  # the latter is for what only began like HTTP
+        raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
+
+
+def ask_about_place(place: str, grpc_method: str = "/") -> None:
+    ask_parent(place, f"https://{place}{grpc_method} HTTP/1.0\r\n\r\n".encode())
+
+
+class Refusal:
+    """A client takes the parent's REFUSED for bad HTTP. This raises what it would have for a closed port."""
+
+    def __init__(self, as_clients_error: Any) -> None:
+        self._as_clients_error = as_clients_error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: Any, error: BaseException | None, _traceback: Any) -> None:
+        if error and REFUSED in repr(error):
+            import errno
+
+            refused = ConnectionRefusedError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+            raise self._as_clients_error(refused) from None
 
 
 def around(owner: Any, name: str, replacement: Any) -> None:
@@ -144,10 +181,25 @@ def patch_http_client(client: Any) -> None:
             )
             connection.putheader(PASSAGE, value)
 
+    def getresponse(original: Any, connection: Any) -> Any:
+        with Refusal(lambda error: error):
+            return original(connection)
+
     around(client.HTTPConnection, "putrequest", putrequest)
+    around(client.HTTPConnection, "getresponse", getresponse)
     around(client.HTTPConnection, "connect", connect)
     if hasattr(client, "HTTPSConnection"):
         around(client.HTTPSConnection, "connect", connect)
+
+
+def patch_urllib(request: Any) -> None:
+    def do_open(original: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except ConnectionRefusedError as error:  # it expects that only before the response
+            raise request.URLError(error) from None
+
+    around(request.AbstractHTTPHandler, "do_open", do_open)
 
 
 def patch_urllib3(pools: Any) -> None:
@@ -189,7 +241,7 @@ def patch_httpcore(httpcore: Any) -> None:
         headers = {name.lower(): value for name, value in parts.get("_proxy_headers", ())}
         return origin_of(parts["_proxy_url"], socks_login), headers.get(b"proxy-authorization")
 
-    def sender(pool_class: Any) -> Any:
+    def sender(pool_class: Any, exchange: Any) -> Any:
         def send(original: Any, pool: Any, request: Any) -> Any:
             url = request.url
             if not url.scheme.startswith((b"http", b"ws")) or pool._uds:
@@ -205,13 +257,21 @@ def patch_httpcore(httpcore: Any) -> None:
                 content=request.stream,
                 extensions=request.extensions,
             )
-            return original(pool_class(max_keepalive_connections=0), to_parent)
+            return exchange(original, pool_class(max_keepalive_connections=0), to_parent)
 
         return send
 
-    around(httpcore.ConnectionPool, "handle_request", sender(httpcore.ConnectionPool))
+    def in_sync(original: Any, *args: Any) -> Any:
+        with Refusal(httpcore.ConnectError):
+            return original(*args)
+
+    async def in_async(original: Any, *args: Any) -> Any:
+        with Refusal(httpcore.ConnectError):
+            return await original(*args)
+
+    around(httpcore.ConnectionPool, "handle_request", sender(httpcore.ConnectionPool, in_sync))
     if hasattr(httpcore.AsyncConnectionPool, "handle_async_request"):  # not without anyio
-        around(httpcore.AsyncConnectionPool, "handle_async_request", sender(httpcore.AsyncConnectionPool))
+        around(httpcore.AsyncConnectionPool, "handle_async_request", sender(httpcore.AsyncConnectionPool, in_async))
 
 
 def patch_aiohttp(connectors: Any) -> None:
@@ -225,14 +285,21 @@ def patch_aiohttp(connectors: Any) -> None:
             request.url, request.proxy = url.with_scheme("http").with_host(HOST).with_port(settings["port"]), None
         return original(connector, request, *args, **kwargs)
 
+    async def start(original: Any, response: Any, connection: Any) -> Any:
+        url = response.url
+        key = connection._key._replace(host=url.host, port=url.port)
+        with Refusal(lambda error: connectors.ClientConnectorError(key, error)):
+            return await original(response, connection)
+
     around(connectors.TCPConnector, "connect", connect)
+    around(sys.modules["aiohttp.client_reqrep"].ClientResponse, "start", start)
 
 
 def patch_websockets(client: Any) -> None:
     def by_parent(uri: Any, proxy: Any) -> Any:
         if not is_for_parent(uri.host, uri.port, uri.resource_name):
             return proxy
-        return parent_as_proxy(f"{'https' if uri.secure else 'http'}://{address(uri.host, uri.port)}", proxy or "")
+        return parent_as_proxy(uri.secure, uri.host, uri.port, proxy or "")
 
     def with_own_proxy(original: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("proxy", True) is not True and not (kwargs.get("sock") or kwargs.get("unix")):
@@ -245,18 +312,55 @@ def patch_websockets(client: Any) -> None:
         around(client.connect if is_class else client, "__init__" if is_class else "connect", with_own_proxy)
 
 
+def patch_curl_handle(kind: Any) -> None:
+    """libcurl finds the parent in the process's real environment, unless the code names a proxy or an exception."""
+    from urllib.parse import quote, urlsplit
+
+    def setopt(original: Any, handle: Any, option: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(handle, option, value, *args, **kwargs)
+        if option not in (URL, PROXY, NOPROXY, PROXYUSERNAME, PROXYPASSWORD, SSL_VERIFYPEER):
+            return result
+        own = vars(handle).setdefault("llmcassette_options", {})
+        own[option] = os.fsdecode(value) if isinstance(value, bytes) else value
+        url = urlsplit(own.get(URL) or "")
+        is_secure = url.scheme in ("https", "wss")
+        port = url.port or (443 if is_secure else 80)
+        if url.scheme.startswith(("http", "ws")) and url.hostname and is_for_parent(url.hostname, port, url.path):
+            is_unverified = not own.get(SSL_VERIFYPEER, True)
+            original(
+                handle,
+                PROXY,
+                parent_as_proxy(is_secure, url.hostname, port, proxy_in(own), is_unverified=is_unverified),
+            )
+            original(handle, NOPROXY, "")
+        elif own.get(PROXY) is not None:  # the handle may have had another URL
+            original(handle, PROXY, own[PROXY])
+        return result
+
+    def proxy_in(own: dict[int, Any]) -> str | None:
+        if not own.get(PROXY):
+            return own.get(PROXY)
+        scheme, _, place = own[PROXY].rpartition("://")
+        if own.get(PROXYUSERNAME):
+            place = f"{quote(own[PROXYUSERNAME], '')}:{quote(own.get(PROXYPASSWORD) or '', '')}@{place}"
+        return f"{scheme or 'http'}://{place}"
+
+    def reset(original: Any, handle: Any) -> Any:
+        vars(handle).pop("llmcassette_options", None)
+        return original(handle)
+
+    around(kind, "setopt", setopt)
+    around(kind, "reset", reset)
+
+
 def patch_curl_cffi(curl: Any) -> None:
-    """libcurl finds the parent in the process's real environment. This has it open the TLS of a URL that is in code."""
-    from urllib.parse import urlsplit
-
-    def setopt(original: Any, handle: Any, option: Any, value: Any) -> Any:
-        url = urlsplit(os.fsdecode(value) if option == curl.CurlOpt.URL else "")
-        if url.scheme == "https" and url.hostname and is_for_parent(url.hostname, url.port or 443, url.path):
-            original(handle, curl.CurlOpt.PROXY, parent_as_proxy(f"https://{url.netloc.rpartition('@')[2]}", None))
-        return original(handle, option, value)
-
-    around(curl.Curl, "setopt", setopt)
+    patch_curl_handle(curl.Curl)
     curl.DEFAULT_CACERT = settings["ours"].get("CURL_CA_BUNDLE", curl.DEFAULT_CACERT)
+
+
+def patch_pycurl(pycurl: Any) -> None:
+    pycurl.Curl = type("Curl", (pycurl.Curl,), {})  # a class that is written in C cannot be changed
+    patch_curl_handle(pycurl.Curl)
 
 
 def patch_grpc(channels: Any) -> None:
@@ -267,7 +371,7 @@ def patch_grpc(channels: Any) -> None:
         target = os.fsdecode(target() if callable(target) else target).rpartition("/")[2]
         if not has_own_cassette():
             is_address = re.fullmatch(r"(\[[\w:]+\]|[\w.-]+)(:\d+)?", target)
-            ask_parent(target if is_address else "localhost", os.fsdecode(stub_method._method))
+            ask_about_place(target if is_address else "localhost", os.fsdecode(stub_method._method))
         return original(stub_method, *args, **kwargs)
 
     for name, kind in vars(channels).items():
@@ -299,6 +403,8 @@ def patch_ssl(ssl: Any) -> None:
     around(ssl.SSLContext, "wrap_bio", trusting)
     around(ssl.SSLContext, "load_verify_locations", note_roots)
     around(ssl.SSLContext, "load_cert_chain", note_identity)
+    watch_writes(ssl.SSLSocket, "send", "write")
+    watch_writes(ssl.SSLObject, "write")
 
 
 def patch_socket(socket: Any) -> None:
@@ -306,7 +412,7 @@ def patch_socket(socket: Any) -> None:
         name = os.fsdecode(host or HOST)
         is_own = name in (HOST, "localhost", "::1", socket.gethostname())
         if str(port).isdecimal() and int(port) and not is_own and is_for_parent(name, port):
-            ask_parent(address(name.encode("idna").decode(), port))
+            ask_about_place(address(name.encode("idna").decode(), port))
 
     def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
         ask(host, port)
@@ -320,6 +426,92 @@ def patch_socket(socket: Any) -> None:
 
     around(socket, "getaddrinfo", look_up)
     around(socket.socket, "connect", connect)
+    watch_writes(socket.socket, "send", "sendall", "sendmsg")
+
+
+def watch_writes(kind: Any, *names: str) -> None:
+    """A client that has no patch here must not finish a model call that the parent refuses.
+
+    The earlier pieces of a request go out, since the test's own server may be waiting for them.
+    """
+    from weakref import WeakKeyDictionary
+
+    unfinished: Any = WeakKeyDictionary()  # by connection, what it has sent of a request that may be a model call
+
+    def write(original: Any, connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        piece = data
+        if original.__name__ == "sendmsg":
+            data = list(data)
+            piece = b"".join(data)
+        request = unfinished.get(connection)
+        if request is None:
+            if not begins_model_call(
+                connection, bytes(piece[:8192] if isinstance(piece, (bytes, bytearray, memoryview)) else b"")
+            ):
+                return original(connection, data, *args, **kwargs)
+            request = unfinished[connection] = bytearray()
+        before, sent = len(request), 0
+        request += piece
+        try:
+            is_whole = is_whole_request(request)
+            if is_whole:
+                ask_about_request(connection, bytes(request))
+            result = original(connection, data, *args, **kwargs)
+            sent = len(request) - before if result is None else result
+        finally:
+            is_all_sent = before + sent == len(request)
+            del request[before + sent :]  # the client offers the rest again
+        if is_whole and is_all_sent:
+            del unfinished[connection]
+        return result
+
+    for name in names:
+        if hasattr(kind, name):
+            around(kind, name, write)
+
+
+def peer_port(connection: Any) -> int | None:
+    try:
+        return int(connection.getpeername()[1])
+    except (OSError, AttributeError, LookupError, ValueError):  # TLS in memory, or a Unix socket
+        return None
+
+
+def begins_model_call(connection: Any, start: bytes) -> bool:
+    if not start.startswith(b"POST ") and not (start.startswith(b"GET ") and b"\nupgrade:" in start.lower()):
+        return False
+    if has_own_cassette() or peer_port(connection) == settings["port"]:
+        return False
+    return has_model_path(start.split(b" ")[1].decode("latin-1"))
+
+
+def is_whole_request(request: bytearray) -> bool:
+    end_of_head = request.find(b"\r\n\r\n")
+    if end_of_head < 0:
+        return False
+    head = bytes(request[:end_of_head]).lower()
+    if re.search(rb"\ntransfer-encoding: *chunked", head):
+        return request.endswith(b"\n0\r\n\r\n")
+    length = re.search(rb"\ncontent-length: *(\d+)", head)
+    return len(request) >= end_of_head + 4 + (int(length[1]) if length else 0)
+
+
+def ask_about_request(connection: Any, request: bytes) -> None:
+    named = re.search(rb"(?i)\nhost: *(\[[\w:]+\]|[\w.-]+)(?::(\d+))?", request)
+    host, port = (named[1].decode(), int(named[2] or 0)) if named else (HOST, 0)
+    if host in tunnelled and not hasattr(connection, "getpeername"):
+        return
+    place, rest = address(host, port or peer_port(connection) or 443), request.partition(b" ")[2]
+    try:
+        ask_parent(place, b"https://" + place.encode() + rest if rest.startswith(b"/") else rest)
+    except PermissionError:
+        if peer_port(connection):  # after an orderly close, a simple server takes what it has for the whole body
+            import socket
+            import struct
+
+            reset_on_close = struct.pack("HH" if os.name == "nt" else "ii", 1, 0)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset_on_close)
+        raise
 
 
 def patch_subprocess(subprocess: Any) -> None:
@@ -350,6 +542,8 @@ def covered(given: Any) -> dict[str, str]:
     for name, (prefix, separator) in settings["prefixes"].items():
         if prefix not in env.get(name, ""):
             env[name] = separator.join(filter(None, [prefix, env.get(name)]))
+    if launcher and launcher not in env.get("PATH", "") and os.environ.get("PATH", "\0") in env.get("PATH", ""):
+        env["PATH"] = launcher + env["PATH"]
     ours, theirs = settings["ours"], dict(settings["theirs"])
     for name, value in ours.items():
         if env.get(name, value) != value:
@@ -366,6 +560,7 @@ PATCHES = {
     "socket": patch_socket,
     "subprocess": patch_subprocess,
     "http.client": patch_http_client,
+    "urllib.request": patch_urllib,
     "urllib3.connectionpool": patch_urllib3,
     "httpcore": patch_httpcore,
     "httpcore2": patch_httpcore,
@@ -373,6 +568,7 @@ PATCHES = {
     "websockets.asyncio.client": patch_websockets,
     "websockets.sync.client": patch_websockets,
     "curl_cffi.curl": patch_curl_cffi,
+    "pycurl": patch_pycurl,
     "grpc._channel": patch_grpc,
     "grpc.aio._channel": patch_grpc,
 }
@@ -418,6 +614,7 @@ class PatchingLoader:
 
 def cover_this_process() -> None:
     """In a fork this may run again, and the patches then follow the newer settings."""
+    global launcher
     is_patched = bool(settings)
     settings.update(json.loads(os.environ[SETTINGS]))
     for name, value in settings["ours"].items():
@@ -426,6 +623,11 @@ def cover_this_process() -> None:
             if name in settings["theirs"]:
                 os.environ[name] = settings["theirs"][name]
             os.putenv(name, value)  # for native libraries, and for what `os.system` starts
+    path = os.environ.get("PATH", "")
+    if settings["launcher"] and settings["launcher"] in path:
+        launcher = settings["launcher"]
+        os.environ["PATH"] = path.replace(launcher, "")
+        os.putenv("PATH", path)
     if not is_patched:
         sys.meta_path.insert(0, ImportWatch())
         for name in list(filter(has_patch, sys.modules)):

@@ -11,10 +11,12 @@ const fs = require("node:fs");
 const http = require("node:http");
 const net = require("node:net");
 const { unescape } = require("node:querystring");
+const threads = require("node:worker_threads");
 
 const SETTINGS = "LLMCASSETTE_CHILD";
 const REQUEST_LINE = /^([A-Z]+) (\S+) HTTP\/1\.[01]\r\n/;
 const LOOPBACK = /^(localhost|127\.[\d.]+|::1)$/;
+const REFUSED = Buffer.from("llmcassette-connection-refused\r\n\r\n"); // the parent's answer, if it could not connect
 const STATE = Symbol("llmcassette");
 
 const settings = JSON.parse(process.env[SETTINGS] ?? "null");
@@ -94,6 +96,7 @@ function watchBytes() {
     else if (state.tunnel && !state.isWithParent) Object.assign(state, insideTunnel(state, "http"), { tunnel: null });
     if (state.isWithParent) {
       if (state.tunnel) trustParent();
+      watchForRefusal(this, state);
       return write.call(this, false, withPassage(bytes(), head, state), "buffer", done);
     }
     if (state.tunnel || !isForParent(state.address, head.method, head.target, head.isUpgrade)) {
@@ -103,6 +106,7 @@ function watchBytes() {
       // A detour would leave the real server in the middle of its handshake.
       return void this.once("secure", () => this.destroyed || this._writeGeneric(isList, data, encoding, done));
     }
+    watchForRefusal(this, state);
     state.detour = detour(this);
     state.detour.write(withPassage(bytes(), head, state), done);
   };
@@ -130,6 +134,16 @@ function withPassage(bytes, head, state) {
   const at = bytes.indexOf("\r\n") + 2;
   const header = Buffer.from(`Proxy-Llmcassette: ${JSON.stringify(passage)}\r\n`);
   return Buffer.concat([bytes.subarray(0, at), header, bytes.subarray(at)]);
+}
+
+function watchForRefusal(socket, { address }) {
+  const { push } = socket;
+  socket.push = (data, ...rest) => {
+    if (!(data?.length === REFUSED.length && REFUSED.equals(data))) return push.call(socket, data, ...rest);
+    const error = new Error(`connect ECONNREFUSED ${address}`);
+    socket.destroy(Object.assign(error, { code: "ECONNREFUSED", syscall: "connect" }));
+    return false;
+  };
 }
 
 // From now on the socket only stands for a connection to the parent.
@@ -166,6 +180,9 @@ function covered(given) {
   for (const [name, [prefix, separator]] of Object.entries(settings.prefixes)) {
     if (!env[name]?.includes(prefix)) env[name] = [prefix, env[name]].filter(Boolean).join(separator);
   }
+  if (env.PATH?.includes(process.env.PATH) && !env.PATH.includes(settings.launcher)) {
+    env.PATH = settings.launcher + env.PATH;
+  }
   const theirs = { ...settings.theirs };
   for (const [name, value] of Object.entries(settings.ours)) {
     if ((env[name] ?? value) !== value) theirs[name] = env[name];
@@ -189,9 +206,17 @@ function coverGrandchildren() {
       return original(command, ...rest.filter(Array.isArray), { ...options, env: covered(options.env ?? process.env) });
     };
   }
+  // A thread that is given an environment takes its NODE_OPTIONS from there.
+  threads.Worker = class Worker extends threads.Worker {
+    constructor(file, options) {
+      const hasOwn = options?.env && typeof options.env === "object";
+      super(file, hasOwn ? { ...options, env: covered(options.env) } : options);
+    }
+  };
 }
 
 function restoreEnvironment() {
+  if (process.env.PATH) process.env.PATH = process.env.PATH.replace(settings.launcher, "");
   for (const [name, value] of Object.entries(settings.ours)) {
     if (process.env[name] !== value) continue;
     if (name in settings.theirs) process.env[name] = settings.theirs[name];

@@ -18,6 +18,7 @@ from llmcassette.base.exchange import WireRequest
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import probe, rules
+from llmcassette.recorder.session import current_session
 
 _LONGEST_FIRST_LINE = 16384
 _RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
@@ -41,7 +42,6 @@ class _Watched:
 
 
 _watched: "WeakKeyDictionary[Any, _Watched]" = WeakKeyDictionary()  # by connection
-recording_ports: set[int] = set()  # those of the server for children, which gives what it gets to the route
 
 
 def write(connection: Any, buffers: list[Any], send: Callable[[], Any]) -> Any:
@@ -105,7 +105,7 @@ def _may_begin_request(start: bytes) -> bool:
 def _is_to_our_server(connection: Any) -> bool:
     with suppress(OSError, AttributeError, TypeError, ValueError):  # it is no connected socket of the internet
         host, port = connection.getpeername()[:2]
-        return port in recording_ports and is_this_machine(host)
+        return port in current_session().child_ports and is_this_machine(host)
     return False
 
 
