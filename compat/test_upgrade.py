@@ -46,7 +46,8 @@ def is_signed_rightly(seen, url):
 @pytest.mark.parametrize("ask", [with_boto3, with_anthropic])
 def test_the_request_is_the_one_that_the_sdk_would_sign(ask, prefix, server, path, monkeypatch):
     swapping.watch_botocore()
-    monkeypatch.setattr(current_session(), "recorder_kind", Trial(Swap(OLD, NEW), NEW).recorder_kind)
+    monkeypatch.setattr(current_session(), "parts", [])
+    Trial(Swap(OLD, NEW), NEW).take_part_in(current_session())
     with llm_cassette(path, mode="missing"):
         ask(server.url, prefix + OLD)
     ask(server.url, prefix + NEW)

@@ -174,10 +174,13 @@ def _reading_ahead(connection: Any) -> Any:
 def _shaking_hands(connection: Any) -> Iterator[None]:
     if not hasattr(connection, TAP):
         _refuse_unsupported(_url_of(connection), "this client")
-    try:
         yield
+        return
+    try:
+        with dispatch.FlagOn(dispatch.is_let_through):  # the route has decided on this request already
+            yield
     except (TimeoutError, asyncio.CancelledError) as error:  # the asyncio client times out by cancelling
-        getattr(connection, TAP, Tap()).timed_out(str(error) or "timed out during opening handshake")
+        getattr(connection, TAP).timed_out(str(error) or "timed out during opening handshake")
         raise
 
 
