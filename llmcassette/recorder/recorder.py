@@ -18,7 +18,6 @@ from llmcassette.recorder import explanation
 from llmcassette.recorder.checkpoints import Checkpoints
 from llmcassette.recorder.config import RecorderConfig, Report
 from llmcassette.recorder.ledger import Entry, Ledger
-from llmcassette.recorder.ledger import trial as trial
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.own_server import OwnServer
 from llmcassette.recorder.pending import FailedRun

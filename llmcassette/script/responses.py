@@ -97,12 +97,12 @@ def delayed(playback: Playback, wire: WireRequest, step: Step) -> Playback:
     return within_timeout(replace(playback, delay=playback.delay + step.options.get("delay", 0)), wire)
 
 
-def _turn(asked: Call, call: ModelCall, wire: WireRequest, step: Step, seed: str) -> writers.Turn:
+def _turn(asked: Call, call: ModelCall, wire: WireRequest, step: Step, seed: str) -> writers.Reply:
     text = step.text if step.after is None else " ".join(["word"] * (step.after + 1))  # more events than are sent
     tools = [replace(tool, id=_id(f"{seed} {number}")) for number, tool in enumerate(step.tool_calls)]
     sent = sum(_tokens(message["content"]) + _TOKENS_AROUND_A_MESSAGE for message in asked.messages)
     received = _tokens(text) + sum(_tokens(f"{tool.name}{tool.arguments}") for tool in tools)
-    return writers.Turn(
+    return writers.Reply(
         request=asked.request,
         call=call,
         user_agent=wire.headers.get("user-agent", ""),

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from websockets.sync.client import connect
 
-from llmcassette.providers.prices import cost
+from llmcassette.providers.prices import price_of
 from tests.recorder.test_real_traffic import TRAFFIC
 
 FOLDER = TRAFFIC.parent / "websocket"
@@ -37,5 +37,5 @@ def test_a_real_conversation_replays_whole(serve, record, replay, path, cli, fil
         play(socket, frames, "client")
     assert len(contents) == 1
     assert all(call.text or call.tool_calls for call in cassette.calls)
-    assert cassette.calls[-1].usage.input_tokens and cost(cassette.calls[-1])
+    assert cassette.calls[-1].usage.input_tokens and price_of(cassette.calls[-1]).dollars
     cli("check", path)

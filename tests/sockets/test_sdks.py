@@ -9,7 +9,7 @@ import trustme
 from google import genai
 
 from llmcassette import CassetteMiss, ToolCall
-from llmcassette.providers.prices import cost
+from llmcassette.providers.prices import price_of
 from tests.conftest import NO_TLS
 from tests.sockets.servers import LIVE, REALTIME, Realtime, clip, gemini_live, responses, say
 
@@ -49,7 +49,7 @@ def test_realtime_replays_a_tool_round_as_two_calls(serve, record, replay):
         assert (first.tool_calls, first.finish_reason) == ([ToolCall("weather", {"at": "Oslo"})], "tool_calls")
         assert [one["content"] for one in second.messages] == ["Be brief.", "rain"]
         assert (second.text, second.served_model, list(second.tools)) == ("You said: rain", REALTIME, ["weather"])
-        assert cost(second) == Decimal(10 * 4 + 100 * 32 + 20 * 16 + 200 * 64) / 10**6
+        assert price_of(second).dollars == Decimal(10 * 4 + 100 * 32 + 20 * 16 + 200 * 64) / 10**6
 
 
 def test_an_edited_instruction_is_a_miss_with_a_diff(realtime, record, replay):
@@ -139,5 +139,5 @@ async def test_gemini_live_with_audio_in_other_chunks(serve, record, replay, pat
     first, second = cassette.calls
     assert (first.model, first.messages[0]["content"], first.tool_calls[0].name) == (LIVE, "[audio]", "weather")
     assert (second.model, second.text, second.usage.output_tokens) == (LIVE, "It rains.", 1000)
-    assert cost(second) == Decimal("0.01205")
+    assert price_of(second).dollars == Decimal("0.01205")
     assert key not in path.read_text()
