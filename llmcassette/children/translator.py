@@ -113,7 +113,8 @@ class Translator:
         if wire.method == _MAY_CONNECT:
             return await self._verdict(asked)
         if wire.headers.get("upgrade", "").lower() == "websocket":
-            return route(scope, wire, WebSockets) if claims_request(scope, self.base_urls, wire) else Step.LET_THROUGH
+            is_claimed = claims_request(scope, self.base_urls, wire)
+            return route(scope, wire.with_body(b""), WebSockets) if is_claimed else Step.LET_THROUGH
         if asked.is_upgrade:
             cause = self.why_no_tunnel(wire.url)
             return _turned_away(cause) if cause else Step.LET_THROUGH
