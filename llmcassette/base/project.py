@@ -14,16 +14,11 @@ _PRIVATE_FOLDER = "_cassettes"  # setuptools passes over a name that starts with
 _NEVER_PACKAGED = frozenset({"test", "tests", "docs", "examples", "scripts", "tools", "benchmarks"})
 _LISTS_ITS_CODE = r"\b(?:packages|py_modules|package_dir)\s*="
 
-# Folders that are about to get a `pyproject.toml`. Test ids start from the root, so `migrate` must know it early.
-planned_roots: set[Path] = set()
-
 
 @lru_cache(maxsize=1024)
 def project_root(folder: Path) -> Path:
     """The nearest folder at or above `folder` that has a `pyproject.toml`, or else `folder` itself."""
-    roots = (
-        above for above in (folder, *folder.parents) if above in planned_roots or (above / "pyproject.toml").is_file()
-    )
+    roots = (above for above in (folder, *folder.parents) if (above / "pyproject.toml").is_file())
     return next(roots, folder)
 
 

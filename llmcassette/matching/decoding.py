@@ -12,16 +12,9 @@ from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.headers import header_bytes
 from llmcassette.base.turns import FRAMES, SUBPROTOCOLS, WEBSOCKET
-from llmcassette.providers.fields import API_HEADERS
+from llmcassette.providers.fields import API_HEADERS, steers_a_gateway
 from llmcassette.redaction.headers import stored_names
 
-# Every gateway has names of its own, such as `x-portkey-config` or `azureml-model-deployment`, so these go by word.
-_GATEWAY_HEADER = re.compile(
-    r"(?:^|[-_])(?:v?models?|deployment|providers?|config|preset|variant|adapter|fallbacks?|routing|virtual-key)(?:[-_]|$)"
-    r"|^(?:x-litellm-tags|x-bt-endpoint-name|extra-parameters|x-amzn-sagemaker-(?:inference-component|custom-attributes))$"
-)
-# These only label a call for someone's dashboard, whatever words follow.
-_LABEL_HEADER = re.compile(r"x-stainless-|x-fern-|helicone-property-|x-datadog-|sec-ch-|x-(?:client|device)-")
 # A model's API takes its format from the body, so these count only for other requests.
 _HTTP_HEADERS = frozenset(
     "accept accept-language range if-match if-none-match if-modified-since if-unmodified-since if-range".split()
@@ -94,6 +87,6 @@ def _names_that_count(names: tuple[str, ...], more: tuple[str, ...], is_model_ca
         for name in names
         if name in API_HEADERS
         or (name in _HTTP_HEADERS and not is_model_call)
-        or (_GATEWAY_HEADER.search(name) and not _LABEL_HEADER.match(name))
+        or steers_a_gateway(name)
         or any(fnmatchcase(name, glob.lower()) for glob in more)
     ]

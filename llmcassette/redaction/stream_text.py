@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from llmcassette.base.spans import Span, splice
 from llmcassette.base.streams import Column, Stream, pieces_of
+from llmcassette.providers.fields import INDEX_FIELDS
 
 _Values: TypeAlias = tuple[list[int], Column]  # some events, and what one field holds in them
 Fields: TypeAlias = dict[str, list[_Values]]
@@ -19,7 +20,7 @@ _STRING_FIELD = re.compile(r'"([\w-]+)": ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _PLAIN_DATA = re.compile(r"^(data): ?(?![ {])([^\r\n]*)", re.MULTILINE)
 _COLONS = frozenset([":", ": "])
 _LATER_INDEX = re.compile(r'": ?[1-9]\d?[,}]')
-_INDEX = re.compile(r'"(?:index|output_index|contentBlockIndex)": ?(\d+)')
+_INDEX = re.compile(rf'"(?:{"|".join(INDEX_FIELDS)})": ?(\d+)')
 _BASE64_STRING = re.compile(r'"[A-Za-z0-9+/_=-]{200,}"')
 
 
