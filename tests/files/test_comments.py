@@ -42,9 +42,10 @@ ALL = ["# top", "# on a block", "# beside two", "# end of a", "# above b", "# bo
     [
         lambda text: text,
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n  ", "\n    "),
     ],
-    ids=["as it is", "from Windows", "indented more"],
+    ids=["as it is", "from Windows", "bare CR", "indented more"],
 )
 def test_they_outlive_other_tests_recordings(saved, commented):
     before = yaml.safe_load(commented.read_bytes())["tests"]

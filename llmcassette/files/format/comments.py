@@ -1,5 +1,6 @@
 """The comments that people write in a cassette. Each is tied to a value, so that it finds its place in a new layout."""
 
+import io
 import json
 import re
 from bisect import bisect_left
@@ -30,7 +31,7 @@ class _Spot(NamedTuple):
 
 
 def comments_in(content: bytes) -> list[Comment]:
-    text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()  # with any line ending as \n
     spots = list(_spots(text))
     line_starts = [spot.line_start for spot in spots]
     comments = []
