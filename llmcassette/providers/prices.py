@@ -72,12 +72,6 @@ class Price(NamedTuple):
         return not (self.has_unpriced_tokens or self.unpriced_fees)
 
 
-def cost(call: Call) -> Decimal | None:
-    """The known part of the price, or None if not even the tokens have one."""
-    price = price_of(call)
-    return None if price.has_unpriced_tokens else price.dollars
-
-
 def price_of(call: Call) -> Price:
     if call.scripted:
         return Price()

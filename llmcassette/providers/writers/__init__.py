@@ -14,9 +14,7 @@ from llmcassette.providers.writers import anthropic, bedrock, cohere, gemini, ol
 from llmcassette.providers.writers.errors import write_error
 from llmcassette.providers.writers.reply import Inexpressible, Reply, Writer
 
-Turn = Reply
-
-__all__ = ["Inexpressible", "Reply", "Turn", "asks_for_text", "write_answer", "write_error", "write_error_midway"]
+__all__ = ["Inexpressible", "Reply", "asks_for_text", "write_answer", "write_error", "write_error_midway"]
 
 # By a pattern for the call's whole `operation`.
 _WRITERS = {
