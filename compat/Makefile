@@ -5,6 +5,9 @@ CORE := $(addprefix tests/,api base files guards interception matching recorder 
 	tests/pytest_plugin/test_projects.py tests/pytest_plugin/test_robustness.py
 # What typer, rich, jinja2 and jsonschema are needed for.
 FRONT_ENDS := tests/cli/test_diff.py tests/cli/test_upkeep.py tests/review tests/evals/test_properties.py
+# What trustme and python-socks are needed for.
+CHILDREN := $(addprefix tests/children/test_by_default.py::,test_tls_is_opened_for_a_base_url_that_the_user_set \
+	test_the_users_socks_proxy_applies_upstream)
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/files/test_released_code.py
@@ -19,7 +22,7 @@ sdks: .venv-sdks/installed children/node/node_modules/installed
 
 # The lowest declared version of each dependency, with openai 1.x and the oldest supported pytest, urllib3 and aiohttp.
 oldest: .venv-oldest/installed
-	$(PYTEST) -n auto --dist worksteal $(CORE) $(FRONT_ENDS)
+	$(PYTEST) -n auto --dist worksteal $(CORE) $(FRONT_ENDS) $(CHILDREN)
 
 python3.13: .venv-3.13/installed
 	$(PYTEST) -n auto --dist worksteal $(CORE)
