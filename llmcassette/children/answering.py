@@ -4,6 +4,7 @@ import asyncio
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.client import responses
 from urllib.parse import urlsplit
 
@@ -13,10 +14,13 @@ from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.text import printable
-from llmcassette.children.peer import Peer, encoded, first_of, headers_of
+from llmcassette.children.peer import Peer, connected, encoded, first_of, headers_of
 from llmcassette.children.upstream import PASSAGE_HEADER, Passage, Upstream
 from llmcassette.interception.transports import http1
+from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap
 from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.recorder.scope import Socket
+from llmcassette.recorder.sockets.live import LiveSocket
 from llmcassette.redaction.scrubber import safe_to_show
 
 # A socket does not show whether its client is reading. One that hangs up this many seconds after the last event was
@@ -30,7 +34,7 @@ _FOR_AN_UPGRADE = (b"connection", b"upgrade", b"http2-settings")
 
 
 @dataclass(slots=True)
-class Asked:
+class ChildRequest:
     """One request of a child."""
 
     child: Peer
@@ -50,7 +54,7 @@ class Asked:
             self.child.writer.write(_REFUSED)
 
 
-async def play(asked: Asked, playback: Playback) -> None:
+async def play(asked: ChildRequest, playback: Playback) -> None:
     """A failure leaves the response unfinished, and so the connection is dropped."""
     child, waits = asked.child, playback.waits()
     if await _leaves_within(child, next(waits)):
@@ -80,7 +84,7 @@ async def _leaves_within(child: Peer, seconds: float) -> bool:
     return bool(seconds) and await child.hangs_up(seconds)
 
 
-async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
+async def pass_on(asked: ChildRequest, upstream: Upstream, capture: Capture | None) -> None:
     """Send the request live, and give the child each piece of the answer as it comes."""
     relay = _Relay(asked, upstream, capture)
     try:
@@ -95,7 +99,7 @@ async def pass_on(asked: Asked, upstream: Upstream, capture: Capture | None) -> 
 
 
 class _Relay:
-    def __init__(self, asked: Asked, upstream: Upstream, capture: Capture | None) -> None:
+    def __init__(self, asked: ChildRequest, upstream: Upstream, capture: Capture | None) -> None:
         self.heard_at = stopwatch()
         self.playback_instead: Playback | None = None  # what a script makes of the live answer
         self._asked = asked
@@ -178,3 +182,38 @@ class _Relay:
     def _passed(self, message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
         dropped = _FOR_THIS_HOP + (() if self._asked.is_upgrade else _FOR_AN_UPGRADE)
         return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+
+
+async def carry(asked: ChildRequest, socket: Socket, upstream: Upstream) -> None:
+    """Record or replay a WebSocket, through the same taps as one in this process."""
+    if isinstance(socket, LiveSocket):
+        return await _record_socket(asked, socket, upstream)
+    tap = ReplayTap(socket)
+    connect = partial(asyncio.get_running_loop().create_connection, sock=tap.near_end)
+    # A socket does not show whether its client is reading, so a child always counts as waiting.
+    with tap.reading():
+        async with connected(h11.CLIENT, connect) as server:
+            tap.outgoing(_handshake(asked))
+            return await asked.child.splice(server, tap)
+
+
+async def _record_socket(asked: ChildRequest, socket: LiveSocket, upstream: Upstream) -> None:
+    url, tap = asked.wire.url, LiveTap(socket)
+    try:
+        passage = upstream.with_proxy(asked.passage, url, is_recorded=True)
+        async with upstream.connect(url, passage, is_raw=url.startswith("http:")) as server:
+            server.writer.write(tap.outgoing(_handshake(asked)))
+            await asked.child.splice(server, tap)
+    except OSError as error:
+        socket.handshake.end("connect_error", str(error))
+        socket.close("network")
+
+
+def _handshake(asked: ChildRequest) -> bytes:
+    url = urlsplit(asked.wire.url)
+    headers = [pair for pair in asked.head.headers.raw_items() if not pair[0].lower().startswith((b"host", b"proxy-"))]
+    host = asked.wire.headers.get("host", url.netloc).encode()
+    target = url._replace(scheme="", netloc="").geturl()
+    return h11.Connection(h11.CLIENT).send(
+        h11.Request(method="GET", target=target, headers=[(b"Host", host), *headers])
+    )

@@ -17,13 +17,12 @@ from llmcassette.base import lineage
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
-from llmcassette.children import certificates, claims
-from llmcassette.children.base_urls import BaseUrls
+from llmcassette.children import certificates
 from llmcassette.children.launching import THREAD_NAME
-from llmcassette.children.translator import Translator
+from llmcassette.children.translator import Translator, host_pattern, path_pattern
 from llmcassette.children.tunnels import attend
 from llmcassette.children.upstream import Upstream
-from llmcassette.children.variables import proxy_variables
+from llmcassette.children.variables import BaseUrls, proxy_variables
 from llmcassette.interception import dispatch
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
@@ -73,8 +72,8 @@ class Port:
             "port": self.number,
             "authority": str(self._authority),
             "takes_all": str(self._authority.with_name(_TAKES_ALL)),
-            "hosts": claims.host_pattern(self.base_urls, mute),
-            "paths": claims.path_pattern(),
+            "hosts": host_pattern(self.base_urls, mute),
+            "paths": path_pattern(),
         }
 
 

@@ -1,7 +1,9 @@
-"""Turns what a child sends into requests for the route, and turns away those that no child of ours would send."""
+"""Decides which of a child's traffic is the cassette's, hands that to the route, and turns strangers away."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from urllib.parse import urlsplit
 
 import h11
@@ -11,13 +13,13 @@ from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.children.answering import Asked, pass_on, play
-from llmcassette.children.base_urls import BaseUrls, http_url
-from llmcassette.children.claims import claims_host, claims_request
+from llmcassette.children.answering import ChildRequest, carry, pass_on, play
 from llmcassette.children.peer import Peer, headers_of
 from llmcassette.children.upstream import Passage, Upstream
-from llmcassette.children.websockets import carry
+from llmcassette.children.variables import BaseUrls, http_url
 from llmcassette.interception.backstop import rules
+from llmcassette.providers.apis import ENDPOINTS, SOCKETS
+from llmcassette.providers.hosts import PROVIDER_HOST, address_of
 from llmcassette.providers.model_calls import is_model_method
 from llmcassette.recorder.own_server import is_served_by_a_child
 from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
@@ -36,6 +38,37 @@ _CHILDS_OWN_FAKE = (
     "A child process made this request, to a port that a child serves. If that is a fake which must really be called, "
     "add subprocesses=False."
 )
+
+
+def claims_host(scope: Scope, base_urls: BaseUrls, url: str) -> bool:
+    """Whether every request to the URL's host is for the route. Only then may a tunnel to it be opened."""
+    is_base_url = host_and_port(url) in base_urls.addresses
+    return bool(scope.options.subprocesses or address_of(url).owner or is_base_url or scope.mutes(url))
+
+
+def claims_request(scope: Scope, base_urls: BaseUrls, wire: WireRequest) -> bool:
+    """Until its body is read, a request is claimed if it could be a model call."""
+    if scope.options.subprocesses or scope.mutes(wire.url):
+        return True
+    # The application's own server may share its port with a model.
+    if claims_host(scope, base_urls, wire.url) and not is_this_machine(host_and_port(wire.url)[0]):
+        return True
+    return rules.is_model_call(wire)
+
+
+def host_pattern(base_urls: BaseUrls, mute: Iterable[str]) -> str:
+    """For the preloads: finds each `host:port` whose requests may all be claimed."""
+    addresses = [f"{host}:{port}" for host, port in base_urls.addresses if not is_this_machine(host)]
+    globs = [re.escape(glob.lower()).replace(r"\*", ".*").replace(r"\?", ".") for glob in [*addresses, *mute]]
+    return "|".join([rf"{PROVIDER_HOST}:\d+$", *(rf"^{glob}(:\d+)?$" for glob in globs)])
+
+
+@cache
+def path_pattern() -> str:
+    """For the preloads: finds the target of each request that may be a model call. JavaScript reads it too."""
+    endpoints = "|".join(dict.fromkeys(endpoint.path for endpoint in ENDPOINTS))
+    pattern = "|".join([rf"(?:{endpoints})/*(?:\?|$)", *(socket.path for socket in SOCKETS)])
+    return re.sub(r"\?P<\w+>", "", pattern)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +121,7 @@ class Translator:
             return str(error.strerror)
         return ""
 
-    async def _answer(self, asked: Asked, *, is_for_us: bool) -> None:
+    async def _answer(self, asked: ChildRequest, *, is_for_us: bool) -> None:
         plan = await self._plan(asked, is_for_us=is_for_us)
         if self.is_public and not isinstance(plan, Playback | ReplayedSocket):
             plan = _turned_away(_NO_RELAY)
@@ -99,7 +132,7 @@ class Translator:
         await asked.child.skip_body()
         return await play(asked, plan)
 
-    async def _plan(self, asked: Asked, *, is_for_us: bool) -> Plan | Socket:
+    async def _plan(self, asked: ChildRequest, *, is_for_us: bool) -> Plan | Socket:
         wire, is_guess = asked.wire, False
         if is_for_us:
             if answer := self._answer_to_web_page(asked):
@@ -122,7 +155,7 @@ class Translator:
             return plan
         return await self._read_body(asked) or self._route(wire)
 
-    async def _verdict(self, asked: Asked) -> Playback:
+    async def _verdict(self, asked: ChildRequest) -> Playback:
         """The preload shows a connection, a gRPC method or a whole request, which the child would send by itself."""
         if too_large := await self._read_body(asked):
             return too_large
@@ -131,7 +164,7 @@ class Translator:
         cause = self.why_no_tunnel(wire.url, is_model=is_model)
         return _turned_away(cause) if cause else Playback(200, {}, [])
 
-    async def _read_body(self, asked: Asked) -> Playback | None:
+    async def _read_body(self, asked: ChildRequest) -> Playback | None:
         """Into `asked.wire`. The result is the refusal of one that is too large."""
         content = bytearray()
         async for chunk in asked.child.body():
@@ -156,7 +189,7 @@ class Translator:
             scope.problems[0].add_note(_CHILDS_OWN_FAKE)
         return plan
 
-    def _answer_to_web_page(self, asked: Asked) -> Playback | None:
+    def _answer_to_web_page(self, asked: ChildRequest) -> Playback | None:
         """Any page that is open in a browser on this machine can send requests to loopback."""
         wire = asked.wire
         host, origin = host_and_port(wire.url)[0], wire.headers.get("origin")
@@ -174,7 +207,7 @@ class Translator:
         return None
 
 
-def _read(child: Peer, head: h11.Request, headers: dict[str, str], scheme: str, passage: Passage) -> Asked:
+def _read(child: Peer, head: h11.Request, headers: dict[str, str], scheme: str, passage: Passage) -> ChildRequest:
     url = head.target.decode()
     if url.startswith("/"):  # a proxy is given the whole URL
         origin = passage.origin or f"{scheme}://{headers.get('host', 'localhost')}"
@@ -182,7 +215,7 @@ def _read(child: Peer, head: h11.Request, headers: dict[str, str], scheme: str, 
     if not (parts := http_url(url)):
         raise h11.RemoteProtocolError(f"{url!r} is not an HTTP URL")
     url = url if parts.path else parts._replace(path="/").geturl()
-    return Asked(child, head, WireRequest(head.method.decode(), url, headers, is_body_read=False), passage)
+    return ChildRequest(child, head, WireRequest(head.method.decode(), url, headers, is_body_read=False), passage)
 
 
 def _turned_away(cause: str, status: int = 403) -> Playback:

@@ -14,10 +14,10 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port
 from llmcassette.children import certificates
-from llmcassette.children.base_urls import http_url
 from llmcassette.children.peer import READ_SIZE, connected, first_of
 from llmcassette.children.translator import Translator
 from llmcassette.children.upstream import Passage
+from llmcassette.children.variables import http_url
 from llmcassette.interception.raw_requests import RawRequest
 
 _TLS_HANDSHAKE = b"\x16"

@@ -16,9 +16,8 @@ from urllib.parse import unquote, urlsplit
 import h11
 
 from llmcassette.base.urls import host_and_port, is_this_machine
-from llmcassette.children.base_urls import http_url
 from llmcassette.children.peer import Peer, connected
-from llmcassette.children.variables import CA_VARIABLES
+from llmcassette.children.variables import CA_VARIABLES, http_url
 
 PASSAGE_HEADER = "proxy-llmcassette"  # a web page cannot send a header whose name begins so
 

@@ -1,14 +1,33 @@
-"""The environment variables that send a child's calls to the server."""
+"""The environment variables that send a child's calls to the server, and the real URL of a request that came so."""
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 from llmcassette.base.api_keys import KEY_VARIABLES, PLACEHOLDER
+from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import CHILD_VARIABLE
-from llmcassette.children import base_urls
+from llmcassette.base.urls import host_and_port
+
+# With the URL that applies when the variable is unset. AWS is left to the proxy, since its signature covers the host.
+_BASE_URLS = {
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+    "GROQ_BASE_URL": "https://api.groq.com",
+    "CO_API_URL": "https://api.cohere.com",
+    "OLLAMA_HOST": "http://127.0.0.1:11434",
+    "AZURE_OPENAI_ENDPOINT": "",
+    "ANTHROPIC_FOUNDRY_BASE_URL": "",
+    "ANTHROPIC_VERTEX_BASE_URL": "",
+    "GOOGLE_VERTEX_BASE_URL": "",
+}
+_VERSION = r"/v\d\w*(?=/|$)"
+
 
 PRELOAD = Path(__file__).with_name("preload")
 _LAUNCHER = PRELOAD / "bin" / "node"
@@ -18,7 +37,7 @@ CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 _EXCEPTIONS = ("NO_PROXY", "no_proxy")
 # What a user may have set to say where requests go, and whom to trust there.
-NETWORK_VARIABLES = (*base_urls.DEFAULTS, *_PROXIES, *_EXCEPTIONS, *CA_VARIABLES, "SSL_CERT_DIR")
+NETWORK_VARIABLES = (*_BASE_URLS, *_PROXIES, *_EXCEPTIONS, *CA_VARIABLES, "SSL_CERT_DIR")
 # No model call needs these. They would send FTP to the proxy, and overrule the roots in git's own settings.
 _FOR_OTHER_TRAFFIC = ("ALL_PROXY", "all_proxy", "GIT_SSL_CAINFO")
 
@@ -29,6 +48,67 @@ _PREFIXES = {
 }
 
 
+class BaseUrls:
+    """Each variable gets a path of its own on the server, unless all requests go to one `upstream`."""
+
+    def __init__(self, env: Mapping[str, str], upstream: str = "") -> None:
+        if upstream and not http_url(upstream):
+            raise CassetteConfigError(f"--upstream takes a URL such as https://api.openai.com/v1, not {upstream!r}.")
+        self._upstream = upstream.rstrip("/")
+        self._chosen = {name for name in _BASE_URLS if env.get(name)}
+        urls = {name: env.get(name) or default for name, default in _BASE_URLS.items()}
+        if "://" not in (host := urls["OLLAMA_HOST"]):  # Ollama takes a bare host too
+            urls["OLLAMA_HOST"] = f"http://{host}" if ":" in host else f"http://{host}:11434"
+        self._urls = {name: parts for name, url in urls.items() if (parts := http_url(url))}
+        # The hosts and ports of those that the user set.
+        self.addresses = {host_and_port(url.geturl()) for name, url in self._urls.items() if name in self._chosen}
+
+    def variables(self, address: str) -> dict[str, str]:
+        if self._upstream:
+            return {name: f"http://{address}{urlsplit(_BASE_URLS[name]).path}" for name in self._urls}
+        return {
+            name: url._replace(scheme="http", netloc=_login(url) + address, path=f"/{name.lower()}{url.path}").geturl()
+            for name, url in self._urls.items()
+        }
+
+    def real_url(self, target: str, headers: Mapping[str, str]) -> tuple[str, bool]:
+        """The URL that a path on the server stands for, and whether that is only a guess."""
+        if self._upstream:
+            has_version = re.search(_VERSION, urlsplit(self._upstream).path)
+            return self._upstream + (re.sub(f"^{_VERSION}", "", target) if has_version else target), False
+        first, slash, rest = target[1:].partition("/")
+        if url := self._urls.get(first.upper()):
+            return _origin(url) + slash + rest, False
+        name = _likely_variable(target, headers)
+        url = self._urls.get(name) or urlsplit(_BASE_URLS[name])
+        return _origin(url) + url.path.rstrip("/").removesuffix("/v1") + target, name not in self._chosen
+
+
+def _likely_variable(target: str, headers: Mapping[str, str]) -> str:
+    if "anthropic-version" in headers:
+        return "ANTHROPIC_BASE_URL"
+    if "x-goog-api-key" in headers:
+        return "GOOGLE_GEMINI_BASE_URL"
+    return "OLLAMA_HOST" if target.startswith("/api/") else "OPENAI_BASE_URL"
+
+
+def http_url(url: str) -> SplitResult | None:
+    """None unless it names a place that can be reached."""
+    try:
+        parts = urlsplit(url)
+        return parts if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 else None
+    except ValueError:
+        return None
+
+
+def _login(url: SplitResult) -> str:
+    return "".join(url.netloc.rpartition("@")[:2])
+
+
+def _origin(url: SplitResult) -> str:
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+
+
 def proxy_variables(address: str) -> dict[str, str]:
     """With no exception even for loopback, where a model may run."""
     return dict.fromkeys(_PROXIES, f"http://{address}") | dict.fromkeys(_EXCEPTIONS, "")
@@ -36,7 +116,7 @@ def proxy_variables(address: str) -> dict[str, str]:
 
 def is_needed(name: str, env: Mapping[str, str]) -> bool:
     """Whether a child's model calls need this variable. An unset base URL stays so, for the child's own default."""
-    return bool(env.get(name)) if name in base_urls.DEFAULTS else name not in _FOR_OTHER_TRAFFIC
+    return bool(env.get(name)) if name in _BASE_URLS else name not in _FOR_OTHER_TRAFFIC
 
 
 def has_provider_key(env: Mapping[str, str]) -> bool:
@@ -74,7 +154,7 @@ def for_preloads(
         "ours": ours,
         "theirs": theirs,
         "keys": keys,
-        "base_urls": [*base_urls.DEFAULTS],
+        "base_urls": [*_BASE_URLS],
     }
     for_environment |= {"prefixes": _PREFIXES, "launcher": _launcher_prefix()}
     variables = {CHILD_VARIABLE: json.dumps({**settings, **for_environment})}

@@ -11,7 +11,7 @@ import typer
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
-from llmcassette.children.base_urls import http_url
+from llmcassette.children.variables import http_url
 from llmcassette.commands.output import say
 from llmcassette.commands.run import CassetteName, ModeName
 

@@ -23,10 +23,9 @@ import trustme
 
 from llmcassette import CassetteMiss, child_env, llm_cassette, load
 from llmcassette.base.api_keys import PLACEHOLDER
-from llmcassette.children.base_urls import BaseUrls
-from llmcassette.children.claims import host_pattern
+from llmcassette.children.translator import host_pattern
 from llmcassette.children.upstream import Passage, Upstream
-from llmcassette.children.variables import PRELOAD
+from llmcassette.children.variables import PRELOAD, BaseUrls
 from tests.children import programs
 from tests.children.programs import CHAT, connect, curl, node, output, python, question, read_until, secure_server
 from tests.support.server import Reply, Server

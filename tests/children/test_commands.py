@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import llmcassette
-from llmcassette.children.base_urls import BaseUrls
+from llmcassette.children.variables import BaseUrls
 from tests.children.programs import CHAT, address_in, connect, curl, node, output, post, question, read_until
 
 CLI = [sys.executable, "-m", "llmcassette.cli"]
