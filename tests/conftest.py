@@ -5,7 +5,8 @@ import sys
 from functools import partial
 
 import pytest
-import typer  # noqa: F401 - pytester would forget it if a test imported it first
+import typer  # noqa: F401 - pytester would forget these if a test imported them first
+import yaml  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 from llmcassette.base.project import project_root
