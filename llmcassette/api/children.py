@@ -3,10 +3,7 @@
 import sys
 
 from llmcassette.api import naming
-from llmcassette.children import launching
 from llmcassette.children.cover import lasting_cover
-
-watch = launching.watch
 
 
 def child_env() -> dict[str, str]:

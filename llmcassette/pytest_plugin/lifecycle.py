@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,24 @@ import pytest
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.text import printable
 from llmcassette.pytest_plugin import private
-from llmcassette.pytest_plugin.owners import OWNER, command_for, node_names, outcome_of_body, run_all, start_test
+from llmcassette.pytest_plugin.owners import (
+    OWNER,
+    command_for,
+    is_marked,
+    node_names,
+    outcome_of_body,
+    run_all,
+    start_test,
+)
 from llmcassette.recorder.session import Owner, current_session
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """A fixture may start a child, such as a pool, that goes on to work for a test with a cassette."""
+    if "llmcassette.api.opener" in sys.modules or any(map(is_marked, session.items)):
+        from llmcassette.children import launching  # a suite with no cassette does without it
+
+        launching.patch()
 
 
 @pytest.hookimpl(wrapper=True)

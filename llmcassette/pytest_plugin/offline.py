@@ -5,8 +5,9 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import children, naming
+from llmcassette.api import naming
 from llmcassette.base.project import project_options
+from llmcassette.children import launching
 from llmcassette.interception import installing
 from llmcassette.recorder.barriers import NoCassette
 from llmcassette.recorder.session import current_session
@@ -14,7 +15,7 @@ from llmcassette.recorder.session import current_session
 
 def start(config: pytest.Config) -> None:
     scope = NoCassette(project_options(naming.root_of(config.rootpath / "conftest.py")))
-    children.watch()
+    launching.watch()
     plugin = _Offline(scope)
     config.add_cleanup(plugin.stop)
     config.pluginmanager.register(plugin, "llmcassette-offline")

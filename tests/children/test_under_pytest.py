@@ -1,5 +1,7 @@
 """Children in a user's test suite."""
 
+import shlex
+
 import pytest
 
 from llmcassette import load
@@ -66,3 +68,42 @@ def test_pytest_as_a_child_uses_its_own_cassette_where_it_has_one(flag, project,
         project.run_tests().assert_outcomes(passed=1)
     answers = [[call.text for call in load(f"cassettes/{name}.yaml").calls] for name in ("inner", "outer")]
     assert (answers, len(server.requests)) == ([["Answer 1."], ["Answer 2."]], 2)
+
+
+AHEAD_OF_THE_BLOCK = """
+import concurrent.futures, multiprocessing, subprocess, pytest, app
+from llmcassette import llm_cassette
+
+@pytest.fixture
+def pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        yield pool
+
+@pytest.fixture(scope="session")
+def executor():
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+@pytest.fixture
+def waiting():
+    command = ["sh", "-c", 'read _; "$@"', "-", *%r]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        yield child
+
+def test_live(executor):
+    assert "Answer" in executor.submit(app.ask, "Live").result()
+
+@llm_cassette
+def test_recorded(pool, executor, waiting):
+    assert pool.apply(app.ask, ["a"]) == "Answer 2."
+    assert executor.submit(app.ask, "b").result() == "Answer 3."
+    assert "Answer 4." in waiting.communicate("go")[0]
+    assert "Answer 5." in pool.apply(subprocess.getoutput, [%r])
+"""
+
+
+def test_a_fixtures_children_follow_the_open_block_and_are_live_without_one(project, server):
+    project.makepyfile(test_app=AHEAD_OF_THE_BLOCK % (curl(server.url), shlex.join(curl(server.url, "Bye"))))
+    for mode in ("record", "replay"):
+        project.run_tests(f"--llm-mode={mode}").assert_outcomes(passed=2)
+    assert len(server.requests) == 6
