@@ -74,7 +74,7 @@ def read_foreign(content: bytes) -> Imported:
 
 
 def parse_foreign(content: bytes) -> Any:
-    from llmcassette.files.foreign.tagged_yaml import read_foreign_yaml  # PyYAML is slow to import
+    from llmcassette.files.format.yaml_reader import read_foreign_yaml  # PyYAML is slow to import
 
     try:
         is_json = content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
