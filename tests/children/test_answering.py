@@ -8,6 +8,7 @@ import pytest
 
 from llmcassette import load
 from llmcassette.children import answering
+from llmcassette.recorder.plans import Playback
 from tests.children.programs import CHAT, connect, post, question, read_until
 from tests.support.server import Reply
 
@@ -101,3 +102,42 @@ def test_a_head_request_gets_no_body_and_keeps_its_connection(replay):
         request = b"%s http://telemetry.invalid/ HTTP/1.1\r\nHost: telemetry.invalid\r\n%s\r\n"
         answers = exchange(cassette, request % (b"HEAD", b"") + request % (b"GET", b"Connection: close\r\n"))
     assert (answers.count(b"HTTP/1.1 200"), answers.count(b"{}")) == (2, 1)
+
+
+def test_a_child_is_kept_waiting_before_each_event(server, record, replay, monkeypatch):
+    def waits(playback):
+        while True:
+            waited.append(None)
+            yield 0.001
+
+    server.script(Reply(iter([b"data: one\n\n", b"data: two\n\n"]), headers={"content-type": "text/event-stream"}))
+    request, waited = post(server.url + CHAT, question(stream=True), "Connection: close"), []
+    monkeypatch.setattr(Playback, "waits", waits)
+    for block in (record, replay):
+        with block() as cassette:
+            assert b"two" in exchange(cassette, request)
+    assert len(waited) == 3  # the status, and two events
+
+
+def test_a_replayed_cookie_is_not_sent_on(server, record):
+    with record(mode="missing") as cassette:
+        cookies = "Cookie: theme=dark; session=placeholder"
+        exchange(cassette, post(server.url + CHAT, question(), cookies, "Connection: close"))
+    assert server.requests[0].headers["cookie"] == "theme=dark"
+
+
+def test_the_users_proxy_is_not_asked_for_the_tests_own_server(server, replay, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    with answering_with(b"HTTP/1.0 200 OK\r\n\r\nown") as (address, _), replay() as cassette:
+        assert exchange(cassette, f"GET http://{address}/ HTTP/1.0\r\n\r\n".encode()).endswith(b"own")
+
+
+def test_passthrough_opens_a_tunnel_beyond_loopback(replay, monkeypatch):
+    with answering_with(b"HTTP/1.1 200 OK\r\n\r\nready") as (proxy, heard):
+        monkeypatch.setenv("https_proxy", proxy)
+        with replay(passthrough="db.invalid") as cassette, connect(cassette.env) as child:
+            child.sendall(b"CONNECT db.invalid:5432 HTTP/1.1\r\nHost: x\r\n\r\n")
+            read_until(child, END_OF_HEAD)
+            child.sendall(b"\x00query")
+            assert read_until(child, b"ready") == b"ready"
+    assert heard[0].startswith(b"connect db.invalid:5432 ")

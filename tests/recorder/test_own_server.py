@@ -25,9 +25,13 @@ from tests.support.apps import GPT, ask, ask_async, user
 from tests.support.server import Reply, Server
 
 
-@contextmanager
 def serving(endpoint):
-    app = uvicorn.Server(uvicorn.Config(Starlette(routes=[Route("/{path:path}", endpoint)]), log_level="error"))
+    return serving_app(Starlette(routes=[Route("/{path:path}", endpoint)]))
+
+
+@contextmanager
+def serving_app(application):
+    app = uvicorn.Server(uvicorn.Config(application, log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=app.run, args=([listener],))
         thread.start()
@@ -220,3 +224,13 @@ def test_in_a_child_it_is_known_by_its_process(route, server, http, record, repl
             app.communicate(b"\n")
         assert answer.startswith(version)
     assert len(server.requests) == 1
+
+
+def test_a_gateway_is_known_from_a_thread_that_all_servers_share(server, gpt, http, record, replay):
+    for version, block in (("good", record), ("broken", replay)):
+        app = Starlette(routes=[Route(CHAT, lambda _, own=version: JSONResponse([own, ask(gpt)]), methods=["POST"])])
+        with serving_app(app) as url, block(on_unused="fail"):
+            assert http.post(url + CHAT, json={"model": GPT, "messages": user("Outer")}).json() == [
+                version,
+                "Answer 1.",
+            ]
