@@ -92,10 +92,11 @@ def start_up(scratch):
         return (used() - started) * 1000
 
     commands = {"Python": [sys.executable, "-c", ""], "Node": ["node", "-e", ""], "shell": ["sh", "-c", ""]}
+    commands["Node in a shell"] = ["sh", "-c", "node -e ''"]
     for name, command in commands.items():
         pairs = [(took(command, subprocesses=False), took(command)) for _ in range(4 * ROUNDS)]
         without, covered = map(statistics.median, zip(*pairs, strict=True))
-        row(f"Added to the start of a {name} child, ms", verdict(covered - without, 30))
+        row(f"Added to the start of a child, {name}, ms", verdict(covered - without, 30))
 
 
 def streaming_server(between_events, at_start=bool):

@@ -7,3 +7,5 @@ passes it on. Python and Node children run a preload, and send it only what may 
 The parent's own environment never changes. Nothing is started, and nothing heavy is imported, until a child needs it.
 No child can make the end of a block wait, and a closed server leaves no port, thread or file.
 """
+
+THREAD_NAME = "llmcassette"  # of the server's threads

@@ -9,14 +9,13 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
+from llmcassette.children import THREAD_NAME
 from llmcassette.children.cover import variables_for
 from llmcassette.children.variables import NODE_ROOTS, PRELOAD
 from llmcassette.interception import installing
 from llmcassette.interception.patching import Patches, wrap
 from llmcassette.recorder import open_blocks
 from llmcassette.recorder.session import current_session
-
-THREAD_NAME = "llmcassette"  # of the server's threads
 
 # SDKs ask these which system they run on, and they start `uname` and the like to find out.
 _SYSTEM_PROBES = ("platform", "distro.distro", "ctypes.util", "uuid")

@@ -17,8 +17,7 @@ from llmcassette.base import lineage
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
-from llmcassette.children import certificates
-from llmcassette.children.launching import THREAD_NAME
+from llmcassette.children import THREAD_NAME, certificates
 from llmcassette.children.translator import Translator, host_pattern, path_pattern
 from llmcassette.children.tunnels import attend
 from llmcassette.children.upstream import Upstream

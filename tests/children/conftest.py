@@ -17,13 +17,19 @@ def _plain_network(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def record(record):
-    return partial(record, subprocesses=True)
+def subprocesses(request):
+    """The option's value for `record` and `replay`, which a test file may set."""
+    return getattr(request.module, "SUBPROCESSES", True)
 
 
 @pytest.fixture
-def replay(replay):
-    return partial(replay, subprocesses=True)
+def record(record, subprocesses):
+    return partial(record, subprocesses=subprocesses)
+
+
+@pytest.fixture
+def replay(replay, subprocesses):
+    return partial(replay, subprocesses=subprocesses)
 
 
 @pytest.fixture

@@ -30,15 +30,7 @@ from tests.children import programs
 from tests.children.programs import CHAT, connect, curl, node, output, python, question, read_until, secure_server
 from tests.support.server import Reply, Server
 
-
-@pytest.fixture
-def record(record):
-    return partial(record, subprocesses=None)
-
-
-@pytest.fixture
-def replay(replay):
-    return partial(replay, subprocesses=None)
+SUBPROCESSES = None
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
@@ -13,15 +12,7 @@ from llmcassette import CassetteMiss
 from tests.children.programs import CHAT, node, output, python, question
 from tests.support.apps import ask
 
-
-@pytest.fixture
-def record(record):
-    return partial(record, subprocesses=None)
-
-
-@pytest.fixture
-def replay(replay):
-    return partial(replay, subprocesses=None)
+SUBPROCESSES = None
 
 
 @pytest.fixture

@@ -3,22 +3,11 @@
 import socket
 import sys
 import threading
-from functools import partial
-
-import pytest
 
 from llmcassette.base.api_keys import PLACEHOLDER
 from tests.children.programs import CHAT, connect, curl, output, question, read_until
 
-
-@pytest.fixture
-def record(record):
-    return partial(record, subprocesses=None)
-
-
-@pytest.fixture
-def replay(replay):
-    return partial(replay, subprocesses=None)
+SUBPROCESSES = None
 
 
 def test_a_scripts_default_base_url_applies(replay, monkeypatch):
