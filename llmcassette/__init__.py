@@ -20,8 +20,7 @@ from llmcassette.base.errors import (
 if TYPE_CHECKING:
     from llmcassette.api.block import current_cassette
     from llmcassette.api.cassette import Cassette, load
-    from llmcassette.api.children import child_env
-    from llmcassette.api.opener import llm_cassette
+    from llmcassette.api.opener import child_env, llm_cassette
     from llmcassette.base.calls import Call, ToolCall, Usage
     from llmcassette.base.exchange import Request, Response
 
@@ -55,7 +54,7 @@ _HOMES = {
     "Response": "base.exchange",
     "Cassette": "api.cassette",
     "load": "api.cassette",
-    "child_env": "api.children",
+    "child_env": "api.opener",
     "current_cassette": "api.block",
     "llm_cassette": "api.opener",
 }

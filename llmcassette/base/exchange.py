@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import Turn
+from llmcassette.base.websockets import Turn
 
 # The version of the rules that make a request's key. Version 1 is that of format 1, which kept fewer request headers.
 KEY_VERSION = 2

@@ -22,7 +22,7 @@ from llmcassette.providers.apis import ENDPOINTS, SOCKETS
 from llmcassette.providers.hosts import PROVIDER_HOST, address_of
 from llmcassette.providers.model_calls import is_model_method
 from llmcassette.recorder.own_server import is_served_by_a_child
-from llmcassette.recorder.plans import Capture, Plan, Playback, Step, refusal
+from llmcassette.recorder.plans import Capture, Instruction, Plan, Playback, refusal
 from llmcassette.recorder.route import let_through, route
 from llmcassette.recorder.scope import Scope, Socket
 from llmcassette.recorder.sockets.kind import WebSockets
@@ -147,11 +147,11 @@ class Translator:
             return await self._verdict(asked)
         if wire.headers.get("upgrade", "").lower() == "websocket":
             is_claimed = claims_request(scope, self.base_urls, wire)
-            return route(scope, wire.with_body(b""), WebSockets) if is_claimed else Step.LET_THROUGH
+            return route(scope, wire.with_body(b""), WebSockets) if is_claimed else Instruction.LET_THROUGH
         if asked.is_upgrade:
             cause = self.why_no_tunnel(wire.url)
-            return _turned_away(cause) if cause else Step.LET_THROUGH
-        if (plan := self._route(wire)) is not Step.READ_BODY:
+            return _turned_away(cause) if cause else Instruction.LET_THROUGH
+        if (plan := self._route(wire)) is not Instruction.READ_BODY:
             return plan
         return await self._read_body(asked) or self._route(wire)
 

@@ -10,9 +10,10 @@ import typer
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, first_of
 from llmcassette.commands.output import say, track
-from llmcassette.files import finding, payloads
-from llmcassette.files.format.blobs import BLOB_FOLDER, BLOB_NAME
-from llmcassette.files.format.damage import merge_conflict
+from llmcassette.files import finding
+from llmcassette.files.format.blobs import BLOB_FOLDER, BLOB_NAME, names_in
+from llmcassette.files.format.document import has_cassette_name
+from llmcassette.files.format.parsing import merge_conflict
 from llmcassette.files.git import Repository, git
 from llmcassette.files.merging import merge
 from llmcassette.files.storage import locked, write_atomically
@@ -45,7 +46,7 @@ def resolve_all(repository: Repository) -> list[Outcome]:
     """Git keeps all three versions until the last step, so after an interruption this can simply run again."""
     listed = repository.run("diff", "--name-only", "--diff-filter=U", "-z").split(b"\0")
     names = list(dict.fromkeys(os.fsdecode(name) for name in listed if name))
-    cassettes = list(filter(finding.has_cassette_name, names))
+    cassettes = list(filter(has_cassette_name, names))
     stages = [repository.read(f":{stage}", cassettes) for stage in (1, 2, 3)]
     outcomes = [
         _resolve(repository.top / name, [stage.get(name) for stage in stages])
@@ -62,10 +63,10 @@ def resolve_all(repository: Repository) -> list[Outcome]:
 def restore_payloads(repository: Repository) -> list[Path]:
     """One side may have pruned a payload that the other's recording needs. Git sees no conflict in that."""
     tracked = dict.fromkeys(map(os.fsdecode, repository.run("ls-files", "-z").split(b"\0")))
-    files = (repository.top / name for name in tracked if finding.has_cassette_name(name))
+    files = (repository.top / name for name in tracked if has_cassette_name(name))
     restored = []
     for cassette in (file for file in files if finding.holds_cassette(file, is_expected=False)):
-        for name in sorted(payloads.names_in(cassette.read_bytes())):
+        for name in sorted(names_in(cassette.read_bytes())):
             if not (payload := cassette.parent / BLOB_FOLDER / name).exists():
                 with suppress(FileNotFoundError):  # a prompt may quote such a name; `check` reports a real loss
                     write_atomically(payload, repository.any_payload(name), cassette)

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from llmcassette.api.command import command_block
 from llmcassette.base.errors import CassetteError
 
 
@@ -42,8 +44,6 @@ def command(
     Exits with the command's code, or with 1 after a miss or a guard. What a failed command recorded goes to a .new
     file.
     """
-    from llmcassette.api.command import command_block
-
     if sys.argv[-len(arguments) - 2 :] == ["--", cassette, *arguments]:  # or the rest would be run as the command
         raise CassetteError(f"Name the cassette first, as in `llmcassette run CASSETTE -- {cassette} ...`.")
     with command_block(cassette, mode) as block:
@@ -53,8 +53,6 @@ def command(
 
 
 def _run(arguments: list[str]) -> int:
-    import subprocess
-
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     early: list[int] = []
     for number in numbers:

@@ -9,8 +9,11 @@ from typing import Annotated
 
 import typer
 
+from llmcassette.api.command import command_block
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
+from llmcassette.children import variables
+from llmcassette.children.cover import running_server
 from llmcassette.children.variables import http_url
 from llmcassette.commands.output import say
 from llmcassette.commands.run import CassetteName, ModeName
@@ -33,10 +36,6 @@ def command(
     It is a base URL and a proxy, and prints the variables to export. Ctrl-C or SIGTERM saves and stops it. Exits 1
     after a miss or a guard.
     """
-    from llmcassette.api.command import command_block
-    from llmcassette.children import variables
-    from llmcassette.children.cover import running_server
-
     signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, lambda number, _frame: signals.put(number))

@@ -29,7 +29,7 @@ def compare(
     old: Recording, new: Recording, masker: Masker, varies: Varies, counts: Callable[[Exchange], object] = bool
 ) -> list[Pair]:
     """Every call that `counts`. What `masker` hides is no change, and what `varies` allows is wording."""
-    masker = masker.fair_to(old.exchanges + new.exchanges)
+    masker = masker.comparable_with(old.exchanges + new.exchanges)
     pairs = _pair_up(_sides(old, masker, counts), _sides(new, masker, counts))
     echoes = Echoes()
     for pair in pairs:

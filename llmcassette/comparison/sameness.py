@@ -11,7 +11,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import Position, Turn
+from llmcassette.base.websockets import Position, Turn
 from llmcassette.comparison.vectors import Vector, embeddings_in, is_wobble
 from llmcassette.matching.frames import Audio, connections_in, cuts_audio, frames_of, joined, with_frames
 from llmcassette.providers.fields import (

@@ -8,10 +8,18 @@ from llmcassette.evals.generated import (
     assert_paraphrase_invariant,
     hypothesis_settings,
 )
-from llmcassette.evals.rates import Calibration, Comparison, Rate, calibrate, cohen_kappa, compare_rates, samples_needed
+from llmcassette.evals.rates import (
+    Calibration,
+    Comparison,
+    Rate,
+    Scores,
+    calibrate,
+    cohen_kappa,
+    compare_rates,
+    samples_needed,
+)
 from llmcassette.evals.sampling import async_pass_rate, async_sample_scores, pass_rate, sample_scores
 from llmcassette.evals.schemas import assert_structured, assert_tool_called
-from llmcassette.evals.scores import Scores
 
 __all__ = [
     "Calibration",

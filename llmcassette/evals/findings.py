@@ -9,8 +9,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
-from llmcassette.evals.rates import Rate, failure_lines
-from llmcassette.evals.scores import Scores
+from llmcassette.evals.rates import Rate, Scores, failure_lines
 from llmcassette.evals.spending import Spending, describe, spending_of
 from llmcassette.recorder.session import current_session
 

@@ -20,8 +20,7 @@ from llmcassette.base.text import printable
 from llmcassette.evals import findings
 from llmcassette.evals.arguments import confidence_level, finite_number, not_awaitable, whole_number
 from llmcassette.evals.evidence import Failure, Found, failure_of, is_failed_assertion
-from llmcassette.evals.rates import Rate
-from llmcassette.evals.scores import Scores
+from llmcassette.evals.rates import Rate, Scores
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.ledger import trial as current_trial
 from llmcassette.recorder.open_blocks import current_blocks

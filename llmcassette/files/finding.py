@@ -9,8 +9,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
 from llmcassette.files.foreign.reader import is_foreign
-from llmcassette.files.format.document import PENDING_SUFFIX, Document
-from llmcassette.files.format.document import has_cassette_name as has_cassette_name
+from llmcassette.files.format.document import PENDING_SUFFIX, Document, has_cassette_name
 from llmcassette.files.format.limits import MAX_FILE_BYTES
 from llmcassette.files.storage import read_document
 

@@ -130,7 +130,7 @@ def _one_for_each_conversation(choices: list[_Side], masker: Masker) -> list[_Si
         [(block, call) for block, variants in choice.items() for one in variants for call in one.read().exchanges]
         for choice in choices
     ]
-    key = masker.fair_to([call for made in calls for _, call in made]).request_key
+    key = masker.comparable_with([call for made in calls for _, call in made]).request_key
     by_requests: dict[object, list[tuple[int, int]]] = defaultdict(list)
     for place, made in enumerate(calls):
         asked = tuple(sorted((block, key(call.request)) for block, call in made))

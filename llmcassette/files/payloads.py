@@ -4,8 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from llmcassette.files.format.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER
-from llmcassette.files.format.blobs import names_in as names_in
+from llmcassette.files.format.blobs import BLOB_FOLDER, BLOB_NAME, LFS_POINTER, names_in
 from llmcassette.files.format.document import has_cassette_name
 from llmcassette.files.git import Repository
 

@@ -18,9 +18,9 @@ from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.files.foreign.document import ForeignDocument
 from llmcassette.files.foreign.reader import is_foreign
 from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob
-from llmcassette.files.format.damage import format_error
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.format.limits import MAX_FILE_BYTES, Damage, check_size, too_large
+from llmcassette.files.format.parsing import format_error
 from llmcassette.files.payloads import drop_if_orphaned
 
 # A block is saved while its test runs, which may have replaced these two.

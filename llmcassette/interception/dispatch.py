@@ -4,7 +4,7 @@ from contextvars import ContextVar
 
 from llmcassette.base.exchange import WireRequest
 from llmcassette.recorder.open_blocks import find_scope
-from llmcassette.recorder.plans import Plan, Playback, Step
+from llmcassette.recorder.plans import Instruction, Plan, Playback
 from llmcassette.recorder.route import route
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
@@ -52,7 +52,7 @@ def offline_scope() -> Scope | None:
 
 def plan_for(wire: WireRequest) -> Plan:
     if is_sending.get():
-        return Step.LET_THROUGH
+        return Instruction.LET_THROUGH
     plan = route(current_scope(), wire)
     has_failed = isinstance(plan, Playback) and bool(plan.failure or plan.status is None or plan.status >= 400)
     if has_failed != failed_offline.get():

@@ -102,6 +102,8 @@ class Patches:
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         for name in self._pending & sys.modules.keys():
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+                __import__(name)  # waits for another thread that is halfway through importing it
             self._patch(name)
 
     def _patch(self, name: str) -> None:

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from llmcassette import providers
 from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request
 from llmcassette.base.paths import JsonPath
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_loopback
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.providers import ModelCall
 from llmcassette.providers.fields import API_HEADERS
 from llmcassette.providers.json_lookup import items_at, object_at

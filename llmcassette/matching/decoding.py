@@ -11,9 +11,9 @@ from llmcassette.base import compression
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.headers import header_bytes
-from llmcassette.base.turns import FRAMES, SUBPROTOCOLS, WEBSOCKET
+from llmcassette.base.websockets import FRAMES, SUBPROTOCOLS, WEBSOCKET
 from llmcassette.providers.fields import API_HEADERS, steers_a_gateway
-from llmcassette.redaction.headers import stored_names
+from llmcassette.redaction.headers import stored_subprotocols
 
 # A model's API takes its format from the body, so these count only for other requests.
 _HTTP_HEADERS = frozenset(
@@ -30,7 +30,7 @@ def decode_request(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Re
 def decode_handshake(wire: WireRequest, match_headers: tuple[str, ...] = ()) -> Request:
     """A WebSocket's first turn before its first frame, not yet redacted."""
     headers = _headers_that_count(wire.headers, match_headers, is_model_call=True)
-    if offered := stored_names(wire.headers.get(SUBPROTOCOLS, "")):
+    if offered := stored_subprotocols(wire.headers.get(SUBPROTOCOLS, "")):
         headers[SUBPROTOCOLS] = ", ".join(offered.values())
     return Request(WEBSOCKET, re.sub("^http", "ws", wire.url), headers, {FRAMES: []})
 

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Exchange, Request
 from llmcassette.base.paths import JsonPath, changed_at, leaves, value_at_path
-from llmcassette.base.turns import FRAMES, Position
-from llmcassette.base.websocket_frames import BINARY, TEXT, Frame
+from llmcassette.base.websockets import BINARY, FRAMES, TEXT, Frame, Position
 from llmcassette.providers.endpoint import SocketEndpoint
 from llmcassette.providers.fields import AUDIO_FIELD, holds_audio
 from llmcassette.redaction.redactor import Redactor
@@ -126,7 +125,7 @@ def connections_in(exchanges: list[Exchange]) -> Iterator[range]:
             start = None
 
 
-def without(exchanges: list[Exchange], is_unfit: Callable[[Exchange], bool]) -> list[Exchange]:
+def without_unfit(exchanges: list[Exchange], is_unfit: Callable[[Exchange], bool]) -> list[Exchange]:
     """A connection goes whole with any of its turns, or what is left of two could pass for one."""
     unfit = {at for at, exchange in enumerate(exchanges) if is_unfit(exchange)}
     unfit.update(*[places for places in connections_in(exchanges) if not unfit.isdisjoint(places)])

@@ -65,7 +65,7 @@ class Masker:
     def __bool__(self) -> bool:
         return bool(self._ignored or self._masks or self._stored or self._drops_headers or self._drops_order)
 
-    def fair_to(self, exchanges: list[Exchange]) -> "Masker":
+    def comparable_with(self, exchanges: list[Exchange]) -> "Masker":
         """A masker that also leaves out what some of these calls did not keep."""
         older = list(filter(lacks_headers, exchanges))
         if not older:

@@ -7,7 +7,7 @@ Reading never raises: a part that is missing or of the wrong type reads as empty
 """
 
 from llmcassette.providers.model_calls import ModelCall, as_model_call, has_model_path, socket_at
-from llmcassette.providers.model_names import Verdict, judge, named_models, picks_a_model, revealed_alias
+from llmcassette.providers.pins import Verdict, judge, named_models, picks_a_model, revealed_alias
 from llmcassette.providers.reading import read_call, read_details, served_model, usage
 from llmcassette.providers.resources import conversation_of, is_resource, issued_ids
 

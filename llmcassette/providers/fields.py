@@ -6,7 +6,7 @@ from typing import Any
 
 from llmcassette.base.calls import Call
 from llmcassette.base.paths import JsonPath, leaves
-from llmcassette.base.turns import FRAMES, SETTINGS
+from llmcassette.base.websockets import FRAMES, SETTINGS
 from llmcassette.providers.json_lookup import Json, object_at, text_at
 
 # Noise: what changes on every call without meaning anything.

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from llmcassette.base.exchange import KEY_VERSION, Request
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import is_loopback
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.providers.apis import ENDPOINTS, SOCKETS
 from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 from llmcassette.providers.hosts import Address, address_of

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from llmcassette.base.calls import Call
-from llmcassette.base.turns import FRAMES, SETTINGS
+from llmcassette.base.websockets import FRAMES, SETTINGS
 from llmcassette.providers.apis.gemini_live import usual_usage
 from llmcassette.providers.json_lookup import Json, items_at, number_at, object_at, objects_at, text_at
 from llmcassette.providers.reading import payloads_of

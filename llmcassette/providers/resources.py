@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from llmcassette.base.exchange import Exchange, Request
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import is_loopback
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.providers.hosts import address_of
 from llmcassette.providers.json_lookup import object_at, text_at, value_at
 from llmcassette.providers.model_calls import as_model_call

@@ -9,7 +9,7 @@ from llmcassette.api import naming
 from llmcassette.base.project import project_options
 from llmcassette.children import launching
 from llmcassette.interception import installing
-from llmcassette.recorder.barriers import NoCassette
+from llmcassette.recorder.scope import NoCassette
 from llmcassette.recorder.session import current_session
 
 

@@ -130,7 +130,7 @@ def explain_miss(
             for number, stored in enumerate(pool.forms)
         ]
         if candidate := nearest(masked, candidates):
-            fair = Masker(DEFAULT_OPTIONS).fair_to([pool.exchanges[candidates.index(candidate)]])
+            fair = Masker(DEFAULT_OPTIONS).comparable_with([pool.exchanges[candidates.index(candidate)]])
             differing = differences_from(fair.apply(candidate.form), fair.apply(masked))
             lines, advice = describe_differences(differing, candidate)
             owner = player.owners[candidates.index(candidate)]

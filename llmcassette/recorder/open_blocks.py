@@ -14,9 +14,8 @@ from llmcassette.base.errors import CassetteError, CassetteMiss, CassetteWarning
 from llmcassette.base.lineage import Origin, Role
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
-from llmcassette.recorder.barriers import Barred
 from llmcassette.recorder.recorder import Recorder
-from llmcassette.recorder.scope import Scope
+from llmcassette.recorder.scope import Barred, Scope
 from llmcassette.recorder.session import Owner
 
 

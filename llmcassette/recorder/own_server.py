@@ -12,8 +12,8 @@ from llmcassette import providers
 from llmcassette.base import lineage
 from llmcassette.base.exchange import Recording, Request, WireRequest
 from llmcassette.base.lineage import Role
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.recorder.live import LiveCall
 
 if TYPE_CHECKING:

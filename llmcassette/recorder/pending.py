@@ -12,7 +12,7 @@ from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.storage import append_calls, pending_path, read_document, update
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.canonical import is_stale
-from llmcassette.matching.frames import without
+from llmcassette.matching.frames import without_unfit
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.recorder.other_processes import identity
@@ -108,7 +108,7 @@ class FailedRun:
         # A connection may turn out not to fit, and only pytest can then start again. A mask could hide its model.
         self._takes_connections = player.config.attempt.is_in_body and not player.masker
         self.finder = player.single_use_finder(
-            replace(recording, exchanges=without(recording.exchanges, self._is_unfit))
+            replace(recording, exchanges=without_unfit(recording.exchanges, self._is_unfit))
         )
         self._usable = set(self.finder.pool.exchanges)
 

@@ -9,8 +9,8 @@ from llmcassette.base.api_keys import KEY_VARIABLES, PLACEHOLDER, no_key_advice
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.headers import header_bytes
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.matching.decoding import decode_request, plain_content
 from llmcassette.redaction.headers import COOKIE_VALUE
 from llmcassette.redaction.secrets import credentials_in_headers, credentials_in_url

@@ -20,7 +20,7 @@ from llmcassette.providers.fields import POLL_AFTER_HEADER, error_body, is_last_
 _LONGEST_STALL = 600.0
 
 
-class Step(Enum):
+class Instruction(Enum):
     LET_THROUGH = auto()  # send the request as if llmcassette were not there
     READ_BODY = auto()  # read the request's body, and ask again
 
@@ -203,4 +203,4 @@ class Capture:
         return b"" if self.unreadable else plain
 
 
-Plan: TypeAlias = Playback | Capture | Step
+Plan: TypeAlias = Playback | Capture | Instruction

@@ -14,7 +14,7 @@ from llmcassette.files.format.document import Document
 from llmcassette.matching.canonical import is_stale
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
-from llmcassette.matching.frames import without
+from llmcassette.matching.frames import without_unfit
 from llmcassette.matching.masks import Masker
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
@@ -89,7 +89,7 @@ class Player:
         """Of several recordings, those that this test would replay from."""
         recordings = list((self.variants or self._others).values())
         if len(recordings) > 1:
-            key = self.masker.fair_to([old for one in recordings for old in one.exchanges]).request_key
+            key = self.masker.comparable_with([old for one in recordings for old in one.exchanges]).request_key
             asked = {key(exchange.request) for exchange in live}
             shared = [len(asked & {key(old.request) for old in one.exchanges}) for one in recordings]
             if self.variants:
@@ -114,7 +114,7 @@ class Player:
         """A mode that can send asks the model again in place of replaying a stale call."""
         if not self.config.mode.sends:
             return recording
-        return replace(recording, exchanges=without(recording.exchanges, is_stale))
+        return replace(recording, exchanges=without_unfit(recording.exchanges, is_stale))
 
     @property
     def owners(self) -> list[str]:

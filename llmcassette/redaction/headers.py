@@ -100,7 +100,7 @@ def _epoch_of(http_date: str) -> float | None:
     return mktime_tz(parsed) if parsed and 1900 < parsed[0] < 10_000 else None
 
 
-def stored_names(header: str) -> dict[str, str]:
+def stored_subprotocols(header: str) -> dict[str, str]:
     """Each subprotocol that the client offers, and how it is stored. Any key matches any other."""
     return {name: name.removesuffix(key) + _ANY_KEY if key else name for name, key in _subprotocols_and_keys(header)}
 

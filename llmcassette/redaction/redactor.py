@@ -10,7 +10,7 @@ from urllib.parse import quote_plus, unquote_plus, urlsplit, urlunsplit
 from llmcassette import providers
 from llmcassette.base.exchange import Body, Form, Request, Response, StoredToken
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import WEBSOCKET
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.providers.fields import MAYBE_USER_DATA, holds_user_data
 from llmcassette.providers.logprobs import LOGPROBS_FIELDS
 from llmcassette.redaction import logprobs

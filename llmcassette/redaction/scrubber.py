@@ -9,7 +9,7 @@ from functools import cached_property
 
 from llmcassette.base.exchange import Exchange, Request, Response, StoredToken, WireRequest
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
-from llmcassette.base.turns import SUBPROTOCOLS
+from llmcassette.base.websockets import SUBPROTOCOLS
 from llmcassette.redaction import stand_ins
 from llmcassette.redaction.headers import cookies_without_values, echoes, keys_in_subprotocols, sent_at, worth_keeping
 from llmcassette.redaction.names import meaning_of

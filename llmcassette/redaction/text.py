@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from llmcassette.base.quick_search import quick_search
 from llmcassette.base.spans import Span, splice
-from llmcassette.redaction import archives, escapes
+from llmcassette.redaction import escapes
 from llmcassette.redaction.fields import FieldJudge, login_tokens
 from llmcassette.redaction.free_text import (
     FREE_TEXT_CLUES,
@@ -177,8 +177,8 @@ class TextRedactor:
         return self._redactions[secret]
 
     def _bytes(self, content: bytes) -> bytes:
-        if content.startswith(archives.SIGNATURES):
-            changed = archives.with_files_changed(content, self._file)
+        if content.startswith(escapes.SIGNATURES):
+            changed = escapes.with_files_changed(content, self._file)
             if changed is not content:
                 return changed
         return self._file(content)

@@ -19,10 +19,10 @@ from llmcassette.comparison.words import Piece
 from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.masks import Masker
-from llmcassette.reports.sources import Place, Track, Versions, untracked
+from llmcassette.reports.sources import StoredAt, Track, Versions, untracked
 from llmcassette.reports.totals import Totals
 
-_Trait = Callable[[Place, Recording], Hashable]
+_Trait = Callable[[StoredAt, Recording], Hashable]
 
 
 def _requests(recording: Recording) -> tuple[str, ...]:
@@ -40,7 +40,7 @@ _TRAITS: list[_Trait] = [
 ]
 
 
-def predecessors(versions: Versions) -> dict[Place, Place]:
+def predecessors(versions: Versions) -> dict[StoredAt, StoredAt]:
     variants = defaultdict(list)
     for place in versions.old:
         variants[place.test_place].append(place)
@@ -64,7 +64,7 @@ def predecessors(versions: Versions) -> dict[Place, Place]:
     return found
 
 
-def _nearest(new: Recording, variants: list[Place], versions: Versions) -> Place:
+def _nearest(new: Recording, variants: list[StoredAt], versions: Versions) -> StoredAt:
     if len(variants) == 1:
         return variants[0]
     asked = set(_requests(new))
@@ -83,7 +83,7 @@ def _words_asked(recording: Recording) -> set[str]:
     return set(" ".join(asked).split())
 
 
-def _unique(recordings: dict[Place, Recording], trait: _Trait) -> dict[Hashable, Place]:
+def _unique(recordings: dict[StoredAt, Recording], trait: _Trait) -> dict[Hashable, StoredAt]:
     """A trait that several share names none of them."""
     places = defaultdict(list)
     for place, recording in recordings.items():
@@ -93,7 +93,7 @@ def _unique(recordings: dict[Place, Recording], trait: _Trait) -> dict[Hashable,
 
 @dataclass(eq=False)
 class ChangedTest:
-    place: Place
+    place: StoredAt
     pairs: list[Pair]
     other_changes: list[Change]  # of what is stored beside the calls
     is_pending: bool
@@ -145,7 +145,7 @@ class Review:
     new_label: str
     tests: list[ChangedTest] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    renames: list[tuple[Place, Place]] = field(default_factory=list)
+    renames: list[tuple[StoredAt, StoredAt]] = field(default_factory=list)
     old_totals: Totals = field(default_factory=Totals)  # of the tests that changed
     new_totals: Totals = field(default_factory=Totals)
 
@@ -237,9 +237,9 @@ def _badness(found: tuple[Change, Pair | None]) -> tuple[int, Aspect]:
     return list(Kind).index(found[0].kind), found[0].aspect
 
 
-def _compare_test(versions: Versions, former: Place, place: Place, options: Options) -> ChangedTest:
+def _compare_test(versions: Versions, former: StoredAt, place: StoredAt, options: Options) -> ChangedTest:
     # Until a test has its own recording, it replays from an imported one.
-    imported = versions.old.get(Place(place.file, IMPORTED_TEST)) if former not in versions.old else None
+    imported = versions.old.get(StoredAt(place.file, IMPORTED_TEST)) if former not in versions.old else None
     old, new = imported or versions.old.get(former, Recording()), versions.new.get(place, Recording())
     if former not in versions.old and not imported:
         old = _repeated_block(versions.old, place, new) or old
@@ -255,10 +255,12 @@ def _compare_test(versions: Versions, former: Place, place: Place, options: Opti
     return ChangedTest(place, pairs, other_changes, place in versions.pending, new.stopped_early)
 
 
-def _repeated_block(version: dict[Place, Recording], place: Place, other: Recording) -> Recording | None:
+def _repeated_block(version: dict[StoredAt, Recording], place: StoredAt, other: Recording) -> Recording | None:
     """A block that only repeats the one before it is not stored, so that one stands for it if it asks the same."""
     own = RecordingId.parse(place.test).first_variant
-    earlier = (version.get(Place(place.file, str(own._replace(block=block)))) for block in range(own.block - 1, 0, -1))
+    earlier = (
+        version.get(StoredAt(place.file, str(own._replace(block=block)))) for block in range(own.block - 1, 0, -1)
+    )
     found = next(filter(None, earlier), None)
     return found if found and [one.key for one in found.exchanges] == [one.key for one in other.exchanges] else None
 

@@ -12,7 +12,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.files import finding
 from llmcassette.files.format.blobs import ReadBlob
-from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
+from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, has_cassette_name
 from llmcassette.files.git import Repository
 from llmcassette.files.scrubbing import fit_to_show
 from llmcassette.files.storage import parse_document, pending_path
@@ -25,14 +25,14 @@ def untracked(items: list[Any], _doing: str) -> Iterable[Any]:
     return items
 
 
-class Place(NamedTuple):
+class StoredAt(NamedTuple):
     file: str
     test: str
 
     @property
-    def test_place(self) -> "Place":
+    def test_place(self) -> "StoredAt":
         """The same for all of a test's variants."""
-        return Place(self.file, str(RecordingId.parse(self.test).first_variant))
+        return StoredAt(self.file, str(RecordingId.parse(self.test).first_variant))
 
     @property
     def name(self) -> str:
@@ -51,9 +51,9 @@ class Versions:
 
     old_label: str
     new_label: str
-    old: dict[Place, Recording] = field(default_factory=dict)
-    new: dict[Place, Recording] = field(default_factory=dict)
-    pending: set[Place] = field(default_factory=set)  # those of `new` that come from a `.new` file
+    old: dict[StoredAt, Recording] = field(default_factory=dict)
+    new: dict[StoredAt, Recording] = field(default_factory=dict)
+    pending: set[StoredAt] = field(default_factory=set)  # those of `new` that come from a `.new` file
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +67,13 @@ class _File:
     def on_disk(cls, path: Path) -> "_File | None":
         return cls(path, path.read_bytes()) if path.is_file() else None
 
-    def recordings(self, file: str) -> dict[Place, Recording]:
+    def recordings(self, file: str) -> dict[StoredAt, Recording]:
         try:
             recordings = parse_document(self.path, self.content, self.read_blob).recordings
         except CassetteFormatError as error:
             raise CassetteFormatError(self.label or finding.shown(self.path), error.line, error.cause) from None
         recordings = fit_to_show(recordings, finding.options_at(self.path))
-        return {Place(file, test): recording for test, recording in recordings.items()}
+        return {StoredAt(file, test): recording for test, recording in recordings.items()}
 
 
 def _add(versions: Versions, file: str, old: _File | None, new: _File | None, pending: _File | None) -> None:
@@ -105,7 +105,7 @@ def from_git(base: str, head: str | None, within: Path | None, track: Track = un
         folder = next(folder for folder in (scope, *scope.parents) if folder.is_dir())
         waiting = filter(finding.is_pending, finding.files_under(folder))
         names += [path.relative_to(top).as_posix() for path in waiting if path.is_relative_to(top)]
-    names = sorted({name.removesuffix(PENDING_SUFFIX) for name in names if finding.has_cassette_name(name)})
+    names = sorted({name.removesuffix(PENDING_SUFFIX) for name in names if has_cassette_name(name)})
     names = [name for name in names if (top / name).is_relative_to(scope)]
     if within and not names and not within.exists():
         raise CassetteError(f"{within} does not exist. To compare with a revision, use --base {within}.")

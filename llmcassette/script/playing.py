@@ -10,7 +10,7 @@ from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.text import count, first_of, printable
-from llmcassette.base.turns import WEBSOCKET
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.comparison.differences import shorten
 from llmcassette.matching.decoding import decode_request
 from llmcassette.providers.writers import asks_for_text

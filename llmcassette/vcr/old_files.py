@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.options import Options
-from llmcassette.files.foreign.found_secrets import is_stand_in
+from llmcassette.files.foreign.document import is_stand_in
 from llmcassette.files.foreign.reader import Original, is_ours, originals_in, parse_foreign
-from llmcassette.files.format.damage import format_error
 from llmcassette.files.format.document import SUFFIXES
 from llmcassette.files.format.limits import Damage, check_size
+from llmcassette.files.format.parsing import format_error
 from llmcassette.matching.canonical import with_key
 from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.masks import Masker
@@ -151,5 +151,5 @@ def comparable(old: Exchange, today: Request) -> Request:
 
 
 def is_another_request(old: Exchange, today: Request, masker: Masker) -> bool:
-    key = masker.fair_to([old]).request_key
+    key = masker.comparable_with([old]).request_key
     return key(old.request) != key(comparable(old, today))

@@ -13,7 +13,7 @@ from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port
-from llmcassette.base.websocket_frames import TEXT, Frame
+from llmcassette.base.websockets import TEXT, Frame
 from llmcassette.comparison.misses import describe_request
 from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import aliases_in
@@ -21,7 +21,7 @@ from llmcassette.matching.canonical import with_key
 from llmcassette.recorder.config import Report
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
-from llmcassette.recorder.plans import Capture, Plan, Playback, Step
+from llmcassette.recorder.plans import Capture, Instruction, Plan, Playback
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.recorder.route import let_through, route
@@ -99,7 +99,7 @@ class VcrSuite(Part):
         if deed := nested.what_vcrpy_does(wire, self._outer_cassette):
             self.recorder.learn_credentials(wire)
             # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
-            return Step.LET_THROUGH if deed == "answers" else route(current_session().outside_blocks, wire)
+            return Instruction.LET_THROUGH if deed == "answers" else route(current_session().outside_blocks, wire)
         filtered = self.in_vcr_shape(wire)
         return let_through(self.recorder, wire) if filtered is None else self.filters.wire(filtered, wire)
 

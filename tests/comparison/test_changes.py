@@ -8,7 +8,7 @@ from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import parse_options
 from llmcassette.comparison.words import centred, word_diff
 from llmcassette.reports.review import review
-from llmcassette.reports.sources import Place, Versions
+from llmcassette.reports.sources import StoredAt, Versions
 from tests.support.answers import Tool
 from tests.support.apps import user
 from tests.support.building import call, found, review_of, streamed
@@ -327,8 +327,8 @@ def test_a_renamed_test_is_no_change():
 
 def test_a_renamed_test_is_followed_through_an_edit_but_not_into_another_test():
     def renamed(question):
-        old = {Place("a.yaml", "t.py::test_a"): Recording([call("Where is my order?")])}
-        new = {Place("a.yaml", "t.py::test_b"): Recording([call(question)])}
+        old = {StoredAt("a.yaml", "t.py::test_a"): Recording([call("Where is my order?")])}
+        new = {StoredAt("a.yaml", "t.py::test_b"): Recording([call(question)])}
         return [entry.change.kind for entry in review(Versions("", "", old, new), parse_options({}, "")).entries]
 
     assert renamed("Where is my parcel?") == ["request"]

@@ -3,7 +3,7 @@
 import pytest
 
 from llmcassette.base.exchange import Exchange, Request, Response
-from llmcassette.base.turns import FRAMES, WEBSOCKET, Turn
+from llmcassette.base.websockets import FRAMES, WEBSOCKET, Turn
 from llmcassette.evals.spending import Budget
 from tests.support import answers
 from tests.support.apps import GPT, user

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from llmcassette.files.foreign.found_secrets import EXPIRED, kinds_in
-from llmcassette.files.foreign.found_secrets import KEY as A_KEY
+from llmcassette.files.foreign.document import EXPIRED, kinds_in
+from llmcassette.files.foreign.document import KEY as A_KEY
 from llmcassette.files.foreign.reader import originals_in
 
 KEY = "sk-proj-Hq7Lm2Xv9Kd4Pa6Rt8Yw3Bz5Nc1"

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from llmcassette.base.exchange import Exchange, Request, Response
-from llmcassette.base.turns import FRAMES, SETTINGS, WEBSOCKET, Turn
+from llmcassette.base.websockets import FRAMES, SETTINGS, WEBSOCKET, Turn
 from llmcassette.evals.spending import Budget, describe, spending_of
 from llmcassette.providers import read_call
 from llmcassette.providers.prices import price_of

@@ -7,7 +7,7 @@ import pytest
 
 from llmcassette.base.exchange import Request, Response
 from llmcassette.base.streams import Stream
-from llmcassette.redaction import archives
+from llmcassette.redaction import escapes
 from llmcassette.redaction.fields import login_tokens
 from llmcassette.redaction.headers import echoes
 from llmcassette.redaction.redactor import Redactor
@@ -133,6 +133,6 @@ def test_a_text_file_is_searched_despite_a_late_null_byte():
 
 
 def test_an_archive_that_is_too_large_is_not_cut_short(monkeypatch):
-    monkeypatch.setattr(archives, "_LARGEST", 4)
-    assert gzip.decompress(archives.with_files_changed(gzip.compress(b"kite"), bytes.upper)) == b"KITE"
-    assert gzip.decompress(archives.with_files_changed(gzip.compress(b"kites"), bytes.upper)) == b"kites"
+    monkeypatch.setattr(escapes, "_LARGEST", 4)
+    assert gzip.decompress(escapes.with_files_changed(gzip.compress(b"kite"), bytes.upper)) == b"KITE"
+    assert gzip.decompress(escapes.with_files_changed(gzip.compress(b"kites"), bytes.upper)) == b"kites"

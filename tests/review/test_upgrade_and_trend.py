@@ -10,7 +10,7 @@ from llmcassette.commands.trend import report as of_trend
 from llmcassette.commands.trend.falls import find_falls
 from llmcassette.commands.trend.history import read_history
 from llmcassette.commands.upgrade import report as of_upgrade
-from llmcassette.commands.upgrade.job import Cause
+from llmcassette.commands.upgrade.order import Cause
 from llmcassette.commands.upgrade.result import Spent, Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged
 from llmcassette.commands.upgrade.swapping import Swap

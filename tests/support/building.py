@@ -6,7 +6,7 @@ from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.streams import Stream
 from llmcassette.reports.review import review
-from llmcassette.reports.sources import Place, Versions
+from llmcassette.reports.sources import StoredAt, Versions
 from tests.support import answers
 from tests.support.apps import GPT, user
 
@@ -27,7 +27,10 @@ def review_of(old, new, options=DEFAULT_OPTIONS):
     """Each side is one test's calls, or several tests' by name."""
     sides = [side if isinstance(side, dict) else {"a": side} for side in (old, new)]
     was, now = (
-        {Place(f"cassettes/{name}.yaml", f"test_app.py::test_{name}"): Recording(calls) for name, calls in side.items()}
+        {
+            StoredAt(f"cassettes/{name}.yaml", f"test_app.py::test_{name}"): Recording(calls)
+            for name, calls in side.items()
+        }
         for side in sides
     )
     return review(Versions("main", "the working tree", was, now), options)

@@ -25,7 +25,7 @@ from llmcassette.pytest_plugin.driver import Job, Outcome
 from llmcassette.pytest_plugin.owners import cassette_id
 from llmcassette.pytest_plugin.this_run import THIS_RUN, notes_of
 from llmcassette.pytest_plugin.vcr import VIEW
-from llmcassette.recorder.barriers import NoCassette
+from llmcassette.recorder.scope import NoCassette
 from llmcassette.recorder.session import current_session
 from llmcassette.redaction.scrubber import safe_to_show
 

@@ -14,7 +14,7 @@ from llmcassette.commands.migrate.migrating import Migration
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import differences_from, edits_in
 from llmcassette.files.finding import shown
-from llmcassette.files.foreign.found_secrets import HARMLESS, needs_revoking
+from llmcassette.files.foreign.document import HARMLESS, needs_revoking
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers import as_model_call
@@ -176,7 +176,7 @@ def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
         return {"unknown": "the old request's body is missing or damaged, so what it asked is unknown"}
     old = replace(exchange, request=exchange.answered, key_version=1)
     then, now = (
-        masker.fair_to([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))
+        masker.comparable_with([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))
     )
     return edits_in(differences_from(then, now)) or {"": "the request is another"}
 

@@ -5,7 +5,7 @@ from llmcassette.base.api_keys import missing_key
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import CONNECT_FAILURES, Exchange, Response
 from llmcassette.base.urls import host_and_port
-from llmcassette.commands.upgrade.job import Cause
+from llmcassette.commands.upgrade.order import Cause
 from llmcassette.comparison.differences import shorten
 from llmcassette.providers.fields import error_message
 

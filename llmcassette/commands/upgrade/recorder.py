@@ -7,10 +7,10 @@ from functools import partial
 from llmcassette import providers
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request
-from llmcassette.base.turns import WEBSOCKET
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.upgrade import causes
 from llmcassette.commands.upgrade.causes import is_answer
-from llmcassette.commands.upgrade.job import Cause, Tried
+from llmcassette.commands.upgrade.order import Cause, Tried
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare

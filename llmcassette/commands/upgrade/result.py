@@ -6,7 +6,7 @@ from statistics import median
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
-from llmcassette.commands.upgrade.job import Cause
+from llmcassette.commands.upgrade.order import Cause
 from llmcassette.commands.upgrade.significance import Tally
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.reports.review import Review

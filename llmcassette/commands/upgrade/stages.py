@@ -9,8 +9,8 @@ from pathlib import Path
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count, first_of
 from llmcassette.commands.upgrade import causes
-from llmcassette.commands.upgrade.inside import FirstTrial, Samples, Survey
-from llmcassette.commands.upgrade.job import Cause, Hindered, Looked, Order, Sampled, Tried, Used, difference_in
+from llmcassette.commands.upgrade.jobs import FirstTrial, Samples, Survey
+from llmcassette.commands.upgrade.order import Cause, Hindered, Looked, Order, Sampled, Tried, Used, difference_in
 from llmcassette.commands.upgrade.result import Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from llmcassette.commands.upgrade.survey import blocks_by_test, estimate, fixture_of
@@ -20,7 +20,7 @@ from llmcassette.evals.spending import Budget
 from llmcassette.files import finding
 from llmcassette.pytest_plugin.driver import Interrupted, Job, Outcome, PytestRun, run_pytest
 from llmcassette.reports.review import ChangedTest, Review, with_entries
-from llmcassette.reports.sources import Place
+from llmcassette.reports.sources import StoredAt
 
 _USUAL_EXITS = (0, 1, 5)  # all passed, some failed, there were none
 
@@ -222,4 +222,4 @@ def _why_unjudged(ran: Outcome | None, hindrance: Cause | None, blocks: list[Tri
 
 def _changed(block: Tried, kinds: list[Kind]) -> ChangedTest:
     pairs = [Pair(one.old, one.new, [ch for ch in one.changes if ch.kind in kinds]) for one in block.pairs]
-    return ChangedTest(Place(finding.shown(block.path), block.owner), pairs, [], block.is_saved, "")
+    return ChangedTest(StoredAt(finding.shown(block.path), block.owner), pairs, [], block.is_saved, "")

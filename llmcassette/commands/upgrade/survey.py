@@ -9,7 +9,7 @@ from typing import TypeVar
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.ids import RecordingId
-from llmcassette.commands.upgrade.job import Order, Tried, Used
+from llmcassette.commands.upgrade.order import Order, Tried, Used
 from llmcassette.commands.upgrade.recorder import earlier_recording
 from llmcassette.commands.upgrade.significance import runs_to_be_fine
 from llmcassette.commands.upgrade.swapping import Swap, models_of

@@ -18,11 +18,10 @@ from llmcassette.base import compression
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Form, Request, WireRequest
-from llmcassette.base.turns import FRAMES
-from llmcassette.base.websocket_frames import Frame
+from llmcassette.base.websockets import FRAMES, Frame
 from llmcassette.interception.patching import wrap
 from llmcassette.matching.decoding import decode_handshake, decode_request, plain_content
-from llmcassette.providers.model_names import model_fields
+from llmcassette.providers.pins import model_fields
 
 _AWS = re.compile(
     r"AWS4-HMAC-SHA256 Credential=(?P<key>[^/]+)/\d+/(?P<region>[^/]+)/(?P<service>[^/]+)/aws4_request,"

@@ -7,8 +7,7 @@ from llmcassette.base.bodies import encode_body
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording, Response
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
-from llmcassette.files.foreign.document import ForeignDocument
-from llmcassette.files.foreign.found_secrets import needs_revoking
+from llmcassette.files.foreign.document import ForeignDocument, needs_revoking
 from llmcassette.files.foreign.reader import Original
 from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.guards.guards import aliases_in

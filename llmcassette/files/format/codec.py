@@ -11,13 +11,13 @@ from llmcassette import providers
 from llmcassette.base.exchange import Body, Exchange, Form, Recording, Request, Response
 from llmcassette.base.paths import parse_path
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import host_and_port
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.files.format.blobs import BlobCollector, ReadBlob
-from llmcassette.files.format.damage import shape_damage
 from llmcassette.files.format.directives import NoiseLine, Packer, Unpacker, present
 from llmcassette.files.format.folding import fold, unfold
 from llmcassette.files.format.limits import Damage
+from llmcassette.files.format.parsing import shape_damage
 from llmcassette.files.format.schema import StoredTest
 from llmcassette.files.format.sharing import History, without_echoes, without_shared
 from llmcassette.files.format.turns import pack_turn, unpack_turn

@@ -12,8 +12,8 @@ from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import printable
 from llmcassette.files.format.blobs import BLOB_FOLDER, BlobCollector, ReadBlob, names_in
 from llmcassette.files.format.codec import pack_recording, unpack_recording, validate_test
-from llmcassette.files.format.damage import format_error, parse_tests
 from llmcassette.files.format.limits import Damage
+from llmcassette.files.format.parsing import format_error, parse_tests
 from llmcassette.files.format.schema import FORMAT_VERSION
 from llmcassette.files.format.yaml_writer import with_more_calls, write_file, write_test
 from llmcassette.redaction.secrets import REDACTION_PREFIX

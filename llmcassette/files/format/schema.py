@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from llmcassette.base.exchange import Ending
 from llmcassette.base.streams import Framing
-from llmcassette.base.turns import Closer
+from llmcassette.base.websockets import Closer
 
 FORMAT_VERSION = 3
 READABLE_VERSIONS = (1, 2, 3)  # each format only adds fields, so one reader serves all

@@ -8,7 +8,7 @@ from typing import Any
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Response
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import FRAMES, SETTINGS, Closing, Position, Turn
+from llmcassette.base.websockets import FRAMES, SETTINGS, Closing, Position, Turn
 from llmcassette.files.format.directives import Packer, Unpacker, present
 from llmcassette.providers.json_lookup import object_at, parse_json
 

@@ -1,10 +1,14 @@
-"""What a client that cannot be recorded may reach. Replay refuses the rest, and recording warns that it will."""
+"""What a client that cannot be recorded may reach. Replay refuses the rest, and recording warns that it will.
+
+Nothing in its class says which. So it is run, and stopped before its first byte if it turns to the request's server.
+"""
 
 import errno
 import re
 import sys
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import FrameType
 
 from llmcassette import providers
@@ -13,11 +17,50 @@ from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
 from llmcassette.interception import dispatch
-from llmcassette.interception.backstop import probe
 from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.placeholders import placeholder_error, unrecorded_placeholder_error
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
+
+_running: "ContextVar[Probe | None]" = ContextVar("llmcassette_probe", default=None)
+
+
+class Probe:
+    """A `with` block around one run of the transport. It swallows the error of a transport that was stopped."""
+
+    def __init__(self, method: str, url: str, target: bytes) -> None:
+        self.uses_network = False
+        self.has_ended = False  # a task that the transport started may live on
+        self.host, self.port = host_and_port(url)
+        self.request_line = b"%b %b HTTP/" % (method.encode(), target)
+
+    def __enter__(self) -> "Probe":
+        self._token = _running.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        _running.reset(self._token)
+        self.has_ended = True
+        return self.uses_network and isinstance(error, Exception)
+
+    def stop(self) -> None:
+        if not self.has_ended:
+            self.uses_network = True
+            raise PermissionError(errno.EACCES, "llmcassette takes this request over")
+
+
+def notice_address(names: list[str], port: int | None) -> None:
+    """Any other address is not the request's: a caching transport may ask its database."""
+    probe = _running.get()
+    if probe and probe.host in names and (port == probe.port or (port is None and not is_this_machine(probe.host))):
+        probe.stop()
+
+
+def notice_data(data: bytes) -> None:
+    """For a connection that is open already."""
+    if (probe := _running.get()) and data.startswith(probe.request_line):
+        probe.stop()
+
 
 CALL_A_MODEL = "call a model at"  # the one action that is refused on this machine too
 LOOK_UP = "look up"
@@ -54,7 +97,7 @@ def judge(action: str, host: str, port: int | None, client: str = "") -> None:
     """Raises an OSError if the calling code must not go on. `client` names the library, where that is known."""
     if (scope := dispatch.judging_scope()) is None:
         return
-    probe.notice_address(_names_of(host), port)
+    notice_address(_names_of(host), port)
     # A library that is usually recorded must not pay for an answer that nothing keeps.
     if not scope.mode.sends or (action == CALL_A_MODEL and _why_caller_is_unpatched()):
         check(scope, action, host, port, client)

@@ -17,7 +17,7 @@ from llmcassette import providers
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.interception import dispatch
-from llmcassette.interception.backstop import probe, rules
+from llmcassette.interception.backstop import rules
 from llmcassette.recorder.session import current_session
 
 _LONGEST_FIRST_LINE = 16384
@@ -61,7 +61,7 @@ def _read(connection: Any, buffers: list[Any]) -> _Watched | None:
         return None
     if (address := _proxied_address(start)) and not _is_to_our_server(connection):
         rules.judge("go through a proxy to", *address)
-    probe.notice_data(start)
+    rules.notice_data(start)
     watched = _watched.get(connection)
     if watched is None:
         if not _may_begin_request(start) or dispatch.current_scope() is None or _is_to_our_server(connection):

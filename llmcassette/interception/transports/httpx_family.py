@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from llmcassette.interception import dispatch
-from llmcassette.interception.backstop.probe import Probe
+from llmcassette.interception.backstop.rules import Probe
 from llmcassette.interception.patching import wrap
 from llmcassette.interception.transports.httpx_translators import AsyncHttpxTranslator, HttpxTranslator
 from llmcassette.interception.transports.translator import run_blocking

@@ -13,7 +13,7 @@ from typing import Any
 
 from llmcassette.base.exchange import CONNECT_FAILURES, Ending, WireRequest
 from llmcassette.interception import dispatch
-from llmcassette.recorder.plans import Capture, Plan, Playback, Step
+from llmcassette.recorder.plans import Capture, Instruction, Plan, Playback
 
 
 def without_errno(error: Exception) -> str:
@@ -58,9 +58,9 @@ class Translator(ABC):
         return await self.carry_out(dispatch.plan_for(self.wire))
 
     async def carry_out(self, plan: Plan) -> Any:
-        if plan is Step.READ_BODY:
+        if plan is Instruction.READ_BODY:
             plan = dispatch.plan_for(self.wire.with_body(await self.read_body()))
-        if isinstance(plan, Step):
+        if isinstance(plan, Instruction):
             with dispatch.FlagOn(dispatch.is_let_through):
                 return await self.send()
         if isinstance(plan, Capture):

@@ -18,14 +18,12 @@ from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.headers import as_pairs, header_bytes, merged
 from llmcassette.base.text import printable
-from llmcassette.base.turns import WEBSOCKET
 from llmcassette.base.urls import target_like
-from llmcassette.base.websocket_frames import CLOSE, PING, PONG, Frame, FrameReader, encode
-from llmcassette.interception import dispatch
-from llmcassette.interception.transports import http1
+from llmcassette.base.websockets import CLOSE, PING, PONG, WEBSOCKET, Frame, FrameReader, encode
+from llmcassette.interception import dispatch, http1
 from llmcassette.interception.transports.translator import Failures, sending
 from llmcassette.recorder.placeholders import unrecorded_placeholder_error
-from llmcassette.recorder.plans import Playback, Step
+from llmcassette.recorder.plans import Instruction, Playback
 from llmcassette.recorder.route import route
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets.kind import WebSockets
@@ -217,8 +215,8 @@ class ReplayTap(_FrameTap):
                 sock.sendall(encode(frame))
 
 
-def plan_for_socket(wire: WireRequest) -> Socket | Playback | Step:
-    return Step.LET_THROUGH if dispatch.is_sending.get() else route(dispatch.current_scope(), wire, WebSockets)
+def plan_for_socket(wire: WireRequest) -> Socket | Playback | Instruction:
+    return Instruction.LET_THROUGH if dispatch.is_sending.get() else route(dispatch.current_scope(), wire, WebSockets)
 
 
 @contextmanager
@@ -230,7 +228,7 @@ def tap_for(
     `early_error` gives the exception for a recorded failure that the library must raise here, and otherwise None.
     """
     plan = plan_for_socket(wire)
-    if isinstance(plan, Step):
+    if isinstance(plan, Instruction):
         with dispatch.FlagOn(dispatch.is_let_through):
             yield Tap()
     elif isinstance(plan, LiveSocket):

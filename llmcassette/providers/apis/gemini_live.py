@@ -3,7 +3,7 @@
 from typing import Any
 
 from llmcassette.base.paths import JsonPath
-from llmcassette.base.turns import FRAMES, SETTINGS
+from llmcassette.base.websockets import FRAMES, SETTINGS
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import gemini
 from llmcassette.providers.apis.gemini import field_of

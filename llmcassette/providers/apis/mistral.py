@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from llmcassette.base.calls import Message, ToolCall
-from llmcassette.base.turns import FRAMES
+from llmcassette.base.websockets import FRAMES
 from llmcassette.providers.answer import Answer, tool_call
 from llmcassette.providers.apis import openai, openai_responses
 from llmcassette.providers.endpoint import NOT_STREAMED, Endpoint, SocketEndpoint, has_any, is_of_type

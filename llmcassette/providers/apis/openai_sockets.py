@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from llmcassette.base.turns import FRAMES, SETTINGS
+from llmcassette.base.websockets import FRAMES, SETTINGS
 from llmcassette.providers.answer import Answer
 from llmcassette.providers.apis import openai, openai_responses
 from llmcassette.providers.endpoint import SocketEndpoint, is_of_type

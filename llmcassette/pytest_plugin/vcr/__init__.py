@@ -17,8 +17,7 @@ from llmcassette.base.text import count, first_of, printable
 from llmcassette.pytest_plugin import owners, private
 from llmcassette.pytest_plugin.this_run import THIS_RUN, notes_of
 from llmcassette.recorder.session import SPEC_ATTRIBUTE
-from llmcassette.vcr.cassette_view import CassetteView
-from llmcassette.vcr.opening import opened
+from llmcassette.vcr.opening import CassetteView, opened
 from llmcassette.vcr.recorder import VcrTest
 from llmcassette.vcr.settings import Settings
 

@@ -12,8 +12,7 @@ from llmcassette.base.exchange import Exchange, Recording, Request, Response, Wi
 from llmcassette.base.options import Options
 from llmcassette.base.paths import leaves
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import Closing, Position, Turn, in_order_of_arrival
-from llmcassette.base.websocket_frames import Frame
+from llmcassette.base.websockets import Closing, Frame, Position, Turn, in_order_of_arrival
 from llmcassette.matching.canonical import canonical, request_key
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.frames import Audio, advanced, connections_in, cuts_audio, frames_of, whole_frame, with_frames

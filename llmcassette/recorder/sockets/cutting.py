@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from llmcassette.base.clock import real_time, stopwatch
-from llmcassette.base.turns import Position
+from llmcassette.base.websockets import Position
 from llmcassette.providers.endpoint import SocketEndpoint
 from llmcassette.providers.fields import is_sent_on_connecting, reports_usage
 from llmcassette.providers.json_lookup import Json, object_at, parse_json

@@ -10,8 +10,21 @@ from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.streams import Stream
-from llmcassette.base.turns import FRAMES, SETTINGS, SUBPROTOCOLS, Closer, Closing, Position, Turn, in_order_of_arrival
-from llmcassette.base.websocket_frames import BINARY, NO_CLOSE, NO_CODE, Frame, code_and_reason
+from llmcassette.base.websockets import (
+    BINARY,
+    FRAMES,
+    NO_CLOSE,
+    NO_CODE,
+    SETTINGS,
+    SUBPROTOCOLS,
+    Closer,
+    Closing,
+    Frame,
+    Position,
+    Turn,
+    code_and_reason,
+    in_order_of_arrival,
+)
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.frames import Audio, advanced, decode_frame, joined, split_frame, with_frames
 from llmcassette.recorder.live import LiveCall
@@ -20,7 +33,7 @@ from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import Socket
 from llmcassette.recorder.sockets.conversation import turn_of
 from llmcassette.recorder.sockets.cutting import Cutter, Draft, Received
-from llmcassette.redaction.headers import stored_names
+from llmcassette.redaction.headers import stored_subprotocols
 from llmcassette.redaction.stand_ins import stand_ins_in
 
 
@@ -209,7 +222,7 @@ class LiveSocket(Socket):
             turn.served_model = providers.served_model(_exchange_of(earlier[-1])) or ""
         headers = {} if draft.number else response.headers
         if SUBPROTOCOLS in headers:
-            offered, chosen = stored_names(self.wire.headers.get(SUBPROTOCOLS, "")), headers[SUBPROTOCOLS]
+            offered, chosen = stored_subprotocols(self.wire.headers.get(SUBPROTOCOLS, "")), headers[SUBPROTOCOLS]
             headers = headers | {SUBPROTOCOLS: offered.get(chosen, chosen)}
         body = Stream("websocket", [frame.text for frame in frames]) if frames else None
         response = Response(101, headers, body, error=self._reason if closing else "", turn=turn)

@@ -7,7 +7,7 @@ from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.exchange import Request
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count, printable
-from llmcassette.base.turns import FRAMES, Position
+from llmcassette.base.websockets import FRAMES, Position
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import (
     Candidate,

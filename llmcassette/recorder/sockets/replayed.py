@@ -10,14 +10,13 @@ from typing import Any
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
-from llmcassette.base.turns import SUBPROTOCOLS, Position
-from llmcassette.base.websocket_frames import NO_CLOSE, PONG, Frame, close_frame
+from llmcassette.base.websockets import NO_CLOSE, PONG, SUBPROTOCOLS, Frame, Position, close_frame
 from llmcassette.matching.frames import Audio, decode_frame
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
 from llmcassette.recorder.sockets.conversation import Alike, Conversation, RecordedConnections, turn_of
-from llmcassette.redaction.headers import stored_names
+from llmcassette.redaction.headers import stored_subprotocols
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
 PATIENCE = 5.0
@@ -59,7 +58,7 @@ class ReplayedSocket(Socket):
     def response_headers(self) -> dict[str, str]:
         headers = dict(self._scrubber.as_replayed(self.conversation.turns[0]).response.headers)
         if chosen := headers.pop(SUBPROTOCOLS, ""):
-            offered = stored_names(self.wire.headers.get(SUBPROTOCOLS, ""))
+            offered = stored_subprotocols(self.wire.headers.get(SUBPROTOCOLS, ""))
             headers[SUBPROTOCOLS] = next((name for name in offered if offered[name] == chosen), chosen)
         return headers
 

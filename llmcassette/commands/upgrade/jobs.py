@@ -10,7 +10,7 @@ import pytest
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.modes import Mode
 from llmcassette.commands.upgrade import causes, survey, swapping
-from llmcassette.commands.upgrade.job import Cause, Hindered, Looked, Order, Sampled, Tried, difference_in
+from llmcassette.commands.upgrade.order import Cause, Hindered, Looked, Order, Sampled, Tried, difference_in
 from llmcassette.commands.upgrade.recorder import Trial
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
 from llmcassette.evals.evidence import without_secrets
