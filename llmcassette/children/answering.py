@@ -16,7 +16,7 @@ from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.text import printable
 from llmcassette.children.peer import Peer, connected, encoded, first_of, headers_of
 from llmcassette.children.upstream import PASSAGE_HEADER, Passage, Upstream
-from llmcassette.interception import http1
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.websocket_taps import LiveTap, ReplayTap
 from llmcassette.recorder.plans import Capture, Playback
 from llmcassette.recorder.scope import Socket

@@ -13,9 +13,9 @@ from typing import Any
 
 from llmcassette.base.exchange import CONNECT_FAILURES, Ending, WireRequest
 from llmcassette.base.headers import merged
-from llmcassette.interception import dispatch, http1
+from llmcassette.interception import dispatch
 from llmcassette.interception.patching import awaited_inside, wrap
-from llmcassette.interception.transports import aiohttp_websockets
+from llmcassette.interception.transports import aiohttp_websockets, http1
 from llmcassette.interception.transports.translator import Failures, Translator, without_errno
 from llmcassette.interception.transports.websocket_taps import ReplayTap, tap_for
 from llmcassette.recorder.plans import Capture, Playback

@@ -7,7 +7,7 @@ from typing import Any
 
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.headers import header_bytes, merged
-from llmcassette.interception import http1
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Failures, Translator, copied, pause
 from llmcassette.recorder.plans import Capture, Playback
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from llmcassette.interception import http1
 from llmcassette.interception.patching import awaited_inside, inside, wrap
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Translator, sending
 from llmcassette.interception.transports.websocket_taps import (
     LiveTap,

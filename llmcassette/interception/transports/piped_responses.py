@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from llmcassette.base.headers import header_text, merged
-from llmcassette.interception import http1
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Failures, copied, pause
 from llmcassette.recorder.plans import Capture, Playback
 

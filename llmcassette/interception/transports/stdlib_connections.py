@@ -15,9 +15,9 @@ from typing import Any
 
 from llmcassette.base.exchange import CONNECT_FAILURES, WireRequest
 from llmcassette.base.urls import is_this_machine
-from llmcassette.interception import dispatch, http1
+from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
-from llmcassette.interception.transports import piped_responses
+from llmcassette.interception.transports import http1, piped_responses
 from llmcassette.interception.transports.translator import SOCKET_FAILURES, Failures, Translator, run_blocking
 from llmcassette.recorder.plans import Capture, Playback
 

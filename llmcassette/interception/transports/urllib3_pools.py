@@ -12,9 +12,9 @@ from typing import Any
 from llmcassette.base.exchange import Ending, WireRequest
 from llmcassette.base.headers import header_bytes, merged
 from llmcassette.base.urls import target_like
-from llmcassette.interception import dispatch, http1
+from llmcassette.interception import dispatch
 from llmcassette.interception.patching import wrap
-from llmcassette.interception.transports import piped_responses
+from llmcassette.interception.transports import http1, piped_responses
 from llmcassette.interception.transports.piped_responses import READ_SIZE
 from llmcassette.interception.transports.translator import Failures, Translator, run_blocking
 from llmcassette.recorder.open_blocks import find_scope

@@ -20,7 +20,8 @@ from llmcassette.base.headers import as_pairs, header_bytes, merged
 from llmcassette.base.text import printable
 from llmcassette.base.urls import target_like
 from llmcassette.base.websockets import CLOSE, PING, PONG, WEBSOCKET, Frame, FrameReader, encode
-from llmcassette.interception import dispatch, http1
+from llmcassette.interception import dispatch
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import Failures, sending
 from llmcassette.recorder.placeholders import unrecorded_placeholder_error
 from llmcassette.recorder.plans import Instruction, Playback

@@ -15,8 +15,9 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import CONNECT_FAILURES, WireRequest
 from llmcassette.base.headers import merged
 from llmcassette.base.websockets import SUBPROTOCOLS, WEBSOCKET
-from llmcassette.interception import dispatch, http1
+from llmcassette.interception import dispatch
 from llmcassette.interception.patching import awaited_inside, inside, wrap, wrap_in_place
+from llmcassette.interception.transports import http1
 from llmcassette.interception.transports.translator import SOCKET_FAILURES
 from llmcassette.interception.transports.websocket_taps import TAP, ReplayTap, Tap, refuse_unrecorded, tap_for
 from llmcassette.recorder.plans import Playback
