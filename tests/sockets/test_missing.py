@@ -74,3 +74,16 @@ def test_a_stale_turn_takes_its_whole_connection_with_it(realtime, record, path)
     with in_a_new_run(path, mode="missing"):
         talk("one", "four")
     assert realtime.connections == 3
+
+
+def test_missing_keeps_a_connection_that_the_client_left_early(realtime, record, path, monkeypatch):
+    monkeypatch.setattr("llmcassette.recorder.ending.may_need_another_run", lambda recorder: False)
+    with record(), connect(realtime.realtime_url) as socket:
+        socket.send(json.dumps({"type": "response.create"})), until(socket)
+    before = path.read_bytes()
+    with record(mode="missing") as cassette:
+        connect(realtime.realtime_url).close()
+    assert (path.read_bytes(), len(cassette.calls)) == (before, 1)
+    with record(mode="replay", on_unused="ignore") as cassette:
+        connect(realtime.realtime_url).close()
+    assert cassette.calls == []
