@@ -14,7 +14,7 @@ from llmcassette.base.errors import CassetteError, CassetteWarning
 from llmcassette.base.modes import parse_mode
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.recorder import Part
 from llmcassette.recorder.session import Owner, current_session
 
@@ -80,7 +80,7 @@ def _own_command_line() -> str:
     return printable(shlex.join(["llmcassette", *arguments]))
 
 
-def _sum_up(report: Report) -> None:
+def _sum_up(report: BlockReport) -> None:
     config = report.config
     sent = "recorded" if config.mode.writes and report.ended_well else "sent live"
     totals = {"replayed": len(report.replayed), sent: len(report.sent), "refused": report.refused}

@@ -24,10 +24,13 @@ def project_root(folder: Path) -> Path:
 
 def way_back(root: Path, cassette: Path) -> str:
     """The path from the cassette's folder to `root`, if that folder is another project's, or a `dir` outside this."""
-    configured = project_options(root).dir
-    if ".." not in cassette.parts and not os.path.islink(root / configured) and project_root(cassette.parent) == root:
-        return ""
-    root, folder = root.resolve(), cassette.resolve().parent
+    file = cassette.resolve() if os.path.islink(cassette) else cassette
+    return _way_back(root, file.parent, project_options(root).dir)
+
+
+@lru_cache(maxsize=1024)
+def _way_back(root: Path, folder: Path, configured: Path) -> str:
+    root, folder = root.resolve(), folder.resolve()
     host = project_root(folder)
     in_another_project = host != root and (host / "pyproject.toml").is_file()
     in_outer_dir = configured.parts[:1] == ("..",) and folder.is_relative_to(os.path.normpath(root / configured))

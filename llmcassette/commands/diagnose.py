@@ -24,7 +24,7 @@ from llmcassette.evals.evidence import Failure, failure_of, first_few, is_failed
 from llmcassette.matching.canonical import canonical
 from llmcassette.providers.fields import temperatures_in
 from llmcassette.pytest_plugin.driver import Job, Outcome, run_pytest
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Observation:
 
 
 def observe(
-    error: BaseException | None, obstacle: str | None, sent: list[Exchange], blocks: Sequence[Report] = ()
+    error: BaseException | None, obstacle: str | None, sent: list[Exchange], blocks: Sequence[BlockReport] = ()
 ) -> Observation:
     def safe_to_show(text: str) -> str:
         for block in blocks:  # each knows the credentials that its calls carried, and its own `redact`
@@ -245,12 +245,14 @@ class _Diagnosis(Job):
         self._error: BaseException | None = None
         self._obstacle: str | None = None
         self._sent: list[Exchange] = []
-        self._blocks: list[Report] = []
+        self._blocks: list[BlockReport] = []
 
     def start(self, config: "pytest.Config") -> None:
         if current_session().offline:
             raise CassetteConfigError("diagnose sends requests, which --llm-offline forbids.")
-        current_session().on_report.append(self._blocks.append)
+
+    def block_has_ended(self, report: BlockReport) -> None:
+        self._blocks.append(report)
 
     def pytest_collection_finish(self, session: "pytest.Session") -> None:
         import pytest

@@ -10,7 +10,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count
 from llmcassette.commands.output import say
-from llmcassette.pytest_plugin.driver import Job, Opened, Status, run_pytest
+from llmcassette.pytest_plugin.driver import OFFLINE, Job, Opened, Status, run_pytest
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
@@ -43,10 +43,8 @@ def command(
     seed = (seed + 1) % _SEEDS
     say()
     say(f"llmcassette: replaying {count(len(tests), 'test')} offline in a new process, with PYTHONHASHSEED={seed}")
-    # Whatever was asked for the first run, the second sends nothing and runs no live evals.
-    offline = ["--llm-mode=replay", "--llm-tier=pr", "--llm-offline"]
     replay = Job(only=tests, mode=Mode.REPLAY)
-    replayed = run_pytest(replay, arguments, overrides=offline, variables={"PYTHONHASHSEED": str(seed)})
+    replayed = run_pytest(replay, arguments, overrides=OFFLINE, variables={"PYTHONHASHSEED": str(seed)})
     failed, gone = set(replayed.with_status(Status.FAILED)), writers - replayed.tests.keys()
     broken = [name for name in tests if name in failed or name in gone]
     if replayed.exit_code not in (0, _TESTS_FAILED) and not (broken and replayed.tests):

@@ -21,7 +21,7 @@ from llmcassette.evals import findings
 from llmcassette.evals.arguments import confidence_level, finite_number, not_awaitable, whole_number
 from llmcassette.evals.evidence import Failure, Found, failure_of, is_failed_assertion
 from llmcassette.evals.rates import Rate, Scores
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.ledger import trial as current_trial
 from llmcassette.recorder.open_blocks import current_blocks
 from llmcassette.recorder.session import current_session
@@ -118,7 +118,7 @@ class _Refusals:
         self.paths: list[str] = []
 
 
-def _note_refusal(report: Report) -> None:
+def _note_refusal(report: BlockReport) -> None:
     if report.refused and isinstance(refusals := current_trial.get(), _Refusals):
         refusals.paths.append(printable(report.config.shown_path))
 

@@ -15,7 +15,7 @@ from llmcassette.pytest_plugin import private, tiers
 from llmcassette.pytest_plugin.driver import Channel, Filter, Opened, Outcome, Status, Uncollected
 from llmcassette.pytest_plugin.owners import cassette_id, name_of
 from llmcassette.pytest_plugin.this_run import THIS_RUN, filters_of
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.session import current_session
 
 _STOPPED = "The llmcassette command was stopped"
@@ -56,7 +56,7 @@ class Driven:
         """A test's threads and retries carry on after an interrupt, so each call asks for itself."""
         return CassetteError(f"{_STOPPED}, so this call was not sent.") if self._channel.is_cut else None
 
-    def _note_block(self, report: Report) -> None:
+    def _note_block(self, report: BlockReport) -> None:
         config, running = report.config, self._job.running
         is_exact = report.ended_well and config.mode is Mode.REPLAY and config.options.on_unused != "ignore"
         opened = Opened(
@@ -70,6 +70,7 @@ class Driven:
             has_recorded=bool(report.sent or report.wrote),
         )
         self._untold.append(opened)
+        self._job.block_has_ended(report)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(

@@ -27,7 +27,12 @@ from llmcassette.files.storage import locked
 if TYPE_CHECKING:
     import pytest
 
+    from llmcassette.recorder.config import BlockReport
+
 _Note = TypeVar("_Note")
+
+# For `overrides`, beside `Job(mode=Mode.REPLAY)`: nothing is sent, and no live eval runs.
+OFFLINE = ("--llm-mode=replay", "--llm-tier=pr", "--llm-offline")
 
 # What a test that is still running gets, and after how many seconds. Ctrl-C may have reached pytest already.
 _PATIENCE = [(signal.SIGTERM, 10)] if sys.platform == "win32" else [(signal.SIGINT, 2), (signal.SIGTERM, 15)]
@@ -105,6 +110,9 @@ class Job:
     def quote(self, error: str, node: "pytest.Item | pytest.Collector") -> str:
         """What may be written down of an error. It can hold anything, such as a key, so by default nothing may."""
         return ""
+
+    def block_has_ended(self, report: "BlockReport") -> None:
+        """Called for each use of a cassette, with its calls. That of a wider fixture ends during its last test."""
 
     def has_ended(self, outcome: Outcome) -> None:
         """Called after each test's teardown."""
@@ -237,7 +245,8 @@ def run_pytest(
     """Runs pytest in a new process.
 
     `overrides` are flags that beat the user's `arguments`. `leaves_no_trace` keeps pytest, Python and the usual plugins
-    from writing to the project. `temporary` is the command's own temporary folder, which pytest removes if the command
+    from writing to the project. `prints_to` and `errors_to` take pytest's output, as `subprocess.DEVNULL` or a file's
+    number. `temporary` is the command's own temporary folder, which pytest removes if the command
     is killed.
     """
     require_pytest()

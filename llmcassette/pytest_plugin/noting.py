@@ -16,12 +16,12 @@ from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers.prices import price_of
 from llmcassette.pytest_plugin.edits import EDIT
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.explanation import Edit
 from llmcassette.script import lost_faults
 
 
-def note_report(notes: defaultdict[str, list[Any]], report: Report) -> None:
+def note_report(notes: defaultdict[str, list[Any]], report: BlockReport) -> None:
     config = report.config
     is_recorded = config.mode.writes and report.ended_well
     totals = {
@@ -51,7 +51,7 @@ def note_report(notes: defaultdict[str, list[Any]], report: Report) -> None:
                 notes["matched entries"].append(entry)
 
 
-def _entries(report: Report) -> Iterator[tuple[str, Callable[[], object]]]:
+def _entries(report: BlockReport) -> Iterator[tuple[str, Callable[[], object]]]:
     """Each `ignore`, `mask` and `varies` entry of `pyproject.toml`, and a test of whether it matched in this block."""
     options = project_options(report.config.root)
     exchanges = [*report.replayed, *report.sent]

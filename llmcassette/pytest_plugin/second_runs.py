@@ -18,7 +18,7 @@ from llmcassette.pytest_plugin import private
 from llmcassette.pytest_plugin.owners import NEXT_ATTEMPT, OWNER, outcome_of_body, run_all, start_test
 from llmcassette.pytest_plugin.this_run import notes_of
 from llmcassette.recorder import verify
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.session import Attempt, current_session
 
 
@@ -26,7 +26,7 @@ class Attempted(NamedTuple):
     """How one attempt at a test ended."""
 
     error: BaseException | None
-    reports: list[Report]
+    reports: list[BlockReport]
 
     @property
     def has_outdated_socket(self) -> bool:

@@ -17,7 +17,7 @@ from llmcassette.pytest_plugin.this_run import THIS_RUN, is_whole_run, notes_of
 from llmcassette.recorder.session import current_session
 
 if TYPE_CHECKING:
-    from llmcassette.recorder.config import Report
+    from llmcassette.recorder.config import BlockReport
 
 _Notes = defaultdict[str, list[Any]]
 _WORKER_OUTPUT = "llmcassette_notes"
@@ -27,7 +27,7 @@ def pytest_configure(config: pytest.Config) -> None:
     current_session().on_report.append(partial(_note_report, config))
 
 
-def _note_report(config: pytest.Config, report: "Report") -> None:
+def _note_report(config: pytest.Config, report: "BlockReport") -> None:
     from llmcassette.pytest_plugin import noting  # heavy, but a cassette has been opened
 
     noting.note_report(notes_of(config), report)

@@ -65,7 +65,7 @@ class RecorderConfig:
 
 
 @dataclass(slots=True)
-class Report:
+class BlockReport:
     """What one test did with one cassette."""
 
     config: RecorderConfig

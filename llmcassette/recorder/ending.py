@@ -5,7 +5,7 @@ from functools import partial
 
 from llmcassette.base.errors import CassetteDrift, CassetteError
 from llmcassette.recorder import explanation
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.saving import Saver
 
@@ -21,7 +21,7 @@ def may_need_another_run(recorder: Recorder) -> bool:
     return (mode.compares and recorder.config.confirms) or recorder.has_variants
 
 
-def finish(recorder: Recorder, failure: str | None) -> tuple[Report, CassetteError | None]:
+def finish(recorder: Recorder, failure: str | None) -> tuple[BlockReport, CassetteError | None]:
     """`failure` names what went wrong in the test. The error in the result is what went wrong here."""
     with recorder.lock:
         recorder.saves_as_it_goes = False
@@ -50,9 +50,9 @@ def finish(recorder: Recorder, failure: str | None) -> tuple[Report, CassetteErr
         return report, problem
 
 
-def _report(recorder: Recorder, *, ended_well: bool) -> Report:
+def _report(recorder: Recorder, *, ended_well: bool) -> BlockReport:
     ledger, player = recorder.ledger, recorder.player
-    report = Report(
+    report = BlockReport(
         recorder.config,
         ledger.replayed,
         ledger.sent,
@@ -72,7 +72,7 @@ def _report(recorder: Recorder, *, ended_well: bool) -> Report:
     return report
 
 
-def _conclude(recorder: Recorder, report: Report, failure: str | None) -> None:
+def _conclude(recorder: Recorder, report: BlockReport, failure: str | None) -> None:
     if recorder.saver and (not recorder.is_trying_a_variant or (failure is None and report.fitting_variant)):
         _save(recorder, recorder.saver, report, failure)
     if recorder.mode.compares and (failure is None or recorder.config.confirms):
@@ -83,7 +83,7 @@ def _conclude(recorder: Recorder, report: Report, failure: str | None) -> None:
         _judge_unused(recorder, report)
 
 
-def _save(recorder: Recorder, saver: Saver, report: Report, failure: str | None) -> None:
+def _save(recorder: Recorder, saver: Saver, report: BlockReport, failure: str | None) -> None:
     if recorder.mode.writes:
         report.warnings += recorder.sender.warnings.values()
     if recorder.mode.writes and failure is None and not recorder.ledger.is_empty:
@@ -93,7 +93,7 @@ def _save(recorder: Recorder, saver: Saver, report: Report, failure: str | None)
         saver.save_for_review(recorder.recording(stopped_by=None if has_finished else failure), report)
 
 
-def _judge_unused(recorder: Recorder, report: Report) -> None:
+def _judge_unused(recorder: Recorder, report: BlockReport) -> None:
     if recorder.options.on_unused != "ignore" and (unused := recorder.player.unused()):
         report.unused = len(unused)
         if recorder.options.on_unused == "fail":

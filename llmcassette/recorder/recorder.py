@@ -16,7 +16,7 @@ from llmcassette.base.options import Options
 from llmcassette.files.storage import read_document
 from llmcassette.recorder import explanation
 from llmcassette.recorder.checkpoints import Checkpoints
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.ledger import Entry, Ledger
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.own_server import OwnServer
@@ -65,7 +65,7 @@ class Kind(Generic[_Open]):
     def settle(self, *, even_unfinished: bool) -> None:
         """Turn what has ended into calls."""
 
-    def conclude(self, report: Report) -> None:
+    def conclude(self, report: BlockReport) -> None:
         """Add to the block's report."""
 
 
@@ -124,7 +124,9 @@ class Part:
     def complete(self, recording: Recording) -> None:
         """Add to what is about to be saved."""
 
-    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
         rest(report, failure)
 
 

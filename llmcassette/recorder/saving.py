@@ -18,7 +18,7 @@ from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, Doc
 from llmcassette.files.storage import pending_path, update
 from llmcassette.matching.canonical import is_stale
 from llmcassette.recorder import other_processes
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.other_processes import Presence
 from llmcassette.recorder.pending import Pending
 from llmcassette.recorder.player import Player, nearest_blocks
@@ -34,7 +34,9 @@ class Saver:
         self._scrubber = scrubber
         self._key = player.masker.request_key
         self._when_opened = player.variants.get(config.test)
-        self._presence = Presence(config) if config.may_run_twice and not config.is_worker else None
+        # With no old recording, every save of another process changes the file, and so shows.
+        needs_presence = self._when_opened and config.may_run_twice and not config.is_worker
+        self._presence = Presence(config) if needs_presence else None
 
     def close(self) -> None:
         """Leaves nothing of this block's but what `save` or `save_for_review` wrote."""
@@ -52,7 +54,7 @@ class Saver:
             + printable(f"{config.shown_path}, so nothing was sent. Give this test's cassette another name.")
         )
 
-    def save(self, recording: Recording, report: Report) -> None:
+    def save(self, recording: Recording, report: BlockReport) -> None:
         config = self._config
         if config.is_worker:
             recording.concurrent = True
@@ -88,7 +90,7 @@ class Saver:
         drops_calls = not {one.key for one in old.exchanges} <= {one.key for one in new.exchanges}
         return drops_calls and self._presence is not None and self._presence.others_have_kept_calls
 
-    def _joining(self, old: Recording, new: Recording, report: Report) -> dict[str, Recording | None]:
+    def _joining(self, old: Recording, new: Recording, report: BlockReport) -> dict[str, Recording | None]:
         config = self._config
         asked, stored = (Counter(self._key(one.request) for one in side.exchanges) for side in (new, old))
         has_news = report.sent or report.reused or not old.concurrent
@@ -100,7 +102,7 @@ class Saver:
         return {config.test: other_processes.joined(old, new)}
 
     def _replacing(
-        self, old: Recording | None, new: Recording, current: Document, report: Report
+        self, old: Recording | None, new: Recording, current: Document, report: BlockReport
     ) -> dict[str, Recording | None]:
         config = self._config
         has_variants = len(current.variants(config.test)) > 1
@@ -134,7 +136,7 @@ class Saver:
         old = current.recording(earlier[0]) if earlier and len(current.variants(earlier[0])) == 1 else None
         return old is not None and self._would_serve(old, new) and _keeping_old_calls(old, new) is old
 
-    def save_for_review(self, recording: Recording, report: Report) -> None:
+    def save_for_review(self, recording: Recording, report: BlockReport) -> None:
         """Keep what a failed test paid for, beside the cassette that it did not replace."""
         config, old = self._config, self._when_opened
         if config.mode.compares and old and differs_only_in_noise(old.exchanges, recording.exchanges, self._key):

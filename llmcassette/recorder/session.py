@@ -22,7 +22,7 @@ from llmcassette.base.modes import MODE_VARIABLE, Mode, parse_mode
 if TYPE_CHECKING:
     from llmcassette.base.errors import CassetteError
     from llmcassette.base.exchange import Exchange, Request
-    from llmcassette.recorder.config import Report
+    from llmcassette.recorder.config import BlockReport
     from llmcassette.recorder.in_turn import BlocksInTurn
     from llmcassette.recorder.recorder import MakePart, Recorder
     from llmcassette.recorder.scope import Scope
@@ -63,7 +63,7 @@ class Owner:
         self.blocks: dict[tuple[Path, str], BlocksInTurn] = {}  # by file and id
         self.when_done: Callable[[Callable[[], None]], object] = atexit.register  # has a step run after its last block
         # If another attempt may follow, the reports wait here until it is known which attempt counts.
-        self.held_reports: list[Report] | None = None
+        self.held_reports: list[BlockReport] | None = None
 
     def after_last_block(self, step: Callable[[bool], None]) -> None:
         """Have `step` told whether this owner passed."""
@@ -112,14 +112,14 @@ class Session:
         self.process = os.getpid()
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
-        self.on_report: list[Callable[[Report], None]] = []
+        self.on_report: list[Callable[[BlockReport], None]] = []
 
     def mode_for(self, chosen: Mode | None = None) -> Mode:
         """`chosen` is what a block's own arguments say."""
         from_environment = parse_mode(os.environ.get(MODE_VARIABLE), MODE_VARIABLE)
         return self.forced_mode or chosen or self.mode or from_environment or Mode.REPLAY
 
-    def publish(self, reports: list[Report]) -> None:
+    def publish(self, reports: list[BlockReport]) -> None:
         for report in reports:
             for listener in self.on_report:
                 listener(report)

@@ -11,7 +11,7 @@ from llmcassette.comparison.comparing import compare
 from llmcassette.comparison.showing import one_line
 from llmcassette.comparison.varies import varies_for
 from llmcassette.recorder import explanation
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.player import Player
 
 _MOST_LISTED = 10
@@ -28,7 +28,7 @@ def compared(player: Player, live: Recording, config: RecorderConfig) -> list[Pa
     return pairs if player.own else [pair for pair in pairs if pair.new]  # what is borrowed has other tests' calls too
 
 
-def conclude(player: Player, live: Recording, report: Report) -> None:
+def conclude(player: Player, live: Recording, report: BlockReport) -> None:
     config = report.config
     pairs = report.verified = compared(player, live, config)
     if not report.ended_well:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.streams import Stream
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.plans import is_transient
 
 _BY_STATUS = {401: "auth", 403: "auth", 408: "timeout", 429: "rate_limit", 503: "overloaded", 529: "overloaded"}
@@ -26,7 +26,7 @@ class _Fault(NamedTuple):
     options: str = ""  # the rest of the step's arguments
 
 
-def lines_for(report: Report) -> list[str]:
+def lines_for(report: BlockReport) -> list[str]:
     """One line if the test had recorded a kind of failure that it has no longer, either recorded or scripted."""
     options = report.config.options
     # A failure that the SDK's own retry got over is not stored.

@@ -14,7 +14,7 @@ from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.comparison.differences import shorten
 from llmcassette.matching.decoding import decode_request
 from llmcassette.providers.writers import asks_for_text
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.plans import Capture, Playback, playback_of
 from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
@@ -119,7 +119,9 @@ class PlayedScript(Part):
             if left and (times := step.options.get("times", 1))
         ]
 
-    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
         if failure or not (left := self._steps_left()) or self._is_left_to_tests():
             return rest(report, failure)
         report.ended_well = False

@@ -18,7 +18,7 @@ from llmcassette.comparison.misses import describe_request
 from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import aliases_in
 from llmcassette.matching.canonical import with_key
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Instruction, Plan, Playback
@@ -210,10 +210,14 @@ class VcrSuite(Part):
         replayed = [one.exchange for one in self.played]
         recording.allowed_aliases = sorted({*recording.allowed_aliases, *aliases_in(replayed)})
 
-    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
         # `prune` must hear of the cassettes that the marks add, or it would take their recordings for unused.
         added = self.recorder.players[1:]
-        current_session().publish([Report(one.config, [], [], one.borrowed_from, ended_well=True) for one in added])
+        current_session().publish(
+            [BlockReport(one.config, [], [], one.borrowed_from, ended_well=True) for one in added]
+        )
         if self._has_unfiltered_frame and report.sent and self.recorder.mode.writes:
             report.warnings.append(
                 "A before_record hook failed on a frame of a WebSocket, or dropped it, so it is stored as it came. "

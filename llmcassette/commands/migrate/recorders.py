@@ -10,7 +10,7 @@ from llmcassette.commands.migrate.phases import Findings, Phase, Use, digest_of
 from llmcassette.files.foreign.document import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, apply_masks
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
@@ -51,7 +51,9 @@ class _Pairing(_Migrating):
                 suite.old_files = [OldFile(own, None, [], suite.test.settings)]
         return rest()
 
-    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
         if suite := self._suite:
             self._findings.uses += [self._use_of(file, suite) for file in suite.old_files]
         rest(report, failure)

@@ -19,7 +19,7 @@ from llmcassette.pytest_plugin.driven import first_line
 from llmcassette.pytest_plugin.driver import Job, Outcome
 from llmcassette.pytest_plugin.owners import name_of
 from llmcassette.pytest_plugin.second_runs import end_attempt, run_again
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.session import Attempt, current_session
 
 
@@ -34,10 +34,7 @@ class Survey(_Stage):
         super().__init__(mode=Mode.REPLAY)
         self._order = order
 
-    def pytest_configure(self) -> None:
-        current_session().on_report.append(self._on_report)
-
-    def _on_report(self, report: Report) -> None:
+    def block_has_ended(self, report: BlockReport) -> None:
         self.tell(survey.used_by(report, self.running.name if self.running else None, self._order))
 
     def quote(self, error: str, node: pytest.Item | pytest.Collector) -> str:

@@ -16,7 +16,7 @@ from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
 from llmcassette.files.storage import pending_path, read_document
 from llmcassette.matching.canonical import is_stale, with_key
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback
@@ -144,7 +144,9 @@ class _Swapping(Part):
             raise CassetteConfigError("The suite's vcr_config ignores the calls to the new model, so nothing was sent.")
         return swapped
 
-    def conclude(self, rest: Callable[[Report, str | None], None], report: Report, failure: str | None) -> None:
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
         saver = self.recorder.saver
         assert saver
         trial = self._trial

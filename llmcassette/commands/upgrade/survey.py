@@ -17,13 +17,13 @@ from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.masks import Masker
 from llmcassette.pytest_plugin.driver import Outcome
-from llmcassette.recorder.config import RecorderConfig, Report
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.reports.totals import Totals
 
 _Block = TypeVar("_Block", Used, Tried)
 
 
-def used_by(report: Report, test: str | None, order: Order) -> Used:
+def used_by(report: BlockReport, test: str | None, order: Order) -> Used:
     swap, exchanges = order.swap, _recorded(report)
     old = [one for one in exchanges if swap.applies_to(one.request)]
     used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
@@ -86,7 +86,7 @@ def _add(total: Totals, times: int, *parts: Totals) -> None:
         total.add(Totals(*(times * value for value in astuple(part))))
 
 
-def _recorded(report: Report) -> list[Exchange]:
+def _recorded(report: BlockReport) -> list[Exchange]:
     """A test that fails may have stopped before it reached the old model."""
     document = None if report.ended_well else read_document(report.config.path)
     recording = document and document.recording(report.config.test)

@@ -9,7 +9,7 @@ from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.matching.decoding import decode_handshake
-from llmcassette.recorder.config import Report
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.ledger import Entry
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Playback, playback_of
@@ -90,7 +90,7 @@ class WebSockets(Kind[Socket]):
             for socket in (*self._live, *self._replayed):
                 socket.end()
 
-    def conclude(self, report: Report) -> None:
+    def conclude(self, report: BlockReport) -> None:
         report.has_outdated_socket = self.recorder.mode.sends and any(socket.has_missed for socket in self._replayed)
 
     def _together(self, calls: list[Entry]) -> Iterator[Entry]:
