@@ -178,6 +178,8 @@ def locked(folder: Path | str) -> Iterator[None]:
 def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
     """`target` is `cassette` or one of its payloads, and the caller holds the lock of that cassette's folder."""
     replaces_a_file = os.path.exists(target)
+    if not replaces_a_file and _created_whole(target, content):
+        return
     # The draft has to be on the same disk. Git never lists a file called `.git`, nor a folder with nothing else in
     # it, so not even a kill leaves anything to commit by mistake; the next write of this cassette clears it away.
     drafts = f"{target.parent}{os.sep}.writing-{zlib.crc32(os.fsencode(cassette.name)):08x}"
@@ -199,6 +201,21 @@ def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
     finally:
         with suppress(OSError):
             os.rmdir(drafts)
+
+
+def _created_whole(target: Path, content: bytes) -> bool:
+    """Linux can write a file that has no name yet, on most disks. A draft folder costs a tenth of a first recording."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with open_file(os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+            file.write(content)
+            file.flush()
+            # Python follows the link only if it is also given a descriptor, which an absolute path then ignores.
+            os.link(f"/proc/self/fd/{file.fileno()}", target, src_dir_fd=file.fileno())
+    except OSError:
+        return False
+    return True
 
 
 def why_unwritable(path: str) -> str | None:
