@@ -81,7 +81,9 @@ def test_every_file_of_the_package_is_installed(source, listing, run):
     assert home.is_relative_to(environment(source))
     tracked = run("git", "-C", ROOT, *listing, "llmcassette", HOME=os.environ["HOME"]).splitlines()
     assert "llmcassette/providers/pins.toml" in tracked
-    assert [name for name in tracked if (ROOT / name).exists() and not (home.parent / name).exists()] == []
+    # Python runs a .pth file only from the top of site-packages.
+    places = {name: Path(name).name if name.endswith(".pth") else name for name in tracked if (ROOT / name).exists()}
+    assert [name for name, place in places.items() if not (home.parent / place).exists()] == []
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
