@@ -19,7 +19,7 @@ from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
 from llmcassette.base.text import printable
-from llmcassette.files.foreign.reader import plugin_file_name
+from llmcassette.files.foreign import plugin_file_name
 from llmcassette.files.format.document import SUFFIXES
 from llmcassette.recorder.session import Owner, current_session
 from llmcassette.redaction.scrubber import Scrubber

@@ -18,7 +18,7 @@ from llmcassette.base.options import Options
 from llmcassette.base.text import count
 from llmcassette.commands.output import Paths, say, track
 from llmcassette.files import finding, payloads
-from llmcassette.files.foreign.document import ForeignDocument, needs_revoking
+from llmcassette.files.foreign import ForeignDocument, needs_revoking
 from llmcassette.files.format.comments import comments_in
 from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.files.scrubbing import marked_and_scrubbed, scrubbed

@@ -8,7 +8,7 @@ from pathlib import Path
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.options import Options
 from llmcassette.base.project import project_options, project_root
-from llmcassette.files.foreign.reader import is_foreign
+from llmcassette.files.foreign import is_foreign
 from llmcassette.files.format.document import PENDING_SUFFIX, Document, has_cassette_name
 from llmcassette.files.format.limits import MAX_FILE_BYTES
 from llmcassette.files.storage import read_document

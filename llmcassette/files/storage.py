@@ -15,8 +15,7 @@ from typing import NamedTuple
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording
-from llmcassette.files.foreign.document import ForeignDocument
-from llmcassette.files.foreign.reader import is_foreign
+from llmcassette.files.foreign import ForeignDocument, is_foreign
 from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.format.limits import MAX_FILE_BYTES, Damage, check_size, too_large

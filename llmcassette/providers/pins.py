@@ -1,8 +1,10 @@
 """The models that a request names, and whether each name always means the same model. `pins.toml` has the rules."""
 
 import re
+import tomllib
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
 from llmcassette.base.exchange import Exchange, Request
@@ -104,11 +106,7 @@ def revealed_alias(exchange: Exchange) -> str | None:
 
 @cache
 def _table() -> dict[str, Any]:
-    # Replay never judges, so it does not pay for these imports.
-    import tomllib
-    from importlib.resources import files
-
-    return tomllib.loads(files(__package__).joinpath("pins.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(Path(__file__).with_name("pins.toml").read_text(encoding="utf-8"))
 
 
 @lru_cache(maxsize=512)

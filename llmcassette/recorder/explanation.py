@@ -27,7 +27,7 @@ from llmcassette.comparison.misses import (
     nearest,
     side_call_advice,
 )
-from llmcassette.files.foreign.reader import is_foreign, plugin_file_name
+from llmcassette.files.foreign import is_foreign, plugin_file_name
 from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, SUFFIXES
 from llmcassette.files.storage import pending_path, read_document
 from llmcassette.guards.guards import Guards, timestamp_fixes

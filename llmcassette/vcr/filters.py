@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Form, Response, WireRequest
-from llmcassette.files.foreign.reader import as_url
+from llmcassette.files.foreign import as_url
 from llmcassette.vcr.messages import VcrRequest, content_of, response_dict, response_of, wire_of
 from llmcassette.vcr.settings import Settings
 

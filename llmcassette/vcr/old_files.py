@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.options import Options
-from llmcassette.files.foreign.document import is_stand_in
-from llmcassette.files.foreign.reader import Original, is_ours, originals_in, parse_foreign
+from llmcassette.files.foreign import Original, is_ours, is_stand_in, originals_in, parse_foreign
 from llmcassette.files.format.document import SUFFIXES
 from llmcassette.files.format.limits import Damage, check_size
 from llmcassette.files.format.parsing import format_error

@@ -7,9 +7,8 @@ import shutil
 
 import pytest
 
-from llmcassette.files.foreign.document import EXPIRED, kinds_in
-from llmcassette.files.foreign.document import KEY as A_KEY
-from llmcassette.files.foreign.reader import originals_in
+from llmcassette.files.foreign import EXPIRED, kinds_in, originals_in
+from llmcassette.files.foreign import KEY as A_KEY
 
 KEY = "sk-proj-Hq7Lm2Xv9Kd4Pa6Rt8Yw3Bz5Nc1"
 

@@ -18,8 +18,7 @@ from llmcassette.base.text import count, first_of
 from llmcassette.commands.migrate.job import MigrationJob
 from llmcassette.commands.migrate.phases import Findings, NewFile, Phase
 from llmcassette.files.finding import find_cassettes, names_under
-from llmcassette.files.foreign.document import ForeignDocument
-from llmcassette.files.foreign.reader import is_foreign, plugin_file_name
+from llmcassette.files.foreign import ForeignDocument, is_foreign, plugin_file_name
 from llmcassette.files.storage import overwrite, write_atomically
 from llmcassette.pytest_plugin.driver import PytestRun, Status, run_pytest
 from llmcassette.vcr.old_files import our_path

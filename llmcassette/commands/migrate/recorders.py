@@ -7,7 +7,7 @@ from functools import partial
 from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.commands.migrate.narrowest_mask import clock_masks, folder_masks, masks_between
 from llmcassette.commands.migrate.phases import Findings, Phase, Use, digest_of
-from llmcassette.files.foreign.document import IN_BODY, KEY, kinds_in
+from llmcassette.files.foreign import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, apply_masks
 from llmcassette.recorder.config import BlockReport

@@ -14,7 +14,7 @@ from llmcassette.commands.migrate.migrating import Migration
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import differences_from, edits_in
 from llmcassette.files.finding import shown
-from llmcassette.files.foreign.document import HARMLESS, needs_revoking
+from llmcassette.files.foreign import HARMLESS, needs_revoking
 from llmcassette.matching.canonical import canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers import as_model_call

@@ -9,7 +9,7 @@ import pytest
 
 from llmcassette.api.naming import root_of
 from llmcassette.base.project import project_options
-from llmcassette.files.foreign.reader import plugin_file_name
+from llmcassette.files.foreign import plugin_file_name
 from llmcassette.pytest_plugin.vcr import cassette, flag, is_named_after
 from llmcassette.vcr.network import BlockedNetwork
 from llmcassette.vcr.settings import Settings, Vcr, with_suffix
