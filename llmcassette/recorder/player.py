@@ -1,6 +1,6 @@
 """The replaying half of a recorder: chooses which recordings of a file a test may replay."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -34,6 +34,7 @@ class Player:
         self.borrowed_from: set[str] = set()
         self.config = config
         self.holds_failed_run = False  # it replays the `.new` file, as an upgrade does
+        self.edit: Callable[[Recording], Recording] = lambda recording: recording  # `mutate` damages answers with it
         self._scrubber = scrubber
         ids = document.variants(config.test) if document else []
         if document and not ids and (blocks := nearest_blocks(document, config.test)):
@@ -107,7 +108,7 @@ class Player:
 
     def _finder_of(self, recordings: list[Recording], document: Document | None) -> Finder:
         has_redactions = document is not None and document.has_redactions
-        replayable = list(map(self._replayable, recordings))
+        replayable = [self.edit(self._replayable(recording)) for recording in recordings]
         return Finder(replayable, self.config.options, self._scrubber, has_redactions=has_redactions)
 
     def _replayable(self, recording: Recording) -> Recording:
