@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     role: Role = Role.OTHER
     served_ports: Collection[int] = ()  # a server's, where they are known
     child_port: int = 0  # a child's end of its connection to this process
+    function: Any = None  # the run of the `@recorded` function that the code works for
 
 
 origin: ContextVar[Origin] = ContextVar("llmcassette_origin", default=Origin())  # noqa: B039 - it is immutable
@@ -150,8 +151,8 @@ def follow() -> None:
 
 
 def _inherited() -> Origin:
-    own_role = role()
-    return Origin(origin.get().block, own_role, served_ports() if own_role is Role.SERVER else ())
+    own, own_role = origin.get(), role()
+    return Origin(own.block, own_role, served_ports() if own_role is Role.SERVER else (), function=own.function)
 
 
 def _run_thread(thread: threading.Thread, inherited: Origin, run: Callable[[], None]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from llmcassette import providers
 from llmcassette.base.calls import Call, ToolCall
 from llmcassette.base.exchange import Body, Response
+from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
@@ -17,7 +18,7 @@ from llmcassette.comparison.differences import ABSENT, differences
 from llmcassette.comparison.meaning import REFUSAL, Circumstances, changes_of_meaning, is_respelled
 from llmcassette.comparison.requests import Echoes
 from llmcassette.comparison.sequences import align
-from llmcassette.comparison.showing import tool_call_text
+from llmcassette.comparison.showing import answer_text, tool_call_text
 from llmcassette.comparison.structured import (
     aspect_of,
     labels_in,
@@ -36,6 +37,7 @@ from llmcassette.providers.fields import (
     is_output_tool,
     without_settings,
 )
+from llmcassette.providers.json_lookup import object_at
 from llmcassette.redaction.stand_ins import lasting_claims
 
 _CALLERS_DOING = ("abandoned", "cancelled")
@@ -45,7 +47,9 @@ _MOST_UNREAD = 5
 
 def answer_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Iterator[Change]:
     was, now = old.exchange.response, new.exchange.response
-    if _outcome(was) != _outcome(now):
+    if function := function_in(new.exchange.request):
+        yield from _result_changes(function, old, new, echoes)
+    elif _outcome(was) != _outcome(now):
         yield Change(Kind.BEHAVIOUR, "status", _outcome(was), _outcome(now), voids_answer=True)
     elif old.call and new.call and was.ok:
         circumstances = Circumstances(old.call, new.call, masker)
@@ -287,7 +291,21 @@ def _body_changes(old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
     is_providers = bool(new.call) or providers.is_resource(new.exchange.request)
     if is_providers:
         was, now = _without_noise(was), _without_noise(now)
-    found = [one for one in structured_changes("response", was, now, []) if not echoes.explain(one.old, one.new)]
+    return _value_changes("response", was, now, echoes)
+
+
+def _result_changes(function: str, old: Side, new: Side, echoes: Echoes) -> Iterator[Change]:
+    was, now = (object_at(side.exchange.response.body) for side in (old, new))
+    if "returned" in was and "returned" in now and was.get("type") == now.get("type"):
+        yield from _value_changes(f"{function}() result", was["returned"], now["returned"], echoes)
+    elif answer_text(old) != answer_text(new):
+        yield Change(Kind.BEHAVIOUR, f"{function}()", answer_text(old), answer_text(new), voids_answer=True)
+    else:  # they differ, if at all, in what that text leaves out
+        yield from _value_changes(f"{function}()", was, now, echoes)
+
+
+def _value_changes(name: str, was: Any, now: Any, echoes: Echoes) -> Iterator[Change]:
+    found = [one for one in structured_changes(name, was, now, []) if not echoes.explain(one.old, one.new)]
     found.sort(key=lambda change: change.kind is Kind.WORDING)
     if len(found) > _MOST_UNREAD:  # a fetched page that changed all over must not bury the rest
         last = found[_MOST_UNREAD - 1]

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from llmcassette import providers
 from llmcassette.base.distributions import fisher_exact
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording
+from llmcassette.base.functions import function_in
 from llmcassette.base.urls import is_loopback
 from llmcassette.comparison.answers import answer_changes
 from llmcassette.comparison.changes import Aspect, Change, Kind, Pair, Side
@@ -192,7 +193,7 @@ def _purpose(side: Side) -> Hashable:
         return next(
             (task for task in ("embed", "rerank", "moderat", "count") if task in model_call.operation.lower()), ""
         )
-    host = urlsplit(request.url).hostname or ""
+    host = function_in(request) or urlsplit(request.url).hostname or ""
     return request.method, "" if is_loopback(host) else host
 
 

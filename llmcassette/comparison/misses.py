@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 from llmcassette import providers
 from llmcassette.base.exchange import Request
+from llmcassette.base.functions import CALL, function_in
 from llmcassette.base.options import parse_options
 from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_loopback
 from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, reordered_schemas, shorten
+from llmcassette.comparison.showing import function_call_text
 from llmcassette.comparison.words import first_edits, word_diff
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
@@ -42,6 +44,8 @@ class Candidate:
 
 
 def describe_request(request: Request) -> str:
+    if function_in(request):
+        return printable(shorten(function_call_text(request)))
     model_call = providers.as_model_call(request)
     if model_call is None:
         return printable(f"{request.method} {shorten(request.url)}")
@@ -66,6 +70,8 @@ def nearest(form: Canonical, candidates: list[Candidate]) -> Candidate | None:
 
 
 def _kind(form: Canonical) -> Any:
+    if form.target.get("method") == CALL:
+        return form.target["url"]
     return form.target.get("operation") or (form.target["method"], form.target["url"].partition("/")[0])
 
 
@@ -152,7 +158,7 @@ def _same_words_reordered(old: Any, new: Any) -> bool:
 
 def side_call_advice(request: Request) -> list[str]:
     """What to do about a request that is not a model call."""
-    if providers.as_model_call(request) or providers.is_resource(request):
+    if providers.as_model_call(request) or providers.is_resource(request) or function_in(request):
         return []
     host, port = host_and_port(request.url)
     address = printable(f"{host}:{port}" if is_loopback(host) else host)

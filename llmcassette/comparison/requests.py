@@ -7,6 +7,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Call, Message
+from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, Difference, differences, reordered_schemas
@@ -101,7 +102,9 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Ite
     tools = [list(fields[TOOLS_FIELD]) if isinstance(fields.get(TOOLS_FIELD), dict) else [] for fields in (was, now)]
     if tools[0] != tools[1] and sorted(tools[0]) == sorted(tools[1]):
         yield Change(Kind.REQUEST, "order of tools", tools[0], tools[1])
-    yield from _changes(differences(was, now), echoes)
+    function = function_in(new.exchange.request)
+    for change in _changes(differences(was, now), echoes):
+        yield replace(change, subject=f"{function}({change.subject})") if function else change
     yield from _changes(reordered_schemas(*forms), echoes)
 
 

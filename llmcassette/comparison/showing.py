@@ -5,11 +5,14 @@ import json
 from typing import Any
 
 from llmcassette.base.calls import Message, ToolCall
+from llmcassette.base.exchange import Request, Response
+from llmcassette.base.functions import function_in
 from llmcassette.base.streams import Stream
 from llmcassette.base.text import printable
 from llmcassette.comparison.changes import Change, Kind, Side
 from llmcassette.comparison.differences import ABSENT, shorten
 from llmcassette.comparison.words import Piece, centred, word_diff
+from llmcassette.providers.json_lookup import object_at
 from llmcassette.redaction.secrets import is_base64
 
 _LONGEST_GIST = 100
@@ -48,8 +51,25 @@ def message_text(message: Message) -> str:
     return "\n".join(filter(None, [message["content"], *map(tool_call_text, message.get("tool_calls", []))]))
 
 
+def function_call_text(request: Request) -> str:
+    arguments = ", ".join(f"{name}={value_text(value)}" for name, value in object_at(request.body).items())
+    return f"{function_in(request)}({arguments})"
+
+
+def function_outcome(response: Response) -> tuple[str, str]:
+    """How a function's call ended, in a word, and with what."""
+    body = object_at(response.body)
+    if "raised" in body:
+        return "raised", ": ".join(map(str, filter(None, [body["raised"], body.get("message")])))
+    if "returned" in body:
+        return "returned", " ".join(map(str, filter(None, [body.get("type"), value_text(body["returned"])])))
+    return response.ending or "ended", ""
+
+
 def answer_text(side: Side) -> str:
     call, response = side.call, side.exchange.response
+    if function_in(side.exchange.request):
+        return shorten(" ".join(function_outcome(response)).strip(), 2000)
     said = [call.text, call.refusal, *map(tool_call_text, call.tool_calls)] if call else []
     if any(said) or response.body is None:
         return "\n".join(filter(None, said)) or response.error
@@ -59,13 +79,16 @@ def answer_text(side: Side) -> str:
 
 def address(side: Side) -> str:
     request = side.exchange.request
-    return (side.call and side.call.model) or f"{request.method} {shorten(request.url)}"
+    return (side.call and side.call.model) or function_in(request) or f"{request.method} {shorten(request.url)}"
 
 
 def gist(side: Side) -> str:
     """A call in one line: what was asked, and what came back."""
+    request, response = side.exchange.request, side.exchange.response
     asked = message_text(side.call.messages[-1]) if side.call and side.call.messages else address(side)
-    answered = answer_text(side) if side.call and side.exchange.response.ok else side.exchange.response.status
+    answered = answer_text(side) if side.call and response.ok else response.status
+    if function_in(request):
+        asked, answered = function_call_text(request), answer_text(side)
     return " -> ".join(shorten(" ".join(str(text).split()), _LONGEST_GIST) for text in (asked, answered) if text)
 
 

@@ -114,7 +114,15 @@ def only_block() -> OpenBlock:
     return blocks[0]
 
 
+def running_function() -> Scope | None:
+    """The scope inside the `@recorded` function that the calling code works for, until that function has ended."""
+    inside = lineage.origin.get().function
+    return inside if inside and not inside.has_ended else None
+
+
 def find_scope() -> Scope | None:
+    if inside := running_function():
+        return inside
     started_in = _current.get()
     if started_in and started_in.is_open:
         return started_in.recorder()

@@ -43,6 +43,7 @@ class Playback:
     is_stream: bool = False
     delay: float = 0.0
     gap: float = 0.0
+    problem: CassetteError | None = None  # why the call is refused, for a transport that can raise it as it is
 
     def waits(self) -> Iterator[float]:
         """The seconds to wait before the status, or the failure in its place, and then before each chunk."""
@@ -63,7 +64,8 @@ def refusal(error: CassetteError) -> Playback:
     """A 400, the one answer that every SDK passes on at once, with its text intact and no retry."""
     text = f"{type(error).__name__}: {error}"
     body = error_body(text, "llmcassette", 400)
-    return Playback(400, {"content-type": "application/json", "x-should-retry": "false"}, [json.dumps(body).encode()])
+    headers = {"content-type": "application/json", "x-should-retry": "false"}
+    return Playback(400, headers, [json.dumps(body).encode()], problem=error)
 
 
 def silence() -> Playback:

@@ -4,6 +4,7 @@ import os
 from typing import TypeVar, cast
 
 from llmcassette.base.exchange import WireRequest
+from llmcassette.base.functions import function_in
 from llmcassette.base.modes import CHILD_VARIABLE
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.placeholders import is_body_worth_checking, unrecorded_placeholder_error
@@ -18,9 +19,10 @@ def route(scope: Scope | None, wire: WireRequest, kind: type[Kind[_Open]] = Http
     """The first step that applies decides. `scope` is None outside every block."""
     if scope is None:
         return let_through(scope, wire)
-    if scope.mutes(wire.url):
+    has_host = not function_in(wire)  # so that not even `*` in those options reaches a function
+    if has_host and scope.mutes(wire.url):
         return silence()
-    if scope.passes(wire.url) or kind.is_left_alone(scope, wire):
+    if (has_host and scope.passes(wire.url)) or kind.is_left_alone(scope, wire):
         return let_through(scope, wire)
     if not wire.is_body_read:  # only now, so that an upload which is let through still streams
         return Instruction.READ_BODY

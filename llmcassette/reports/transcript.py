@@ -3,12 +3,20 @@
 from collections.abc import Callable, Iterator
 
 from llmcassette.base.exchange import Recording
+from llmcassette.base.functions import function_in
 from llmcassette.base.text import count
 from llmcassette.comparison.changes import Kind, Pair, Side
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.requests import settings_of
 from llmcassette.comparison.sequences import align
-from llmcassette.comparison.showing import address, answer_text, message_text, value_text
+from llmcassette.comparison.showing import (
+    address,
+    answer_text,
+    function_call_text,
+    function_outcome,
+    message_text,
+    value_text,
+)
 from llmcassette.comparison.words import Piece
 from llmcassette.matching.canonical import canonical
 from llmcassette.providers.fields import EARLIER_ANSWER_FIELDS, PROMPT_FIELDS, TOOLS_FIELD
@@ -29,7 +37,11 @@ class _Transcript:
 
     def add(self, side: Side) -> ShownCall:
         request = side.exchange.request
-        if side.call is None:
+        if function_in(request):
+            ending, result = function_outcome(side.exchange.response)
+            said = [Utterance("call", shorten(function_call_text(request), _LONGEST_BODY))]
+            said.append(Utterance(ending, shorten(result, _LONGEST_BODY)))
+        elif side.call is None:
             body = request.body if isinstance(request.body, str) else value_text(request.body)
             said = [] if request.body is None else [Utterance("request", shorten(body, _LONGEST_BODY))]
             said.append(Utterance("response", answer_text(side)))
@@ -67,6 +79,8 @@ class _Transcript:
 def _outcome(side: Side) -> str:
     call, response = side.call, side.exchange.response
     parts = [f"status {response.status}" if response.status and not (call and response.ok) else "", response.ending]
+    if function_in(side.exchange.request):
+        parts = []
     parts.append("stale: this answer was given to another request" if side.exchange.stale else "")
     if call:
         parts += [
