@@ -3,9 +3,10 @@
 Stored keys are checked by the rules of their own key version, so a released version's rules never change.
 """
 
+import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from llmcassette.base.exchange import KEY_VERSION, Form
@@ -144,3 +145,118 @@ def _drop_version_2_noise(block: dict[str, Any], holder: str) -> None:
         # The field's name is checked because an ARN in a prompt's text is part of the question.
         if type(child) is str and child.startswith("arn:") and name.endswith(_ARN_FIELD_ENDINGS):
             block[name] = arn_without_account(child)
+
+
+# Key version 3: the ways in which one SDK or framework spells what another leaves out.
+
+_Places: TypeAlias = dict[str, "_Places"]
+
+
+def _places(paths: str) -> _Places:
+    """A tree of field names, each also in camel case, since Google's APIs take both."""
+    tree: _Places = {}
+    for path in paths.split():
+        node = tree
+        for name in path.split("."):
+            below = node.setdefault(name, {})
+            node[re.sub(r"_(\w)", lambda found: found[1].upper(), name)] = below
+            node = below
+    return tree
+
+
+# The objects that are an API's own, and where a null says no more than a missing field. They are listed, and not all
+# that is not the user's, because a null elsewhere can be an order: it turns off Realtime's `turn_detection`, and
+# stops one of Anthropic's `fallbacks` from inheriting a setting.
+_CONTENT = _places("image_url input_audio file source citations annotations content.source content.citations")
+_MESSAGE = _places("tool_calls.function function_call audio reasoning_details thinking_blocks") | {"content": _CONTENT}
+_ITEM = _places("summary action") | {"content": _CONTENT, "output": _CONTENT}
+_GEMINI_CONTENT = _places("parts.function_call parts.function_response parts.inline_data parts.file_data")
+_REQUEST = _places(
+    """
+    tools.function tools.user_location tools.function_declarations functions tool_choice.function
+    tool_config.function_calling_config response_format.json_schema text.format output_config.format output_format
+    stream_options reasoning thinking system generation_config.thinking_config safety_settings inference_config
+    options chat_history.tool_calls
+    """
+) | {"messages": _MESSAGE, "contents": _GEMINI_CONTENT, "system_instruction": _GEMINI_CONTENT}
+_REQUEST["systemInstruction"] = _GEMINI_CONTENT
+_REQUEST_WITH_ITEMS = _REQUEST | {"input": _ITEM, "inputs": _ITEM}  # other APIs take any JSON under these names
+_PLACES_BY_OPERATION = {
+    "": {"requests": {"params": _REQUEST}},  # a batch
+    "openai.responses": _REQUEST_WITH_ITEMS,
+    "openai.responses.socket": _REQUEST_WITH_ITEMS,
+    "gemini.interactions": _REQUEST_WITH_ITEMS,
+    "mistral.conversations": _REQUEST_WITH_ITEMS,
+    "mistral.conversations.append": _REQUEST_WITH_ITEMS,
+    "openai.realtime": {"item": _ITEM},
+    "gemini.live": {name: {"turns": _GEMINI_CONTENT} for name in ("client_content", "clientContent")},
+}
+# By the field that holds an object, those of its fields that mean nothing with this value.
+_SPELLED_DEFAULTS: dict[str, Json] = {
+    "": {"generationConfig": {}, "generation_config": {}, "inferenceConfig": {}, "options": {}, "include": []},
+    "messages": {"annotations": [], "prefix": False},
+    "content": {"annotations": [], "logprobs": [], "is_error": False},
+}
+_HOLDERS_OF_ARGUMENTS = frozenset({"function", "function_call", "input", "inputs", "item"})
+_compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
+def drop_spellings(normal: Any, operation: str) -> None:
+    """Changes what `normal_body` or `normal_frame` gave. `operation` is the endpoint's, or empty if there is none."""
+    if type(normal) is dict:
+        if operation == "openai.responses.socket":  # such a frame is a whole request
+            _drop_nulls(normal)
+        _drop_below(normal, _PLACES_BY_OPERATION.get(operation, _REQUEST))
+        if operation:
+            _drop_defaults(normal, _SPELLED_DEFAULTS[""])
+
+
+def _drop_below(parent: Json, places: _Places) -> None:
+    for holder, child in parent.items():
+        if type(child) is str or holder not in places:
+            continue
+        below, defaults = places[holder], _SPELLED_DEFAULTS.get(holder)
+        for block in child if type(child) is list else (child,):
+            if type(block) is dict and _is_the_apis(block, holder):
+                if None in block.values():
+                    _drop_nulls(block)
+                if defaults and not defaults.keys().isdisjoint(block):
+                    _drop_defaults(block, defaults)
+                if holder in _HOLDERS_OF_ARGUMENTS and type(block.get("arguments")) is str:
+                    block["arguments"] = _without_spacing(block["arguments"])
+                if "type" in block and _has_implied_type(block, holder):
+                    del block["type"]
+                if below:
+                    _drop_below(block, below)
+
+
+def _is_the_apis(block: Json, holder: str) -> bool:
+    """Some servers take a tool's raw result, or a bare schema, where others take an object of their own."""
+    if holder in ("content", "output"):
+        return "type" in block
+    return holder != "json_schema" or ("name" in block and "schema" in block)
+
+
+def _has_implied_type(block: Json, holder: str) -> bool:
+    if holder == "input":
+        return block["type"] == "message" and "role" in block
+    return holder == "tools" and block["type"] == "custom" and "input_schema" in block  # Anthropic's
+
+
+def _drop_nulls(block: Json) -> None:
+    for name in [name for name, value in block.items() if value is None]:
+        del block[name]
+
+
+def _drop_defaults(block: Json, defaults: Json) -> None:
+    for name, default in defaults.items():
+        if type(block.get(name)) is type(default) and block[name] == default:
+            del block[name]
+
+
+def _without_spacing(arguments: str) -> str:
+    """A framework parses a tool call's arguments, and writes them its own way. The order of their fields stays."""
+    try:
+        return _compact(json.loads(arguments))
+    except (ValueError, RecursionError):
+        return arguments
