@@ -8,7 +8,7 @@ from itertools import chain, cycle, starmap
 from typing import NamedTuple
 
 from llmcassette.base.bodies import fingerprint
-from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.base.exchange import KEY_VERSION, Exchange, Recording, Request, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.base.urls import host_and_port
 from llmcassette.matching import masks
@@ -29,6 +29,7 @@ class _MatchRule(NamedTuple):
     compared: Callable[[Canonical], Canonical]  # what of a request counts
     admits: Callable[[Exchange], bool] = lambda exchange: True  # which recordings may match by this rule
     stored_as: Callable[[Request], Request] | None = None  # changes each stored request first
+    key_version: int = KEY_VERSION
 
 
 _EXACT = _MatchRule(lambda form: form)
@@ -100,8 +101,12 @@ class ReplayPool:
     def as_compared(self, rule: _MatchRule) -> Iterator[tuple[int, Canonical]]:
         """Each recording that may match by `rule`."""
         for number, (exchange, form) in enumerate(zip(self.exchanges, self.forms, strict=True)):
-            if rule.admits(exchange):
-                yield number, rule.compared(canonical(rule.stored_as(exchange.request)) if rule.stored_as else form)
+            if not rule.admits(exchange):
+                continue
+            if rule.stored_as or rule.key_version != KEY_VERSION:
+                request = rule.stored_as(exchange.request) if rule.stored_as else exchange.request
+                form = canonical(request, rule.key_version)
+            yield number, rule.compared(form)
 
     def _index(self, rule: _MatchRule) -> _Index:
         if rule not in self._indexes:
@@ -149,6 +154,9 @@ class Finder:
         for form in self._stored_forms(request):
             forms.append(form)
             yield from ((rule.compared(form), rule) for rule in rules)
+        if self.masker:
+            rule = self._as_spelled
+            yield rule.compared(canonical(self._scrubber.redactor.request(request), rule.key_version)), rule
         if self._has_older_calls:
             yield self._redacted_again.compared(forms[0]), self._redacted_again
         if self.has_redactions:
@@ -193,6 +201,11 @@ class Finder:
                 _MatchRule(self.masker.for_older_calls(any_order=True).apply, masks.lacks_order),
             ]
         return rules
+
+    @cached_property
+    def _as_spelled(self) -> _MatchRule:
+        """A mask may count on what the key leaves out, such as the spaces in a tool call's arguments."""
+        return _MatchRule(self.masker.apply, key_version=2)
 
     @cached_property
     def _redacted_again(self) -> _MatchRule:

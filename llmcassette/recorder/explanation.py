@@ -12,7 +12,7 @@ from typing import NamedTuple
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
-from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.exchange import KEY_VERSION, Exchange, Request, WireRequest
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.modes import VARIANT_VARIABLE, Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
@@ -200,7 +200,7 @@ def _alias_advice(request: Request, guards: Guards) -> list[str]:
 
 def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> tuple[list[str], bool]:
     """Where else the very same request is recorded, and whether that is by another test which still exists."""
-    keys = {request_key(request), request_key(request, 1)}
+    keys = {request_key(request, version) for version in range(1, KEY_VERSION + 1)}
     with suppress(CassetteError):
         pending = read_document(pending_path(config.path))
         recording = pending.recording(config.test) if pending else None
