@@ -7,7 +7,8 @@ from llmcassette.base.streams import Stream
 from llmcassette.base.websockets import Turn
 
 # The version of the rules that make a request's key. Version 1 is that of format 1, which kept fewer request headers.
-KEY_VERSION = 2
+# Version 2 still counted nulls and other spellings that cannot change the answer.
+KEY_VERSION = 3
 
 
 class Form(dict[str, Any]):

@@ -19,6 +19,7 @@ from llmcassette.providers.json_lookup import items_at, object_at
 from llmcassette.providers.key_rules import (
     arn_without_account,
     deployment_in,
+    drop_spellings,
     loading_fields,
     normal_body,
     normal_frame,
@@ -44,7 +45,7 @@ def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     """Matching always uses the newest rules. An older `key_version` only serves to check a stored key."""
     model_call = providers.as_model_call(request, key_version)
     if request.method == WEBSOCKET:
-        return _canonical_turn(request, model_call)
+        return _canonical_turn(request, model_call, key_version)
     if key_version == 1:
         headers = {name: value for name, value in request.headers.items() if model_call and name in API_HEADERS}
         target, body = _target_and_body(replace(request, headers=headers), model_call)
@@ -53,10 +54,12 @@ def canonical(request: Request, key_version: int = KEY_VERSION) -> Canonical:
     is_for_a_model = model_call is not None or providers.picks_a_model(request)
     body = normal_body(body, is_users=not is_for_a_model)
     _apply_version_2_rules(target, body, request, model_call)
+    if key_version > 2 and is_for_a_model:
+        drop_spellings(body, model_call.endpoint.operation if model_call else "")
     return Canonical(target, body, keeps_schema_order=is_for_a_model or providers.is_resource(request))
 
 
-def _canonical_turn(request: Request, model_call: ModelCall | None) -> Canonical:
+def _canonical_turn(request: Request, model_call: ModelCall | None, key_version: int) -> Canonical:
     """Each frame is treated as a body."""
     target, _ = _target_and_body(request, model_call)
     target["websocket"] = True
@@ -71,6 +74,8 @@ def _canonical_turn(request: Request, model_call: ModelCall | None) -> Canonical
         frame = normal_frame(frame, is_users=endpoint is None)
         if endpoint is None or not isinstance(frame, dict):
             return frame
+        if key_version > 2:
+            drop_spellings(frame, endpoint.operation)
         return {name: value for name, value in frame.items() if name not in dropped}
 
     body = {name: list(map(tidy, items_at(frames))) for name, frames in object_at(request.body).items()}
@@ -202,9 +207,8 @@ def with_key(exchange: Exchange) -> Exchange:
 
 def is_edited(exchange: Exchange) -> bool:
     """A call that was written by hand has no key, and so cannot disagree with it."""
-    if not exchange.key or exchange.key == request_key(exchange.request, exchange.key_version):
-        return False
-    return exchange.key_version == 1 or exchange.key != request_key(exchange.request, 1)
+    versions = range(exchange.key_version, 0, -1)
+    return bool(exchange.key) and all(exchange.key != request_key(exchange.request, one) for one in versions)
 
 
 def is_stale(exchange: Exchange) -> bool:

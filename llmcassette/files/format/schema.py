@@ -147,8 +147,8 @@ class Meta(_Strict, total=False):
 
     key: str
     """SHA-256 of the request's canonical form. An index; the request is the truth."""
-    key_version: Annotated[Literal[1, 2], Field(default=1)]
-    """The rules that made the key. 1 kept fewer headers."""
+    key_version: Annotated[Literal[1, 2, 3], Field(default=1)]
+    """The rules that made the key. 1 kept fewer headers, and 2 still counted a null in an optional field."""
     parent: str
     """How the key of the call that this one extends begins."""
     recorded: str
