@@ -13,7 +13,8 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from llmcassette import llm_cassette
+import llmcassette
+from llmcassette import CassetteError, llm_cassette
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.options import Options
 from llmcassette.cli import build_app
@@ -34,20 +35,22 @@ def tokens():
 
 
 def names_in_the_reference():
-    table = (
-        (ROOT / "docs/reference.md").read_text(encoding="utf-8").partition("|---|---|---|\n")[2].partition("\n\n")[0]
-    )
+    """By kind, which is the heading of their table's first column."""
+    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     names = defaultdict(set)
-    for row in table.splitlines():
-        kind, cell, meaning = row.strip("| ").split(" | ")
-        assert meaning.endswith("."), row
-        spellings = re.findall("`([^`]+)`", cell)
-        if kind == "flag":  # as in `show --output FILE`, `-o`
-            command, flag = spellings[0].split()[:2]
-            names[kind] |= {f"{command} {one}" for one in (flag, *spellings[1:])}
-        else:
-            names[kind] |= {re.match(r"[\w-]+", one)[0] for one in spellings}
+    for kind, rows in re.findall(r"^\| (.+?) \|.*\n\|-.*\n((?:\|.*\n)+)", text, re.MULTILINE):
+        for row in rows.splitlines():
+            cells = row.split("|")[1:-1]
+            assert cells[-1].endswith(". "), row
+            named = names_in(cells[0])
+            names[kind.lower()] |= named
+            if kind == "Command":
+                names["flag"] |= {f"{command} {flag}" for command in named for flag in names_in(cells[1])}
     return names
+
+
+def names_in(cell):
+    return set(re.findall(r"`([\w-]+)[^`]*`", cell))
 
 
 def sources(pattern, folder=PACKAGE):
@@ -75,21 +78,23 @@ def names_in_the_code(config):
     vcr_fixtures = public_fixtures(PACKAGE / "pytest_plugin/vcr")
     variables = set(re.findall(VARIABLE, "".join(sources("*.py"))))
     repository_variables = set(re.findall(r"\bvars\.(\w+)", "".join(sources("*.jinja"))))
+    provider_keys = {group[0] for group in KEY_VARIABLES.values()}
     return {
-        "argument": inspect.signature(llm_cassette).parameters.keys() - {"options", *Options.model_fields},
         "option": set(Options.model_fields),
         "pytest flag": {one.names()[0] for one in pytest_flags if one.attrs().get("help") != argparse.SUPPRESS},
         "marker": {line.partition("(")[0] for line in config.getini("markers") if line.startswith("llm")},
         "fixture": public_fixtures(PACKAGE / "pytest_plugin") - vcr_fixtures,
-        "variable": variables - repository_variables,
-        "provider key": {group[0] for group in KEY_VARIABLES.values()},
+        "variable": (variables - repository_variables) | provider_keys,
         "repository variable": repository_variables,
-        "command": set(app.commands),
+        "command": set(flags),
         "flag": {f"{command} {flag}" for command in flags for flag in flags[command] if flag.startswith("-")},
-        "vcr flag": set(vcr._FLAGS),
-        "vcr marker": {re.match(r"\w+", mark)[0] for mark in vcr._MARKS},
-        "vcr fixture": vcr_fixtures,
+        "vcr name": {*vcr._FLAGS, *(re.match(r"\w+", mark)[0] for mark in vcr._MARKS), *vcr_fixtures},
+        "error": {name for name in llmcassette.__all__ if is_particular_error(getattr(llmcassette, name))},
     }
+
+
+def is_particular_error(value):
+    return inspect.isclass(value) and issubclass(value, CassetteError) and value is not CassetteError
 
 
 def test_the_reference_lists_just_the_names_that_the_code_has(pytestconfig):
@@ -97,6 +102,8 @@ def test_the_reference_lists_just_the_names_that_the_code_has(pytestconfig):
         return {f"{kind}: {name}" for kind in names for name in names[kind]}
 
     assert flat(names_in_the_reference()) == flat(names_in_the_code(pytestconfig))
+    arguments = inspect.signature(llm_cassette).parameters.keys() - {"options", *Options.model_fields}
+    assert arguments == {"name", "mode"}, "the reference gives these in the signature above its options"
 
 
 def test_no_page_names_a_flag_or_variable_that_the_reference_lacks():
@@ -160,7 +167,7 @@ def answer(seen):
 
 def test_the_examples_record_and_replay(tokens, project, server, monkeypatch):
     files = example_files(tokens)
-    # Those of child processes are only imported: they need uvicorn and are slow, and `compat` tests their like.
+    # Those of child processes are only imported: they need Node and uvicorn, and `compat` tests their like.
     tests = sum(source.count("\ndef test_") for name, source in files.items() if name != "test_processes")
     sockets = SocketServer(Realtime(prefix="Hello."))
     project.makepyfile(**files)
