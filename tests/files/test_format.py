@@ -20,6 +20,7 @@ from llmcassette.base import streams
 from llmcassette.base.bodies import decode_response_body, encode_body
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.files.format import yaml_reader
+from llmcassette.files.format.comments import comments_in
 from llmcassette.files.format.document import Document
 from llmcassette.files.format.own_layout import read_own_layout
 from tests.support.strategies import AWKWARD, json_values, texts
@@ -59,7 +60,7 @@ def test_any_json_survives(values):
     for save in AS_PEOPLE_SAVE_IT.values():
         assert bodies(read(document, save(document.content))) == bodies(exchanges)
     assert bodies(read(write(*exchanges, name="a.json"))) == bodies(exchanges)
-    assert repr(read_own_layout(document.content)) == repr(yaml.safe_load(document.content))
+    assert repr(read_own_layout(document.content)[0]) == repr(yaml.safe_load(document.content))
 
 
 @pytest.mark.parametrize("text", AWKWARD, ids=ascii)
@@ -69,7 +70,7 @@ def test_text_stays_text(text):
         chat({"list": forms, "turn": {"role": form}, "keys": dict.fromkeys(forms, form)}, form) for form in forms
     ]
     document = write(*exchanges)
-    assert repr(read_own_layout(document.content)) == repr(yaml.safe_load(document.content))
+    assert repr(read_own_layout(document.content)[0]) == repr(yaml.safe_load(document.content))
     for save in AS_PEOPLE_SAVE_IT.values():
         assert bodies(read(document, save(document.content))) == bodies(exchanges)
 
@@ -139,13 +140,25 @@ def test_the_short_cut_agrees_with_pyyaml_or_gives_up(data):
     ).content.decode()
     at = data.draw(st.integers(0, len(text)))
     content = (
-        text[:at] + data.draw(st.sampled_from(["", *AWKWARD])) + text[at + data.draw(st.integers(0, 2)) :]
+        text[:at]
+        + data.draw(st.sampled_from(["", " # a", "\n  # a\n", "\n\n", *AWKWARD]))
+        + text[at + data.draw(st.integers(0, 2)) :]
     ).encode("utf-8", "replace")
     try:
-        quick = read_own_layout(content)
+        quick, has_comments = read_own_layout(content)
     except ValueError:
         return
     assert quick == yaml_reader.read_yaml(content)
+    assert has_comments == bool(comments_in(content))
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_the_short_cut_reads_comments_and_crlf(line_end):
+    clean = write(chat({"messages": [{"role": "user", "content": "# A heading\nIssue #1"}]}, "Hello.")).content
+    edited = b"\xef\xbb\xbf---\n" + clean.replace(b"        response:", b"\n  # Checked.\n        response:")
+    edited = edited.replace(b"status: 200", b"status: 200  # fine").replace(b"\n", line_end)
+    assert read_own_layout(clean) == (yaml.safe_load(clean), False)
+    assert read_own_layout(edited) == (yaml.safe_load(clean), True)
 
 
 def exchanges_of(workload):

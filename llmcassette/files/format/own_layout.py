@@ -1,11 +1,12 @@
-"""A short cut for files that are laid out exactly as `yaml_writer` leaves them, which is nearly all of them.
+"""A short cut for files that are laid out as `yaml_writer` leaves them, which is nearly all of them.
 
 Even libyaml's bare event stream costs a third of a replay. This reads the writer's small subset of YAML line by line,
-and gives up at anything else: a comment, other indentation, CRLF, damage. PyYAML then reads the file, and it alone
-reports errors.
+with any comments, CRLF or BOM. It gives up at anything else, such as other indentation or damage. PyYAML then reads
+the file, and it alone reports errors.
 """
 
 import re
+from codecs import BOM_UTF8
 from functools import lru_cache
 from typing import Any
 
@@ -38,13 +39,18 @@ class _UnusualLayout(ValueError):
     pass
 
 
-def read_own_layout(content: bytes) -> dict[str, Any]:
-    """Raises ValueError if the file needs a full YAML parser. Equal lines share their value, so never change it."""
-    text = content.decode()
+def read_own_layout(content: bytes) -> tuple[dict[str, Any], bool]:
+    """The data, and whether the file has comments. Raises ValueError if it needs a full YAML parser.
+
+    Equal lines share their value, so never change it.
+    """
+    content = content.removeprefix(BOM_UTF8)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n")
     unusual = content.translate(None, _PLAIN_ASCII)
-    if not text.endswith("\n") or (unusual and _SPECIAL_IN_YAML.search(unusual.decode())):
-        raise _UnusualLayout
-    lines = text.split("\n")
+    _require(content.endswith(b"\n") and not _SPECIAL_IN_YAML.search(unusual.decode()))
+    lines = content.decode().removeprefix("---\n").split("\n")
+    has_comments = False
     root: dict[str, Any] = {}
     stack: list[Any] = [root]  # the open collection at each level of indentation
     node: Any = root  # the last of them
@@ -53,7 +59,14 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
     while at < end:
         line = lines[at]
         at += 1
-        level, dashes, key, form, value = _known_line(line) if len(line) <= _LONGEST_CACHED_LINE else _line(line)
+        try:
+            level, dashes, key, form, value = _known_line(line) if len(line) <= _LONGEST_CACHED_LINE else _line(line)
+        except ValueError:  # as at any comment or empty line
+            has_comments |= "#" in line
+            if not line or line.lstrip(" ").startswith("#"):
+                continue
+            level, dashes, key, form, value = _line(line[: line.index(" #")].rstrip(" "))
+            _require(form != _OPEN_QUOTE)
         if unopened is not None:
             if level != open_level + 1:
                 raise _UnusualLayout
@@ -87,7 +100,7 @@ def read_own_layout(content: bytes) -> dict[str, Any]:
             node[key] = value
     if unopened is not None or not root:
         raise _UnusualLayout
-    return root
+    return root, has_comments
 
 
 def plain_value(text: str) -> Any:
@@ -196,6 +209,8 @@ def _literal(header: str, lines: list[str], start: int, indent: str) -> tuple[st
     end, last = start, len(lines) - 1
     while end < last and (lines[end].startswith(indent) or not lines[end]):
         end += 1
+    while not lines[end - 1]:
+        end -= 1
     _require(len(lines[end - 1]) > width)
     text = "\n".join([line[width:] for line in lines[start:end]])
     return text + "\n" if header == "|" else text, end

@@ -30,10 +30,10 @@ def parse_tests(path: Path, content: bytes, *, is_json: bool) -> Parsed:
     """The whole file is parsed, so that damage anywhere in it is caught."""
     try:
         check_size(content)
-        data, is_plain = (_read_json(content), True) if is_json else _read_yaml(content)
+        data, may_have_comments = (_read_json(content), False) if is_json else _read_yaml(content)
         version = data.get("llmcassette") if isinstance(data, dict) else None
         if type(version) is not int or version <= FORMAT_VERSION:
-            return Parsed(_tests_in(data), may_have_comments=not is_plain and b"#" in content)
+            return Parsed(_tests_in(data), may_have_comments)
     except Damage as damage:
         raise format_error(path, content, _likelier_cause(content, damage)) from None
     raise format_error(path, content, _newer_format(version, at=("llmcassette",)))
@@ -56,13 +56,13 @@ def _tests_in(data: Any) -> dict[str, Any]:
 
 
 def _read_yaml(content: bytes) -> tuple[Any, bool]:
-    """The data, and whether the file is just as the writer left it."""
+    """The data, and whether the file may have comments."""
     try:
-        return read_own_layout(content), True
+        return read_own_layout(content)
     except ValueError:
         from llmcassette.files.format.yaml_reader import read_yaml  # PyYAML is slow to import
 
-        return read_yaml(content), False
+        return read_yaml(content), b"#" in content
 
 
 def _read_json(content: bytes) -> Any:
