@@ -45,7 +45,7 @@ def push(block: OpenBlock) -> OpenBlock | None:
     parent = _first_open(_current.get())
     lineage.follow()
     _current.set(block)
-    lineage.origin.set(Origin(block, Role.TEST))
+    _set_origin(block)
     with _lock:
         _open.append(block)
     return parent
@@ -57,7 +57,11 @@ def pop(block: OpenBlock) -> None:
     # Not `reset`: an async fixture may end in another context than it began in.
     if _current.get() is block:
         _current.set(outer := _first_open(block))
-        lineage.origin.set(Origin(outer, Role.TEST) if outer else Origin())
+        _set_origin(outer)
+
+
+def _set_origin(block: OpenBlock | None) -> None:
+    lineage.origin.set(Origin(block, Role.TEST if block else Role.OTHER, function=lineage.origin.get().function))
 
 
 def disown() -> None:
@@ -115,9 +119,10 @@ def only_block() -> OpenBlock:
 
 
 def running_function() -> Scope | None:
-    """The scope inside the `@recorded` function that the calling code works for, until that function has ended."""
-    inside = lineage.origin.get().function
-    return inside if inside and not inside.has_ended else None
+    """The scope inside the `@recorded` function that the calling code works for, unless that has opened a block."""
+    origin = lineage.origin.get()
+    inside = origin.function
+    return inside if inside and not inside.has_ended and inside.block is origin.block else None
 
 
 def find_scope() -> Scope | None:

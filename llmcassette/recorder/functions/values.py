@@ -1,0 +1,247 @@
+"""A value as data that a cassette can hold, and back by its annotation."""
+
+import dataclasses
+import json
+import types
+import typing
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime, time, timezone
+from enum import Enum
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, TzInfo, to_jsonable_python
+
+from llmcassette.base.bodies import MAX_JSON_DEPTH
+from llmcassette.base.paths import JsonPath, format_path, value_at_path
+
+SECRETS = (Secret, SecretStr, SecretBytes)
+_JSON_LEAVES = (type(None), bool, int, float, str)
+_SEQUENCES = (list, tuple, deque)
+_DEEPEST = MAX_JSON_DEPTH - 5  # the stored form lies a few levels down in a body
+_PYDANTICS_ZONE = "pydantic"
+
+
+class Unstorable(Exception):
+    """`cause` names types and never values, which may be secrets."""
+
+    def __init__(self, path: JsonPath, cause: str) -> None:
+        self.path, self.cause = path, cause
+
+
+def name_of(kind: type) -> str:
+    """freezegun's dates count as the real ones."""
+    return kind.__name__.removeprefix("Fake") if kind.__module__ == "freezegun.api" else kind.__name__
+
+
+def parts_of(value: Any, path: JsonPath = ()) -> dict[Any, Any] | None:
+    """What a collection with an order, a dataclass or a model holds. None for any other value."""
+    if len(path) > _DEEPEST:
+        raise Unstorable(path[:3], "is nested too deeply, or holds itself")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, _SEQUENCES):
+        return dict(enumerate(value))
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
+def leaf_as_data(value: Any, path: JsonPath) -> Any:
+    """For a date, a UUID, a path and the like. Bytes stay as they are, so that they can be searched for secrets."""
+    if type(value) in _JSON_LEAVES:
+        return value
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
+    if isinstance(value, Enum):
+        return as_data(value.value, path)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if not isinstance(value, (Iterator, *SECRETS)):  # pydantic would use up the one, and put stars for the other
+        with suppress(PydanticSerializationError):
+            return to_jsonable_python(value)
+    raise Unstorable(path, f"is of type {name_of(type(value))}")
+
+
+def in_one_order(items: Iterable[Any]) -> list[Any]:
+    """For the members of a set, whose own order differs from run to run."""
+    return sorted(items, key=lambda item: json.dumps(item, default=repr))
+
+
+def as_data(value: Any, path: JsonPath = ()) -> Any:
+    if isinstance(value, set | frozenset):
+        return in_one_order(as_data(item, path) for item in value)
+    if (parts := parts_of(value, path)) is None:
+        return leaf_as_data(value, path)
+    data = {_as_name(step, path): as_data(part, _below(path, step)) for step, part in parts.items()}
+    return list(data.values()) if isinstance(value, _SEQUENCES) else data
+
+
+def _as_name(key: Any, path: JsonPath) -> str:
+    name = as_data(key, path)
+    return name if isinstance(name, str) else json.dumps(name, default=repr)
+
+
+def _below(path: JsonPath, step: Any) -> JsonPath:
+    return (*path, step if type(step) is int else _as_name(step, path))
+
+
+class Annotation:
+    """Stores the values of one annotation. Each is rebuilt at once, to see that replay will give the same."""
+
+    def __init__(self, annotation: Any, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self._adapters: dict[type | None, TypeAdapter[Any]] = {}
+        self._unresolved = ""
+        try:
+            holder = types.SimpleNamespace(__annotations__={"it": annotation})
+            self._annotation = typing.get_type_hints(holder, dict(namespace), include_extras=True)["it"]
+        except Exception as error:  # an annotation is any expression
+            self._annotation, self._unresolved = Any, f"its annotation cannot be resolved ({error})"
+
+    def store(self, value: Any, at_hand: Iterable[type] = ()) -> dict[str, Any]:
+        """`at_hand` are the classes that `Self` or a type variable may stand for. Raises Unstorable."""
+        kind = type(value)
+        stored: dict[str, Any] = {} if kind in (*_JSON_LEAVES, list, dict) else {"type": name_of(kind)}
+        if kind is bytes:
+            with suppress(UnicodeDecodeError):  # a reviewer can read text, and a mask can find it
+                return {"returned": value.decode(), **stored}
+        try:
+            return self._by_annotation(value, stored, list(at_hand))
+        except Unstorable as problem:
+            with suppress(Unstorable):  # JSON needs no annotation, so a loose one does it no harm
+                _check_same(value, data := as_data(value))
+                return {"returned": data, "as_is": True}
+            as_data(value)  # a part that no annotation could help is the plainer cause
+            raise Unstorable(problem.path, ", and ".join(filter(None, [problem.cause, self._unresolved]))) from None
+
+    def _by_annotation(self, value: Any, stored: dict[str, Any], at_hand: list[type]) -> dict[str, Any]:
+        adapter = self._adapter(stored.get("type"), at_hand)
+        try:
+            dumped = adapter.dump_python(value, round_trip=True, by_alias=False, warnings=False)
+        except Exception as error:  # a user's serializer may raise anything
+            raise Unstorable((), f"does not fit its annotation ({type(error).__name__})") from None
+        stored = {"returned": as_data(dumped), **stored}
+        _note_details(value, stored, ())
+        _check_same(value, self.rebuild(stored, at_hand))
+        return stored
+
+    def rebuild(self, stored: dict[str, Any], at_hand: Iterable[type] = ()) -> Any:
+        """Raises Unstorable if the annotation does not fit what is stored."""
+        data, name = stored["returned"], stored.get("type")
+        if stored.get("as_is"):
+            return data
+        if name == "bytes":
+            return data.encode() if isinstance(data, str) else data
+        adapter = self._adapter(name, at_hand)
+        try:
+            value = adapter.validate_python(as_data(data), strict=False, by_alias=False, by_name=True)  # of a copy
+            value = _with_details(value, stored, ())
+        except ValidationError as invalid:
+            first = invalid.errors()[0]
+            raise Unstorable(tuple(first["loc"]), f"does not fit its annotation ({first['type']})") from None
+        except Exception as error:  # from a user's validator, or from a detail that was edited by hand
+            raise Unstorable((), f"cannot be rebuilt ({type(error).__name__})") from None
+        if name and name != name_of(type(value)):
+            raise Unstorable((), f"is of type {name}, but would come back as {name_of(type(value))}")
+        return value
+
+    def _adapter(self, name: str | None, at_hand: Iterable[type]) -> TypeAdapter[Any]:
+        """The stored name picks among a union's members, which may well have the same fields."""
+        members = _members(self._annotation)
+        if any(one is typing.Self or isinstance(one, typing.TypeVar) for one in members):
+            members += at_hand
+        named = next((one for one in members if isinstance(one, type) and name_of(one) == name), None)
+        chosen = named if len(members) > 1 else None
+        if chosen not in self._adapters:
+            try:
+                adapter: TypeAdapter[Any] = TypeAdapter(chosen or self._annotation)
+                adapter.rebuild(_types_namespace=self._namespace)
+            except Exception as error:
+                said = str(error).partition("\n")[0].partition(". ")[0]
+                raise Unstorable((), f"has an annotation that pydantic cannot use ({said})") from None
+            self._adapters[chosen] = adapter
+        return self._adapters[chosen]
+
+
+def _members(annotation: Any) -> list[Any]:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _members(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        return [member for one in arguments for member in _members(one)]
+    return [annotation]
+
+
+# Validation loses some details that show when a result is put in a prompt, so they are noted and put back.
+
+
+def _note_details(value: Any, stored: dict[str, Any], path: JsonPath) -> None:
+    if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo | TzInfo):
+        zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else _PYDANTICS_ZONE
+        stored.setdefault("zones", {})[format_path(path) or "$"] = zone
+    for step, part in (parts_of(value, path) or {}).items():
+        below = _below(path, step)
+        if isinstance(value, BaseModel) and step not in value.model_fields_set:
+            holder = _data_at(stored, path)
+            if part is None and isinstance(holder, dict) and not type(value).model_fields[step].default_factory:
+                holder.pop(step, None)
+            else:
+                stored.setdefault("unset", []).append(format_path(below))
+        _note_details(part, stored, below)
+
+
+def _with_details(value: Any, stored: dict[str, Any], path: JsonPath) -> Any:
+    if type(value) is float and type(whole := _data_at(stored, path)) is int:
+        return whole
+    if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
+        zone = stored.get("zones", {}).get(format_path(path) or "$")
+        return value if zone == _PYDANTICS_ZONE else value.astimezone(ZoneInfo(zone) if zone else timezone(offset))
+    parts = parts_of(value, path) or {}
+    mended = {step: _with_details(part, stored, _below(path, step)) for step, part in parts.items()}
+    if isinstance(value, BaseModel) and (unset := stored.get("unset")):
+        value.model_fields_set.difference_update([name for name in parts if format_path((*path, name)) in unset])
+    for step, part in mended.items():
+        if part is parts[step]:
+            continue
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), mended.values())
+        if isinstance(value, dict | list | deque):
+            value[step] = part
+        else:
+            object.__setattr__(value, step, part)  # it may be frozen
+    return value
+
+
+def _data_at(stored: dict[str, Any], path: JsonPath) -> Any:
+    with suppress(LookupError):
+        return value_at_path(stored["returned"], path)
+    return None
+
+
+def _check_same(value: Any, copy: Any, path: JsonPath = ()) -> None:
+    """Stricter than `==`, which takes 1 for True, and a subclass's instance for its base's."""
+    was, now = name_of(type(value)), name_of(type(copy))
+    if was != now:
+        raise Unstorable(path, f"is of type {was}, but would come back as {now}")
+    parts, copied = parts_of(value, path), parts_of(copy, path)
+    if parts is None or copied is None:
+        is_nan = isinstance(value, float) and repr(value) == repr(copy)
+        # A time that occurs twice, when the clocks go back, equals none in another zone.
+        is_same_time = isinstance(value, datetime) and value.isoformat() == copy.isoformat()
+        if not (is_nan or is_same_time or value == copy):
+            raise Unstorable(path, "would come back with another value")
+        return
+    if set(parts) != set(copied):
+        raise Unstorable(path, "would come back with other keys")
+    for step, part in parts.items():
+        _check_same(part, copied[step], _below(path, step))
+    if isinstance(value, BaseModel) and value.__pydantic_private__ != copy.__pydantic_private__:
+        raise Unstorable(path, "would come back without its private attributes")
+    if dataclasses.is_dataclass(value) and getattr(value, "__dict__", {}).keys() - getattr(copy, "__dict__", {}).keys():
+        raise Unstorable(path, "would come back without the attributes that are not among its fields")
