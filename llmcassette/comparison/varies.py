@@ -25,6 +25,12 @@ def excused(change: Change, varies: Varies) -> Change:
     return replace(change, kind=Kind.WORDING)
 
 
+def is_named(path: JsonPath, varies: Varies, *, is_output: bool, is_argument: bool) -> bool:
+    """Whether an entry covers the value at `path`. That of an argument starts with its tool's name."""
+    names = _names(path, is_output=is_output, is_argument=is_argument)
+    return any(_covers(parse_path(entry), name) for entry in varies for name in names)
+
+
 def _allows(pattern: JsonPath, leeway: float | str, change: Change) -> bool:
     return any(
         _covers(pattern, path) and _is_within(change, leeway, is_inside=len(path) > len(pattern))

@@ -111,16 +111,17 @@ def _noted(result: _Result, name: str | None, trials: "_Trials[Any]") -> _Result
     return result
 
 
-class _Refusals:
+class Trial:
     """Marks one trial, and lists the cassettes opened inside it that refused a request."""
 
-    def __init__(self) -> None:
-        self.paths: list[str] = []
+    def __init__(self, sampling: object) -> None:
+        self.sampling = sampling  # the same for all the trials of one rate
+        self.refused_in: list[str] = []
 
 
 def _note_refusal(report: BlockReport) -> None:
-    if report.refused and isinstance(refusals := current_trial.get(), _Refusals):
-        refusals.paths.append(printable(report.config.shown_path))
+    if report.refused and isinstance(trial := current_trial.get(), Trial):
+        trial.refused_in.append(printable(report.config.shown_path))
 
 
 class _Trials(Generic[_Sample]):
@@ -201,8 +202,8 @@ class _Trials(Generic[_Sample]):
     @contextmanager
     def _running(self, number: int) -> Iterator[None]:
         __tracebackhide__ = True
-        own_cassettes = _Refusals()
-        token = current_trial.set(own_cassettes)
+        trial = Trial(self)
+        token = current_trial.set(trial)
         try:
             yield
         except (KeyboardInterrupt, asyncio.CancelledError):
@@ -218,10 +219,10 @@ class _Trials(Generic[_Sample]):
                 self._errors.append(error)
         finally:
             current_trial.reset(token)
-        if own_cassettes.paths:
+        if trial.refused_in:
             self._errors.append(
                 CassetteError(
-                    f"Trial {number + 1} of {self._n} is no sample: {own_cassettes.paths[0]} refused a request in it, "
+                    f"Trial {number + 1} of {self._n} is no sample: {trial.refused_in[0]} refused a request in it, "
                     "and the trial caught that error. Let it through to see the miss or the guard."
                 )
             )

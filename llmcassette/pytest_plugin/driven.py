@@ -18,6 +18,7 @@ from llmcassette.pytest_plugin.this_run import THIS_RUN, filters_of
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.session import current_session
 
+PLUGIN_NAME = "llmcassette-driven"
 _STOPPED = "The llmcassette command was stopped"
 _LONGEST_ERROR = 300
 
@@ -36,7 +37,7 @@ class Driven:
     def start(self, config: pytest.Config) -> None:
         job, this_run = self._job, config.stash[THIS_RUN]
         this_run.job_options, this_run.is_all_live, this_run.has_summary = job.options, job.is_all_live, job.has_summary
-        config.pluginmanager.register(self, "llmcassette-driven")
+        config.pluginmanager.register(self, PLUGIN_NAME)
         job.start(config)
 
     @pytest.hookimpl(tryfirst=True)

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -36,6 +36,7 @@ OFFLINE = ("--llm-mode=replay", "--llm-tier=pr", "--llm-offline")
 
 # What a test that is still running gets, and after how many seconds. Ctrl-C may have reached pytest already.
 _PATIENCE = [(signal.SIGTERM, 10)] if sys.platform == "win32" else [(signal.SIGINT, 2), (signal.SIGTERM, 15)]
+_WATCHING_INTERVAL = 0.2  # seconds
 
 
 class Status(StrEnum):
@@ -160,6 +161,7 @@ class Channel:
         self._stop = folder / "stop"
         self._ending = folder / "ending"
         self._leftover = folder / "leftover"
+        self._read: dict[Path, tuple[int, list[object]]] = {}  # of each process's file: how far, and what it held
 
     @contextmanager
     def held(self, job: Job, leftover: Path) -> Iterator[None]:
@@ -179,12 +181,23 @@ class Channel:
             file.write(b"".join(map(pickle.dumps, notes)))
 
     def notes(self) -> list[object]:
-        notes = []
+        self.new_notes()
+        return [note for path in sorted(self._read) for note in self._read[path][1]]
+
+    def new_notes(self) -> list[object]:
+        """Those that have come since this was last asked."""
+        new = []
         for path in sorted(self._folder.glob("*.notes")):
-            with path.open("rb") as file, suppress(EOFError, pickle.UnpicklingError):  # a killed process wrote half
+            position, notes = self._read.get(path, (0, []))
+            # The last one may be half written, or its process was killed.
+            with path.open("rb") as file, suppress(EOFError, pickle.UnpicklingError):
+                file.seek(position)
                 while True:
-                    notes.append(pickle.load(file))
-        return notes
+                    notes.append(note := pickle.load(file))
+                    new.append(note)
+                    position = file.tell()
+            self._read[path] = position, notes
+        return new
 
     def cut(self) -> None:
         self._stop.touch()
@@ -241,13 +254,14 @@ def run_pytest(
     prints_to: int | None = None,
     errors_to: int | None = None,
     temporary: Path | None = None,
+    on_note: Callable[[object], None] | None = None,
 ) -> PytestRun:
     """Runs pytest in a new process.
 
     `overrides` are flags that beat the user's `arguments`. `leaves_no_trace` keeps pytest, Python and the usual plugins
     from writing to the project. `prints_to` and `errors_to` take pytest's output, as `subprocess.DEVNULL` or a file's
     number. `temporary` is the command's own temporary folder, which pytest removes if the command
-    is killed.
+    is killed. `on_note` gets each note soon after it is told, to show progress.
     """
     require_pytest()
     with tempfile.TemporaryDirectory(prefix="llmcassette-", dir=temporary) as name:
@@ -273,11 +287,21 @@ def run_pytest(
                 stderr=errors_to,
             )
             try:
+                if on_note:
+                    _watch(process, channel, on_note)
                 process.wait()
             except KeyboardInterrupt:
                 _stop(process, channel)
                 raise Interrupted(PytestRun(process.returncode, channel.notes())) from None
         return PytestRun(process.returncode, channel.notes())
+
+
+def _watch(process: "subprocess.Popen[bytes]", channel: Channel, on_note: Callable[[object], None]) -> None:
+    while process.returncode is None:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_WATCHING_INTERVAL)
+        for note in channel.new_notes():
+            on_note(note)
 
 
 def _stop(process: "subprocess.Popen[bytes]", channel: Channel) -> None:

@@ -1,6 +1,7 @@
 """All that the plugin does with pytest's private parts. Look here first when a new pytest release breaks it."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pytest
@@ -60,10 +61,40 @@ def tear_down(item: Any, *, every_scope: bool) -> None:
 
 def set_up_again(item: Any) -> None:
     __tracebackhide__ = True
-    if vars(item).pop("_instance", None) is not None:  # a class's test gets a new instance each time
-        item._obj = None
+    forget_instance(item)
     item._initrequest()
     item.session._setupstate.setup(item)
+
+
+def forget_instance(item: Any) -> None:
+    """A class's test gets a new instance each time."""
+    if vars(item).pop("_instance", None) is not None:
+        item._obj = None
+
+
+def forget_output(item: Any) -> None:
+    item._report_sections.clear()
+
+
+def tear_down_all_but(session: Any, node: Any) -> None:
+    """Between two tests. What `node` and its parents have set up stays; with None, nothing does."""
+    session._setupstate.teardown_exact(node)
+
+
+def fixtures_set_up_for(item: Any) -> list[Any]:
+    """Their definitions, while the test is running."""
+    return list(getattr(getattr(item, "_request", None), "_fixture_defs", {}).values())
+
+
+@contextmanager
+def hook_without(config: pytest.Config, name: str, plugins: list[object]) -> Iterator[None]:
+    """Meanwhile these plugins do not hear of that hook, whoever calls it."""
+    whole = getattr(config.hook, name)
+    setattr(config.hook, name, config.pluginmanager.subset_hook_caller(name, plugins))
+    try:
+        yield
+    finally:
+        setattr(config.hook, name, whole)
 
 
 def tear_down_as_last_test(item: pytest.Item) -> None:

@@ -1,0 +1,156 @@
+"""The part of a recorder that replays damaged answers, and forgives the misses that they cause."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from llmcassette import providers
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Exchange, Recording, Request, Response
+from llmcassette.commands.mutate.judges import is_judge_of
+from llmcassette.comparison.comparing import compare
+from llmcassette.evals.sampling import Trial
+from llmcassette.providers.json_lookup import value_at
+from llmcassette.recorder import ledger
+from llmcassette.recorder.config import BlockReport
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
+from llmcassette.recorder.sockets.kind import WebSockets
+
+
+class Place(NamedTuple):
+    """Where a block finds a recorded call. It is the same in each run of the test."""
+
+    file: Path
+    block: str
+    number: int  # in the recording, from 1
+
+
+class Heard(NamedTuple):
+    """A recorded call that was replayed."""
+
+    place: Place
+    recorded: Exchange
+    trial: Trial | None  # of a rate
+
+
+class Swap(NamedTuple):
+    recorded: Exchange
+    damaged: Response
+
+
+@dataclass(slots=True)
+class Run:
+    """One run of a test, with all its blocks."""
+
+    swaps: dict[Place, Swap] = field(default_factory=dict)
+    is_first: bool = False
+    parts: list["Damaging"] = field(default_factory=list)
+    is_judged: bool = False  # a recorded judge was asked about the damaged answer
+    has_left_a_socket: bool = False  # after the damage, the application sent a frame that its recording lacks
+
+    @property
+    def has_replayed_damage(self) -> bool:
+        return any(one.place in self.swaps for part in self.parts for one in part.heard())
+
+
+class Damaging(Part):
+    def __init__(self, current_run: Callable[[], Run], recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self._current_run = current_run  # a fixture's block outlasts the run that opened it
+        self._origins: dict[Exchange, tuple[Place, Exchange]] = {}  # of each call in a pool
+        self._heard: dict[Exchange, Heard] = {}
+        self._is_answering = False
+        current_run().parts.append(self)
+        # Another variant, which a merge has left, would pass in place of the damaged one.
+        recorder.tries_variants = current_run().is_first
+
+    def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
+        players = rest()
+        for player in players:
+            player.edit = lambda recording, file=player.config.path: self._damaged(file, recording)  # type: ignore[misc]
+        return players
+
+    def _damaged(self, file: Path, recording: Recording) -> Recording:
+        copies = []
+        for number, recorded in enumerate(recording.exchanges, 1):
+            place = Place(file, self.recorder.config.test, number)
+            swap = self._current_run().swaps.get(place)
+            # A block may be offered several recordings, such as those of other tests.
+            is_meant = swap and (swap.recorded.request, swap.recorded.response) == (recorded.request, recorded.response)
+            copies.append(replace(recorded, response=swap.damaged if swap and is_meant else recorded.response))
+            self._origins[copies[-1]] = place, recorded
+        return replace(recording, exchanges=copies)
+
+    def heard(self) -> list[Heard]:
+        """So far, in the order of their requests."""
+        self._listen(None)
+        return list(self._heard.values())
+
+    def _listen(self, trial: Trial | None) -> None:
+        for pool in (player.finder.pool for player in self.recorder.players):
+            for exchange in (pool.exchanges[number] for number in sorted(pool.used)):
+                if exchange not in self._heard:
+                    self._heard[exchange] = Heard(*self._origins[exchange], trial)
+
+    def answer(self, rest: Callable[[Asked], Answer], asked: Asked) -> Answer:
+        self._is_answering = True
+        try:
+            return rest(asked)
+        finally:
+            self._is_answering = False
+
+    def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
+        answer = rest(asked)
+        if answer is None and self._current_run().has_replayed_damage:
+            answer = self._as_before(rest, asked)
+        trial = ledger.trial.get()
+        self._listen(trial if isinstance(trial, Trial) else None)
+        return answer
+
+    def _as_before(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
+        """The test passes undamaged, so only the damage can have changed this request."""
+        recorder, run = self.recorder, self._current_run()
+        request = recorder.scrubber.redactor.request(asked.request)
+        former = self._former_self_of(request)
+        if former is None:
+            return None
+        later, damaged = providers.read_call(former), (providers.read_call(one.recorded) for one in run.swaps.values())
+        run.is_judged |= bool(later and any(call and is_judge_of(call, later) for call in damaged))
+        calls_before = len(recorder.ledger.calls)
+        answer = rest(asked._replace(request=former.request))
+        for call in recorder.ledger.calls[calls_before:]:
+            call.request = request  # a test that reads `cassette.calls` sees what its application asked
+        return answer
+
+    def _former_self_of(self, request: Request) -> Exchange | None:
+        """The call whose place it takes, as `diff` pairs them. None for a retry, and for one call too many."""
+        finders = [player.finder for player in self.recorder.players]
+        if any(finder.samples_of(request) for finder in finders):
+            return None
+        task = _task_of(request)
+        unused = [
+            exchange
+            for finder in finders
+            for number, exchange in enumerate(finder.pool.exchanges)
+            if number not in finder.pool.used and _task_of(exchange.request) == task
+        ]
+        pairs = compare(Recording(unused), Recording([Exchange(request, Response(None))]), finders[0].masker, {})
+        return next((pair.old.exchange for pair in pairs if pair.old and pair.new), None)
+
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
+        if not self._current_run().swaps:  # calls that a damage leaves unused are no failure of the test's own
+            rest(report, failure)
+
+    def note_refusal(self, problem: CassetteError) -> None:
+        # A request is refused while it is being answered, and a frame at any other time.
+        self._current_run().has_left_a_socket |= not self._is_answering and bool(self.recorder.kinds.get(WebSockets))
+
+
+def _task_of(request: Request) -> object:
+    """An answer can stand in only for one that the client reads in the same way."""
+    call = providers.as_model_call(request)
+    return (call.operation, bool(value_at(request.body, "stream"))) if call else request.method
