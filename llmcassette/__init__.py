@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from llmcassette.api.block import current_cassette
     from llmcassette.api.cassette import Cassette, load
     from llmcassette.api.opener import child_env, llm_cassette
+    from llmcassette.api.recorded import recorded
     from llmcassette.base.calls import Call, ToolCall, Usage
     from llmcassette.base.exchange import Request, Response
 
@@ -43,6 +44,7 @@ __all__ = [
     "current_cassette",
     "llm_cassette",
     "load",
+    "recorded",
 ]
 
 # Imported on first use: pytest loads this package in every project where it is installed.
@@ -57,6 +59,7 @@ _HOMES = {
     "child_env": "api.opener",
     "current_cassette": "api.block",
     "llm_cassette": "api.opener",
+    "recorded": "api.recorded",
 }
 
 if not TYPE_CHECKING:

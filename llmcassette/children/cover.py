@@ -101,6 +101,8 @@ def variables_for(env: Mapping[str, str], *, is_worker: bool = False) -> dict[st
     """
     if f'"parent": {os.getpid()},' in env.get(CHILD_VARIABLE, ""):  # such as those of `child_env()`
         return {}
+    if open_blocks.running_function():  # replay will not start this child
+        return {}
     cover: Cover | None
     if blocks := open_blocks.current_blocks():
         if all(block.covers_children is False for block in blocks):
