@@ -10,6 +10,7 @@ COMMANDS = {
     "init": "init.command",
     "merge": "merge",
     "migrate": "migrate.command",
+    "mutate": "mutate.command",
     "prune": "prune",
     "record": "record",
     "reject": "reject",
