@@ -19,11 +19,11 @@ KEY_VARIABLES = {
     "cohere": ("CO_API_KEY",),
     "mistral": ("MISTRAL_API_KEY",),
     "openrouter": ("OPENROUTER_API_KEY",),
+    "x-ai": ("XAI_API_KEY",),
 }
 # These hold keys too, but replay has no need to fill them.
 UNFILLED_KEY_VARIABLES = (
     "DEEPSEEK_API_KEY",
-    "XAI_API_KEY",
     "HF_TOKEN",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",

@@ -9,6 +9,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, Response
+from llmcassette.base.grpc_form import TRAILER
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
 from llmcassette.base.websockets import Position, Turn
@@ -34,6 +35,7 @@ from llmcassette.redaction.stand_ins import lasting_claims
 _PAUSE_BY_CHANCE = 3.0  # seconds
 _NOISY_HEADER = re.compile(
     r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
+    rf"|^{TRAILER}.*(?:trace|stats|timing|metrics|bwd|date)"
 )
 _TOKEN = re.compile(r"[\w+=-]{4,}")
 

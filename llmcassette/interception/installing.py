@@ -26,6 +26,10 @@ _PATCHES = {
     "websockets.sync.client": "transports.websockets_clients.patch_sync",
     "websockets.legacy.client": "transports.websockets_clients.patch_legacy",
     "http.client": "transports.stdlib_connections.patch",
+    "grpc._channel": "grpc_calls.blocking.patch",
+    "grpc._plugin_wrapping": "grpc_calls.credentials.patch",
+    "grpc.aio._call": "grpc_calls.aio.patch_calls",
+    "grpc.aio._channel": "grpc_calls.aio.patch_channel",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",
     "uvloop": "backstop.sockets.patch_uvloop",
@@ -35,8 +39,6 @@ _PATCHES = {
     "primp": "backstop.rust_clients.patch",
     "pyreqwest.client": "backstop.rust_clients.patch",
     "rnet": "backstop.rust_clients.patch",
-    "grpc._channel": "backstop.grpc_calls.patch",
-    "grpc.aio._channel": "backstop.grpc_calls.patch_aio",
     "litellm.rust_bridge._rust": "sdk_patches.litellm_rust.patch_routes",
     "litellm.rust_bridge._native": "sdk_patches.litellm_rust.patch_routes",
     "litellm.rust_bridge.host.http_transport": "sdk_patches.litellm_rust.patch_transport",
@@ -47,6 +49,7 @@ _PATCHES = {
     "anthropic._base_client": "sdk_patches.back_off.patch",
     "groq._base_client": "sdk_patches.back_off.patch",
     "openai._base_client": "sdk_patches.back_off.patch",
+    "google.api_core.retry.retry_unary": "sdk_patches.back_off.patch",
     "botocore.endpoint": "sdk_patches.back_off.patch",
     "cohere.core.http_client": "sdk_patches.back_off.patch",
     "google.genai._api_client": "sdk_patches.back_off.patch",
@@ -77,7 +80,7 @@ def _report_failure(name: str, module: ModuleType, error: Exception) -> None:
     )
     if _PATCHES[name].startswith("transports."):
         rules.unpatched[name] = explanation
-    elif _PATCHES[name].startswith("backstop."):  # nothing else would see this library's traffic
+    elif _PATCHES[name].startswith(("backstop.", "grpc_calls.")):  # nothing else would see this library's traffic
         warnings.warn(explanation, CassetteWarning, stacklevel=1)
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from llmcassette.base.calls import Call
+from llmcassette.base.grpc_form import TRAILER
 from llmcassette.base.paths import JsonPath, leaves
 from llmcassette.base.websockets import FRAMES, SETTINGS
-from llmcassette.providers.json_lookup import Json, object_at, text_at
+from llmcassette.providers.json_lookup import Json, object_at, objects_at, text_at
 
 # Noise: what changes on every call without meaning anything.
 
@@ -49,10 +50,16 @@ READ_BY_THE_MODEL = MAYBE_USER_DATA - {"parameters", "metadata"}  # those two al
 
 def holds_user_data(parent: dict[str, Any], name: str) -> bool:
     """Whether `parent[name]` is a tool's arguments, its result or a schema, where field names mean nothing to us."""
+    if name == "outputs" and any(map(_is_xais_answer, objects_at(parent, name))):
+        return False
     if name in _USER_DATA_FIELDS or name in ("document", "result"):
         return True
     # These two also name a request's prompt and a stream's response, but only a tool call has a `name` beside them.
     return name in ("input", "response") and "name" in parent
+
+
+def _is_xais_answer(output: Json) -> bool:
+    return (text_at(output, "message", "role") or text_at(output, "delta", "role")).startswith("ROLE_")
 
 
 # Requests.
@@ -241,6 +248,7 @@ _LABEL_HEADER = re.compile(r"x-stainless-|x-fern-|helicone-property-|x-datadog-|
 SDK_HEADERS = (
     "retry-after-ms|x-should-retry|openai-poll-after-ms|x-goog-upload-(?:url|status)|x-request-id|request-id"
     "|x-amzn-requestid|x-amzn-errortype|x-amzn-bedrock-(?:content-type|.*-token-count)|x-model-deprecation-timestamp"
+    f"|{TRAILER}.+"
 )
 POLL_AFTER_HEADER = "openai-poll-after-ms"
 _RETRY_COUNT_HEADER = "x-stainless-retry-count"

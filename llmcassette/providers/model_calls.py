@@ -16,13 +16,7 @@ from llmcassette.providers.hosts import Address, address_of
 from llmcassette.providers.json_lookup import object_at
 from llmcassette.providers.key_rules import identity_fields
 
-_GRPC_MODEL_METHOD = re.compile(
-    r"/xai_api\.(Embedder|Image|Sample|Tokenize)/"
-    r"|/xai_api\.Chat/(GetCompletion|StartDeferredCompletion|CompactContext)"
-    r"|/xai_api\.Video/(Generate|Extend)"
-    r"|/google\.cloud\.aiplatform\.\w+\.(Prediction|LlmUtility)Service/"
-    r"|/google\.ai\.generativelanguage\.\w+\.(Generative|Prediction|Text|Discuss)Service/"
-)
+_GRPC_METHOD = re.compile(r"/\w+(\.\w+)+/\w+")
 _ACCOUNT_SCOPE = re.compile(r"^arn:[^:]*:[^:]*:[^:]*:[^:]*:|^projects/[^/]+/locations/[^/]+/")
 
 
@@ -78,7 +72,7 @@ def has_model_path(url: str) -> bool:
 
 def is_model_method(method: str) -> bool:
     """Whether a gRPC method asks a model. It is spelled `/package.Service/Method`."""
-    return _GRPC_MODEL_METHOD.match(method) is not None
+    return _GRPC_METHOD.fullmatch(method) is not None and has_model_path(method)
 
 
 @lru_cache(maxsize=256)

@@ -79,8 +79,14 @@ def model_fields(body: object) -> list[tuple[JsonPath, str]]:
     return [
         (place, name)
         for place, name in sorted(leaves(settings), key=lambda leaf: len(leaf[0]))
-        if name and isinstance(name, str) and _MODEL_FIELD.fullmatch(".".join(s for s in place if isinstance(s, str)))
+        if name and isinstance(name, str) and _is_model_field(".".join(s for s in place if isinstance(s, str)), name)
     ]
+
+
+def _is_model_field(path: str, value: str) -> bool:
+    if path == "endpoint":  # Vertex's over gRPC. That of a batch is a URL's path.
+        return value.startswith("projects/")
+    return _MODEL_FIELD.fullmatch(path) is not None
 
 
 def judge(request: Request, name: str) -> Verdict:

@@ -27,6 +27,15 @@ _OPENAI_TOOLS = {
     "code_interpreter_call": "code_executions",
     "image_generation_call": "generated_images",
 }
+_XAI_TOOLS = {  # the others cost only their tokens
+    "WEB_SEARCH": _WEB_SEARCHES,
+    "IMAGE_SEARCH": _WEB_SEARCHES,
+    "X_SEARCH": "social_searches",
+    "CODE_EXECUTION": "code_executions",
+    "COLLECTIONS_SEARCH": "storage_searches",
+    "ATTACHMENT_SEARCH": "attachment_searches",
+    "IMAGE_GENERATION": "generated_images",
+}
 _FREE_ACTIONS = ("open_page", "find", "find_in_page")
 _ALWAYS_SEARCHES = re.compile(r"gpt-.*-search-|:online$")
 _GEMINI_TOOLS = {"google_search": _WEB_SEARCHES, "google_maps": "map_searches", "retrieval": "storage_searches"}
@@ -165,7 +174,7 @@ def _billed_units(usage: Json, totals: dict[str, int]) -> dict[str, Any]:
 def _tool_uses(call: Call, payloads: list[Any]) -> Counter[str]:
     """How often each tool that has a fee was used, where the response's token counts do not say so."""
     model = call.served_model or call.model or ""
-    uses = _openai_uses(payloads) + _gemini_uses(payloads)
+    uses = _openai_uses(payloads) + _gemini_uses(payloads) + _xai_uses(payloads)
     if _ALWAYS_SEARCHES.search(call.model or "") or (uses[_WEB_SEARCHES] and _BILLED_BY_PROMPT.search(model)):
         uses[_WEB_SEARCHES] = 1
     tools = [text_at(tool, "type") for tool in objects_at(call.request.body, "tools")]
@@ -213,6 +222,13 @@ def _gemini_uses(payloads: list[Any]) -> Counter[str]:
             uses[_GEMINI_TOOLS.get(text_at(tool, "type"), "grounding")] = number_at(tool, "count") or 0
     uses[_WEB_SEARCHES] = uses[_WEB_SEARCHES] or len(set(filter(None, map(text_at, queries))))  # each counts once
     return uses
+
+
+def _xai_uses(payloads: list[Any]) -> Counter[str]:
+    """Each event of a stream restates the usage so far."""
+    usage = next(filter(None, (object_at(payload, "usage") for payload in reversed(payloads))), {})
+    tools = (text_at(tool).removeprefix("SERVER_SIDE_TOOL_") for tool in items_at(usage, "server_side_tools_used"))
+    return Counter(_XAI_TOOLS[tool] for tool in tools if tool in _XAI_TOOLS)
 
 
 def _is_transcription(payload: Any) -> bool:

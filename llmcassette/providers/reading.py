@@ -25,7 +25,7 @@ from llmcassette.providers.model_calls import as_model_call
 # Every API gives the model, the usage and its ids within this many payloads of a stream's start or end.
 _OPENING_PAYLOADS = 2
 _CLOSING_PAYLOADS = 3
-_CHOICE_FIELDS = ("choices", "candidates")
+_CHOICE_FIELDS = ("choices", "candidates", "outputs")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,18 +1,15 @@
-"""libcurl and gRPC open their own sockets, and are refused on the same terms as Python's."""
+"""libcurl opens its own sockets, and is refused on the same terms as Python's."""
 
 import asyncio
 import io
 import json
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import curl_cffi
-import grpc
 import pycurl
 import pytest
 
 from llmcassette import CassetteMiss, CassetteWarning
-from llmcassette.interception.backstop.grpc_calls import _addresses
 from tests.interception.libraries import CALL, CHAT
 from tests.support.server import Reply
 
@@ -122,7 +119,7 @@ def test_clients_from_before_the_first_block_are_refused(project, server):
         handle = Curl()
         handle.setopt(handle.URL, os.environ["APP_URL"] + {CHAT!r})
         handle.setopt(handle.POSTFIELDS, {BODY!r})
-        sample = grpc.insecure_channel("127.0.0.1:{server.port}").unary_unary({MODEL!r})
+        sample = grpc.insecure_channel("127.0.0.1:{server.port}").unary_unary("/xai_api.Chat/GetCompletion")
 
         @pytest.mark.parametrize("call", [lambda: handle.perform(), lambda: sample(b"")])
         @llm_cassette
@@ -133,87 +130,5 @@ def test_clients_from_before_the_first_block_are_refused(project, server):
     )
     result = project.run_tests()
     result.assert_outcomes(failed=2)
-    result.stdout.fnmatch_lines(["*(pycurl)*call a model*", "*gRPC*call a model*"])
+    result.stdout.fnmatch_lines(["*(pycurl)*call a model*", "*POST /xai_api.Chat/GetCompletion*"])
     assert server._connections == []
-
-
-MODEL, OWN = "/xai_api.Chat/GetCompletion", "/shop.Orders/Place"
-KINDS = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
-
-
-class Grpc(grpc.GenericRpcHandler):
-    """On the wire, all four kinds of call are a stream each way."""
-
-    def __init__(self):
-        self.methods = []
-        self.server = grpc.server(ThreadPoolExecutor(2), handlers=[self])
-        self.target = f"127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
-        self.server.start()
-
-    def service(self, details):
-        self.methods.append(details.method)
-        return grpc.stream_stream_rpc_method_handler(lambda requests, context: (b"live" for _ in requests))
-
-
-@pytest.fixture
-def rpc():
-    running = Grpc()
-    yield running
-    running.server.stop(None).wait()
-
-
-def message_for(kind):
-    return iter([b"hello"]) if kind.startswith("stream") else b"hello"
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_grpc_reaches_an_own_server_but_no_model(kind, rpc, replay):
-    with grpc.insecure_channel(rpc.target) as channel:
-        own, model = getattr(channel, kind)(OWN), getattr(channel, kind)(MODEL)
-        ways = [model, model.with_call, model.future] if kind.endswith("unary") else [model]
-        with pytest.raises(CassetteMiss, match=rf"gRPC, {MODEL}.*call a model at {rpc.target}"), replay():
-            answer = own(message_for(kind))
-            assert (answer if kind.endswith("unary") else b"".join(answer)) == b"live"
-            for call in ways:
-                with pytest.raises(grpc.RpcError) as refused:
-                    call(message_for(kind))
-                assert refused.value.code() is grpc.StatusCode.PERMISSION_DENIED
-    assert rpc.methods == [OWN]
-
-
-@pytest.mark.parametrize("kind", KINDS)
-async def test_so_does_async_grpc(kind, rpc, replay):
-    async with grpc.aio.insecure_channel(rpc.target) as channel:
-        with pytest.raises(CassetteMiss, match=f"call a model at {rpc.target}"), replay():
-            call = getattr(channel, kind)(OWN)(message_for(kind))
-            assert (await call if kind.endswith("unary") else b"".join([one async for one in call])) == b"live"
-            with pytest.raises(grpc.aio.AioRpcError, match="llmcassette"):
-                getattr(channel, kind)(MODEL)(message_for(kind))
-    assert rpc.methods == [OWN]
-
-
-def test_grpc_reaches_another_machine_only_by_passthrough(rpc, record, replay, far_away):
-    far_away("127.0.0.1")
-    with grpc.insecure_channel(f"ipv4:{rpc.target}") as channel:
-        with pytest.raises(CassetteMiss, match=f"connect to {rpc.target}"), replay():
-            channel.unary_unary(OWN)(b"")
-        assert rpc.methods == []
-        with replay(passthrough=[rpc.target]):
-            assert channel.unary_unary(MODEL)(b"") == b"live"
-        with pytest.warns(CassetteWarning, match="will not replay.*gRPC"), record():
-            assert channel.unary_unary(MODEL)(b"") == b"live"
-
-
-@pytest.mark.parametrize(
-    ("target", "addresses"),
-    [
-        ("api.example", [("api.example", 443)]),
-        ("dns:///api.example:8443", [("api.example", 8443)]),
-        ("dns://resolver.example/api.example", [("api.example", 443)]),
-        ("xds:///orders", [("orders", 443)]),
-        ("ipv6:[::1]:1,[::1]:2", [("::1", 1), ("::1", 2)]),
-        ("unix:///run/orders.sock", [("localhost", None)]),
-    ],
-)
-def test_the_spellings_of_a_grpc_target(target, addresses):
-    assert _addresses(target) == addresses

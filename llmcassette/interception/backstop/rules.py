@@ -69,7 +69,7 @@ _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
 _MOST_ADDRESSES = 4096
 _WHAT_IS_RECORDED = (
     "Only HTTP calls made with httpx, httpx2, requests, urllib3, aiohttp, urllib.request or http.client can be "
-    "recorded, and only WebSockets opened with websockets, aiohttp or httpx2."
+    "recorded, only WebSockets opened with websockets, aiohttp or httpx2, and only gRPC calls made with grpcio."
 )
 
 # Why each of these HTTP libraries could not be patched. A test that does not use one is not affected by it.

@@ -12,6 +12,7 @@ from llmcassette.providers.apis import (
     openai,
     openai_responses,
     openai_sockets,
+    xai,
 )
 from llmcassette.providers.endpoint import Endpoint, SocketEndpoint
 
@@ -27,6 +28,7 @@ _ALL: list[Endpoint] = [
     *openai.ENDPOINTS,
     *openai_responses.ENDPOINTS,
     *openai_sockets.ENDPOINTS,
+    *xai.ENDPOINTS,
 ]
 ENDPOINTS = [endpoint for endpoint in _ALL if not isinstance(endpoint, SocketEndpoint)]
 SOCKETS = [endpoint for endpoint in _ALL if isinstance(endpoint, SocketEndpoint)]

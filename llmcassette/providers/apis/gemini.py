@@ -1,4 +1,4 @@
-"""Gemini over HTTP, on the Gemini API and on Vertex: a model's methods, and Interactions."""
+"""Gemini over HTTP and gRPC, on the Gemini API and on Vertex: a model's methods, and Interactions."""
 
 import re
 from dataclasses import replace
@@ -34,6 +34,7 @@ from llmcassette.providers.prompt import (
 
 VERSION_AND_PROJECT = r"(?:/(?P<version>v\d+(?:(?:alpha|beta)\d*)?))?(?:/projects/[^/]+/locations/[^/]+)?"
 _PUBLISHER = r"/publishers/(?P<publisher>[^/]+)"
+_GOOGLES_MODELS = re.compile(r"^(?:(?:projects/[^/]+/locations/[^/]+/)?publishers/google/)?models/")
 _NO_SLOT = -1  # partial arguments go to the last call in the slot None
 # Google spells 64-bit integers as strings.
 _SIZE_KEYWORDS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
@@ -256,6 +257,11 @@ def _add_step(step: Json, slot: int | None, answer: Answer) -> None:
             answer.start_over()
 
 
+def _read_resource_name(body: Json) -> str:
+    """Over gRPC the body names the model, by the path that is in the URL over HTTP."""
+    return _GOOGLES_MODELS.sub("", text_at(body, "model") or text_at(body, "endpoint"))
+
+
 _CONTENT = Endpoint(
     operation="gemini",
     provider="google",
@@ -278,6 +284,19 @@ ENDPOINTS = [
             rf"{VERSION_AND_PROJECT}(?:{_PUBLISHER}/models/|/models/(?=imagen-|veo-))(?P<model>[^/:]+)"
             ":(?P<method>predict|predictLongRunning)"
         ),
+    ),
+    replace(
+        _CONTENT,
+        operation="gemini.grpc",
+        path=(
+            r"^/google\.(?P<api>cloud\.aiplatform|ai\.generativelanguage)\.(?P<version>\w+)"
+            r"\.(?:Prediction|LlmUtility|Generative|Text|Discuss)Service/(?P<method>\w+)"
+        ),
+        accepts=lambda body: True,
+        accepts_unnamed=lambda body: True,
+        read_model=_read_resource_name,
+        # The key has the model without its project, which these two spell out.
+        identity_fields=frozenset({"labels", "model", "endpoint"}),
     ),
     Endpoint(
         operation="gemini.interactions",

@@ -2,8 +2,9 @@
 
 import base64
 
+from llmcassette.base.grpc_form import is_grpc
 from llmcassette.providers.json_lookup import Json, number_at
-from llmcassette.providers.writers.reply import Reply, Writer, arguments_object, data_event, words
+from llmcassette.providers.writers.reply import Reply, Writer, arguments_object, data_event, line, words
 
 # A live model takes back a function call only with a signature. This one is Google's for calls that no model made.
 _SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
@@ -11,6 +12,8 @@ _SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 def _call_parts(reply: Reply) -> list[Json]:
     calls = [{"id": tool.id, "name": tool.name, "args": arguments_object(tool)} for tool in reply.tool_calls]
+    if is_grpc(reply.request.url):  # not every version of the message has an id, and none needs one
+        calls = [{"name": call["name"], "args": call["args"]} for call in calls]
     return [{"functionCall": call, "thoughtSignature": _SIGNATURE} for call in calls]
 
 
@@ -44,4 +47,11 @@ WRITER = Writer(
     events=lambda reply: map(data_event, _payloads(reply)),
     error_event=lambda error, _: data_event(error.body),
     is_streamed=lambda reply: "alt=sse" in reply.request.url,
+)
+GRPC_WRITER = Writer(
+    whole=_whole,
+    events=lambda reply: (f"{line(payload)}\n" for payload in _payloads(reply)),
+    error_event=lambda error, _: f"{line(error.body)}\n",
+    framing="lines",
+    is_streamed=lambda reply: reply.call.operation.endswith(".StreamGenerateContent"),
 )

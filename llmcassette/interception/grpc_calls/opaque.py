@@ -1,0 +1,110 @@
+"""Bytes as JSON, in a form that leaves no text hidden in base64, where no secret could be found.
+
+| The bytes are | Stored as |
+|---|---|
+| without text | base64 |
+| text | `{"value": "..."}` |
+| protobuf's wire format | `{"fields": [{"number": 1, "bytes": ...}]}`, so that redaction leaves the lengths right |
+| anything else | `{"pieces": [...]}`, each of them text or base64 |
+"""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from llmcassette.redaction.secrets import REDACTION_PREFIX
+
+_WORD = re.compile(rb"[ -~]{4}")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_LINE_OR_CONTROL = re.compile(rb"[\x00-\x1f]")
+_VARINT, _BYTES = 0, 2
+_FIXED = {1: ("fixed64", 8), 5: ("fixed32", 4)}  # by wire type
+_DEEPEST = 12
+
+
+def to_json(data: bytes, depth: int = 0) -> Any:
+    if _LINE_OR_CONTROL.search(data) and _WORD.search(data) and depth < _DEEPEST:
+        with suppress(ValueError, IndexError, KeyError):
+            if from_json(value := {"fields": list(_fields(data, depth))}) == data:
+                return value
+    if data and not _CONTROL.search(data):
+        with suppress(UnicodeDecodeError):
+            return {"value": data.decode()}
+    # A run of text must be longer than random bytes would have by chance, or an image would be cut to bits.
+    pieces = re.split(rb"([ -~]{%d,})" % max(8, len(data).bit_length() + 2), data)
+    if len(pieces) == 1:
+        return _base64(data)
+    return {"pieces": [{"value": one.decode()} if at % 2 else _base64(one) for at, one in enumerate(pieces) if one]}
+
+
+def from_json(value: Any) -> bytes:
+    if isinstance(value, str):
+        try:
+            return base64.b64decode(value, validate=True)
+        except binascii.Error:  # a placeholder has taken the place of a secret
+            return value.encode()
+    if "fields" in value:
+        return b"".join(map(_field_bytes, value["fields"]))
+    if "pieces" in value:
+        return b"".join(map(from_json, value["pieces"]))
+    return str(value["value"]).encode()
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _fields(data: bytes, depth: int) -> Iterator[dict[str, Any]]:
+    at = 0
+    while at < len(data):
+        tag, at = _read_varint(data, at)
+        number, wire_type = divmod(tag, 8)
+        if wire_type == _VARINT:
+            value, at = _read_varint(data, at)
+            yield {"number": number, "varint": value}
+        elif wire_type == _BYTES:
+            size, start = _read_varint(data, at)
+            if (at := start + size) > len(data):
+                raise ValueError("the field is cut short")
+            yield {"number": number, "bytes": to_json(data[start:at], depth + 1)}
+        else:
+            name, size = _FIXED[wire_type]
+            yield {"number": number, name: int.from_bytes(data[at : at + size], "little")}
+            at += size
+
+
+def _field_bytes(field: dict[str, Any]) -> bytes:
+    tag = field["number"] * 8
+    if "bytes" in field:
+        data = from_json(field["bytes"])
+        return _varint(tag + _BYTES) + _varint(len(data)) + data
+    for wire_type, (name, size) in _FIXED.items():
+        if name in field:
+            return _varint(tag + wire_type) + whole_number(field[name]).to_bytes(size, "little")
+    return _varint(tag + _VARINT) + _varint(whole_number(field["varint"]))
+
+
+def whole_number(value: Any) -> int:
+    """A number that `redact` matched is stored as a placeholder, which a numeric field cannot hold."""
+    return 0 if isinstance(value, str) and REDACTION_PREFIX in value else int(value)
+
+
+def _read_varint(data: bytes, start: int) -> tuple[int, int]:
+    """The number, and where it ends."""
+    number = 0
+    for at in range(start, start + 10):
+        number |= (data[at] & 0x7F) << 7 * (at - start)
+        if data[at] < 0x80:
+            return number, at + 1
+    raise ValueError("the number is too long")
+
+
+def _varint(number: int) -> bytes:
+    data = bytearray()
+    while number >= 0x80:
+        data.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*data, number])
