@@ -13,6 +13,7 @@ from itertools import pairwise
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Request
+from llmcassette.base.grpc_form import TRAILER
 from llmcassette.providers.fields import SDK_HEADERS
 from llmcassette.redaction.redactor import Redactor
 from llmcassette.redaction.secrets import REDACTION, looks_random
@@ -45,7 +46,8 @@ def worth_keeping(headers: Mapping[str, str], request: Request, wanted: tuple[st
     is_length_asked = request.method == "HEAD" and "content-encoding" not in headers
     return {
         name: value
-        for name, value in sorted(headers.items())
+        # gRPC's trailing metadata keep their order, which the application sees.
+        for name, value in sorted(headers.items(), key=lambda pair: TRAILER if pair[0].startswith(TRAILER) else pair[0])
         if _KEPT.fullmatch(name)
         or (name in _VALIDATORS and not providers.as_model_call(request))
         or (name == "content-length" and is_length_asked)

@@ -1,7 +1,8 @@
-"""WebSockets as a kind of call: each connection of a block is live or replayed, and ends with the block."""
+"""WebSockets, and gRPC's streams of requests, as a kind of call: each is live or replayed, and ends with its block."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from urllib.parse import urlsplit
 
 from llmcassette import providers
 from llmcassette.base.errors import CassetteError
@@ -9,6 +10,7 @@ from llmcassette.base.exchange import Exchange, Request, WireRequest
 from llmcassette.base.options import Options
 from llmcassette.base.urls import host_and_port, is_this_machine
 from llmcassette.matching.decoding import decode_handshake
+from llmcassette.providers.model_calls import is_model_method
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.ledger import Entry
 from llmcassette.recorder.live import LiveCall
@@ -35,7 +37,8 @@ class WebSockets(Kind[Socket]):
     @staticmethod
     def is_left_alone(scope: Scope, wire: WireRequest) -> bool:
         """One on this machine is the test's own, unless it is a model's."""
-        return is_this_machine(host_and_port(wire.url)[0]) and providers.socket_at(wire.url) is None
+        is_a_models = providers.socket_at(wire.url) is not None or is_model_method(urlsplit(wire.url).path)
+        return is_this_machine(host_and_port(wire.url)[0]) and not is_a_models
 
     @staticmethod
     def decode(wire: WireRequest, options: Options) -> Request:

@@ -5,6 +5,7 @@ from typing import Any
 
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.exchange import Request
+from llmcassette.base.grpc_form import is_grpc
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count, printable
 from llmcassette.base.websockets import FRAMES, Position
@@ -37,15 +38,15 @@ def unknown_connection(
     if used_up:
         return miss(
             config,
-            f"This WebSocket was opened more often than it was recorded: {where} has {count(used_up, 'connection')} "
-            f"for it, all used up.\n  {asked}",
+            f"This {_noun(request)} was opened more often than it was recorded: {where} has "
+            f"{count(used_up, 'connection')} for it, all used up.\n  {asked}",
             "Record again, or add repeat=True to reuse the recorded ones.",
         )
     form = masker.apply(canonical(with_frames(request, [])))
     candidates = [
         Candidate(f"call {one.places.start + 1}", masker.apply(canonical(one.handshake)), False) for one in recorded
     ]
-    paragraphs = [f"This WebSocket has no recording in {where}.\n  {asked}"]
+    paragraphs = [f"This {_noun(request)} has no recording in {where}.\n  {asked}"]
     if candidate := nearest(form, candidates):
         lines, advice = describe_differences(differences_from(candidate.form, form), candidate)
         paragraphs += ["\n".join(lines), *advice]
@@ -69,7 +70,7 @@ def unknown_frame(
         if conversation.is_misplaced(expected, position):
             lines.append(f"  bytes of audio before it: [-{expected.audio_before:,}-] {{+{position.audio:,}+}}")
         paragraphs = ["\n".join(lines), *advice]
-    return _miss("This WebSocket frame has no recording in", conversation, paragraphs, config)
+    return _miss(f"This {_frame_noun(conversation)} has no recording in", conversation, paragraphs, config)
 
 
 def _form(conversation: Conversation, frame: Any, masker: Masker) -> Canonical:
@@ -113,7 +114,8 @@ def starved(
             "The server said no more until it had more audio. [-recorded-] {+sent+}\n"
             f"  bytes of audio: [-{needed.audio:,}-] {{+{position.audio:,}+}}"
         )
-    headline = f"The client waited {seconds:.1f} s, and sent nothing, for a WebSocket frame that does not follow in"
+    awaited = _frame_noun(conversation)
+    headline = f"The client waited {seconds:.1f} s, and sent nothing, for a {awaited} that does not follow in"
     return _miss(headline, conversation, [cause], config)
 
 
@@ -122,6 +124,14 @@ def _miss(headline: str, conversation: Conversation, paragraphs: list[str], conf
     # Only pytest can run a test again, and so record a connection anew in mode `missing`.
     mode = Mode.MISSING if config.attempt.is_in_body and not config.mode.sends else Mode.RECORD
     return miss(config, opening, *paragraphs, *([_NO_MIXING] if config.mode.sends else []), mode=mode)
+
+
+def _noun(request: Request) -> str:
+    return "gRPC stream" if is_grpc(request.url) else "WebSocket"
+
+
+def _frame_noun(conversation: Conversation) -> str:
+    return "gRPC message" if is_grpc(conversation.handshake.url) else "WebSocket frame"
 
 
 def _brief(frame: Any) -> str:
