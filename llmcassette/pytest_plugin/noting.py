@@ -8,6 +8,7 @@ from typing import Any, cast
 import pytest
 
 from llmcassette import providers
+from llmcassette.base.api_keys import missing_key
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_options
@@ -41,6 +42,9 @@ def note_report(notes: defaultdict[str, list[Any]], report: BlockReport) -> None
     notes["not remembered"] += ([config.test, name] for name in report.not_remembered)
     if config.mode.sends:
         notes["sent"].append(report.turned_away_by)
+    calls = filter(None, map(providers.as_model_call, report.refused_requests))
+    if any(missing_key("", call.provider) for call in calls):
+        notes["missed with no key"].append(config.test)
     if report.previous:
         notes["lost faults"] += lost_faults.lines_for(report)
     if config.options.ignore or config.options.mask or config.options.varies:

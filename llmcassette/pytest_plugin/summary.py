@@ -53,6 +53,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
     notes = notes_of(config)
     lines = [*_totals(notes), *_advice(notes, terminalreporter), *_unstable(notes), *_missing_keys(notes, failures)]
     lines += edits.shorten_and_sum_up(failures, config)
+    lines += _carry_offer(notes, failures)
     try:
         return (yield)
     finally:
@@ -107,6 +108,11 @@ def _missing_keys(notes: _Notes, failures: list[Any]) -> Iterator[str]:
         said = "\n".join(map(private.message_of, failures))
         variables = {missing_key(said), *(missing_key("", provider) for provider in notes["sent"])}
         yield from (f"llmcassette: {no_key_advice(variable)}" for variable in sorted(variables - {""}))
+
+
+def _carry_offer(notes: _Notes, failures: list[Any]) -> Iterator[str]:
+    if failures and notes["missed with no key"]:
+        yield "With no key, `llmcassette carry` reuses the old answers for changed requests and renamed tests."
 
 
 def _unstable(notes: _Notes) -> Iterator[str]:

@@ -1,0 +1,217 @@
+"""The inside of one run of `llmcassette carry`. It sends nothing and writes nothing, and tells what missed."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from llmcassette.api import naming
+from llmcassette.base.errors import CassetteMiss
+from llmcassette.base.exchange import Exchange, Recording, Request
+from llmcassette.base.ids import RecordingId
+from llmcassette.base.options import DEFAULT_OPTIONS, Options
+from llmcassette.base.project import project_options
+from llmcassette.commands.carry.causes import causes_between
+from llmcassette.commands.carry.recorder import Carrying, Plan, no_partner
+from llmcassette.commands.carry.staging import StagedJob
+from llmcassette.matching.canonical import canonical, is_stale, with_key
+from llmcassette.pytest_plugin.driver import Outcome
+from llmcassette.recorder.config import BlockReport
+from llmcassette.recorder.explanation import Edit
+from llmcassette.recorder.player import Player
+from llmcassette.recorder.recorder import Answer, Asked, Recorder
+from llmcassette.recorder.session import current_session
+from llmcassette.recorder.sockets.kind import WebSockets
+from llmcassette.redaction.scrubber import safe_to_show
+
+NO_RECORDING = "It has no recording, and no orphaned one fits."
+
+
+class Place(NamedTuple):
+    """Where a recording lies, or all those of one owner."""
+
+    path: Path
+    test: str
+
+    @property
+    def owner(self) -> "Place":
+        return self._replace(test=str(RecordingId.parse(self.test).owner))
+
+
+@dataclass(slots=True)
+class Update:
+    """One recording, with today's requests."""
+
+    path: Path
+    digest: bytes  # of the file that it was made from
+    recording: Recording
+    unused: list[Exchange]  # the calls in it that the test no longer makes
+    carried: list[Exchange]
+    causes: dict[str, str]  # of those that are stale
+
+
+@dataclass(slots=True)
+class Homeless:
+    """What is known of a test that has no recording in its file."""
+
+    root: Path
+    options: Options  # only those that shape the key
+    request: Request  # the first that missed
+    remembers: list[str]
+    is_only_user: bool
+
+
+@dataclass(slots=True)
+class Block:
+    """One use of a cassette that missed, or that left calls unused."""
+
+    place: Place
+    has_missed: bool
+    unused: int
+    was_told_of_unused: bool
+    refused: list[Request]
+    obstacle: str = ""
+    better_plan: Plan = field(default_factory=dict)
+    updates: list[Update] = field(default_factory=list)
+    homeless: Homeless | None = None
+
+
+class Read(NamedTuple):
+    """A test opened a staged file."""
+
+    test: str
+    path: str
+
+
+class CarryJob(StagedJob):
+    def __init__(self, only: Collection[str] | None, strict: set[Place], plans: dict[Place, Plan]) -> None:
+        """`strict` are the blocks that get no answer but their recording's."""
+        super().__init__(only=only)
+        self.strict, self.plans = strict, plans
+        self._recorders_of_test: tuple[Recorder, ...] = ()
+        self.untold: list[Block | Read] = []  # kept until no test is running, since a test may have patched `open`
+
+    def start(self, config: pytest.Config) -> None:
+        super().start(config)
+        current_session().parts.append(partial(_Reporting, self))
+
+    def quote(self, error: str, node: pytest.Item | pytest.Collector) -> str:
+        """An error may quote a credential that only the test's own blocks know."""
+        for recorder in self._recorders_of_test:
+            error = recorder.scrubber.redactor.text(error)
+        return safe_to_show(error, project_options(naming.root_of(node.path)))
+
+    def has_opened(self, recorder: Recorder) -> None:
+        self._recorders_of_test += (recorder,)
+
+    def has_read(self, path: str) -> None:
+        if self.running:
+            self.untold.append(Read(self.running.name, path))
+
+    def has_ended(self, outcome: Outcome) -> None:
+        self._recorders_of_test = ()
+        self.pytest_unconfigure()
+
+    def pytest_unconfigure(self) -> None:
+        untold, self.untold = self.untold, []
+        self.channel.tell(untold)
+
+
+class _Reporting(Carrying):
+    def __init__(self, job: CarryJob, recorder: Recorder) -> None:
+        self._place = Place(recorder.config.path, recorder.config.test)
+        super().__init__(recorder, job.plans.get(self._place))
+        self._job = job
+        self._without_recording: Request | None = None
+        job.has_opened(recorder)
+
+    def sources(self) -> list[Player]:
+        # pytest goes on to the other variants of a merge, and one of them may fit as it is.
+        is_strict = self._place in self._job.strict or self.recorder.has_variants
+        return [] if is_strict else super().sources()
+
+    def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
+        recorder = self.recorder
+        if (answer := super().replay(rest, asked)) or recorder.player.own:
+            return answer
+        self._without_recording = self._without_recording or recorder.scrubber.redactor.request(asked.request)
+        return recorder.refuse(CassetteMiss(NO_RECORDING))  # the usual miss would search the project for each test
+
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
+        try:
+            rest(report, failure)
+        finally:
+            has_missed = bool(self.carried or self._misses())
+            unused = len(self.recorder.player.unused())
+            block = Block(self._place, has_missed, unused, bool(report.unused), report.refused_requests)
+            if has_missed:
+                self._describe(block)
+            if (has_missed or block.unused) and not self.recorder.has_variants:
+                self._job.untold.append(block)
+
+    def _misses(self) -> list[Exception]:
+        return [one for one in self.recorder.problems if isinstance(one, CassetteMiss) or one in self.objections]
+
+    def _describe(self, block: Block) -> None:
+        recorder, config = self.recorder, self.recorder.config
+        if request := self._without_recording:
+            shaping = {name: getattr(recorder.options, name) for name in ("ignore", "mask")}
+            options = DEFAULT_OPTIONS.model_copy(update=shaping)
+            block.homeless = Homeless(
+                config.root, options, request, recorder.ledger.not_remembered, config.is_only_user
+            )
+        plan, added = self.review()
+        if plan:
+            block.better_plan = plan
+        elif added or self._misses():
+            block.obstacle = recorder.scrubber.redactor.text(str(no_partner(added)) if added else self._obstacle())
+        else:
+            # A block with no recording of its own replays an earlier block's, which only that one may change.
+            own = (player for player in self.sources() if config.test in player.variants)
+            block.updates = [update for player in own if (update := self._update_of(player))]
+
+    def _obstacle(self) -> str:
+        problem = self._misses()[0]
+        said = " ".join(str(problem).partition("\n\n")[0].split())
+        if WebSockets in self.recorder.kinds and problem not in self.objections:
+            return f"What is said on a WebSocket is not carried. {said}"
+        if self._place in self._job.strict and isinstance(edit := getattr(problem, "edit", None), Edit):
+            return f"It asks something else on each run, which needs a mask: {'; '.join(edit.lines.values())}"
+        return said
+
+    def _update_of(self, player: Player) -> Update | None:
+        assert player.own and player.document
+        recorder, masker = self.recorder, player.masker
+        pairs = {old: new for old, new in self.carried.items() if old in player.own.exchanges}
+        if not pairs:
+            return None
+        stored = {old: self._without_secrets(pairs.get(old, old)) for old in player.own.exchanges}
+        causes: dict[str, str] = {}
+        for old in (old for old in pairs if stored[old].stale):
+            fair = masker.comparable_with([old])
+            requests = (recorder.scrubber.redactor.request(old.request), stored[old].request)
+            causes = causes_between(*(fair.apply(canonical(one)) for one in requests)) | causes
+        guards, own = recorder.sender.guards, player.own
+        recording = replace(
+            own,
+            exchanges=list(stored.values()),
+            remembered=recorder.scrubber.redactor.value(recorder.ledger.remembered) | own.remembered,
+            allowed_aliases=sorted(guards.allowed_aliases.union(own.allowed_aliases)),
+            allowed_timestamps=sorted(guards.allowed_timestamps.union(own.allowed_timestamps)),
+        )
+        digest = hashlib.sha256(player.document.content).digest()
+        unused, carried = ([stored[old] for old in some] for some in (player.unused(), pairs))
+        return Update(player.config.path, digest, recording, unused, carried, causes)
+
+    def _without_secrets(self, exchange: Exchange) -> Exchange:
+        """A later call may have carried a credential that shows in this one, and `redact` may have grown."""
+        clean = self.recorder.scrubber.again(exchange)
+        if (clean.request, clean.response, clean.answered) == (exchange.request, exchange.response, exchange.answered):
+            return exchange
+        return with_key(replace(clean, stale=is_stale(exchange)))

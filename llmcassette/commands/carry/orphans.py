@@ -1,0 +1,162 @@
+"""The recordings of tests that no longer exist, and which of them a moved or renamed test takes along."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Recording, Request
+from llmcassette.base.ids import RecordingId
+from llmcassette.base.project import way_back
+from llmcassette.commands.carry.job import Homeless, Place
+from llmcassette.comparison.sequences import likeness
+from llmcassette.files import finding
+from llmcassette.files.format.document import IMPORTED_TEST, Document
+from llmcassette.matching.masks import Masker
+from llmcassette.pytest_plugin.driver import PytestRun
+
+_MOST_TRIED = 6  # each takes a run of pytest
+
+
+@dataclass(eq=False)
+class Orphan:
+    place: Place
+    document: Document
+    recordings: dict[str, Recording]  # of all its owner's blocks in that file
+
+    def as_those_of(self, heir: Place, root: Path) -> dict[str, Recording]:
+        file, name = RecordingId.parse(heir.test)[:2]
+        return {
+            str(RecordingId.parse(test)._replace(file=file, name=name)): replace(one, project=way_back(root, heir.path))
+            for test, one in self.recordings.items()
+        }
+
+    @property
+    def requests(self) -> list[Request]:
+        return [one.request for recording in self.recordings.values() for one in recording.exchanges]
+
+
+class Orphans:
+    """Those of one project. In any doubt a test still exists, and keeps its recording."""
+
+    def __init__(self, root: Path, run: PytestRun, *, has_whole_files: bool) -> None:
+        """`has_whole_files` says that pytest collected every test of each file that it looked at."""
+        self._root, self._run, self._has_whole_files = root, run, has_whole_files
+        self._collected = {test.id for test in run.tests.values()}
+        self._functions = {(one.file, one.function) for one in map(RecordingId.parse, self._collected)}
+        self._files = {file for file, _ in self._functions}
+        self._source = cache(self._read_source)
+        self._by_key: dict[str, dict[str, list[Orphan]]] = {}
+
+    @cached_property
+    def _all(self) -> list[Orphan]:
+        orphans = []
+        for path in finding.find_cassettes([self._root]):
+            with suppress(CassetteError):  # `check` says what is wrong with it
+                orphans += [] if finding.is_pending(path) else self._in(finding.must_read(path))
+        return orphans
+
+    def _in(self, document: Document) -> list[Orphan]:
+        by_owner: dict[Place, dict[str, Recording]] = defaultdict(dict)
+        for test in document.tests:
+            owner = Place(document.path, test).owner
+            recording = document.recording(test) if self._is_gone(owner.test) else None
+            if recording and recording.project == way_back(self._root, document.path):  # else it is another project's
+                by_owner[owner][test] = recording
+        return [Orphan(owner, document, recordings) for owner, recordings in by_owner.items()]
+
+    def _read_source(self, file: str) -> str | None:
+        path = self._root / file
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else None
+
+    def _is_gone(self, owner: str) -> bool:
+        test = RecordingId.parse(owner)
+        if owner in self._collected or not test.file or test.file.startswith("<"):
+            return False
+        if (source := self._source(test.file)) is None:
+            return True
+        if self._has_whole_files and (test.file, test.function) in self._functions:  # another class, or other ids
+            return True
+        # Where pytest has not looked, a class may inherit the function from elsewhere.
+        is_seen = self._has_whole_files and test.file in self._files
+        names = [test.function.removeprefix("fixture "), *([] if is_seen else test.name.split("::")[:-1])]
+        return not any(name == "main" or re.search(rf"\b{re.escape(name)}\b", source) for name in names)
+
+    def candidates(self, heir: Place, homeless: Homeless) -> list[Orphan]:
+        """Those that may fit. A request that holds a remembered value is not known until a recording gives that."""
+        shape = repr((homeless.options.ignore, homeless.options.mask))
+        key = Masker(homeless.options).request_key
+        if shape not in self._by_key:
+            self._by_key[shape] = defaultdict(list)
+            for orphan in self._all:
+                for one in set(map(key, orphan.requests)):
+                    self._by_key[shape][one].append(orphan)
+        found = [*self._by_name[_name_of(heir)], *self._by_key[shape][key(homeless.request)]]
+        for orphan in self._all if homeless.remembers else ():
+            if any(one.remembered.keys() >= {*homeless.remembers} for one in orphan.recordings.values()):
+                found.append(orphan)
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Orphan]]:
+        by_name = defaultdict(list)
+        for orphan in self._all:
+            by_name[_name_of(orphan.place)].append(orphan)
+        return by_name
+
+    def lender_of(self, heir: Place, homeless: Homeless, document: Document) -> Orphan | None:
+        """The one recording in a file that this test alone opens, which it has borrowed so far."""
+        users = {Place(heir.path, one.test).owner for one in self._run.blocks if one.path == str(heir.path.resolve())}
+        if users != {heir} or (self._run.filters and not homeless.is_only_user):
+            return None
+        if document.tests == [IMPORTED_TEST]:
+            return Orphan(Place(heir.path, IMPORTED_TEST), document, dict(document.recordings))
+        orphans = self._in(document)
+        return orphans[0] if len(orphans) == 1 and len(orphans[0].recordings) == len(document.tests) else None
+
+
+def _name_of(place: Place) -> str:
+    return RecordingId.parse(place.test).name
+
+
+class Search:
+    """Only a replay shows whether an orphan fits, since a test's later requests depend on the earlier answers."""
+
+    def __init__(self, heir: Place, homeless: Homeless, candidates: list[Orphan]) -> None:
+        self._heir, self._untried = heir, candidates
+        self._asked = _words_of(homeless.request)
+        self._words = cache(lambda orphan: set[str]().union(*map(_words_of, orphan.requests)))
+        self._fits: dict[Orphan, tuple[bool, bool]] = {}
+        self._tried = 0
+
+    def next_to_try(self) -> Orphan | None:
+        namesakes = [one for one in self._untried if self._is_namesake(one)]
+        is_settled = (True, True) in self._fits.values() and not namesakes
+        if is_settled or not self._untried or self._tried == _MOST_TRIED:
+            return None
+        self._tried += 1
+        self._untried.remove(orphan := max(namesakes or self._untried, key=self._likeness))
+        return orphan
+
+    def note_fit(self, orphan: Orphan, *, is_used_up: bool) -> None:
+        self._fits[orphan] = is_used_up, self._is_namesake(orphan)
+
+    def note_miss(self, request: Request) -> None:
+        self._asked |= _words_of(request)
+
+    def best(self) -> list[Orphan]:
+        """One whose calls are all made beats one with calls to spare. Then a test that only moved keeps its name."""
+        return [orphan for orphan, rank in self._fits.items() if rank == max(self._fits.values())]
+
+    def _is_namesake(self, orphan: Orphan) -> bool:
+        return _name_of(orphan.place) == _name_of(self._heir)
+
+    def _likeness(self, orphan: Orphan) -> tuple[int, float]:
+        return len(self._asked & self._words(orphan)), likeness(self._asked, self._words(orphan))
+
+
+def _words_of(request: Request) -> set[str]:
+    return set(re.findall(r"\w+", f"{request.url} {request.body!r}"))

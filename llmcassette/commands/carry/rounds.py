@@ -1,0 +1,274 @@
+"""The runs of `carry`. Each reads what the earlier ones staged, and the last, which changes nothing, is the proof."""
+
+import hashlib
+import os
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import Recording
+from llmcassette.base.ids import RecordingId
+from llmcassette.base.text import count
+from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, Homeless, Place, Read, Update
+from llmcassette.commands.carry.orphans import Orphan, Orphans, Search
+from llmcassette.commands.carry.recorder import Plan
+from llmcassette.commands.carry.staging import Stage
+from llmcassette.files import finding, payloads
+from llmcassette.files.format.blobs import BLOB_FOLDER
+from llmcassette.files.format.document import Document
+from llmcassette.files.storage import read_document, update_if_unchanged
+from llmcassette.pytest_plugin.driver import OFFLINE, PytestRun, Status
+
+_MOST_PLANS = 3  # for one block
+
+
+@dataclass
+class Mend:
+    """What is to change for one owner in one file."""
+
+    recordings: dict[Place, Recording] = field(default_factory=dict)
+    updates: dict[Place, Update] = field(default_factory=dict)
+    orphan: Orphan | None = None
+    dropped: int = 0  # calls that the test no longer makes, where that alone would fail it
+
+    @property
+    def paths(self) -> set[str]:
+        places = [*self.recordings, *([self.orphan.place] if self.orphan else [])]
+        return {os.path.realpath(place.path) for place in places}
+
+
+@dataclass
+class Result:
+    mends: dict[Place, Mend]  # by owner
+    passing: list[str]  # the tests that missed, and pass now
+    left: dict[str, str]  # why each of the others does not
+    failing: list[str]  # those that fail, but not on a miss
+
+
+def carry(arguments: list[str], announce: Callable[[str], None], *, write: bool) -> Result:
+    with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
+        rounds = _Rounds(Stage(Path(folder)), arguments)
+        announce("running the suite offline, and pairing the requests that miss")
+        changed = rounds.run(None)
+        while changed:
+            only = changed if rounds.is_undecided else None
+            announce(f"trying {count(len(only), 'test')} another way" if only else "proving it on a strict replay")
+            changed = rounds.run(only) or (only or set())
+    if write:
+        rounds.write()
+    return rounds.result()
+
+
+class _Rounds:
+    def __init__(self, stage: Stage, arguments: list[str]) -> None:
+        self._stage, self._arguments = stage, arguments
+        self._on_disk = cache(lambda path: read_document(path) or Document(path, {}))
+        self._staged: dict[Path, Document] = {}
+        self._mends: dict[Place, Mend] = {}
+        self._searches: dict[Place, tuple[Search, Homeless]] = {}
+        self._plans: dict[Place, Plan] = {}
+        self._plans_tried: Counter[Place] = Counter()
+        self._strict: set[Place] = set()
+        self._obstacles: dict[Place, str] = {}  # of the owners that were given up
+        self._missed: set[Place] = set()
+        self._first: PytestRun | None = None
+        self._passed_at_first: set[str] = set()
+        self._orphans = cache(self._orphans_of)
+        self._users = cache(self._users_of)
+        self.is_undecided = False  # the next run only tries something out
+
+    def run(self, only: set[str] | None) -> set[str]:
+        """Gives the tests that have to run again."""
+        self._put_on_stage()
+        run = self._last = self._stage.run(CarryJob(only, self._strict, self._plans), self._arguments, OFFLINE)
+        blocks: dict[Place, list[Block]] = defaultdict(list)
+        for block in run.notes(Block):
+            blocks[block.place.owner].append(block)
+        missed = {owner for owner in blocks if any(block.has_missed for block in blocks[owner])}
+        self._first, self._missed, self.is_undecided = self._first or run, self._missed | missed, False
+        self._passing = set(run.with_status(Status.PASSED)).difference(*map(self._users, missed))
+        if run is self._first:
+            self._passed_at_first = self._passing
+        again: set[str] = set()
+        for owner in sorted((missed | self._searches.keys()) - self._obstacles.keys()):
+            if self._advance(owner, blocks[owner]):
+                again |= self._users(owner)
+        if only is None:
+            again |= self._withdraw_what_failed(blocks, again)
+        return again
+
+    def _users_of(self, owner: Place) -> set[str]:
+        """The tests that depend on a recording: its own, those that use its fixture, or else those of its module."""
+        maker, tests = RecordingId.parse(owner.test), self._last.tests
+        if own := self._names_by_id.get(owner.test):
+            return {own}
+        fixture = maker.function.removeprefix("fixture ")
+        users = {name for name, test in tests.items() if fixture in test.fixtures} or set(tests)
+        return {name for name in users if RecordingId.parse(tests[name].id).file == maker.file} or users
+
+    @cached_property
+    def _names_by_id(self) -> dict[str, str]:
+        return {test.id: name for name, test in self._last.tests.items()}
+
+    def _orphans_of(self, root: Path) -> Orphans:
+        assert self._first
+        return Orphans(root, self._first, has_whole_files=not any("::" in one for one in self._arguments))
+
+    # One step for one owner. Each says whether its tests have to run again.
+
+    def _advance(self, owner: Place, blocks: list[Block]) -> bool:
+        if owner in self._searches:
+            return self._go_on_searching(owner, blocks)
+        if homeless := next((block.homeless for block in blocks if block.homeless), None):
+            return self._start_searching(owner, homeless)
+        if replanned := {block.place: block.better_plan for block in blocks if block.better_plan}:
+            self._plans_tried.update(replanned.keys())
+            if max(self._plans_tried[place] for place in replanned) > _MOST_PLANS:
+                return self._give_up(owner, "Its requests pair another way on each run.")
+            self._plans |= replanned
+            self.is_undecided = True
+            return True
+        if obstacle := next((block.obstacle for block in blocks if block.obstacle), ""):
+            return self._give_up(owner, obstacle)
+        updates = {block.place._replace(path=one.path): one for block in blocks for one in block.updates}
+        if not updates:
+            return self._give_up(owner, "One of its blocks has no recording of its own.")
+        mend = self._mends.setdefault(owner, Mend())
+        for place, update in updates.items():
+            seen = self._staged.get(place.path) or self._on_disk(place.path)
+            if hashlib.sha256(seen.content).digest() != update.digest:
+                raise _changed_meanwhile(place.path)
+            mend.updates[place], mend.recordings[place] = update, update.recording
+        self._strict |= {block.place for block in blocks if block.updates}
+        return True
+
+    def _give_up(self, owner: Place, obstacle: str) -> bool:
+        self._obstacles[owner] = obstacle
+        mend = self._mends.pop(owner, None)
+        # Another test may have passed only on what was staged for this one.
+        return bool(mend and self._readers_of(mend) & self._passing)
+
+    def _readers_of(self, mend: Mend) -> set[str]:
+        paths = mend.paths
+        return {read.test for read in self._last.notes(Read) if read.path in paths}
+
+    def _start_searching(self, owner: Place, homeless: Homeless) -> bool:
+        document, orphans = self._on_disk(owner.path), self._orphans(homeless.root)
+        if owner in self._mends or any(Place(owner.path, test).owner == owner for test in document.tests):
+            return self._give_up(owner, "One of its blocks has no recording of its own.")
+        if lender := orphans.lender_of(owner, homeless, document):
+            self._take(owner, lender, homeless)
+            return True
+        self._searches[owner] = Search(owner, homeless, orphans.candidates(owner, homeless)), homeless
+        return self._go_on_searching(owner, [])
+
+    def _go_on_searching(self, owner: Place, blocks: list[Block]) -> bool:
+        search, homeless = self._searches[owner]
+        tried = self._mends[owner].orphan if owner in self._mends else None
+        if tried and not any(block.has_missed for block in blocks):
+            search.note_fit(tried, is_used_up=not any(block.unused for block in blocks))
+        for request in (request for block in blocks for request in block.refused):
+            search.note_miss(request)
+        if orphan := search.next_to_try():
+            self.is_undecided |= tried is not None
+        else:
+            del self._searches[owner]
+            if len(best := search.best()) != 1:
+                names = " and ".join(f"{one.place.test} in {finding.shown(one.place.path)}" for one in best)
+                self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
+                return False
+            if (orphan := best[0]) is tried:
+                return False
+        self._take(owner, orphan, homeless)
+        self._strict |= self._mends[owner].recordings.keys()  # only an exact fit shows that it is the same test
+        return True
+
+    def _take(self, owner: Place, orphan: Orphan, homeless: Homeless) -> None:
+        recordings = orphan.as_those_of(owner, homeless.root)
+        if self._on_disk(orphan.place.path).content != orphan.document.content:
+            raise _changed_meanwhile(orphan.place.path)
+        self._mends[owner] = Mend({Place(owner.path, test): one for test, one in recordings.items()}, orphan=orphan)
+
+    def _withdraw_what_failed(self, blocks: dict[Place, list[Block]], unfinished: set[str]) -> set[str]:
+        again: set[str] = set()
+        broken = self._passed_at_first - self._passing
+        for owner, mend in list(self._mends.items()):
+            users = self._users(owner)
+            if users & unfinished:
+                continue
+            if victims := broken and broken & self._readers_of(mend):
+                self._give_up(owner, f"Its new recording would break {min(victims)}.")
+                again |= users
+            elif not users & self._passing:
+                is_mended = any(block.was_told_of_unused for block in blocks[owner]) and _drop_unused(mend)
+                failure = self._last.tests[min(users)].failure
+                if is_mended or self._give_up(owner, f"It fails on the recorded answers: {failure}"):
+                    again |= users
+        return again
+
+    # The files.
+
+    def _changes(self) -> tuple[dict[Path, dict[str, Recording | None]], dict[Path, dict[str, Recording | None]]]:
+        """What is stored, and what is removed, by file."""
+        stored: dict[Path, dict[str, Recording | None]] = defaultdict(dict)
+        removed: dict[Path, dict[str, Recording | None]] = defaultdict(dict)
+        for mend in self._mends.values():
+            for place, recording in mend.recordings.items():
+                stored[place.path][place.test] = recording
+            if orphan := mend.orphan:
+                removed[orphan.place.path] |= dict.fromkeys(orphan.recordings)
+        return stored, removed
+
+    def _put_on_stage(self) -> None:
+        stored, removed = self._changes()
+        self._stage.clear()
+        self._staged = {path: self._on_disk(path).replacing(stored[path] | removed[path]) for path in stored | removed}
+        for document in self._staged.values():
+            self._stage.put(document)
+
+    def write(self) -> None:
+        """An orphan goes only once all that moves is in its new place."""
+        stored, removed = self._changes()
+        for path, changes in stored.items():
+            update_if_unchanged(self._on_disk(path), changes)
+        for path, changes in removed.items():
+            seen = finding.must_read(path) if path in stored else self._on_disk(path)
+            update_if_unchanged(seen, changes)
+            payloads.drop_if_orphaned(path, seen.content)
+            for folder in (path.parent / BLOB_FOLDER, path.parent):
+                with suppress(OSError):  # it is not empty
+                    folder.rmdir()
+
+    def result(self) -> Result:
+        tests = self._last.tests
+        reasons = {name: self._obstacles.get(owner, "") for owner in self._missed for name in self._users(owner)}
+        reasons |= {name: why for owner, why in self._obstacles.items() for name in self._users(owner)}
+        failed = {name: tests[name].failure for name in self._last.with_status(Status.FAILED)}
+        # These missed where no block of this process could pair: in a child's own cassette, or among variants.
+        reasons = {name: "" for name, failure in failed.items() if "CassetteMiss" in failure} | reasons
+        left = {
+            name: reasons[name] or tests[name].failure
+            for name in sorted(reasons.keys() - self._passing)
+            if tests[name].status is not Status.SKIPPED
+        }
+        return Result(self._mends, sorted(reasons.keys() & self._passing), left, sorted(failed.keys() - left.keys()))
+
+
+def _changed_meanwhile(path: Path) -> CassetteError:
+    return CassetteError(f"{path} changed meanwhile, so nothing was written. Run this again.")
+
+
+def _drop_unused(mend: Mend) -> bool:
+    """They were paid for, so they go only where the project makes an unused call a failure."""
+    before = mend.dropped
+    for place, update in mend.updates.items():
+        kept = [one for one in update.recording.exchanges if one not in update.unused]
+        mend.recordings[place] = replace(update.recording, exchanges=kept)
+        mend.dropped += len(update.unused)
+        update.unused = []
+    return mend.dropped > before
