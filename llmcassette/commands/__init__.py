@@ -3,6 +3,7 @@
 # By name, the module of each. Only the one that is named is loaded, but `--help` loads them all.
 COMMANDS = {
     "accept": "accept",
+    "carry": "carry.command",
     "check": "check",
     "convert": "convert",
     "diagnose": "diagnose",
