@@ -12,7 +12,7 @@ INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/files/test_released_code.py
 
-.PHONY: all sdks oldest python3.13 websockets15 install
+.PHONY: all sdks oldest python3.13 websockets15 install windows
 
 all: sdks oldest python3.13 websockets15 install
 
@@ -31,6 +31,10 @@ python3.13: .venv-3.13/installed
 websockets15: .venv-3.13/installed
 	$(UV) pip install --quiet --python $(<D) --target $(<D)/$@ websockets==15.0.1
 	export PYTHONPATH=$(CURDIR)/$(<D)/$@ && $(PYTEST) tests/sockets/test_sdks.py tests/sockets/test_endings.py
+
+# A Windows Python under Wine. It is not in `all`, since it needs Linux on x86-64, Wine and micromamba.
+windows: .venv-windows/installed
+	cd .. && LLMCASSETTE_TRAFFIC=none compat/under-wine 840 python -m pytest -q -n 2 --dist worksteal $(WINDOWS)
 
 # What a user installs: the wheel and the git URL, which gives the last commit. Both are made anew each time.
 install:
@@ -59,4 +63,17 @@ children/node/node_modules/installed: children/node/package.json
 .venv-3.13/installed: ../pyproject.toml
 	python=$$(./find-python 3.13) && $(UV) venv --quiet --clear --python "$$python" $(@D)
 	$(INSTALL) --group test
+	@touch $@
+
+# uv fetches the wheels for Windows. pip installs this project there, which gives it a user's `llmcassette.exe`.
+.venv-windows/installed: ../pyproject.toml
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D)/python --platform win-64 --override-channels \
+		--channel conda-forge python=3.11
+	rm -rf $(@D)/python/lib # pip, laid out for Linux. Wine would take this folder for Lib.
+	./under-wine 120 winecfg -v win10
+	./under-wine 120 $(@D)/python/python.exe -m venv --without-pip $(@D)/venv
+	cd .. && $(UV) pip install --quiet --python $(PYTHON) --python-platform windows --python-version 3.11 \
+		--target compat/$(@D)/venv/Lib/site-packages --requirements pyproject.toml --group test pip hatchling editables
+	./under-wine 240 python -m pip install --quiet --no-index --no-deps --no-build-isolation --editable ..
 	@touch $@
