@@ -14,6 +14,10 @@ for name in list(os.environ):
 _QUICK_START = str(Path(__file__).parent / "tests/support/quick_start")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _QUICK_START]))
 
+# The tests expect the commands in messages as sh spells them, so on Windows they pass for a user of Git Bash.
+if os.name == "nt":
+    os.environ["MSYSTEM"] = "MINGW64"
+
 # A shell's background job ignores Ctrl-C, and so would every child that a test sends it to.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)

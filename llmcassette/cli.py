@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.shell import STOP_SIGNALS
 from llmcassette.base.text import printable
 from llmcassette.commands import COMMANDS
 
@@ -25,7 +26,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     received = _unwind_on_signals()
     try:
-        build_app(*sys.argv[1:2])(prog_name="llmcassette")
+        # On Windows, typer stands in for the shell and expands `*` and `$NAME`. Another program's arguments must stay.
+        is_for_another = "--" in sys.argv or sys.argv[1:2] == ["run"]
+        build_app(*sys.argv[1:2])(prog_name="llmcassette", windows_expand_args=not is_for_another)
     finally:
         if received:
             sys.exit(128 + received[0])  # as a shell reports a signal
@@ -82,7 +85,7 @@ def _failing_plainly(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _unwind_on_signals() -> list[int]:
-    """SIGTERM and SIGHUP end a command as Ctrl-C does, so it stops its pytest and removes its temporary folders."""
+    """Other signals end a command as Ctrl-C does, so it stops its pytest and removes its temporary folders."""
     received: list[int] = []
 
     def interrupt(number: int, _frame: object) -> None:
@@ -90,7 +93,7 @@ def _unwind_on_signals() -> list[int]:
             received.append(number)
             raise KeyboardInterrupt
 
-    for number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+    for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, interrupt)
     return received

@@ -10,7 +10,7 @@ from typing import Any, cast
 from llmcassette.api import naming
 from llmcassette.api.cassette import Cassette
 from llmcassette.api.spec import Spec
-from llmcassette.base import api_keys
+from llmcassette.base import api_keys, shell
 from llmcassette.base.api_keys import missing_key, no_key_advice
 from llmcassette.base.errors import CassetteWarning
 from llmcassette.base.exchange import Exchange
@@ -150,9 +150,8 @@ def _never(step: Callable[[bool], None]) -> None:
 
 
 def _command_in(owner: Owner, own_mode: Mode | None, mode: Mode) -> str:
-    setting = f"{MODE_VARIABLE}={mode}"
-    command = f"%env {setting}" if owner.is_notebook_cell else f"{setting} {owner.command()}"
-    return f'{command}    # after removing mode="{own_mode}", which would win' if own_mode else command
+    command = f"%env {MODE_VARIABLE}={mode}" if owner.is_notebook_cell else shell.in_mode(mode, owner.command())
+    return shell.after_command(command, f'after removing mode="{own_mode}", which would win') if own_mode else command
 
 
 def _failure(error: BaseException | None) -> str | None:

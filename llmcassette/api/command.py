@@ -1,7 +1,6 @@
 """The block of `llmcassette run` and `llmcassette serve`, which have no test to own it or to fail."""
 
 import os
-import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from llmcassette.api.spec import Spec
 from llmcassette.base.errors import CassetteError, CassetteWarning
 from llmcassette.base.modes import parse_mode
 from llmcassette.base.project import project_root
+from llmcassette.base.shell import command_line
 from llmcassette.base.text import printable
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.recorder import Part
@@ -77,7 +77,7 @@ def _own_command_line() -> str:
         if argument.partition("=")[0] == "--mode":
             del arguments[at : at + (1 if "=" in argument else 2)]
             break
-    return printable(shlex.join(["llmcassette", *arguments]))
+    return command_line("llmcassette", *arguments)
 
 
 def _sum_up(report: BlockReport) -> None:

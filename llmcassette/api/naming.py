@@ -6,7 +6,6 @@ import inspect
 import linecache
 import os
 import re
-import shlex
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,13 +17,14 @@ from typing import Any, cast
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_root
+from llmcassette.base.shell import command_line
 from llmcassette.base.text import printable
+from llmcassette.files import windows
 from llmcassette.files.foreign import plugin_file_name
 from llmcassette.files.format.document import SUFFIXES
 from llmcassette.recorder.session import Owner, current_session
 from llmcassette.redaction.scrubber import Scrubber
 
-_WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 _LONGEST_NAME = 60
 OWNER_ATTRIBUTE = "_llm_cassette_owner"
 
@@ -98,7 +98,7 @@ def owner_of_test_case(case: object) -> Owner | None:
     kind, method = type(case), case.id().rpartition(".")[2]
     is_script = kind.__module__ == "__main__"
     command = (
-        f"python {_quoted(sys.argv[0])} {kind.__qualname__}.{method}"
+        f"{command_line('python', sys.argv[0])} {kind.__qualname__}.{method}"
         if is_script
         else f"python -m unittest {case.id()}"
     )
@@ -125,11 +125,7 @@ def _has_failed(case: Any) -> bool:
 @cache  # one owner for the whole run, so that its blocks add up
 def _script_owner(file: Path, qualified_name: str) -> Owner:
     name = qualified_name.replace(".<locals>", "").replace(".", "::").replace("<module>", "main")
-    return Owner(file, name, lambda: f"python {' '.join(map(_quoted, sys.orig_argv[1:]))}", spans_tests=True)
-
-
-def _quoted(argument: str) -> str:
-    return printable(shlex.quote(argument))
+    return Owner(file, name, lambda: command_line("python", *sys.orig_argv[1:]), spans_tests=True)
 
 
 @lru_cache(maxsize=1024)
@@ -142,7 +138,17 @@ def root_of(file: Path) -> Path:
 
 @lru_cache(maxsize=1024)
 def _file_id(file: Path) -> str:
-    return file.relative_to(root_of(file)).as_posix()
+    root = root_of(file)
+    names = file.relative_to(root).parts
+    return "/".join(_as_listed(root.joinpath(*names[:depth]), name) for depth, name in enumerate(names))
+
+
+def _as_listed(folder: Path, name: str) -> str:
+    """On Windows and macOS, `python Agent.py` runs `agent.py`, which must own the recording on every system."""
+    with suppress(OSError):
+        if os.path.exists(folder / name.swapcase()) and name not in (listed := os.listdir(folder)):
+            return next((one for one in listed if one.lower() == name.lower()), name)
+    return name
 
 
 def test_id(owner: Owner, fixture: str = "") -> str:
@@ -178,7 +184,7 @@ def _pytest_recording_path(owner: Owner) -> Path:
 
 def _legal(name: str) -> str:
     """A file name for any system. Where that loses anything, even case, a hash keeps it distinct."""
-    if re.fullmatch(r"[a-z0-9_]+", name) and len(name) <= _LONGEST_NAME and not _WINDOWS_DEVICE.match(name):
+    if re.fullmatch(r"[a-z0-9_]+", name) and len(name) <= _LONGEST_NAME and not windows.DEVICE.match(name):
         return name
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:_LONGEST_NAME].strip('-')}-{_digest(name)}"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from llmcassette.children import THREAD_NAME
 from llmcassette.children.cover import variables_for
-from llmcassette.children.variables import NODE_ROOTS, PRELOAD
+from llmcassette.children.variables import NODE_ROOTS, PRELOAD, by_system_name
 from llmcassette.interception import installing
 from llmcassette.interception.patching import Patches, wrap
 from llmcassette.recorder import open_blocks
@@ -62,6 +62,8 @@ def _patch_os() -> None:
         "posix_spawnp": _posix_spawn,
         "spawnve": _spawnve,
     }
+    if os.name == "nt":  # elsewhere it forks, and the fork is covered
+        wrappers["spawnv"] = _spawnv
     for name in wrappers.keys() & vars(os).keys():
         wrap(os, name, wrappers[name])
         getattr(os, name).__module__ = "os"  # where pickle looks for it, as in `pool.map(os.system, commands)`
@@ -72,7 +74,7 @@ def _patch_os() -> None:
 
 def _covered(command: Any, given: Any) -> Any:
     """The environment to start `command` with, in place of `given`."""
-    env = os.environ if given is None else {os.fsdecode(name): os.fsdecode(given[name]) for name in given}
+    env = os.environ if given is None else by_system_name({os.fsdecode(key): os.fsdecode(given[key]) for key in given})
     if _is_system_probe() or not (added := variables_for(env)):
         return given
     program = command[0] if isinstance(command, list | tuple) and command else command
@@ -121,6 +123,13 @@ def _posix_spawn(original: Any) -> Any:
 def _spawnve(original: Any) -> Any:
     """It forks, but holds on to the `execve` from before the fork's preload."""
     return lambda mode, file, args, env: original(mode, file, args, _covered(file, env))
+
+
+def _spawnv(original: Any) -> Any:
+    def start(mode: int, file: Any, args: Any) -> Any:
+        return os.spawnve(mode, file, args, env) if (env := _covered(file, None)) else original(mode, file, args)
+
+    return start
 
 
 def _system(original: Any) -> Any:

@@ -109,9 +109,14 @@ def _origin(url: SplitResult) -> str:
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
 
+def by_system_name(env: Mapping[str, str]) -> dict[str, str]:
+    """Windows ignores the case of a variable's name. There `Path` is `PATH`, and a child must be given only one."""
+    return {name.upper() if os.name == "nt" else name: value for name, value in env.items()}
+
+
 def proxy_variables(address: str) -> dict[str, str]:
     """With no exception even for loopback, where a model may run."""
-    return dict.fromkeys(_PROXIES, f"http://{address}") | dict.fromkeys(_EXCEPTIONS, "")
+    return by_system_name(dict.fromkeys(_PROXIES, f"http://{address}") | dict.fromkeys(_EXCEPTIONS, ""))
 
 
 def is_needed(name: str, env: Mapping[str, str]) -> bool:

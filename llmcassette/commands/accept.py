@@ -18,8 +18,6 @@ def command(paths: Paths = None, test: TestFilter = "") -> None:
             say(f"accepted {name} into {finding.shown(finding.settled_path(file))} ({calls})")
     if failed := sum(bool(recording.stopped_early) for recording in accepted):
         tests = count(failed, "test")
-        say(
-            f"{tests} stopped early while recording, so later calls may be missing. LLMCASSETTE_MODE=missing adds them."
-        )
+        say(f"{tests} stopped early while recording, so later calls may be missing. Mode missing adds them.")
     if not accepted:
         say_nothing_pending(test)

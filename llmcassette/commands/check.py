@@ -2,10 +2,12 @@
 
 import codecs
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -15,9 +17,10 @@ from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteFormatError
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.options import Options
+from llmcassette.base.project import project_root
 from llmcassette.base.text import count
 from llmcassette.commands.output import Paths, say, track
-from llmcassette.files import finding, payloads
+from llmcassette.files import finding, payloads, windows
 from llmcassette.files.foreign import ForeignDocument, needs_revoking
 from llmcassette.files.format.comments import comments_in
 from llmcassette.files.format.document import IMPORTED_TEST, Document
@@ -35,7 +38,7 @@ _REVOKE = "If it was ever committed, revoke it"
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    rule: str  # invalid, key, alias, secret, pending, age, stale, variants or vcrpy
+    rule: str  # invalid, key, alias, secret, pending, age, stale, variants, vcrpy or name
     message: str
     line: int | None = None
     is_fixable: bool = False
@@ -60,6 +63,7 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
         result.findings.append(Finding("invalid", safe_to_show(error.cause.strip(), options), error.line))
         return result
     result.findings += _secrets(document, options)
+    result.findings += _unportable_name(path)
     if options.vcr and document.imported_from:  # its aliases are allowed when it is migrated
         advice = "It is matched as loosely as before. Run `llmcassette migrate` once its tests pass."
         result.findings.append(Finding("vcrpy", f"It is still in vcrpy's format. {advice}", is_advice=True))
@@ -79,6 +83,24 @@ def check(path: Path, max_age: timedelta | None) -> Checked:
             result.findings += _age(name, min(dates), max_age) if dates else ()
     result.findings = list(dict.fromkeys(result.findings))
     return result
+
+
+def _unportable_name(path: Path) -> Iterator[Finding]:
+    """One that a checkout on Windows or macOS could not have."""
+    root = project_root(path.parent)
+    if cause := windows.why_no_file(str(path.relative_to(root))):
+        yield Finding("name", f"{cause}, so git cannot check it out there. Rename it.", is_advice=True)
+    if others := set(_names_by_lower_case(path.parent)[path.name.lower()]) - {path.name}:
+        twin = f"Its name differs only in case from {min(others)}, and Windows and macOS keep just one of the two."
+        yield Finding("name", f"{twin} Rename one.", is_advice=True)
+
+
+@cache
+def _names_by_lower_case(folder: Path) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for path in folder.iterdir():
+        names[path.name.lower()].append(path.name)
+    return names
 
 
 def _named(test: str, options: Options) -> str:

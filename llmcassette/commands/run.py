@@ -1,6 +1,7 @@
 """`llmcassette run`."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import typer
 
 from llmcassette.api.command import command_block
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.shell import quoted_for_cmd
 
 
 def _no_folder(name: str) -> str:
@@ -30,7 +32,7 @@ ModeName = Annotated[
     typer.Option("--mode", metavar="MODE", help="replay, record, missing, verify or live. Beats LLMCASSETTE_MODE."),
 ]
 
-_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
 _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
@@ -59,6 +61,8 @@ def _run(arguments: list[str]) -> int:
         # One may come while the command is starting. One that is ignored, as under nohup, must be so for it too.
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _frame: early.append(number))
+    if sys.platform == "win32":
+        return _run_on_windows(arguments)
     process = subprocess.Popen(arguments, close_fds=False)
 
     def pass_on(number: int, _frame: object) -> None:
@@ -74,7 +78,18 @@ def _run(arguments: list[str]) -> int:
     return 128 - code if code < 0 else code  # as a shell reports a signal
 
 
+def _run_on_windows(arguments: list[str]) -> int:
+    """There the console sends each signal to the command too, so none is passed on."""
+    if not (program := shutil.which(arguments[0])):  # the system by itself would find no `npm.cmd`
+        raise CassetteError(f"{arguments[0]}: No such file or directory.")
+    words = [os.path.normpath(program), *arguments[1:]]
+    is_read_by_cmd = program.lower().endswith((".cmd", ".bat"))  # which would end the command at a bare `&`
+    code = subprocess.call(" ".join(map(quoted_for_cmd, words)) if is_read_by_cmd else words, close_fds=False)
+    return code - 2**32 if code >= 2**31 else code  # `sys.exit` takes the code of a crash only as a signed number
+
+
 def _has_terminal() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    if sys.platform != "win32":
+        with suppress(OSError), open("/dev/tty", "rb") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -1,15 +1,15 @@
 """`llmcassette serve`."""
 
 import os
-import shlex
 import signal
-from contextlib import closing
-from queue import SimpleQueue
+from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import Annotated
 
 import typer
 
 from llmcassette.api.command import command_block
+from llmcassette.base import shell
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.urls import is_loopback, is_this_machine
 from llmcassette.children import variables
@@ -37,7 +37,7 @@ def command(
     after a miss or a guard.
     """
     signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe in a signal handler
-    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+    for number in (signal.SIGINT, *shell.STOP_SIGNALS):
         signal.signal(number, lambda number, _frame: signals.put(number))
     with command_block(cassette, mode, **({"repeat": True} if repeat else {})) as block:
         if block.mode.sends and not is_loopback(host):
@@ -56,12 +56,19 @@ def command(
         if not served.is_public:  # every request is the server's, so the long pattern of paths is not needed
             exported |= variables.for_preloads(os.environ, served.preload_settings(()) | {"paths": "/"}, {}, {})
         for name, value in exported.items():
-            say(f"export {name}={shlex.quote(value)}")
+            say(shell.export(name, value))
         shown = block.recorder().config.shown_path
-        say(f"# Serving {shown} in mode {block.mode} at http://{served.address}/v1 until Ctrl-C.")
+        say(shell.comment(f"Serving {shown} in mode {block.mode} at http://{served.address}/v1 until Ctrl-C."))
         with closing(server):
-            signals.get()
+            _wait_for(signals)
     raise typer.Exit(1 if block.recorder().problems else 0)
+
+
+def _wait_for(signals: SimpleQueue[int]) -> None:
+    while True:
+        with suppress(Empty):
+            signals.get(timeout=0.2)  # on Windows, a signal's handler runs only once the wait is over
+            return
 
 
 def _is_own_url(text: str, port: int) -> bool:

@@ -7,7 +7,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.document import Document
-from llmcassette.files.storage import pending_path, update
+from llmcassette.files.storage import delete, pending_path, update
 
 
 def find_pending(paths: list[Path]) -> list[Path]:
@@ -47,7 +47,7 @@ def reject(pending: Path, test_filter: str) -> list[str] | None:
         tests = [test for test in document.tests if test_filter in test]
         _clear(document, tests)
     else:
-        pending.unlink()
+        delete(pending)
     payloads.drop_if_orphaned(pending, content)
     return tests
 

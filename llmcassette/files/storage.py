@@ -4,19 +4,20 @@ import errno
 import os
 import shutil
 import sys
-import tempfile
 import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.files import windows
 from llmcassette.files.foreign import ForeignDocument, is_foreign
-from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob
+from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob, load_blob
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.format.limits import MAX_FILE_BYTES, Damage, check_size, too_large
 from llmcassette.files.format.parsing import format_error
@@ -25,6 +26,7 @@ from llmcassette.files.payloads import drop_if_orphaned
 # A block is saved while its test runs, which may have replaced these two.
 open_file, _replace = open, os.replace
 _CACHED_FILES = 4
+_LONGEST_PAYLOAD = len(f"/{BLOB_FOLDER}/{'0' * 32}.webp")
 
 
 class _Cached(NamedTuple):
@@ -52,8 +54,10 @@ def parse_document(path: Path, content: bytes, read_blob: ReadBlob | None = None
 def read_document(path: Path) -> Document | None:
     """The file at `path`, or None if there is none."""
     cached = _cache.get(str(path))
+    if sys.platform == "win32" and (cause := _why_not_on_windows(str(path), len(str(path)))):
+        raise CassetteError(f"Cannot use the cassette {path}: {cause}.")
     try:
-        with open_file(path, "rb", buffering=0) as file:
+        with windows.patiently(lambda: open_file(path, "rb", buffering=0), path) as file:
             stat = os.fstat(file.fileno())
             stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             if cached and cached.stamp == stamp:
@@ -139,7 +143,7 @@ def _changed_meanwhile(path: Path) -> CassetteError:
 def _write(changed: Document, target: Path) -> None:
     path = changed.path
     if not changed.tests:
-        path.unlink(missing_ok=True)
+        delete(path)
         return
     try:
         check_size(changed.content)
@@ -148,19 +152,30 @@ def _write(changed: Document, target: Path) -> None:
     while changed.new_blobs:
         name, content = changed.new_blobs.popitem()
         blob = path.parent / BLOB_FOLDER / name
-        if not blob.exists() or blob.read_bytes() != content:
+        if not _holds_payload(blob, content):
             write_atomically(blob, content, target)
     write_atomically(target, changed.content, target)
     _keep(changed, None)
 
 
+def _holds_payload(blob: Path, content: bytes) -> bool:
+    """Another system's zlib may have packed the same payload into other bytes, and those stay."""
+    try:
+        if (stored := blob.read_bytes()) != content:
+            load_blob(blob.name, lambda _: stored)
+    except (FileNotFoundError, ValueError):
+        return False
+    return True
+
+
+def delete(path: Path) -> None:
+    windows.patiently(partial(path.unlink, missing_ok=True), path)
+
+
 @contextmanager
 def locked(folder: Path | str) -> Iterator[None]:
     if sys.platform == "win32":
-        from filelock import FileLock  # installed only there
-
-        # Windows cannot lock a folder, so the lock is a file, outside the repository.
-        with FileLock(Path(tempfile.gettempdir(), f"llmcassette-{zlib.crc32(os.fsencode(folder).lower()):08x}.lock")):
+        with windows.locked(os.fspath(folder)):
             yield
         return
     import fcntl  # Windows has none
@@ -172,6 +187,26 @@ def locked(folder: Path | str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether another process holds the folder's lock."""
+    if sys.platform == "win32":
+        with windows.locked(os.fspath(folder), waits=False) as is_ours:
+            return not is_ours
+    import fcntl  # Windows has none
+
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
 
 
 def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
@@ -190,9 +225,9 @@ def write_atomically(target: Path, content: bytes, cassette: Path) -> None:
             if replaces_a_file:  # only then could a power cut cost an old recording
                 file.flush()
                 os.fsync(file.fileno())
-        if replaces_a_file:
+        if replaces_a_file and sys.platform != "win32":  # there a read-only draft could never be cleared away
             shutil.copymode(target, draft)
-        _replace(draft, target)
+        windows.patiently(partial(_replace, draft, target), target)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft)
@@ -219,6 +254,14 @@ def _created_whole(target: Path, content: bytes) -> bool:
 
 def why_unwritable(path: str) -> str | None:
     """What would stop the absolute `path` from being written. It is asked before any call is paid for."""
+    cassette = path.removesuffix(PENDING_SUFFIX)
+    if sys.platform == "win32":
+        if cause := _why_not_on_windows(cassette, max(len(path), len(os.path.dirname(path)) + _LONGEST_PAYLOAD)):
+            return cause
+        if os.path.isfile(cassette) and not os.access(cassette, os.W_OK):
+            return "it is read-only"
+    if other := _in_another_case(cassette):
+        return f"this disk takes it for {other}, though others would not. Give it just that name, or quite another"
     folder, name = os.path.split(path)
     missing = [name]
     while not os.path.exists(folder) and name:
@@ -234,3 +277,16 @@ def why_unwritable(path: str) -> str | None:
             if error.errno == errno.ENAMETOOLONG:
                 return "its name is too long for this file system, with room left for the ending .new"
     return None
+
+
+def _why_not_on_windows(path: str, length_needed: int) -> str | None:
+    return windows.why_no_file(path) or windows.why_too_long(length_needed)
+
+
+def _in_another_case(path: str) -> str | None:
+    """The name of the file that `path` leads to, if the two differ in case. Windows and macOS ignore that."""
+    folder, name = os.path.split(path)
+    if not (os.path.exists(os.path.join(folder, name.swapcase())) and os.path.exists(path)):
+        return None
+    alike = [one for one in os.listdir(folder) if one.lower() == name.lower()]
+    return alike[0] if alike and name not in alike else None

@@ -61,7 +61,7 @@ class RecorderConfig:
         return self.shown(self.path)
 
     def shown(self, path: Path) -> str:
-        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
 
 
 @dataclass(slots=True)

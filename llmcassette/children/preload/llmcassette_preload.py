@@ -536,6 +536,8 @@ def patch_os(module: Any) -> None:
 def covered(given: Any) -> dict[str, str]:
     """A grandchild gets the variables too, even if it is given an environment of its own."""
     env = {os.fsdecode(name): os.fsdecode(value) for name, value in (os.environ if given is None else given).items()}
+    if os.name == "nt":  # where `Path` is `PATH`
+        env = {name.upper(): value for name, value in env.items()}
     is_covered_from_here = f'"parent": {os.getpid()},' in env.get(SETTINGS, "")
     if is_covered_from_here or has_own_cassette():
         return env

@@ -46,7 +46,7 @@ def set_up(root: Path, repository: Repository) -> Iterator[str]:
 
 def _drivers() -> dict[str, str]:
     """The shell commands that git runs. Both still work once this Python environment is gone."""
-    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -m llmcassette.cli"
+    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -X utf8 -m llmcassette.cli"  # as git expects
     merge = f"{cli.replace('%', '%%')} merge"  # git expands % in a merge driver
     # A merge that failed and left no markers gets git's line merge, so that the other side's changes show.
     # A clean line merge settles it only if the command is gone. If it is there, its failure stands.
