@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.modes import Mode
-from llmcassette.files.storage import locked
+from llmcassette.files.storage import is_locked, locked
 
 if TYPE_CHECKING:
     import pytest
@@ -220,21 +220,7 @@ class Channel:
             shutil.rmtree(os.fsdecode(self._leftover.read_bytes()), ignore_errors=True)
 
     def _is_command_gone(self) -> bool:
-        if sys.platform == "win32":
-            return False
-        import fcntl  # Windows has none
-
-        try:
-            descriptor = os.open(self._folder, os.O_RDONLY)
-        except FileNotFoundError:
-            return True
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        finally:
-            os.close(descriptor)
-        return True
+        return not is_locked(self._folder)
 
 
 def require_pytest() -> None:
