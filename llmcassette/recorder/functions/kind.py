@@ -19,7 +19,7 @@ from llmcassette.recorder.scope import NoCassette, Scope
 
 _BYTES = "\0bytes"
 # These open a connection. The calls that go live need a real one, so mode `missing` runs them again.
-_HANDSHAKES = ("mcp.client.session.ClientSession.initialize", "mcp.client.session.ClientSession.discover")
+_HANDSHAKES = [f"mcp.client.session.ClientSession.{name}" for name in ("initialize", "discover", "send_discover")]
 
 
 def as_content(data: Any) -> bytes:
