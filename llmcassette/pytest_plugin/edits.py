@@ -1,15 +1,14 @@
 """One edit, one message: an edit that broke many tests is shown in full for the first, and summed up once."""
 
-import os
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
-from llmcassette.base.modes import MODE_VARIABLE
-from llmcassette.base.text import count, dollars, first_of, printable
+from llmcassette.base.modes import Mode
+from llmcassette.base.shell import command_line, in_mode, path_from
+from llmcassette.base.text import count, dollars, first_of
 from llmcassette.pytest_plugin import private
 from llmcassette.pytest_plugin.this_run import paths_given
 
@@ -39,7 +38,7 @@ def shorten_and_sum_up(failures: list[Any], config: pytest.Config) -> Iterator[s
     described = [_describe(number, names, by_edit[names[0]]) for number, names in enumerate(edits, 1)]
     yield from (f"  {line}" for entry in first_of(described) for line in entry.splitlines())
     yield f"To record only what changed{f' ({_price(broken)})' if edits[1:] else ''}:"
-    yield f"  {MODE_VARIABLE}=missing pytest{_files(broken, config)}"
+    yield f"  {in_mode(Mode.MISSING, command_line('pytest', *_files(broken, config)))}"
 
 
 def _shorten(report: Any, numbers: list[int], *, is_first: bool) -> None:
@@ -62,10 +61,9 @@ def _price(reports: list[Any]) -> str:
     return f"{'about' if all(is_whole for _, is_whole in prices) else 'at least'} {dollars(known)}"
 
 
-def _files(reports: list[Any], config: pytest.Config) -> str:
+def _files(reports: list[Any], config: pytest.Config) -> list[str]:
     """What narrows the command to the broken tests' files, or to what this run was given if they are many."""
     paths = sorted({config.rootpath / report.fspath for report in reports})
-    files = [os.path.relpath(path, config.invocation_params.dir) for path in paths]
-    if len(files) > _MOST_FILES_IN_COMMAND:
-        files = paths_given(config)
-    return "".join(f" {printable(shlex.quote(file))}" for file in files)
+    if len(paths) > _MOST_FILES_IN_COMMAND:
+        return paths_given(config)
+    return [path_from(config.invocation_params.dir, path) for path in paths]

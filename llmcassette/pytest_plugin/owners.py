@@ -6,17 +6,14 @@
 from __future__ import annotations
 
 import inspect
-import os
-import shlex
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.ids import RecordingId
-from llmcassette.base.text import printable
+from llmcassette.base.shell import command_line, path_from
 from llmcassette.pytest_plugin import private
 from llmcassette.recorder.session import SPEC_ATTRIBUTE, Attempt, Owner, current_session
 
@@ -135,11 +132,10 @@ def cassette_id(item: pytest.Item) -> str:
 
 def name_of(item: pytest.Item) -> str:
     """Not the node id, which xdist changes for a grouped test."""
-    folder = os.path.relpath(item.path.parent, item.config.invocation_params.dir)
-    return str(RecordingId.parse(cassette_id(item))._replace(file=Path(folder, item.path.name).as_posix()))
+    file = path_from(item.config.invocation_params.dir, item.path)
+    return str(RecordingId.parse(cassette_id(item))._replace(file=file))
 
 
 def command_for(node: Any) -> str:
-    start = node.config.invocation_params.dir
-    file = os.path.relpath(node.path, start) if node.path.drive == start.drive else str(node.path)
-    return f"pytest {printable(shlex.quote('::'.join([file, *node_names(node)])))}"
+    file = path_from(node.config.invocation_params.dir, node.path)
+    return command_line("pytest", "::".join([file, *node_names(node)]))

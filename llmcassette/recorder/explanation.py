@@ -17,6 +17,7 @@ from llmcassette.base.ids import RecordingId
 from llmcassette.base.modes import VARIANT_VARIABLE, Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.paths import format_path
+from llmcassette.base.shell import with_variable
 from llmcassette.base.text import count, printable
 from llmcassette.comparison.misses import (
     Candidate,
@@ -152,7 +153,7 @@ def explain_miss(
         )
     if len(player.variants) > 1 and not config.attempt.is_in_body:
         if number := player.variant_holding(request):
-            command = f"{VARIANT_VARIABLE}={number} {config.record_command(Mode.MISSING)}"
+            command = with_variable(VARIANT_VARIABLE, str(number), config.record_command(Mode.MISSING))
             advice = [f"A merge left several recordings, and a run replays only one. Number {number} has this request."]
             return CassetteMiss("\n\n".join([paragraphs[0], *advice]), command)
         advice.append(
