@@ -70,7 +70,7 @@ class Saver:
                 self._presence.tell_others_of_kept_calls()
             return wanted
 
-        with _rescuing(recording, config.path, config.test):
+        with _rescuing(recording, config.path, config.test, self.pending):
             if update(config.path, changes):
                 report.wrote = config.path
         if report.sent or report.reused:
@@ -169,14 +169,26 @@ def _keeping_old_calls(old: Recording, new: Recording) -> Recording:
     return old if replace(kept, ignore=old.ignore, mask=old.mask, project=old.project) == old else kept
 
 
+def _is_kept_in(pending: Pending, recording: Recording) -> bool:
+    try:
+        pending.write(recording)
+    except (CassetteError, OSError):
+        return False
+    pending.is_written = False  # it is there to stay
+    return True
+
+
 @contextmanager
-def _rescuing(recording: Recording, path: Path, test: str) -> Iterator[None]:
-    """If `path` cannot be written, the recording goes to a temp folder."""
+def _rescuing(recording: Recording, path: Path, test: str, pending: Pending | None = None) -> Iterator[None]:
+    """If `path` cannot be written, the recording goes to a temp folder, or to `pending` if the file is only in use."""
     try:
         yield
         return
     except OSError as error:
         problem = CassetteError(f"Cannot write {path}: {error.strerror or error}. The old cassette is unchanged.")
+        if pending and isinstance(error, PermissionError) and _is_kept_in(pending, recording):
+            advice = f"What this test recorded is in {pending_path(path)}. Keep it with `llmcassette accept`."
+            raise CassetteError(f"{problem}\n{advice}") from None
     except CassetteError as error:
         problem = error
     # In the message itself, since not everything that shows an error shows its notes.

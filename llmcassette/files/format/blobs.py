@@ -48,7 +48,7 @@ class BlobCollector:
         suffix = image if image and b"\0" in content[:1024] else "gz"
         name = f"{_digest(content)}.{suffix}"
         if name not in self.files:
-            self.files[name] = gzip.compress(content, 1, mtime=0) if suffix == "gz" else content
+            self.files[name] = _gzipped(content) if suffix == "gz" else content
         return {"$blob": name}
 
     def add_base64(self, text: str) -> dict[str, Any] | None:
@@ -73,6 +73,11 @@ class BlobCollector:
         return {
             "$blob": f"{prefix}{'base64url' if url_safe else 'base64'}({self.add_bytes(decoded.getvalue())['$blob']})"
         }
+
+
+def _gzipped(content: bytes) -> bytes:
+    packed = gzip.compress(content, 1, mtime=0)
+    return packed[:9] + b"\x03" + packed[10:]  # that byte names the system, and Windows would write its own number
 
 
 _DIRECTIVE = re.compile(rf"(?:(.*?)(base64|base64url)\()?({BLOB_NAME.pattern})\)?")
