@@ -1,0 +1,126 @@
+"""A test that was moved, renamed or given other ids takes its recording along."""
+
+from llmcassette.files.storage import read_document
+
+BEFORE = """
+    def test_renamed():
+        ask(ask("One"))
+
+    def test_moved():
+        ask("Hello")
+
+    def test_moved_too():
+        ask("Hello")
+
+    @pytest.mark.parametrize("city", ["Oslo", "Rome", "Lima"])
+    def test_ids(city):
+        ask("The same start")
+        ask(city)
+
+    def test_remembers():
+        ask(f"Ticket {current_cassette().remember('id', uuid.uuid4)}")
+
+    def test_payload():
+        app.client.post("/upload", content=bytes(range(256)) * 400)
+
+    def test_stays():
+        ask("Mine")
+
+    def test_twin():
+        ask("Twins")
+
+    def test_other_twin():
+        ask("Twins")
+
+    def test_edited():
+        ask("Before")
+"""
+AFTER = """
+    class TestNew:
+        def test_it(self):
+            ask(ask("One"))
+
+    @pytest.mark.parametrize("city", ["Oslo", "Rome", "Lima"], ids=["a", "b", "c"])
+    def test_ids(city):
+        ask("The same start")
+        ask(city)
+
+    def test_recalls():
+        ask(f"Ticket {current_cassette().remember('id', uuid.uuid4)}")
+
+    def test_stays():
+        ask("Mine")
+
+    def test_copy():
+        ask("Mine")
+
+    def test_one_twin():
+        ask("Twins")
+
+    def test_edited_and_renamed():
+        ask("After")
+"""
+MOVED = """
+    def test_moved():
+        ask("Hello")
+
+    def test_moved_too():
+        ask("Hello")
+
+    def test_payload():
+        app.client.post("/upload", content=bytes(range(256)) * 400)
+"""
+
+
+def answers(project):
+    documents = map(read_document, project.path.glob("cassettes/*/*.yaml"))
+    recordings = {test: one for document in documents for test, one in document.recordings.items()}
+    assert not any(call.stale for one in recordings.values() for call in one.exchanges)
+    return {test: [call.response for call in one.exchanges] for test, one in recordings.items()}
+
+
+def test_each_takes_the_one_orphan_that_fits(bumped, project, cli):
+    bumped(BEFORE)
+    bumped.write(AFTER)
+    bumped.write(MOVED, "test_new")
+    old = answers(project)
+    report = cli("carry", code=1)
+    moves = {
+        "test_renamed": "test_app.py::TestNew::test_it",
+        "test_ids[Oslo]": "test_app.py::test_ids[a]",
+        "test_ids[Rome]": "test_app.py::test_ids[b]",
+        "test_ids[Lima]": "test_app.py::test_ids[c]",
+        "test_remembers": "test_app.py::test_recalls",
+        **{name: f"test_new.py::{name}" for name in ("test_moved", "test_moved_too", "test_payload")},
+    }
+    assert answers(project) == {moves.get(test.partition("::")[2], test): said for test, said in old.items()}
+    assert "Carried 8 of 11" in report and "test_app.py::test_moved -> test_new.py::test_moved\n" in report
+    assert "test_twin.yaml" in report and "test_other_twin.yaml" in report
+    assert [path.parent.name for path in project.path.glob("cassettes/*/blobs")] == ["test_new"]
+    project.run_tests("--llm-offline").assert_outcomes(passed=9, failed=3)
+
+
+def test_a_test_that_the_run_left_out_is_no_orphan(bumped, project, cli):
+    source = """
+        @pytest.mark.parametrize("case", "ab" if IS_NEW else "a")
+        def test_it(case):
+            ask("Hello")
+    """
+    bumped(source)
+    before = bumped.files()
+    for selection in (["test_app.py::test_it[b]"], ["-k", "b"]):
+        assert "no orphaned one fits" in cli("carry", *selection, code=1)
+    assert bumped.files() == before
+
+
+def test_a_renamed_test_that_borrowed_the_only_recording_of_its_file_is_carried(bumped, project, cli):
+    source = """
+        @llm_cassette("named.yaml")
+        def test_old():
+            ask(f"Hello {IS_NEW}")
+    """
+    bumped(source)
+    bumped.write(source.replace("test_old", "test_new"))
+    cli("carry")
+    recordings = read_document(project.path / "cassettes/named.yaml").recordings
+    assert {test: one.exchanges[0].stale for test, one in recordings.items()} == {"test_app.py::test_new": True}
