@@ -100,20 +100,20 @@ def _mutations_of(samples: list[_Answer]) -> tuple[list[Mutation], list[str]]:
     for sample in samples:
         for damage in damages_of(sample.call, sample.block.varies):
             alike[damage.name, damage.place].append((sample, damage))
-    mutations, unwritten = [], {}
+    mutations, unwritten = [], []
     for (name, place), damaged in alike.items():
         swaps = {}
         for sample, damage in damaged:
             with suppress(Inexpressible):
                 swaps[sample.heard.place] = Swap(sample.heard.recorded, with_answer(sample.call, damage.answer))
         if len(swaps) < len(damaged):
-            unwritten[name] = None
+            unwritten.append(name)
             continue
         sample, damage = damaged[0]
         safe = sample.block.safe_to_show
         quote = _excerpt(safe(_spelled(sample.call)), safe(_spelled(damage.answer)))
         mutations.append(Mutation(swaps, Accepted(samples[0].number, name, safe(place), quote, len(swaps))))
-    return mutations, list(unwritten)
+    return mutations, list(dict.fromkeys(unwritten))
 
 
 def _why_whole(answer: _Answer) -> str:
