@@ -46,14 +46,15 @@ def set_up(root: Path, repository: Repository) -> Iterator[str]:
 
 def _drivers() -> dict[str, str]:
     """The shell commands that git runs. Both still work once this Python environment is gone."""
-    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -X utf8 -m llmcassette.cli"  # as git expects
+    cli = f"{shlex.quote(Path(sys.executable).as_posix())} -m llmcassette.cli"
     merge = f"{cli.replace('%', '%%')} merge"  # git expands % in a merge driver
     # A merge that failed and left no markers gets git's line merge, so that the other side's changes show.
     # A clean line merge settles it only if the command is gone. If it is there, its failure stands.
     by_lines = '! grep -q "^<<<<<<<" "$2" && git merge-file -L ours -L base -L theirs "$2" "$1" "$3"'
     fallback = f"{by_lines} && ! {merge} --help >/dev/null 2>&1"
+    show = f"PYTHONIOENCODING=utf-8 {cli} show"  # as git expects. On Windows, a pipe would get the code page.
     return {
-        "diff.llmcassette.textconv": f'f() {{ {cli} show "$1" 2>/dev/null || cat "$1"; }}; f',
+        "diff.llmcassette.textconv": f'f() {{ {show} "$1" 2>/dev/null || cat "$1"; }}; f',
         "merge.llmcassette.driver": f'f() {{ {merge} "$@" || {{ {fallback}; }} || return 1; }}; f %O %A %B %P',
     }
 
