@@ -104,6 +104,8 @@ class Exchange:
     stale: bool = False  # the answer was given to another request than the one that is stored
     answered: Request | None = None  # that other request, if it is known
     scripted: bool = False  # made by a step of the block's script, and never stored
+    # Set on the copy that has this run's values in place of the masked ones. `replace` does not pass it on.
+    original: "Exchange | None" = field(default=None, init=False, repr=False)
 
 
 class StoredMask(TypedDict):

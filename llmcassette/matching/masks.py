@@ -6,19 +6,20 @@ and what an older recorder did not keep.
 
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.base.options import Options
-from llmcassette.base.paths import ANY, JsonPath, changed_at, parse_path
+from llmcassette.base.paths import ANY, JsonPath, changed_at, leaves, parse_path
 from llmcassette.base.spans import Span, splice
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.dates import epoch_seconds, find_readings
-from llmcassette.providers.fields import API_HEADERS
+from llmcassette.providers.fields import API_HEADERS, SEALED_FIELDS
 from llmcassette.redaction.secrets import is_base64
 
 _UUID = re.compile(
@@ -42,6 +43,13 @@ _SpanFinder = Callable[[str], Iterator[Span]]
 
 
 WHOLE_VALUE = "value"  # a stored mask for all that is at its path
+# What the named masks leave in a value's place.
+UUID, TIMESTAMP, TMP_PATH = "<uuid>", "<timestamp>", "<tmp_path>"
+
+
+class Masked(NamedTuple):
+    value: str
+    text: str  # the one that holds it
 
 
 class Masker:
@@ -60,7 +68,7 @@ class Masker:
         self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
         self._masks_numbers = "timestamp" in options.mask
-        self._done: dict[str, tuple[str, list[str]]] = {}
+        self._done: dict[str, tuple[str, list[tuple[str, str]]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._ignored or self._masks or self._stored or self._drops_headers or self._drops_order)
@@ -83,7 +91,37 @@ class Masker:
         """`form` without what is ignored or masked. The masked text is added to `hidden`."""
         if not self:
             return form
+        form = self._without_ignored(form)
+        if not self._masks:
+            return form
         hidden = [] if hidden is None else hidden
+        target = dict(form.target)
+        if "url" in target:
+            target |= {name: self._mask(target[name], hidden) for name in ("url", "query") if name in target}
+        if "headers" in target:  # an API's version is a date too, but masking it would let one answer for another
+            target["headers"] = {
+                name: value if name in API_HEADERS else self._mask(value, hidden)
+                for name, value in target["headers"].items()
+            }
+        return Canonical(target, self._mask(form.body, hidden), form.keeps_schema_order)
+
+    def split(self, form: Canonical) -> tuple[dict[str, list[Masked]], str]:
+        """What `mask` hides, by what stands for it and in an order that matching forms share; and all other text."""
+        values: dict[str, list[Masked]] = defaultdict(list)
+        rest = []
+        for path, leaf in sorted(leaves(as_tree(self._without_ignored(form))), key=lambda leaf: leaf[0]):
+            if not SEALED_FIELDS.isdisjoint(path) or path[-1] in API_HEADERS:
+                continue
+            if isinstance(leaf, str) and not is_base64(leaf):
+                text, parts = self._mask_text(leaf)
+                rest.append(text)
+                for value, label in parts:
+                    values[label].append(Masked(value, leaf))
+            elif self._mask(leaf, []) == TIMESTAMP:
+                values[TIMESTAMP].append(Masked(str(leaf), str(leaf)))
+        return values, "\0".join(rest)
+
+    def _without_ignored(self, form: Canonical) -> Canonical:
         if self._drops_headers:
             form = _without_newer_headers(form)
         if self._stored:
@@ -101,16 +139,7 @@ class Masker:
             if path == ("model",):
                 target.pop("model", None)
         target = {name: value for name, value in target.items() if value or name not in ("query", "headers")}
-        if not self._masks:
-            return Canonical(target, body, keeps_order)
-        if "url" in target:
-            target |= {name: self._mask(target[name], hidden) for name in ("url", "query") if name in target}
-        if "headers" in target:  # an API's version is a date too, but masking it would let one answer for another
-            target["headers"] = {
-                name: value if name in API_HEADERS else self._mask(value, hidden)
-                for name, value in target["headers"].items()
-            }
-        return Canonical(target, self._mask(body, hidden), keeps_order)
+        return Canonical(target, body, keeps_order)
 
     def _mask(self, value: Any, hidden: list[str]) -> Any:
         if isinstance(value, dict):
@@ -121,20 +150,21 @@ class Masker:
         if isinstance(value, list):
             return [self._mask(item, hidden) for item in value]
         if isinstance(value, str) and not is_base64(value):
-            if value not in self._done:
-                self._done[value] = self._mask_text(value)
-            text, parts = self._done[value]
-            hidden += parts
+            text, parts = self._mask_text(value)
+            hidden += [part for part, _ in parts]
             return text
-        return "<timestamp>" if self._masks_numbers and _is_recent(epoch_seconds(value)) else value
+        return TIMESTAMP if self._masks_numbers and _is_recent(epoch_seconds(value)) else value
 
-    def _mask_text(self, text: str) -> tuple[str, list[str]]:
-        hidden = []
-        for spans in self._masks:
-            found = list(spans(text))
-            hidden += [text[start:end] for start, end, _ in found]
-            text = splice(text, found)
-        return text, hidden
+    def _mask_text(self, text: str) -> tuple[str, list[tuple[str, str]]]:
+        """The masked text, and each part that it lacks with what stands for that."""
+        if text not in self._done:
+            rest, parts = text, []
+            for spans in self._masks:
+                found = list(spans(rest))
+                parts += [(rest[start:end], label) for start, end, label in found]
+                rest = splice(rest, found)
+            self._done[text] = rest, parts
+        return self._done[text]
 
 
 def _without(value: Any, path: JsonPath) -> Any:
@@ -157,12 +187,12 @@ def _temp_paths(text: str) -> Iterator[Span]:
     )
     if "/" in text or "\\" in text:
         for found in re.finditer(pattern, text):
-            yield found.start(), found.end(), "<tmp_path>" + re.sub(_SLASH, "/", found["rest"])
+            yield found.start(), found.end(), TMP_PATH + re.sub(_SLASH, "/", found["rest"])
 
 
 def _timestamps(text: str) -> Iterator[Span]:
     readings = find_readings(text, 2000)
-    return ((one.start, one.end, "<timestamp>") for one in readings if one.epoch is None or _is_recent(one.epoch))
+    return ((one.start, one.end, TIMESTAMP) for one in readings if one.epoch is None or _is_recent(one.epoch))
 
 
 def _is_recent(epoch: float | None) -> bool:
@@ -177,7 +207,7 @@ def _matches_of(pattern: re.Pattern[str], label: str) -> _SpanFinder:
 # In this order, because a path or a UUID can hold digits that read as a date.
 NAMED: dict[str, _SpanFinder] = {
     "tmp_path": _temp_paths,
-    "uuid": _matches_of(_UUID, "<uuid>"),
+    "uuid": _matches_of(_UUID, UUID),
     "timestamp": _timestamps,
 }
 

@@ -138,6 +138,10 @@ def _must_call(name: str, call: Call) -> bool:
 
 USAGE_FIELDS = frozenset({"usage", "usageMetadata"})  # a stream restates them as it goes
 REASONING_FIELDS = frozenset({"thinking", "reasoning", "reasoning_content"})
+# Replay never rewrites these: a model's name, thoughts that the provider has signed, and an answer's tokens.
+SEALED_FIELDS = frozenset(
+    "model thinking thinking_blocks reasoning_details reasoningContent logprobs logprobsResult".split()
+)
 ARGUMENTS_FIELD = "arguments"  # of a tool call
 _BOOKKEEPING = re.compile(
     r"usage|token|model|fingerprint|^meta$|^stats$|metrics|eval_count|^context$|service_?tier", re.IGNORECASE

@@ -39,17 +39,21 @@ class Ledger:
         self.in_stored_order: Callable[[list[Entry]], Iterable[Entry]] | None = None
         self._config, self._scrubber, self._own_server = config, scrubber, own_server
         self._trials: list[object] = []  # the trial that made each call
+        self._played: dict[int, Exchange] = {}  # by their place, the calls that were replayed with this run's values
 
     def add(self, call: Entry) -> None:
+        if isinstance(call, Exchange) and call.original:
+            self._played[len(self.calls)], call = call, call.original
         self.calls.append(call)
         self._trials.append(trial.get())
         self._own_server.note_call(call if isinstance(call, LiveCall) else call.request)
 
-    def made(self, of_trial: object = None) -> list[Entry]:
-        """The calls that a replay would make too."""
+    def made(self, of_trial: object = None, *, as_played: bool = False) -> list[Entry]:
+        """The calls that a replay would make too: as they are stored, or else as the application got them."""
+        played = self._played if as_played else {}
         return [
-            call
-            for call, maker in zip(self.calls, self._trials, strict=True)
+            played.get(place, call)
+            for place, (call, maker) in enumerate(zip(self.calls, self._trials, strict=True))
             if of_trial is None or maker is None or maker is of_trial
             if isinstance(call, Exchange) or not self._is_left_out(call)
         ]

@@ -104,7 +104,7 @@ class FailedRun:
     def __init__(self, recording: Recording, player: Player, guards: Guards) -> None:
         self.recording = recording
         self.reused: set[Exchange] = set()
-        self._guards = guards
+        self._player, self._guards = player, guards
         # A connection may turn out not to fit, and only pytest can then start again. A mask could hide its model.
         self._takes_connections = player.config.attempt.is_in_body and not player.masker
         self.finder = player.single_use_finder(
@@ -121,14 +121,16 @@ class FailedRun:
         return bool(self._guards.unpinned_model(exchange.request) or self._guards.after_response(exchange))
 
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
-        if (number := self.finder.take(request, wire)) is None:
+        if (number := self._player.take(self.finder, request, wire)) is None:
             return None
         exchange = self.finder.pool.exchanges[number]
         # An upgrade may have left it, and `ignore` may hide the model.
         is_same_model = providers.named_models(exchange.request) == providers.named_models(request)
-        return exchange if is_same_model and not self._names_an_alias(exchange) else None
+        is_fit = is_same_model and not self._names_an_alias(exchange)
+        return self._player.with_values(exchange, request) if is_fit else None
 
     def note_if_reused(self, exchange: Exchange) -> bool:
+        exchange = exchange.original or exchange
         if exchange in self._usable:
             self.reused.add(exchange)
         return exchange in self._usable

@@ -16,6 +16,7 @@ from llmcassette.matching.decoding import decode_request
 from llmcassette.matching.finder import Finder
 from llmcassette.matching.frames import without_unfit
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.values import RunValues
 from llmcassette.recorder.config import RecorderConfig
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import is_token_exchange
@@ -130,9 +131,13 @@ class Player:
     def masker(self) -> Masker:
         return Masker(self.config.options, self.own.masks if self.own else ())
 
+    @cached_property
+    def values(self) -> RunValues:
+        return RunValues(self.masker)
+
     def find(self, request: Request, wire: WireRequest) -> Exchange | None:
-        """Take the recording for `request`, which is not redacted yet."""
-        number = self.finder.take(request, wire)
+        """Take the recording for `request`, which is not redacted yet. It comes with this run's values."""
+        number = self.take(self.finder, request, wire)
         if number is None and self.own:
             number = self._take_from_another(request, wire)
         if number is None:
@@ -142,7 +147,22 @@ class Player:
         elif self._current != self.config.test and RecordingId.parse(self._current).first_variant != self.config.id:
             self.borrowed_from.add(self._current)
         self._served.append(exchange := self.finder.pool.exchanges[number])
-        return exchange
+        return self.with_values(exchange, request)
+
+    def take(self, finder: Finder, request: Request, wire: WireRequest) -> int | None:
+        number = finder.take(request, wire)
+        if number is None and self.config.options.mask and (old := self.values.as_recorded(request)) is not request:
+            return finder.take(old, wire)
+        return number
+
+    def with_values(self, stored: Exchange, request: Request) -> Exchange:
+        """`stored`, or else a copy whose `original` it is, with the masked values of `request` and earlier ones."""
+        if not self.config.options.mask or (request == stored.request and not self.values.has_changes):
+            return stored
+        if request is stored.request:  # a command asks for a recording by its own request
+            return self.values.put_into(stored, set())
+        sent = self._scrubber.redactor.request(request)
+        return self.values.put_into(stored, self.values.pair(stored.request, sent), sent)
 
     def _take_from_another(self, request: Request, wire: WireRequest) -> int | None:
         """A block replays one recording, whole. So it can only go over to one that gave the same answers so far."""
@@ -150,7 +170,7 @@ class Player:
             return None
         for name, recording, document in self._alternatives():
             finder = self._finder_of([recording], document)
-            if self._has_same_answers(finder) and (number := finder.take(request, wire)) is not None:
+            if self._has_same_answers(finder) and (number := self.take(finder, request, wire)) is not None:
                 if name not in self.variants or self.variants[name] is not recording:
                     self.variants = {name: recording}
                 self._current, self._finders = name, {name: finder}

@@ -287,7 +287,7 @@ class Recorder(Scope):
         """The exchanges so far, in the order of their requests, as replay would give them."""
         with self.lock:
             self.settle()
-            return list(map(self.exchange_of, self.ledger.made(of_trial)))
+            return list(map(self.exchange_of, self.ledger.made(of_trial, as_played=True)))
 
     def exchange_of(self, call: Entry) -> Exchange:
         return call if isinstance(call, Exchange) else call.exchange or self.sender.snapshot(call)
@@ -318,6 +318,8 @@ class Recorder(Scope):
 
     def stored_form(self, call: Entry) -> Exchange:
         exchange = self.ledger.without_secrets(call)
+        if self.options.mask and isinstance(call, LiveCall):
+            exchange = self.player.values.as_stored(exchange)
         for part in self.parts:
             exchange = part.stored_form(exchange)
         return exchange

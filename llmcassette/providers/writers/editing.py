@@ -6,18 +6,18 @@ wanted. Where the shape must change, as when a tool call gives way to text, the 
 """
 
 import copy
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 from llmcassette.base.calls import Call, ToolCall, Usage
 from llmcassette.base.exchange import Body, Exchange, Response
 from llmcassette.base.paths import leaves
 from llmcassette.base.streams import Stream
+from llmcassette.providers.events import Event, json_at
 from llmcassette.providers.json_lookup import Json, as_text, objects_at, parse_json, text_at
 from llmcassette.providers.model_calls import as_model_call
 from llmcassette.providers.reading import payloads_of, read_call
@@ -35,8 +35,6 @@ _WORDS_FOR_LENGTH = {
 }
 _ID_HOLDERS: list[tuple[str, ...]] = [(), ("response",), ("message",)]
 _ID_PREFIX = re.compile(r"^(chatcmpl-|(resp|msg|call|toolu|tooluse)_)")
-_AGENTS_TEXT = re.compile(r'(.*"bytes":base64\()(?!\{)(.*)(\).*)', re.DOTALL)
-_DECODER = json.JSONDecoder()
 
 
 def with_answer(call: Call, wanted: Call) -> Response:
@@ -123,53 +121,12 @@ def _slots_in(holder: Json | list[Any], field: tuple[str, ...] = ()) -> Iterator
                 yield from _slots_in(child, slot.field)
 
 
-class _Event:
-    """An event of a stream: its JSON objects, and the texts that frame them."""
-
-    def __init__(self, text: str) -> None:
-        self._text, self._frames = text, []
-        self.values: list[Any] = []
-        if plain := _AGENTS_TEXT.fullmatch(text):  # a Bedrock agent answers in plain text
-            self._frames, self.values = [plain[1], plain[3]], [plain[2]]
-        else:
-            self._find_objects(text)
-        self._as_recorded = line(self.values)
-
-    def _find_objects(self, text: str) -> None:
-        done, start = 0, text.find("{")
-        while start >= 0:
-            value, end = _json_at(text, start)
-            if end:
-                self._frames.append(text[done:start])
-                self.values.append(value)
-                done = end
-            start = text.find("{", end or start + 1)
-        self._frames.append(text[done:])
-
-    def rename(self, old: str, new: str) -> None:
-        self._frames[0] = self._frames[0].replace(old, new)
-
-    def __str__(self) -> str:
-        if line(self.values) == self._as_recorded:
-            return self._text
-        spelled = [value if isinstance(value, str) else line(value) for value in self.values]
-        return "".join(chain(*zip(self._frames, [*spelled, ""], strict=True)))
-
-
-def _json_at(text: str, start: int) -> tuple[Any, int]:
-    """The value that starts there, and where it ends; 0 if none does."""
-    try:
-        return _DECODER.raw_decode(text, start)
-    except (ValueError, RecursionError):
-        return None, 0
-
-
 class _Editor:
     """A copy of a body, to be changed in place."""
 
     def __init__(self, body: Body) -> None:
         self._body = body
-        self._events = list(map(_Event, body.events)) if isinstance(body, Stream) else []
+        self._events = list(map(Event, body.events)) if isinstance(body, Stream) else []
         # JSON under a wrong content type is stored as text.
         parsed = parse_json(body) if isinstance(body, str) else None
         self._is_json_as_text = isinstance(parsed, dict | list)
@@ -214,7 +171,7 @@ class _Editor:
         for slots in self._texts.values():
             joined, edges = _joined(slots)
             for start in edges[:-1]:
-                value, end = _json_at(joined, start) if joined.startswith("{", start) else (None, 0)
+                value, end = json_at(joined, start) if joined.startswith("{", start) else (None, 0)
                 if end and value == arguments:
                     yield joined[start:end]
 

@@ -30,6 +30,7 @@ class Reply(NamedTuple):
     is_binary: bool
     after: Position
     turn: int  # from 0
+    at: int  # its place in that turn
 
     def frame(self, rewrite: Callable[[str], str]) -> Frame:
         return whole_frame(rewrite(self.text), self.media, is_binary=self.is_binary)
@@ -126,7 +127,7 @@ class Conversation:
 def _replies(exchange: Exchange, number: int) -> Iterator[Reply]:
     turn, body = turn_of(exchange), exchange.response.body
     for at, (text, after) in enumerate(zip(body.events if isinstance(body, Stream) else (), turn.after, strict=False)):
-        yield Reply(text, turn.media.get(at), at in turn.binary, after, number)
+        yield Reply(text, turn.media.get(at), at in turn.binary, after, number, at)
 
 
 _FAILED_RUN = "the failed run"  # stands beside the ids of the variants

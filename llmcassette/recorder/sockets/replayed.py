@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.streams import Stream
 from llmcassette.base.websockets import NO_CLOSE, PONG, SUBPROTOCOLS, Frame, Position, close_frame
-from llmcassette.matching.frames import Audio, decode_frame
+from llmcassette.matching.frames import Audio, decode_frame, frames_of, with_frames
+from llmcassette.matching.values import Pair
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import Socket, refusal_frame
 from llmcassette.recorder.sockets import misses
-from llmcassette.recorder.sockets.conversation import Alike, Conversation, RecordedConnections, turn_of
+from llmcassette.recorder.sockets.conversation import Alike, Conversation, RecordedConnections, Reply, turn_of
 from llmcassette.redaction.headers import stored_subprotocols
 
 # Seconds that a client may wait in vain, on top of one and a half times its longest silence in the recording.
@@ -42,8 +43,11 @@ class ReplayedSocket(Socket):
         self.calls: list[Exchange] = []
         self._request, self._alike, self._recorded, self._holders = request, alike, recorded, holders
         self._config, self._scrubber, self._note = recorder.config, recorder.scrubber, recorder.note
-        self._matches = partial(recorded.frame_matches, request, wire)
+        self._values = recorder.player.values
         self._sent: list[Any] = []
+        self._unpaired: list[Any] = []  # the frames, other than audio, whose masked values are not in `_pairs` yet
+        self._pairs: set[Pair] = set()
+        self._played: dict[int, Exchange] = {}  # the turns with the values of `_pairs`
         self._position = Position()
         self._released = 0
         self._pings = 0  # since the client's last frame
@@ -76,6 +80,7 @@ class ReplayedSocket(Socket):
             self._sent.append(value)
             after = None if self.is_displaced else self._follow(self.conversation, self._position, value, self._echoes)
             if after is not None:
+                self._unpaired += [value] if after.frames > self._position.frames else []
                 self._position = after
             elif not self._change_conversation():
                 self._fail(self._explain(value))
@@ -96,6 +101,12 @@ class ReplayedSocket(Socket):
             self._close_as_recorded()
         else:
             self.close(clients_close)
+
+    def _matches(self, recorded: Any, sent: Any) -> bool:
+        if self._recorded.frame_matches(self._request, self.wire, recorded, sent):
+            return True
+        old = self._values.as_recorded(asked := with_frames(self._request, [sent]))
+        return old is not asked and self._recorded.frame_matches(self._request, self.wire, recorded, *frames_of(old))
 
     def _follow(
         self, conversation: Conversation, position: Position, value: Any, echoes: dict[tuple[str, str], str]
@@ -133,6 +144,8 @@ class ReplayedSocket(Socket):
                 self._recorded.take(other)
                 self._holders[other] = self
                 self.conversation, self._position, self._echoes, self.is_displaced = other, position, echoes, False
+                self._unpaired = [value for value in self._sent if not isinstance(value, Audio)]
+                self._pairs, self._played = set(), {}
                 return True
         return False
 
@@ -153,10 +166,30 @@ class ReplayedSocket(Socket):
         while self._released < len(replies) and self._has_sent((reply := replies[self._released]).after):
             if reply.turn >= len(self.calls) and not conversation.is_greeting(reply):
                 self._note_turns(reply.turn + 1)
-            self.outbox.put(self.restore(reply.frame(self._as_sent)))
+            self.outbox.put(self.restore(self._with_values(reply).frame(self._as_sent)))
             self._released += 1
         if self._is_due_to_close and self._pings >= conversation.closing.pings:
             self._close_as_recorded()
+
+    def _with_values(self, reply: Reply) -> Reply:
+        turn = self._as_played(reply.turn)
+        body = self._scrubber.as_replayed(turn).response.body if turn.original else None
+        return reply._replace(text=body.events[reply.at]) if isinstance(body, Stream) else reply
+
+    def _as_played(self, number: int) -> Exchange:
+        """A turn with this run's values, as far as the handshake and the client's frames have shown them."""
+        conversation = self.conversation
+        if not self._scope.options.mask:
+            return conversation.turns[number]
+        if self._unpaired or not self._played:
+            end = self._position.frames
+            recorded = [one.value for one in conversation.expected[end - len(self._unpaired) : end]]
+            sent = self._scrubber.redactor.request(with_frames(self._request, self._unpaired))
+            self._pairs |= self._values.pair(with_frames(conversation.handshake, recorded), sent)
+            self._unpaired, self._played = [], {}
+        if number not in self._played:
+            self._played[number] = self._values.put_into(conversation.turns[number], self._pairs)
+        return self._played[number]
 
     @property
     def _is_due_to_close(self) -> bool:
@@ -184,9 +217,9 @@ class ReplayedSocket(Socket):
         return _ECHO.sub(echoed, text) if self._echoes else text
 
     def _note_turns(self, count: int) -> None:
-        for turn in self.conversation.turns[len(self.calls) : count]:
-            self.calls.append(turn)
-            self._note(turn)
+        for number in range(len(self.calls), count):
+            self.calls.append(self.conversation.turns[number])
+            self._note(self._as_played(number))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
