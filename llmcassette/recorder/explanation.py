@@ -13,6 +13,7 @@ from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import KEY_VERSION, Exchange, Request, WireRequest
+from llmcassette.base.functions import function_in
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.modes import VARIANT_VARIABLE, Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
@@ -110,11 +111,12 @@ def explain_miss(
     form = canonical(request)
     masked = player.masker.apply(form)
     where, asked = printable(config.shown_path), f"  {describe_request(request)}"
+    noun = "call" if function_in(request) else "request"
     mode = Mode.RECORD if _continues_a_chain(request, replayed) else Mode.MISSING
     if samples := player.finder.samples_of(request):
         return miss(
             config,
-            f"This request was made more often than it was recorded: {where} has {count(samples, 'answer')} "
+            f"This {noun} was made more often than it was recorded: {where} has {count(samples, 'answer')} "
             f"for it, all used up.\n{asked}",
             "Record again to get a new sample for each call, or add repeat=True to reuse the recorded ones.",
             mode=mode,
@@ -122,9 +124,9 @@ def explain_miss(
     advice: list[str] = []
     edit = None
     if player.document is None:
-        paragraphs = [f"The cassette {where} does not exist, so this request has no recording.\n{asked}"]
+        paragraphs = [f"The cassette {where} does not exist, so this {noun} has no recording.\n{asked}"]
     else:
-        paragraphs = [f"This request has no recording in {where}.\n{asked}"]
+        paragraphs = [f"This {noun} has no recording in {where}.\n{asked}"]
         pool = player.finder.pool
         candidates = [
             Candidate(_label(number, config, player), player.masker.apply(stored), number in pool.used)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response, WireRequest
+from llmcassette.base.functions import function_in
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
 from llmcassette.base.text import printable
@@ -96,6 +97,8 @@ class VcrSuite(Part):
         return self.test.settings.ignores(host_and_port(url)[0])
 
     def prepare(self, wire: WireRequest) -> WireRequest | Plan:
+        if function_in(wire):  # vcrpy never saw one, and the suite's hooks are written for HTTP
+            return replace(wire, content=self.filters.hidden(wire.content, wire))
         if deed := nested.what_vcrpy_does(wire, self._outer_cassette):
             self.recorder.learn_credentials(wire)
             # What vcrpy sends is judged as if the test had no mark, so `--llm-offline` holds.
@@ -115,6 +118,8 @@ class VcrSuite(Part):
         if asked.kind is not Http:
             answer = rest(asked)
             self._filter_frames(answer, wire)
+            if isinstance(answer, Playback) and function_in(wire):
+                answer.chunks = self.filters.restored(answer.chunks, wire)
             return answer
         calls_before = len(recorder.ledger.calls)
         answer = self._replay_old(asked) or rest(asked)
@@ -181,6 +186,8 @@ class VcrSuite(Part):
 
     def filter_response(self, call: LiveCall, response: Response) -> Response:
         wire = self._sent_as.get(call) or WireRequest(call.request.method, call.request.url, dict(call.sent_headers))
+        if function_in(wire):
+            return replace(response, body=self.filters.hidden(response.body, wire))
         filtered = self.filters.response(response, wire)
         too_late = self.filters.learned_too_late(response, wire)
         if too_late and not call.is_filtered_out:
