@@ -22,6 +22,7 @@ from llmcassette.base.exchange import Exchange, Recording, Response, WireRequest
 from llmcassette.base.headers import merged
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.urls import host_and_port
+from llmcassette.files.format.codec import RecordingPacker
 from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.files.format.limits import Damage, check_size
 from llmcassette.files.format.parsing import format_error, merge_conflict
@@ -267,10 +268,10 @@ class ForeignDocument(Document):
     def blob_names(self) -> set[str]:
         return set()
 
-    def replacing(self, changes: dict[str, Recording | None]) -> Document:
+    def replacing(self, changes: dict[str, Recording | None], packer: RecordingPacker | None = None) -> Document:
         if self.imported.left_out:
             raise CassetteError(
                 f"{self.path} also holds {' and '.join(self.imported.left_out)}, which llmcassette does not record, "
                 "so it cannot be rewritten without loss."
             )
-        return Document(self.path, {}).replacing({IMPORTED_TEST: self.imported.recording, **changes})
+        return Document(self.path, {}).replacing({IMPORTED_TEST: self.imported.recording, **changes}, packer)

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.base.exchange import Recording
 from llmcassette.files import windows
 from llmcassette.files.foreign import ForeignDocument, is_foreign
 from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob, load_blob
+from llmcassette.files.format.codec import RecordingPacker
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
 from llmcassette.files.format.limits import MAX_FILE_BYTES, Damage, check_size, too_large
 from llmcassette.files.format.parsing import format_error
@@ -84,7 +85,9 @@ def _keep(document: Document, stamp: tuple[int, ...] | None) -> None:
             del _cache[next(iter(_cache))]
 
 
-def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]]) -> bool:
+def update(
+    path: Path, changes: Callable[[Document], dict[str, Recording | None]], packer: RecordingPacker | None = None
+) -> bool:
     """Apply `changes` to the file as it is now, under a lock, and say whether there were any.
 
     A file with no test left is deleted. Raises OSError if the disk refuses, with the old file still in place.
@@ -97,21 +100,10 @@ def update(path: Path, changes: Callable[[Document], dict[str, Recording | None]
         wanted = changes(current)
         if not wanted:
             return False
-        changed = current.replacing(wanted)
+        changed = current.replacing(wanted, packer)
         _write(changed, target)
         if path.name.endswith(PENDING_SUFFIX):
             drop_if_orphaned(path, current.content, changed.content)
-        return True
-
-
-def append_calls(path: Path, test: str, length: int, exchanges: list[Exchange]) -> bool:
-    """Add all but the first of `exchanges` to a test's calls, if these are still `length` and end with that one."""
-    with locked(path.parent):
-        current = read_document(path)
-        calls = current.stored(test).get("calls", []) if current and test in current.tests else []
-        if not current or len(calls) != length or calls[-1].get("meta", {}).get("key") != exchanges[0].key:
-            return False
-        _write(current.appending(test, exchanges), path.resolve())
         return True
 
 

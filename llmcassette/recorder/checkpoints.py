@@ -6,15 +6,13 @@ One thread does it, and only while some block has live calls. So no signal handl
 import os
 import threading
 from _thread import allocate_lock, start_new_thread
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Protocol
 
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Recording
-from llmcassette.recorder.ledger import Entry, Ledger
+from llmcassette.base.exchange import Recording
+from llmcassette.recorder.ledger import Ledger
 from llmcassette.recorder.pending import Pending
 from llmcassette.recorder.sender import Sender
 from llmcassette.redaction.scrubber import Scrubber
@@ -42,8 +40,6 @@ class Recorded(Protocol):
 
     def recording(self) -> Recording: ...
 
-    def stored_form(self, call: Entry) -> Exchange: ...
-
 
 class Checkpoints:
     """Those of one block, from now until `stop`."""
@@ -51,8 +47,7 @@ class Checkpoints:
     def __init__(self, recorder: Recorded, pending: Pending) -> None:
         global _is_running
         self._recorder, self._pending = recorder, pending
-        self._written: dict[Exchange, Exchange] = {}  # the calls in the file, in its order, each with its stored form
-        self._labels: tuple[int, ...] = ()  # changes when more than the calls does
+        self._saved: object = None  # what the file was last written from
         _open[self] = stopwatch()
         if not _is_running:
             _is_running = True
@@ -69,38 +64,26 @@ class Checkpoints:
             return
         try:
             recorder.settle()
-            write = self._next_write()
+            recording = self._if_changed()
         except Exception as error:  # from a hook of the user's, which would else have raised in the test
             recorder.problems.append(CassetteError(f"A response could not be prepared for the cassette: {error!r}"))
             return
         finally:
             recorder.lock.release()
         try:
-            if write:
-                write()
+            if recording:
+                self._pending.write(recording)
         except (CassetteError, OSError):  # the save at the block's end reports it
-            self._labels = ()
+            self._saved = None
 
-    def _next_write(self) -> Callable[[], None] | None:
-        """What is left to do without the lock, if the file lacks anything."""
+    def _if_changed(self) -> Recording | None:
         recorder, ledger = self._recorder, self._recorder.ledger
-        ended, known = ledger.ended(), recorder.scrubber.redactor.credentials_known
-        labels = known, len(ledger.remembered), len(recorder.sender.guards.allowed_aliases)
-        added = [exchange for exchange in ended if exchange not in self._written]
-        only_grew = labels == self._labels and self._written.keys() <= ended.keys()
-        if (only_grew and not added) or not ledger.has_paid:
+        known, aliases = recorder.scrubber.redactor.credentials_known, recorder.sender.guards.allowed_aliases
+        state = ledger.ended(), known, len(ledger.remembered), len(aliases)
+        if state == self._saved or not ledger.has_paid:
             return None
-        if only_grew and not ledger.in_stored_order:
-            last = next(reversed(self._written.values()))
-            self._written.update({exchange: recorder.stored_form(ended[exchange]) for exchange in added})
-            return partial(self._append, [self._written[one] for one in added], last)
-        self._written, self._labels = {one: recorder.stored_form(call) for one, call in ended.items()}, labels
-        return partial(self._pending.write, replace(recorder.recording(), stopped_early=_KILLED))
-
-    def _append(self, exchanges: list[Exchange], last: Exchange) -> None:
-        if not self._pending.append(exchanges, last):
-            self._labels = ()
-            self.save()
+        self._saved = state
+        return replace(recorder.recording(), stopped_early=_KILLED)
 
 
 def _run() -> None:

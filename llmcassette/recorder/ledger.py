@@ -40,6 +40,8 @@ class Ledger:
         self._config, self._scrubber, self._own_server = config, scrubber, own_server
         self._trials: list[object] = []  # the trial that made each call
         self._played: dict[int, Exchange] = {}  # by their place, the calls that were replayed with this run's values
+        self._stored_forms: dict[Exchange, Exchange] = {}  # as of the last `recording`
+        self._credentials_known = 0  # by then
 
     def add(self, call: Entry) -> None:
         if isinstance(call, Exchange) and call.original:
@@ -89,7 +91,8 @@ class Ledger:
 
     @property
     def has_paid(self) -> bool:
-        return any(isinstance(call, LiveCall) and one.response.ok for one, call in self.ended().items())
+        sent = (call for call in self.calls if isinstance(call, LiveCall))
+        return any(call.exchange and call.exchange.response.ok and not self._is_left_out(call) for call in sent)
 
     def remember(self, name: str, make: Callable[[], Any], stored: list[Any]) -> Any:
         """`stored` are the values that recordings have under this name, the likeliest first."""
@@ -114,20 +117,17 @@ class Ledger:
 
     def without_secrets(self, call: Entry) -> Exchange:
         """The exchange of a call that has ended, also without the secrets that have become known since."""
-        exchange = call if isinstance(call, Exchange) else call.exchange
-        assert exchange is not None
+        exchange = ended_exchange(call)
         is_clean = isinstance(call, LiveCall) and call.credentials_known == self._scrubber.redactor.credentials_known
         return exchange if is_clean else with_key(self._scrubber.again(exchange))
 
     def recording(self, stored_form: Callable[[Entry], Exchange], guards: Guards, used: list[Recording]) -> Recording:
         """`used` are the recordings that some of the calls were replayed from."""
         config, redactor = self._config, self._scrubber.redactor
-        ended = list(self.ended().values())
-        calls = dict.fromkeys(self.in_stored_order(ended) if self.in_stored_order else ended)  # `repeat` adds one often
         sent = [call.request for call in self.calls if isinstance(call, LiveCall)]
         recording = Recording(
             remembered=redactor.value(self.remembered),
-            exchanges=list(map(stored_form, calls)),
+            exchanges=self._stored_exchanges(stored_form),
             allowed_aliases=sorted(guards.allowed_aliases.union(*(one.allowed_aliases for one in used))),
             allowed_timestamps=sorted(guards.allowed_timestamps.union(*(one.allowed_timestamps for one in used))),
             ignore=list(config.own_options.ignore),
@@ -142,6 +142,21 @@ class Ledger:
 
             recording.varies = that_apply(config.options.varies, recording.exchanges)
         return recording
+
+    def _stored_exchanges(self, stored_form: Callable[[Entry], Exchange]) -> list[Exchange]:
+        """A call keeps its stored form until a new secret is known, so that each checkpoint packs only new calls."""
+        ended, known = list(self.ended().values()), self._scrubber.redactor.credentials_known
+        calls = {ended_exchange(one): one for one in (self.in_stored_order(ended) if self.in_stored_order else ended)}
+        earlier = self._stored_forms if known == self._credentials_known else {}
+        self._stored_forms = {exchange: earlier.get(exchange) or stored_form(call) for exchange, call in calls.items()}
+        self._credentials_known = known
+        return list(self._stored_forms.values())
+
+
+def ended_exchange(call: Entry) -> Exchange:
+    exchange = call if isinstance(call, Exchange) else call.exchange
+    assert exchange is not None
+    return exchange
 
 
 def _is_scripted(call: Entry) -> bool:

@@ -1,6 +1,6 @@
 """A request that was sent, until it is an exchange; and the retries and server-side chains that link it to others."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from urllib.parse import unquote
 
@@ -57,7 +57,7 @@ class Retries:
             earlier = failed.pop()
             earlier.retry = call
             if earlier.exchange:
-                earlier.exchange.retried = True
+                earlier.exchange = replace(earlier.exchange, retried=True)
 
 
 class Chains:

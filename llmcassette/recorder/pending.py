@@ -8,8 +8,9 @@ from dataclasses import replace
 from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, WireRequest
+from llmcassette.files.format.codec import RecordingPacker
 from llmcassette.files.format.document import PENDING_SUFFIX, Document
-from llmcassette.files.storage import append_calls, pending_path, read_document, update
+from llmcassette.files.storage import pending_path, read_document, update
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.canonical import is_stale
 from llmcassette.matching.frames import without_unfit
@@ -24,10 +25,11 @@ class Pending:
     def __init__(self, config: RecorderConfig) -> None:
         self._config = config
         self.earlier: Recording | None = None  # the entry as it was when the block opened
-        self._own: set[object] = set()  # each call that this block has written here
+        self.packer = RecordingPacker()
         self.is_written = False
-        self._is_only_own = False  # the entry is just what this block last wrote
-        self._length = 0
+        self._own: set[object] = set()  # the identity of each call that this block has written here
+        self._last_calls: set[Exchange] = set()
+        self._last_entry: object = None  # as it was stored, if it held no other process's calls
         with suppress(CassetteError):  # a damaged file is reported when there is something to write to it
             if self._exists() and (document := read_document(pending_path(config.path))):
                 self.earlier = document.recording(config.test)
@@ -41,7 +43,6 @@ class Pending:
         # An earlier attempt that asked all this, and got further, is worth more.
         wanted = self.earlier if asked < asked_earlier else self._with_unreached(recording, asked)
         self._become(wanted)
-        self._is_only_own = self._is_only_own and wanted is recording
         self.is_written = True
 
     def _with_unreached(self, recording: Recording, asked: Counter[str]) -> Recording:
@@ -52,14 +53,6 @@ class Pending:
         left = [one for one in self._earlier_run if one.key not in asked and _models_of([one]) <= models]
         left = [one for one in left if not one.response.turn]  # a part of a connection is of no use
         return replace(recording, exchanges=recording.exchanges + left) if left else recording
-
-    def append(self, exchanges: list[Exchange], after: Exchange) -> bool:
-        """Add to what `write` wrote, at a cost that does not grow with it. False if it must be written again whole."""
-        self._own.update(map(identity, exchanges))
-        path, test = pending_path(self._config.path), self._config.test
-        self._is_only_own = self._is_only_own and append_calls(path, test, self._length, [after, *exchanges])
-        self._length += len(exchanges)
-        return self._is_only_own
 
     def clear(self) -> None:
         if self._exists():
@@ -81,21 +74,24 @@ class Pending:
         return [one for one in self.earlier.exchanges if not (is_shared and other_processes.is_since(started, one))]
 
     def _become(self, wanted: Recording | None) -> None:
-        def changes(current: Document) -> dict[str, Recording | None]:
-            entry = current.recording(test)
-            others = other_processes.without(entry.exchanges, self._own) if entry else []
-            self._is_only_own = not others
-            if entry and others:
-                theirs = replace(entry, exchanges=others)
-                return {test: other_processes.joined(theirs, wanted) if wanted else theirs}
-            return {test: wanted} if wanted or entry else {}
+        test, others = self._config.test, list[Exchange]()
 
-        test = self._config.test
+        def changes(current: Document) -> dict[str, Recording | None]:
+            if test not in current.tests:
+                return {test: wanted} if wanted else {}
+            if current.stored(test) != self._last_entry and (entry := current.recording(test)):
+                others.extend(other_processes.without(entry.exchanges, self._own))
+                if others:
+                    theirs = replace(entry, exchanges=others)
+                    return {test: other_processes.joined(theirs, wanted) if wanted else theirs}
+            return {test: wanted}
+
         self._own.update(map(identity, self._earlier_run))
-        self._length = len(wanted.exchanges) if wanted else 0
-        update(pending_path(self._config.path), changes)
+        update(pending_path(self._config.path), changes, self.packer)
+        self._last_entry = None
         if wanted and wanted is not self.earlier:
-            self._own.update(map(identity, wanted.exchanges))
+            self._own.update(identity(one) for one in wanted.exchanges if one not in self._last_calls)
+            self._last_calls, self._last_entry = set(wanted.exchanges), None if others else self.packer.stored
 
 
 class FailedRun:

@@ -71,7 +71,7 @@ class Saver:
             return wanted
 
         with _rescuing(recording, config.path, config.test, self.pending):
-            if update(config.path, changes):
+            if update(config.path, changes, self.pending.packer):
                 report.wrote = config.path
         if report.sent or report.reused:
             try:

@@ -20,6 +20,7 @@ from llmcassette.base import streams
 from llmcassette.base.bodies import decode_response_body, encode_body
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.files.format import yaml_reader
+from llmcassette.files.format.codec import RecordingPacker
 from llmcassette.files.format.comments import comments_in
 from llmcassette.files.format.document import Document
 from llmcassette.files.format.own_layout import read_own_layout
@@ -169,6 +170,21 @@ def exchanges_of(workload):
         )
         for one in workload
     ]
+
+
+@given(st.lists(st.tuples(st.integers(0, 8), st.lists(st.integers(0, 7), unique=True), st.booleans()), max_size=5))
+def test_saving_in_steps_gives_the_same_file_and_payloads_as_saving_once(steps):
+    pictures = [chat({}, bytes([number]) * 3000) for number in (0, 1, 1)]
+    pool = [*exchanges_of(workloads.agent()[:5]), *pictures]
+    packer, document, exchanges, on_disk = RecordingPacker(), Document(Path("a.yaml"), {}), [], set()
+    for kept, added, is_deleted in steps:
+        exchanges = list(dict.fromkeys([*exchanges[:kept], *(pool[number] for number in added)]))
+        if is_deleted:
+            document, on_disk = Document(document.path, {}), set()
+        document = document.replacing({"test": Recording(exchanges)}, packer)
+        on_disk = (on_disk | document.new_blobs.keys()) & document.blob_names()
+        at_once = write(*exchanges)
+        assert (document.content, on_disk) == (at_once.content, at_once.new_blobs.keys())
 
 
 def test_an_agent_says_each_thing_once():

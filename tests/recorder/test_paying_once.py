@@ -72,6 +72,17 @@ def test_what_was_saved_on_the_way_loses_a_secret_that_is_learned_later(server, 
     assert os.listdir(path.parent) == [path.name]
 
 
+def test_a_call_that_was_saved_on_the_way_is_still_marked_once_it_is_retried(server, http, record, path):
+    server.script(Reply({}), Reply({}, status=500), Reply({}))
+    with record(keep_retries=True):
+        http.get("/first")
+        http.get("/second", headers={"x-stainless-retry-count": "0"})
+        wait_until(lambda: pending_path(path).exists() and "/second" in pending_path(path).read_text())
+        http.get("/second", headers={"x-stainless-retry-count": "1"})
+    [recording] = read_document(path).recordings.values()
+    assert [one.retried for one in recording.exchanges] == [False, True, False]
+
+
 def test_a_payload_that_only_the_new_file_needed_goes_with_it(server, http, record, path):
     server.script(Reply(os.urandom(5000), headers={"content-type": "application/octet-stream"}))
     fail_after(record(), lambda: http.get("/one"))

@@ -13,7 +13,9 @@ from llmcassette.files.format.limits import MAX_FILE_BYTES
 
 BLOB_FOLDER = "blobs"
 LFS_POINTER = b"version https://git-lfs"
-BLOB_NAME = re.compile(r"([0-9a-f]{32})\.(?:png|jpg|gif|webp|gz)")
+_DIGEST_LENGTH = 32
+_BLOB_ENDING = re.compile(r"\.(?:png|jpg|gif|webp|gz)")
+BLOB_NAME = re.compile(rf"([0-9a-f]{{{_DIGEST_LENGTH}}}){_BLOB_ENDING.pattern}")
 SMALLEST_BLOB = 2048
 
 # Given a blob's file name, returns the file's bytes or raises OSError.
@@ -33,7 +35,10 @@ _SLICE = 3 * 4 * 2**16  # whole base64 groups, in bytes and in characters
 
 def names_in(content: bytes) -> set[str]:
     """The payload files that a cassette refers to."""
-    return {found[0] for found in BLOB_NAME.finditer(content.decode("latin-1"))}
+    text = content.decode("latin-1")
+    # A search for the ending is many times quicker than one for the whole name.
+    names = (BLOB_NAME.match(text, ending.start() - _DIGEST_LENGTH) for ending in _BLOB_ENDING.finditer(text))
+    return {name[0] for name in names if name}
 
 
 class BlobCollector:
@@ -119,4 +124,4 @@ def _read(name: str, digest: str, read_blob: ReadBlob) -> bytes:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]

@@ -3,7 +3,8 @@
 import struct
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,6 +22,7 @@ from llmcassette.files.format.parsing import shape_damage
 from llmcassette.files.format.schema import StoredTest
 from llmcassette.files.format.sharing import History, without_echoes, without_shared
 from llmcassette.files.format.turns import pack_turn, unpack_turn
+from llmcassette.files.format.yaml_writer import CallToWrite
 from llmcassette.matching.canonical import is_edited
 from llmcassette.matching.masks import validate_masks
 
@@ -45,19 +47,47 @@ _MOST_PARENTS_TRIED = 20
 _BODY_FIELDS: dict[type, str] = {Form: "form", str: "text", bytes: "binary"}
 
 
-def pack_recording(recording: Recording, blobs: BlobCollector) -> dict[str, Any]:
-    packer = Packer(blobs)
-    stored: dict[str, Any] = {name: value for name in _LABELS if (value := getattr(recording, name))}
-    if recording.remembered:
-        stored["remembered"] = packer.pack(recording.remembered)
-    stored["calls"] = []
-    exchanges = recording.exchanges
-    history = History()
-    for index, exchange in enumerate(exchanges):
-        base = history.add(exchange.request.body) if len(exchanges) > 1 else None
-        call = _pack_call(exchange, None if base is None else exchanges[base], packer)
-        stored["calls"].append(call if base is None else {"extends": base - index, **call})
-    return stored
+class _Packed(NamedTuple):
+    exchange: Exchange
+    call: CallToWrite
+    blobs_so_far: int
+
+
+class RecordingPacker:
+    """Packs a recording again and again as it grows, and each of its calls only once.
+
+    It knows an exchange by identity, so one that has been packed must be replaced, and never changed in place.
+    """
+
+    def __init__(self) -> None:
+        self.stored: dict[str, Any] | None = None  # the last result
+        self._packed: list[_Packed] = []
+        self._history = History()
+        self._blobs = BlobCollector()
+
+    def pack(self, recording: Recording, in_file: Any) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """The plain data, and the payloads that a file may lack if it now has `in_file` for this test."""
+        exchanges, packer = recording.exchanges, Packer(self._blobs)
+        self._keep_common_start(exchanges)
+        blobs_on_disk = len(self._blobs.files) if in_file == self.stored else 0
+        for index, exchange in enumerate(exchanges[len(self._packed) :], len(self._packed)):
+            base = self._history.add(exchange.request.body) if len(exchanges) > 1 else None
+            call = _pack_call(exchange, None if base is None else exchanges[base], packer)
+            call = CallToWrite(call if base is None else {"extends": base - index, **call})
+            self._packed.append(_Packed(exchange, call, len(self._blobs.files)))
+        stored: dict[str, Any] = {name: deepcopy(value) for name in _LABELS if (value := getattr(recording, name))}
+        if recording.remembered:
+            stored["remembered"] = packer.pack(recording.remembered)
+        self.stored = stored | {"calls": [one.call for one in self._packed]}
+        return self.stored, dict(islice(self._blobs.files.items(), blobs_on_disk, None))
+
+    def _keep_common_start(self, exchanges: list[Exchange]) -> None:
+        is_same = [old.exchange is new for old, new in zip(self._packed[: len(self._history)], exchanges, strict=False)]
+        length = [*is_same, False].index(False)
+        del self._packed[length:]
+        self._history.keep_first(length)
+        while len(self._blobs.files) > (self._packed[-1].blobs_so_far if length else 0):
+            self._blobs.files.popitem()
 
 
 def _pack_call(exchange: Exchange, earlier: Exchange | None, packer: Packer) -> dict[str, Any]:

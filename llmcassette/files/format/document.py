@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.exchange import Exchange, Recording
+from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import printable
-from llmcassette.files.format.blobs import BLOB_FOLDER, BlobCollector, ReadBlob, names_in
-from llmcassette.files.format.codec import pack_recording, unpack_recording, validate_test
+from llmcassette.files.format.blobs import BLOB_FOLDER, ReadBlob, names_in
+from llmcassette.files.format.codec import RecordingPacker, unpack_recording, validate_test
 from llmcassette.files.format.limits import Damage
 from llmcassette.files.format.parsing import format_error, parse_tests
 from llmcassette.files.format.schema import FORMAT_VERSION
-from llmcassette.files.format.yaml_writer import with_more_calls, write_file, write_test
+from llmcassette.files.format.yaml_writer import write_file, write_test
 from llmcassette.redaction.secrets import REDACTION_PREFIX
 
 if TYPE_CHECKING:
@@ -129,40 +129,29 @@ class Document:
         """The payload files that this document refers to."""
         return names_in(self.content)
 
-    def replacing(self, changes: dict[str, Recording | None]) -> "Document":
+    def replacing(self, changes: dict[str, Recording | None], packer: RecordingPacker | None = None) -> "Document":
         """This document with some tests' recordings replaced, or removed where None. The others are not touched.
 
-        A test's new recording also replaces those of its variants that `changes` does not name.
+        A test's new recording also replaces those of its variants that `changes` does not name. Whoever saves a
+        growing recording more than once passes the same `packer` each time.
         """
-        changes = {variant: None for test in changes for variant in self.variants(test)[1:]} | changes
-        blobs = BlobCollector()
-        changed = self.with_stored({test: one and pack_recording(one, blobs) for test, one in changes.items()})
-        changed.new_blobs = blobs.files
-        return changed
-
-    def appending(self, test: str, exchanges: list[Exchange]) -> "Document":
-        """This document with more calls for `test`. The first of `exchanges` is the one that it ends with now."""
-        blobs = BlobCollector()
-        added = pack_recording(Recording(exchanges), blobs)["calls"][1:]
-        stored = self._tests[test] | {"calls": self._tests[test]["calls"] + added}
-        text = with_more_calls(self._rendered.get(test, b""), added)
-        changed = self._changed({test: stored}, {test: text} if text else {}, ())
-        changed.new_blobs = blobs.files
+        stored: dict[str, Any] = {variant: None for test in changes for variant in [test, *self.variants(test)]}
+        new_blobs: dict[str, bytes] = {}
+        for test, recording in changes.items():
+            if recording:
+                stored[test], blobs = (packer or RecordingPacker()).pack(recording, self._tests.get(test))
+                new_blobs |= blobs
+        changed = self.with_stored(stored)
+        changed.new_blobs = new_blobs
         return changed
 
     def with_stored(self, changes: dict[str, Any], comments_of: Iterable["Document"] = ()) -> "Document":
         """The same for tests that are given as plain data. Comments stay, and so do those of `comments_of`."""
-        return self._changed(changes, {}, comments_of)
-
-    def _changed(
-        self, changes: dict[str, Any], texts: dict[str, bytes], comments_of: Iterable["Document"]
-    ) -> "Document":
         tests, rendered = self._tests | changes, self._rendered.copy()
         for test, stored in changes.items():
             rendered.pop(test, None)
             if stored is None:
                 del tests[test]
-        rendered |= texts
         # Sorted, so that the file does not depend on which test or worker finished first.
         if (order := sorted(tests)) != list(tests):
             tests = dict(zip(order, map(tests.__getitem__, order), strict=True))

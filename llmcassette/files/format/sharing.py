@@ -1,6 +1,7 @@
 """Said once: a call stores only what it adds to an earlier call of the same test."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -28,8 +29,16 @@ class History:
     """Finds the earlier request that a new one has most in common with, however conversations interleave."""
 
     def __init__(self) -> None:
-        self._latest_with: dict[int, int] = {}
+        self._calls_with: defaultdict[int, list[int]] = defaultdict(list)
         self._parts: list[set[int]] = []
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def keep_first(self, length: int) -> None:
+        while len(self._parts) > length:
+            for part in self._parts.pop():
+                self._calls_with[part].pop()
 
     def add(self, body: Any) -> int | None:
         """Note the body of the next call, and return the index of the call that it should extend."""
@@ -39,12 +48,13 @@ class History:
                 mark = _opening(item)
                 sizes[hash(mark)] = len(mark)
         # The latest call with each part is a candidate; the last few of those hold the longest common history.
-        known = [self._latest_with[part] for part in sizes if part in self._latest_with]
+        known = [calls[-1] for part in sizes if (calls := self._calls_with[part])]
         shared = {
             index: sum(map(sizes.__getitem__, sizes.keys() & self._parts[index]))
             for index in list(dict.fromkeys(reversed(known)))[:8]
         }
-        self._latest_with.update(dict.fromkeys(sizes, len(self._parts)))
+        for part in sizes:
+            self._calls_with[part].append(len(self._parts))
         self._parts.append(set(sizes))
         best = max(shared, key=lambda index: (shared[index], index), default=None)
         return best if best is not None and shared[best] >= _WORTH_SHARING else None

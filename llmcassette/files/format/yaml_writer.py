@@ -5,7 +5,7 @@ save. No line written here ends in a space, so whitespace fixers leave the file 
 """
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
@@ -21,7 +21,6 @@ _has_control = quick_search(r"[\x00-\x1f\x7f]")
 _TO_ESCAPE = re.compile(f'[{_ESCAPED}"\\\\\t\n]')
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 _USAGE = tuple(USAGE_FIELDS)  # a list's item is looked up too, and a set would need its hash
-_CALLS_LINE = b"\n    calls:\n"
 _KEYWORDS = frozenset(["true", "false", "null", "yes", "no", "on", "off", "y", "n"])
 _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -30,11 +29,22 @@ class _OneLine(dict[str, Any]):
     """A mapping that is written on one line, however long."""
 
 
+class CallToWrite(dict[str, Any]):
+    """A packed call. It is laid out once, however often its recording is saved."""
+
+    @cached_property
+    def text(self) -> str:
+        lines: list[str] = []
+        call = self | {"meta": _OneLine(self["meta"])} if type(self.get("meta")) is dict else self
+        _write_block(call, "      - ", "        ", lines)
+        return "\n".join(lines)
+
+
 def write_test(test: str, stored: Any) -> bytes:
     """One test's part of a file."""
     calls = stored.get("calls") if isinstance(stored, dict) else None
     if isinstance(calls, list):
-        stored = {**stored, "calls": list(map(_with_noise_on_one_line, calls))}
+        stored = {**stored, "calls": [CallToWrite(call) if call and type(call) is dict else call for call in calls]}
     lines: list[str] = []
     _write_block({test: stored}, "  ", "  ", lines)
     lines.append("")
@@ -45,17 +55,6 @@ def write_file(tests: list[bytes]) -> bytes:
     """From what `write_test` gave."""
     head = f"llmcassette: {FORMAT_VERSION}\ntests:{'' if tests else ' {}'}\n".encode()
     return b"".join([head, *tests, b"end: true\n"])
-
-
-def with_more_calls(text: bytes, calls: list[Any]) -> bytes | None:
-    """The calls are a test's last field, so its text can simply go on. None if either is on one line."""
-    _, is_block, more = write_test("test", {"calls": calls}).partition(_CALLS_LINE)
-    return text + more if is_block and _CALLS_LINE in text else None
-
-
-def _with_noise_on_one_line(call: Any) -> Any:
-    has_meta = isinstance(call, dict) and isinstance(call.get("meta"), dict)
-    return {**call, "meta": _OneLine(call["meta"])} if has_meta else call
 
 
 def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) -> None:
@@ -70,6 +69,8 @@ def _write_block(node: Any, first_indent: str, indent: str, lines: list[str]) ->
         if kind is str:
             text = _short_text(value) if len(value) < 60 and "\n" not in value else _text(value, inner)
             lines.append(f"{head} {text}")
+        elif kind is CallToWrite:
+            lines.append(value.text)
         elif kind is not dict and kind is not list and kind is not _OneLine:
             lines.append(f"{head} {_constant(value)}")
         elif flow := _flow(value, inf if kind is _OneLine else _USAGE_WIDTH if item in _USAGE else _ONE_LINE_WIDTH):
@@ -97,6 +98,8 @@ def _flow(value: Any, width: float) -> str | None:
             part = _flow_text(child)
         elif kind is int:
             part = repr(child)
+        elif kind is CallToWrite:
+            return None
         elif kind is not dict and kind is not list:
             part = _constant(child)
         elif (part := _flow(child, width)) is None:

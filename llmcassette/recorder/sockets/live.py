@@ -27,6 +27,7 @@ from llmcassette.base.websockets import (
 )
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.frames import Audio, advanced, decode_frame, joined, split_frame, with_frames
+from llmcassette.recorder.ledger import Entry, ended_exchange
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture
 from llmcassette.recorder.recorder import Recorder
@@ -110,7 +111,7 @@ class LiveSocket(Socket):
                     self._make_call(draft)
                 call = self.calls[ended.number]
                 # A budget must hear of each turn before the next one, but some turns get their usage late.
-                if providers.usage(_exchange_of(call)) or (self._endpoint and not self._endpoint.reports_tokens):
+                if providers.usage(ended_exchange(call)) or (self._endpoint and not self._endpoint.reports_tokens):
                     self._report(call)
 
     @contextmanager
@@ -150,26 +151,26 @@ class LiveSocket(Socket):
             self._make_call(last, self._closing)
             self._store_pause(self.calls[0])
 
-    def to_store(self) -> list[Exchange | LiveCall]:
+    def to_store(self) -> list[Entry]:
         """Its turns. While it is open they end as if the client had just closed it, so that they replay."""
         if self.is_settled:
             return list(self.calls)
         *turns, last = self._cutter.turns()
-        stored: list[Exchange | LiveCall] = [
-            self.calls[draft.number] if draft.is_whole else _exchange_of(self._call_of(draft)) for draft in turns
-        ]
-        stored.append(_exchange_of(self._call_of(last, Closing("client"))))
+        stored = [self.calls[draft.number] if draft.is_whole else self._call_of(draft) for draft in turns]
+        stored.append(self._call_of(last, Closing("client")))
         self._store_pause(stored[0])
-        return stored
+        return list(stored)
 
-    def _store_pause(self, first: Exchange | LiveCall) -> None:
-        turn_of(first if isinstance(first, Exchange) else _exchange_of(first)).pause = round(self._pause, 1)
+    def _store_pause(self, first: LiveCall) -> None:
+        exchange, pause = ended_exchange(first), round(self._pause, 1)
+        if (turn := turn_of(exchange)).pause != pause:
+            first.exchange = replace(exchange, response=replace(exchange.response, turn=replace(turn, pause=pause)))
 
     def end(self) -> None:
         self.close("client")
         self.settle()
         self.is_over = True
-        turns = [turn_of(_exchange_of(call)) for call in self.calls]
+        turns = [turn_of(ended_exchange(call)) for call in self.calls]
         for (number, _), position in zip(in_order_of_arrival(turns), self._read_after, strict=False):
             turns[number].read_after.append(position)
         for call in self.calls:
@@ -219,7 +220,7 @@ class LiveSocket(Socket):
         if any(frame.overtaken for frame in frames):
             turn.overtaken = [frame.overtaken for frame in frames]
         if earlier := self.calls[: draft.number]:
-            turn.served_model = providers.served_model(_exchange_of(earlier[-1])) or ""
+            turn.served_model = providers.served_model(ended_exchange(earlier[-1])) or ""
         headers = {} if draft.number else response.headers
         if SUBPROTOCOLS in headers:
             offered, chosen = stored_subprotocols(self.wire.headers.get(SUBPROTOCOLS, "")), headers[SUBPROTOCOLS]
@@ -238,8 +239,3 @@ class LiveSocket(Socket):
 def _has_placeholder(frame: Frame) -> bool:
     """A binary frame that logs in looks like audio."""
     return PLACEHOLDER.encode() in frame.data or bool(stand_ins_in(frame.data))
-
-
-def _exchange_of(call: LiveCall) -> Exchange:
-    assert call.exchange is not None
-    return call.exchange
