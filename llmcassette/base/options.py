@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.paths import parse_path
+from llmcassette.base.urls import DOT_SEGMENT
 
 NAMED_MASKS = ("timestamp", "uuid", "tmp_path")
 
@@ -60,8 +61,21 @@ def _mask(value: Any) -> str | re.Pattern[str]:
 
 
 def _host_glob(text: str) -> str:
-    if "/" in text or not text:
-        raise ValueError(f"{text!r} is not a host or host:port; leave out the scheme and the path")
+    host, slash, rest = text.partition("/")
+    path = slash + rest
+    if "://" in text:
+        raise ValueError(f"{text!r} is a URL; leave out the scheme")
+    if not host:
+        raise ValueError(f"{text!r} names no host; {'*' + text!r} would cover every host")
+    if re.fullmatch(r"[\d.]+/\d\d?|[\da-f:]*::[\da-f:]*/\d+", text):
+        raise ValueError(f"{text!r} is a network; write it as a glob, such as '10.0.*'")
+    if "?" in path or "#" in path:
+        raise ValueError(f"{text!r} has a query or a fragment, but only the path is compared; leave that out")
+    if DOT_SEGMENT.search(path):
+        raise ValueError(f"{text!r} has . or .. in its path, so it would cover nothing")
+    # A connection is judged as its host's root would be, and any path can follow on it.
+    if path == "/":
+        raise ValueError(f"{text!r} has an empty path; write {host!r} for the whole host, or go on after the slash")
     return text
 
 
@@ -83,6 +97,7 @@ def _varies(table: Any, prefix: str = "") -> dict[str, float | str]:
 _Listed = BeforeValidator(_as_list)
 _Names = Annotated[tuple[str, ...], _Listed]
 _Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host_glob)], ...], _Listed]
+_HOSTS_DESCRIPTION = 'a list of globs such as "host", "host:port" or "host/v1/health*"'
 _Allowed = Annotated[tuple[str, ...] | Literal[True], BeforeValidator(_as_list_or_true)]
 
 
@@ -105,8 +120,8 @@ class Options(BaseModel):
     )
     match_headers: _Names = Field(default=(), description="a list of request header names or globs")
     keep_headers: _Names = Field(default=(), description="a list of response header names")
-    passthrough: _Hosts = Field(default=(), description="a list of host or host:port globs")
-    mute: _Hosts = Field(default=(), description="a list of host or host:port globs")
+    passthrough: _Hosts = Field(default=(), description=_HOSTS_DESCRIPTION)
+    mute: _Hosts = Field(default=(), description=_HOSTS_DESCRIPTION)
     script: Annotated[tuple[Any, ...], _Listed, BeforeValidator(_in_order)] = Field(
         default=(), description="a list of llmcassette.script's steps"
     )
