@@ -12,7 +12,7 @@ from llmcassette.base.compression import MAX_BODY_BYTES
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.base.urls import host_and_port, hosts_in, is_this_machine, url_matches
 from llmcassette.children.answering import ChildRequest, carry, pass_on, play
 from llmcassette.children.peer import Peer, headers_of
 from llmcassette.children.upstream import Passage, Upstream
@@ -57,9 +57,9 @@ def claims_request(scope: Scope, base_urls: BaseUrls, wire: WireRequest) -> bool
 
 
 def host_pattern(base_urls: BaseUrls, mute: Iterable[str]) -> str:
-    """For the preloads: finds each `host:port` whose requests may all be claimed."""
+    """For the preloads: finds each `host:port` whose requests may all be claimed, or are muted by their path."""
     addresses = [f"{host}:{port}" for host, port in base_urls.addresses if not is_this_machine(host)]
-    globs = [re.escape(glob.lower()).replace(r"\*", ".*").replace(r"\?", ".") for glob in [*addresses, *mute]]
+    globs = [re.escape(glob.lower()).replace(r"\*", ".*").replace(r"\?", ".") for glob in [*addresses, *hosts_in(mute)]]
     return "|".join([rf"{PROVIDER_HOST}:\d+$", *(rf"^{glob}(:\d+)?$" for glob in globs)])
 
 
@@ -107,8 +107,10 @@ class Translator:
         return parts.port == self.own_port and (parts.scheme == "http" or is_this_machine(parts.hostname or ""))
 
     def opens(self, url: str) -> bool:
-        """Whether the TLS in a tunnel to `url` is opened."""
-        return self.is_own(url) or claims_host(self.find_scope(), self.base_urls, url)
+        """Whether the TLS in a tunnel to `url` is opened. Only then does a muted path show."""
+        scope = self.find_scope()
+        has_muted_path = url_matches(url, hosts_in(scope.options.mute))
+        return self.is_own(url) or has_muted_path or claims_host(scope, self.base_urls, url)
 
     def why_no_tunnel(self, url: str, *, is_model: bool = False) -> str:
         """What cannot be recorded goes through unread, wherever the backstop would let it. Empty if it may."""
@@ -116,7 +118,9 @@ class Translator:
         if scope.mode.sends or scope.passes(url) or not (is_model or claims_host(scope, self.base_urls, url)):
             return ""
         try:
-            rules.check(scope, rules.CALL_A_MODEL if is_model else "connect to", *host_and_port(url), "in a child")
+            action = rules.CALL_A_MODEL if is_model else "connect to"
+            path = urlsplit(url).path  # a preload gives a whole connection as its host's root
+            rules.check(scope, action, *host_and_port(url), "in a child", "" if path == "/" else path)
         except OSError as error:
             return str(error.strerror)
         return ""

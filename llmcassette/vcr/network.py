@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from llmcassette.base.errors import CassetteConfigError
-from llmcassette.base.urls import host_matches, is_loopback
+from llmcassette.base.urls import host_matches, hosts_in, is_loopback
 from llmcassette.interception import dispatch
 from llmcassette.recorder import open_blocks
 
@@ -75,8 +75,10 @@ class BlockedNetwork:
         with suppress(ValueError):
             if self._allows_private and ipaddress.ip_address(address).is_private:
                 return True
+        # An entry with a path counts only for a request that the route has let through.
+        passthrough = hosts_in(self._passthrough) if dispatch.is_let_through.get() else self._passthrough
         return any(
-            host_matches(name, port, self._passthrough) or any(pattern.match(name) for pattern in self._patterns)
+            host_matches(name, port, passthrough) or any(pattern.match(name) for pattern in self._patterns)
             for name in (address, *self._names[address])
         )
 

@@ -18,7 +18,7 @@ from llmcassette.interception.patching import wrap
 _URL, _HTTPHEADER, _UNIX_SOCKET_PATH, _EFFECTIVE_URL = 10002, 10023, 10231, 0x100001
 _WHOLE_BODY = (10015, 10165)  # POSTFIELDS, COPYPOSTFIELDS
 _STREAMED_BODY = (10009, 20012, 10024, 10269)  # READDATA, READFUNCTION, HTTPPOST, MIMEPOST
-_HTTPGET = 80
+_HTTPGET, _MAXREDIRS = 80, 68
 # libcurl makes headers of these: USERPWD, PASSWORD, XOAUTH2_BEARER, USERAGENT, REFERER.
 _HEADER_OF = dict.fromkeys((10005, 10174, 10220), "authorization") | {10018: "user-agent", 10016: "referer"}
 
@@ -36,6 +36,8 @@ class _Transfer:
     header_options: dict[int, bytes] = field(default_factory=dict)
     is_on_unix_socket: bool = False
     is_refused: bool = False
+    most_redirects: int = 30  # libcurl's default
+    is_held_to_its_path: bool = False
     # Before 0.17, curl_cffi streams from a thread of its own, which cannot tell whom it works for.
     set_up_by: tuple[int, Context] | None = None
 
@@ -77,6 +79,8 @@ def _note_option(original: Any) -> Any:
             transfer.body = None
         elif option == _HTTPGET and value:
             transfer.body = b""
+        elif option == _MAXREDIRS:
+            transfer.most_redirects = value
         elif option == _HTTPHEADER:
             transfer.headers = [_bytes(line) for line in value or ()]
         elif option in _HEADER_OF:
@@ -139,9 +143,13 @@ def _divert_if_refused(library: str, handle: Any) -> None:
     thread, context = transfer.set_up_by or (threading.get_ident(), copy_context())
     try:
         if thread == threading.get_ident():
-            _judge(library, transfer)
+            is_held = _judge(library, transfer)
         else:
-            context.copy().run(_judge, library, transfer)
+            is_held = context.copy().run(_judge, library, transfer)
+        if is_held or transfer.is_held_to_its_path:  # libcurl would follow a redirect to another path unseen
+            wanted = transfer.most_redirects
+            handle.setopt(_MAXREDIRS, 0 if is_held else wanted)
+            transfer.most_redirects, transfer.is_held_to_its_path = wanted, is_held
     except OSError:
         handle.setopt(_URL, _NOWHERE)
         transfer.is_refused = True
@@ -149,7 +157,7 @@ def _divert_if_refused(library: str, handle: Any) -> None:
             time.sleep(0.1)  # before 0.15, curl_cffi hangs if a stream has ended by the time that its caller looks
 
 
-def _judge(library: str, transfer: _Transfer) -> None:
+def _judge(library: str, transfer: _Transfer) -> bool:
     url = transfer.url.decode(errors="replace")
     if "://" not in url:
         url = f"http://{url}"
@@ -158,4 +166,4 @@ def _judge(library: str, transfer: _Transfer) -> None:
     headers = merged([*((name, value.strip()) for name, _, value in fields), *from_options])
     method = "GET" if transfer.body == b"" else "POST"
     wire = WireRequest(method, url, headers, transfer.body or b"", is_body_read=transfer.body is not None)
-    rules.judge_request(wire, library, is_on_unix_socket=transfer.is_on_unix_socket)
+    return rules.judge_request(wire, library, is_on_unix_socket=transfer.is_on_unix_socket, can_be_held=True)

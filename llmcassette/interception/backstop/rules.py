@@ -10,12 +10,13 @@ import warnings
 from collections.abc import Iterable
 from contextvars import ContextVar
 from types import FrameType
+from urllib.parse import urlsplit
 
 from llmcassette import providers
 from llmcassette.base.errors import CassetteMiss, CassetteWarning
 from llmcassette.base.exchange import WireRequest
 from llmcassette.base.text import printable
-from llmcassette.base.urls import host_and_port, host_matches, is_this_machine
+from llmcassette.base.urls import host_and_port, host_matches, hosts_in, is_this_machine
 from llmcassette.interception import dispatch
 from llmcassette.matching.decoding import decode_request
 from llmcassette.recorder.placeholders import placeholder_error, unrecorded_placeholder_error
@@ -93,31 +94,42 @@ def is_model_call(wire: WireRequest) -> bool:
     return not wire.is_body_read or providers.as_model_call(decode_request(wire)) is not None
 
 
-def judge(action: str, host: str, port: int | None, client: str = "") -> None:
-    """Raises an OSError if the calling code must not go on. `client` names the library, where that is known."""
+def judge(action: str, host: str, port: int | None, client: str = "", path: str = "") -> None:
+    """Raises an OSError if the calling code must not go on. `client` names the library, where that is known.
+
+    `path` is given for one request. With none, any path could follow, so an entry for a path does not count.
+    """
     if (scope := dispatch.judging_scope()) is None:
         return
     notice_address(_names_of(host), port)
     # A library that is usually recorded must not pay for an answer that nothing keeps.
     if not scope.mode.sends or (action == CALL_A_MODEL and _why_caller_is_unpatched()):
-        check(scope, action, host, port, client)
+        check(scope, action, host, port, client, path)
     elif scope.mode.writes and action != LOOK_UP:
-        _warn_of_replay(scope, action, host, port, client)
+        _warn_of_replay(scope, action, host, port, client, path)
 
 
-def judge_request(wire: WireRequest, client: str, *, is_on_unix_socket: bool = False) -> None:
-    """The same for a client that shows its request, and hides its socket."""
-    if dispatch.judging_scope() is None:
-        return
+def judge_request(
+    wire: WireRequest, client: str, *, is_on_unix_socket: bool = False, can_be_held: bool = False
+) -> bool:
+    """The same for a client that shows its request, and hides its socket.
+
+    It would follow a redirect unseen. So it passes by its path only if it `can_be_held` to that, and then the result
+    is True.
+    """
+    if (scope := dispatch.judging_scope()) is None:
+        return False
     try:
         host, port = host_and_port(wire.url)
     except ValueError:  # the client will say what is wrong with it
-        return
-    if is_model := is_model_call(wire):
-        judge(CALL_A_MODEL, host, port, client)
-    elif not is_on_unix_socket:
-        judge("connect to", host, port, client)
+        return False
+    is_model = is_model_call(wire)
+    action = CALL_A_MODEL if is_model else "connect to"
+    path = urlsplit(wire.url).path if can_be_held or scope.mutes(wire.url) else ""
+    if is_judged := is_model or not is_on_unix_socket:
+        judge(action, host, port, client, path)
     refuse_placeholders(wire, is_model=is_model)
+    return is_judged and not scope.mode.sends and not _may_reach(scope, action, host, port)
 
 
 def refuse_placeholders(wire: WireRequest, *, is_model: bool) -> None:
@@ -133,18 +145,18 @@ def refuse_placeholders(wire: WireRequest, *, is_model: bool) -> None:
         raise PermissionError(errno.EACCES, "llmcassette refused to send a placeholder in place of a secret")
 
 
-def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str) -> None:
-    if not _may_reach(scope, action, host, port) and not _is_listed(host, port, scope.options.mute):
+def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str, path: str) -> None:
+    if not _may_reach(scope, action, host, port, path) and not _is_listed(host, port, scope.options.mute, path):
         cause = f"This recording will not replay: {_subject(client)} went on to {action} {_place(host, port)}."
         warnings.warn(f"{cause}\n{_advice(scope, action, host)}", CassetteWarning, stacklevel=1)
 
 
-def check(scope: Scope, action: str, host: str, port: int | None, client: str = "") -> None:
+def check(scope: Scope, action: str, host: str, port: int | None, client: str = "", path: str = "") -> None:
     """Raises an OSError, and fails the block, unless `scope` allows this during replay."""
-    if _may_reach(scope, action, host, port):
+    if _may_reach(scope, action, host, port, path):
         return
     attempt = f"{action} {_place(host, port)}"
-    if not _is_listed(host, port, scope.options.mute):
+    if not _is_listed(host, port, scope.options.mute, path):
         if scope is current_session().outside_blocks:
             cause = (
                 f"Code with no cassette tried to {attempt}, which --llm-offline forbids, through {_subject(client)}."
@@ -153,18 +165,23 @@ def check(scope: Scope, action: str, host: str, port: int | None, client: str = 
             cause = (
                 f"{'While recording' if scope.mode.sends else 'During replay'}, {_subject(client)} tried to {attempt}."
             )
-        scope.refuse(CassetteMiss(f"{cause} It was refused.\n{_advice(scope, action, host)}"))
+        cause += " It was refused."
+        if not path and _is_listed(host, port, hosts_in(scope.options.passthrough + scope.options.mute)):
+            cause += (
+                " The entry with a path does not cover it, since this client does not show each path that it asks for."
+            )
+        scope.refuse(CassetteMiss(f"{cause}\n{_advice(scope, action, host)}"))
     # An OSError, so that the client closes its socket as it would for any failed connection.
     raise PermissionError(errno.EACCES, f"llmcassette keeps this test offline, and refused to {attempt}")
 
 
-def _may_reach(scope: Scope, action: str, host: str, port: int | None) -> bool:
+def _may_reach(scope: Scope, action: str, host: str, port: int | None, path: str = "") -> bool:
     if action != CALL_A_MODEL and is_this_machine(host):
         return True
-    if _is_listed(host, port, scope.options.mute):
+    if _is_listed(host, port, scope.options.mute, path):
         return False
     # A scope may pass more than its options list, as for a vcr suite's `ignore_localhost`.
-    return _is_listed(host, port, scope.options.passthrough) or (
+    return _is_listed(host, port, scope.options.passthrough, path) or (
         action == CALL_A_MODEL and scope.passes(f"http://{address(host, port)}")
     )
 
@@ -173,10 +190,10 @@ def _names_of(host: str) -> list[str]:
     return [*sorted(_names.get(host, set()) - {host}), host]
 
 
-def _is_listed(host: str, port: int | None, globs: tuple[str, ...]) -> bool:
+def _is_listed(host: str, port: int | None, globs: tuple[str, ...], path: str = "") -> bool:
     if port is None:
-        globs = tuple(_PORT.sub(r"\1", glob) for glob in globs)
-    return any(host_matches(name, port, globs) for name in _names_of(host))
+        globs = tuple(_PORT.sub(r"\1", glob) for glob in globs if "/" not in glob)
+    return any(host_matches(name, port, globs, path) for name in _names_of(host))
 
 
 def address(host: str, port: int | None) -> str:

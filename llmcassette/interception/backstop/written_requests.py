@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from llmcassette import providers
@@ -115,7 +116,7 @@ def _judge(connection: Any, wire: WireRequest) -> None:
     if is_socket and wire.url.split("/")[2] == host:  # the client left the port out, or speaks TLS
         port = connection.getpeername()[1]
     try:
-        rules.judge(rules.CALL_A_MODEL, host, port)
+        rules.judge(rules.CALL_A_MODEL, host, port, path=urlsplit(wire.url).path)
         rules.refuse_placeholders(wire, is_model=True)
     except OSError:
         if is_socket:  # after an orderly close, a simple server takes what it has for the whole body
