@@ -1,8 +1,11 @@
 import os
+import re
 import ssl
 import subprocess
 import sys
+import tomllib
 from functools import partial
+from pathlib import Path
 
 import pytest
 import typer  # noqa: F401 - pytester would forget these if a test imported them first
@@ -11,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from llmcassette.base.project import project_root
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
+from tests.support import wine
 from tests.support.runs import in_a_new_run
 from tests.support.server import Server
 
@@ -26,6 +30,21 @@ settings.load_profile("quick")
 
 # Loading certificates for each client would be most of the suite's time, and loopback needs none.
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+if wine.IS_WINE:
+    subprocess.run = wine.run
+
+
+def pytest_collection_modifyitems(items):
+    if os.name != "nt":
+        return
+    lacks = tomllib.loads(Path(__file__).with_name("support").joinpath("not_on_windows.toml").read_text("utf-8"))
+    for reason, tests in (lacks["windows"] | (lacks["wine"] if wine.IS_WINE else {})).items():
+        pattern = re.compile("|".join(re.escape(f"tests/{test}").replace(r"\*", ".*") for test in tests))
+        for item in items:
+            if pattern.match(item.nodeid):
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(autouse=True)
