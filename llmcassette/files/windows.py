@@ -63,8 +63,8 @@ if sys.platform == "win32":
 
     @cache
     def allows_long_paths() -> bool:
-        ask = getattr(ctypes.WinDLL("ntdll"), "RtlAreLongPathsEnabled", None)  # Wine has neither this nor the limit
-        return ask is None or bool(ask() & 0xFF)
+        ask = getattr(ctypes.WinDLL("ntdll"), "RtlAreLongPathsEnabled", None)  # Wine and an old Windows have none
+        return ask is not None and bool(ask() & 0xFF)
 
     @contextmanager
     def locked(folder: str, *, waits: bool = True) -> Iterator[bool]:

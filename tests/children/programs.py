@@ -1,13 +1,16 @@
 """Small children, which ask one question at the URL that they are given, and what the tests need around them."""
 
 import json
+import os
 import select
+import shutil
 import socket
 import ssl
 import subprocess
 import sys
 from urllib.parse import urlsplit
 
+import pytest
 import trustme
 
 from llmcassette.interception import dispatch
@@ -20,6 +23,18 @@ PYTHON = """
 import json, sys, urllib.request
 request = urllib.request.Request(sys.argv[1], sys.argv[2].encode(), {"content-type": "application/json"})
 print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
+# With -IS it runs no preload, so like curl it has only the variables to go by.
+LIKE_CURL = """
+import sys, urllib.request
+request = urllib.request.Request(sys.argv[1], sys.argv[2].encode(), {"content-type": "application/json"})
+try:
+    response = urllib.request.urlopen(request, timeout=20)
+except urllib.error.HTTPError as error:
+    response = error.fp
+while piece := response.read1():
+    sys.stdout.buffer.write(piece)
+    sys.stdout.flush()
 """
 NODE_FETCH = """
 fetch(process.argv[1], { method: "POST", body: process.argv[2], headers: { "content-type": "application/json" } })
@@ -45,16 +60,25 @@ def question(text="Hello", **extra):
     return json.dumps({"model": GPT, "messages": user(text), **extra})
 
 
+def installed(program):
+    """Elsewhere than on Windows, a missing program fails the test."""
+    if os.name == "nt" and not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    return program
+
+
 def python(url, text="Hello"):
     return [sys.executable, "-c", PYTHON, url + CHAT, question(text)]
 
 
 def node(url, text="Hello", script=NODE_FETCH):
-    return ["node", "-e", script, url + CHAT, question(text)]
+    return [installed("node"), "-e", script, url + CHAT, question(text)]
 
 
 def curl(url, text="Hello", *flags, **extra):
-    return ["curl", "-sSN", "-m", "20", *flags, "--json", question(text, **extra), url + CHAT]
+    if os.name == "nt" and not flags and not shutil.which("curl"):
+        return [sys.executable, "-IS", "-c", LIKE_CURL, url + CHAT, question(text, **extra)]
+    return [installed("curl"), "-sSN", "-m", "20", *flags, "--json", question(text, **extra), url + CHAT]
 
 
 def output(command, **options):

@@ -1,7 +1,6 @@
 """`llmcassette run` and `llmcassette serve`."""
 
 import os
-import pty
 import shlex
 import signal
 import subprocess
@@ -101,7 +100,7 @@ print(os.isatty(0), os.isatty(1), "ready", flush=True)
 signal.sigwait([signal.SIGINT])
 print("second:", signal.sigtimedwait([signal.SIGINT], 0.2))
 """
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [*CLI, "run", "a", "--", sys.executable, "-c", script]
     with (
         subprocess.Popen(command, preexec_fn=lambda: os.login_tty(theirs)) as process,

@@ -18,7 +18,7 @@ from llmcassette.base.api_keys import PLACEHOLDER
 from tests.children.programs import curl, node, output, python, question
 from tests.support.apps import ask
 
-BARE = {"PATH": os.environ["PATH"]}
+BARE = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}  # Windows needs the latter
 
 
 def with_asyncio(command):
@@ -42,7 +42,7 @@ def under_node(function):
 WAYS = {
     "inherited env": output,
     "own env": lambda command: output(command, env=BARE),
-    "env of bytes": lambda command: output(command, env={b"PATH": os.environb[b"PATH"]}),
+    "env of bytes": lambda command: output(command, env={os.fsencode(name): os.fsencode(BARE[name]) for name in BARE}),
     "shell": lambda command: output(shlex.join(command), shell=True),
     "preexec_fn": lambda command: output(command, preexec_fn=os.setsid),
     "asyncio in a thread": with_asyncio,
