@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 from llmcassette.base.clock import real_time
+from llmcassette.children import THREAD_NAME
 from llmcassette.pytest_plugin import driven, private
 
 _REPORTING_HOOKS = ("runtest_logstart", "runtest_logreport", "runtest_logfinish", "exception_interact")
@@ -74,7 +75,7 @@ class _Watchdog:
         self.has_barked = False
         self._seconds = seconds
         self._has_ended = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="llmcassette-watchdog", daemon=True)
+        self._thread = threading.Thread(target=self._watch, name=THREAD_NAME, daemon=True)
 
     def __enter__(self) -> "_Watchdog":
         self._started, self._earlier_threads = real_time(), set(threading.enumerate())
@@ -92,7 +93,8 @@ class _Watchdog:
             if error:  # the interrupt hit pytest itself
                 os._exit(1)
             for thread in set(threading.enumerate()) - self._earlier_threads:
-                thread.join()  # nothing can stop one that hangs too, so then the timer ends the process
+                if not thread.name.startswith(THREAD_NAME):
+                    thread.join()  # nothing can stop one that hangs too, so then the timer ends the process
         faulthandler.cancel_dump_traceback_later()
         os.close(self._nowhere)
         signal.signal(signal.SIGINT, self._earlier_handler)

@@ -69,7 +69,6 @@ def test_progress_goes_to_stderr(suite):
         ("", [], "found no test"),
         ("", ["--", "--no-such-flag"], "unrecognized arguments: --no-such-flag"),
         ("", ["--output", "absent/report.txt"], "does not exist"),
-        ("", ["--min-score", "nan"], "from 0 to 100"),
     ],
 )
 def test_with_no_verdict_it_says_why(project, cli, source, arguments, message):

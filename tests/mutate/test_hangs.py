@@ -1,5 +1,7 @@
 """A test that hangs or crashes on a damaged answer has noticed it, and the run goes on."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 
@@ -12,10 +14,10 @@ if "llmcassette.commands.mutate.job" in sys.modules:
 
     fails = job.Mutating._fails
 
-    def impatiently(self, test, number, swaps):
+    def impatiently(self, test, number, run):
         job._PATIENCE, job._SLOWDOWN = (1, 1) if number == 0 else (60, 5)
         after_the_suite._GRACE = 1 if "beyond" in test.name else 60
-        return fails(self, test, number, swaps)
+        return fails(self, test, number, run)
 
     job.Mutating._fails = impatiently
 """
@@ -51,10 +53,12 @@ def test_a_task():
 def test_a_child():
     if not ask("Hello there."):
         with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]) as child:
-            pathlib.Path("child").write_text(str(child.pid))
+            pathlib.Path("draft").write_text(str(child.pid))
+            pathlib.Path("draft").rename("child")
 """)
     assert suite.mutate(code=0).counts == dict.fromkeys(["test_a_loop", "test_a_task", "test_a_child"], (1, 4))
-    assert not any(psutil.pid_exists(int(path.read_text())) for path in suite.path.glob("child"))
+    with suppress(psutil.NoSuchProcess, FileNotFoundError):  # on a slow machine, it was stopped before it began
+        assert psutil.Process(int((suite.path / "child").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")], ids=["alone", "in a worker"])

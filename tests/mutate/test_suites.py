@@ -21,7 +21,7 @@ def agent():
     messages.append(message)
     for call in message["tool_calls"]:
         [value] = json.loads(call["function"]["arguments"]).values()
-        result = client.get(f"/{call['function']['name']}/{value}").raise_for_status().text
+        result = client.get(f"/{call['function']['name']}/{value}").raise_for_status().json()["path"]
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     return choice("It is warm.", *messages, tools=TOOLS)["message"]["content"]
 
@@ -282,3 +282,46 @@ def test_it():
     assert (report.counts, report.unnoticed) == ({"test_it": (3, 4)}, {"test_it": ["2 truncated"]})
     reasons = " ".join(one["reason"] for one in report.data["left_out"])
     assert "`argument` changes what the application says next" in reasons and "cannot write `no-tool`" in reasons
+
+
+def test_recorded_functions_and_this_runs_values(suite):
+    suite.record("""
+import uuid
+
+@recorded
+def weather(city: str) -> str:
+    return f"Warm in {city}"
+
+@recorded
+def time(zone: str) -> str:
+    raise NotImplementedError
+
+def agent(tools):
+    question = {"role": "user", "content": "Is it warm?"}
+    message = choice(["weather", {"city": "Paris"}], question, tools=TOOLS)["message"]
+    for call in message.get("tool_calls", []):
+        result = tools[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
+        return choice("It is warm.", question, message, {"role": "tool", "content": result})["message"]["content"]
+
+@llm_cassette
+def test_any_reply():
+    agent({"weather": weather, "time": time})
+
+@llm_cassette
+def test_a_result_of_another_shape():
+    agent({"weather": weather, "time": lambda zone: time(zone)["hour"]})
+
+@llm_cassette(mask=["uuid"])
+def test_a_fresh_id():
+    ticket = str(uuid.uuid4())
+    first = ask("I will look.", f"Close {ticket}")
+    closed = ask(f"Closed {ticket}", f"You said: {first}")
+    assert ticket in closed and f"You said: {first}" == current_cassette().calls[1].messages[0]["content"]
+""")
+    report = suite.mutate()
+    assert report.unnoticed["test_any_reply"] == ["1 no-tool", "1 other-tool", "1 argument", *of_call(3)]
+    assert report.counts["test_a_result_of_another_shape"] == (0, 6)
+    assert report.left_out == {
+        ("test_a_result_of_another_shape", 1): "`other-tool` calls a tool whose result is not recorded"
+    }
+    assert report.unnoticed["test_a_fresh_id"] == of_call(1)

@@ -1,6 +1,5 @@
 """`llmcassette mutate`."""
 
-import math
 import os
 import sys
 import tempfile
@@ -41,8 +40,6 @@ def command(
     Each test runs again with one recorded answer damaged at a time. No model is called, and no cassette is written.
     Exits 1 if a test noticed nothing, and 2 if the suite fails or has no answer to damage.
     """
-    if min_score is not None and math.isnan(min_score):
-        raise CassetteError("--min-score takes a number from 0 to 100.")
     if output is not None:  # now, and not after a long run
         refuse_cassette(output)
         if not output.absolute().parent.is_dir():
@@ -134,8 +131,8 @@ class _Progress:
             self._rewrite(f"Damaging answers: {self._done:,} of {count(len(self._due), 'test')} done")
         elif isinstance(note, Result):
             self._done += 1
-            if not self._is_terminal:
-                outcome = f"noticed {note.noticed} of {note.tried}" if note.tried else "left out"
+            if note.tried and not self._is_terminal:
+                outcome = f"noticed {note.noticed} of {note.tried}"
                 typer.echo(printable(f"[{self._done}/{len(self._due)}] {note.test}: {outcome}"), err=True)
 
     def _rewrite(self, line: str) -> None:

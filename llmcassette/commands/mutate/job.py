@@ -13,7 +13,7 @@ import pytest
 from llmcassette.base.clock import stopwatch
 from llmcassette.base.modes import Mode
 from llmcassette.commands.mutate.plan import Mutation, Replayed, plan
-from llmcassette.commands.mutate.recorder import Damaging, Place, Run, Swap
+from llmcassette.commands.mutate.recorder import Damaging, Place, Run
 from llmcassette.commands.mutate.results import Due, LeftOut, Result, Started
 from llmcassette.evals.evidence import without_secrets
 from llmcassette.pytest_plugin import private
@@ -24,9 +24,9 @@ from llmcassette.recorder.session import current_session
 
 # A test hangs once it has taken this many seconds more than that many times as long as at first.
 _PATIENCE, _SLOWDOWN = 5.0, 5
+_UNDAMAGED = -1  # the number of the run that shows whether a test can pass twice
 
 _JUDGED = "a recorded judge reads it, so it cannot be judged offline"
-_LEFT_A_SOCKET = "`{}` changes what the application says next on its WebSocket, which cannot be replayed"
 _NOT_ASKED_AGAIN = "the test does not ask for it when it runs again in the same process, perhaps because of a cache"
 _NOT_REPEATABLE = "the test fails when it runs again in the same process, even with no damage"
 
@@ -77,6 +77,8 @@ class Mutating(Job):
 
     def start(self, config: pytest.Config) -> None:
         current_session().parts.append(partial(Damaging, lambda: self._run))
+        # pytest-cov reads this early. It would slow every run, and write its reports into the project.
+        config.known_args_namespace.no_cov = True
 
     def quote(self, error: str, node: pytest.Item | pytest.Collector) -> str:
         """A test's own message may hold a secret that only its block knew."""
@@ -139,27 +141,27 @@ class Mutating(Job):
             if Started(test.name, number) in self._fatal:
                 failed[number] = True
                 continue
-            has_failed = self._fails(test, number, mutation.swaps)
+            has_failed = self._fails(test, number, Run(damage, mutation.swaps))
             if self._run.is_judged:
                 void[call] = _JUDGED
             elif not self._run.has_replayed_damage:
                 void[call] = _NOT_REPEATABLE if has_failed else _NOT_ASKED_AGAIN
-            elif self._run.has_left_a_socket:
-                left_out.append(LeftOut(call, _LEFT_A_SOCKET.format(damage)))
+            elif has_failed and self._run.obstacle:
+                left_out.append(LeftOut(call, f"`{damage}` {self._run.obstacle}"))
             else:
                 failed[number] = has_failed
         # A failure shows nothing unless the test can still pass. If the last run passed, that is known.
-        if has_failed and (Started(test.name, -1) in self._fatal or self._fails(test, -1, {})):
+        if has_failed and (Started(test.name, _UNDAMAGED) in self._fatal or self._fails(test, _UNDAMAGED, Run())):
             void = {mutation.shown.call: _NOT_REPEATABLE for mutation in mutations}
         counted = [
             (mutations[number], one) for number, one in failed.items() if mutations[number].shown.call not in void
         ]
         return _result(test.name, counted, sorted([*left_out, *map(LeftOut, void, void.values())]))
 
-    def _fails(self, test: _Test, number: int, swaps: dict[Place, Swap]) -> bool:
+    def _fails(self, test: _Test, number: int, run: Run) -> bool:
         self.tell(Started(test.name, number))
-        self._run = Run(swaps)
-        return self._reruns.fails(test.item, test.keeping(swaps), _PATIENCE + _SLOWDOWN * test.seconds)
+        self._run = run
+        return self._reruns.fails(test.item, test.keeping(run.swaps), _PATIENCE + _SLOWDOWN * test.seconds)
 
 
 def _blocks_of(run: Run) -> list[Replayed]:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
+from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.mutate.judges import is_judge_of
-from llmcassette.comparison.comparing import compare
+from llmcassette.comparison.changes import Side
+from llmcassette.comparison.pairing import Pairing
 from llmcassette.evals.sampling import Trial
 from llmcassette.providers.json_lookup import value_at
 from llmcassette.recorder import ledger
@@ -44,11 +46,12 @@ class Swap(NamedTuple):
 class Run:
     """One run of a test, with all its blocks."""
 
+    damage: str = ""
     swaps: dict[Place, Swap] = field(default_factory=dict)
     is_first: bool = False
     parts: list["Damaging"] = field(default_factory=list)
     is_judged: bool = False  # a recorded judge was asked about the damaged answer
-    has_left_a_socket: bool = False  # after the damage, the application sent a frame that its recording lacks
+    obstacle: str = ""  # what the damage does that cannot be replayed, so that a failure says nothing of the test
 
     @property
     def has_replayed_damage(self) -> bool:
@@ -118,26 +121,34 @@ class Damaging(Part):
             return None
         later, damaged = providers.read_call(former), (providers.read_call(one.recorded) for one in run.swaps.values())
         run.is_judged |= bool(later and any(call and is_judge_of(call, later) for call in damaged))
-        calls_before = len(recorder.ledger.calls)
+        # Each kind of call plays its own answers, so it is asked for the old request.
         answer = rest(asked._replace(request=former.request))
-        for call in recorder.ledger.calls[calls_before:]:
-            call.request = request  # a test that reads `cassette.calls` sees what its application asked
+        if answer:  # a test that reads `cassette.calls` sees what its application asked
+            recorder.ledger.made(as_played=True)[-1].request = request
         return answer
 
     def _former_self_of(self, request: Request) -> Exchange | None:
         """The call whose place it takes, as `diff` pairs them. None for a retry, and for one call too many."""
-        finders = [player.finder for player in self.recorder.players]
-        if any(finder.samples_of(request) for finder in finders):
+        run, key_of = self._current_run(), self.recorder.player.masker.request_key
+        new = Side(1, Exchange(request, Response(None)), key_of(request))
+        if request.method == WEBSOCKET or any(key_of(one.recorded.request) == new.key for one in run.swaps.values()):
             return None
         task = _task_of(request)
         unused = [
-            exchange
-            for finder in finders
-            for number, exchange in enumerate(finder.pool.exchanges)
-            if number not in finder.pool.used and _task_of(exchange.request) == task
+            Side(number, exchange, "")
+            for pool in (player.finder.pool for player in self.recorder.players)
+            for number, exchange in enumerate(pool.exchanges)
+            if number not in pool.used and _task_of(exchange.request) == task
         ]
-        pairs = compare(Recording(unused), Recording([Exchange(request, Response(None))]), finders[0].masker, {})
-        return next((pair.old.exchange for pair in pairs if pair.old and pair.new), None)
+        pairing = Pairing(unused)
+        pairing.add([new])
+        if new in pairing.old_of:
+            return pairing.old_of[new].exchange
+        if new.call is None and run.damage == "other-tool":
+            # The other tool has never run. It gets the first one's result, which it may be unable to read.
+            run.obstacle = "calls a tool whose result is not recorded"
+            return unused[0].exchange if unused else None
+        return None
 
     def conclude(
         self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
@@ -147,7 +158,8 @@ class Damaging(Part):
 
     def note_refusal(self, problem: CassetteError) -> None:
         # A request is refused while it is being answered, and a frame at any other time.
-        self._current_run().has_left_a_socket |= not self._is_answering and bool(self.recorder.kinds.get(WebSockets))
+        if not self._is_answering and WebSockets in self.recorder.kinds:
+            self._current_run().obstacle = "changes what the application says next on its WebSocket"
 
 
 def _task_of(request: Request) -> object:

@@ -7,7 +7,7 @@ from llmcassette.base.text import count
 from llmcassette.commands.mutate.results import Accepted, Result
 from llmcassette.reports.model import Quoted, Report, Row, Section
 
-_MOST_SECTIONS = 50  # a comment has no room for more headings
+_MOST_SECTIONS = 25  # a comment has no room for more headings
 _ADVICE = (
     "Each answer below a test was made up, and the test passed with it. Assert what a good answer must hold, or name a "
     "value that is free in `varies`."

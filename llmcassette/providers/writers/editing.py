@@ -189,7 +189,7 @@ class _Editor:
                 slot.put(_WORDS_FOR_LENGTH.get(slot.value, slot.value))
             elif slot.key == "status" and slot.value == "completed" and "output" in slot.holder:
                 # OpenAI's Responses and Realtime give the reason beside the status, each in a field of its own.
-                details = "status_details" if "status_details" in slot.holder else "incomplete_details"
+                details = "incomplete_details" if slot.holder.get("object") == "response" else "status_details"
                 slot.holder.update({"status": "incomplete", details: {"reason": "max_output_tokens"}})
         for event in self._events:
             for value in event.values:
