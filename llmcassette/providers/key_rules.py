@@ -6,6 +6,7 @@ Stored keys are checked by the rules of their own key version, so a released ver
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -197,6 +198,8 @@ _SPELLED_DEFAULTS: dict[str, Json] = {
     "messages": {"annotations": [], "prefix": False},
     "content": {"annotations": [], "logprobs": [], "is_error": False},
 }
+# Some servers take a tool's raw result, or a bare schema, where others take an object of their own.
+_MAYBE_USERS = frozenset({"content", "output", "json_schema"})
 _HOLDERS_OF_ARGUMENTS = frozenset({"function", "function_call", "input", "inputs", "item"})
 _compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
@@ -216,31 +219,30 @@ def _drop_below(parent: Json, places: _Places) -> None:
         if type(child) is str or holder not in places:
             continue
         below, defaults = places[holder], _SPELLED_DEFAULTS.get(holder)
+        may_be_users, may_have_arguments = holder in _MAYBE_USERS, holder in _HOLDERS_OF_ARGUMENTS
         for block in child if type(child) is list else (child,):
-            if type(block) is dict and _is_the_apis(block, holder):
-                if None in block.values():
-                    _drop_nulls(block)
-                if defaults and not defaults.keys().isdisjoint(block):
-                    _drop_defaults(block, defaults)
-                if holder in _HOLDERS_OF_ARGUMENTS and type(block.get("arguments")) is str:
-                    block["arguments"] = _without_spacing(block["arguments"])
-                if "type" in block and _has_implied_type(block, holder):
-                    del block["type"]
-                if below:
-                    _drop_below(block, below)
+            if type(block) is not dict or (may_be_users and not _is_the_apis(block, holder)):
+                continue
+            if None in block.values():
+                _drop_nulls(block)
+            if defaults and not defaults.keys().isdisjoint(block):
+                _drop_defaults(block, defaults)
+            if may_have_arguments and type(block.get("arguments")) is str:
+                block["arguments"] = _without_spacing(block["arguments"])
+            if holder in ("input", "tools") and _has_implied_type(block, holder):
+                del block["type"]
+            if below:
+                _drop_below(block, below)
 
 
 def _is_the_apis(block: Json, holder: str) -> bool:
-    """Some servers take a tool's raw result, or a bare schema, where others take an object of their own."""
-    if holder in ("content", "output"):
-        return "type" in block
-    return holder != "json_schema" or ("name" in block and "schema" in block)
+    return ("name" in block and "schema" in block) if holder == "json_schema" else "type" in block
 
 
 def _has_implied_type(block: Json, holder: str) -> bool:
     if holder == "input":
-        return block["type"] == "message" and "role" in block
-    return holder == "tools" and block["type"] == "custom" and "input_schema" in block  # Anthropic's
+        return block.get("type") == "message" and "role" in block
+    return block.get("type") == "custom" and "input_schema" in block  # Anthropic's
 
 
 def _drop_nulls(block: Json) -> None:
@@ -254,6 +256,7 @@ def _drop_defaults(block: Json, defaults: Json) -> None:
             del block[name]
 
 
+@lru_cache(maxsize=1024)  # each request of a conversation repeats all the earlier calls
 def _without_spacing(arguments: str) -> str:
     """A framework parses a tool call's arguments, and writes them its own way. The order of their fields stays."""
     try:
