@@ -34,7 +34,8 @@ class Pairing:
 
     def settle(self, new: Side, old: Side) -> None:
         """Add a call whose partner is known."""
-        self._new.append(new)
+        if new not in self.old_of:
+            self._new.append(new)
         self.old_of[new] = old
 
     def add(self, new: list[Side]) -> None:

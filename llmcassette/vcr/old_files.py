@@ -1,7 +1,7 @@
 """A file that is still in vcrpy's format: read and matched by the suite's own settings, and as we would store it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -94,15 +94,13 @@ class OldFile:
     def all_at(cls, paths: list[Path], settings: Settings) -> list["OldFile"]:
         return [file for path in paths if (file := cls.at(path, settings))]
 
-    def take(self, request: Any) -> int | None:
-        """The place of the first interaction that matches, and that has not been played."""
+    def matching(self, request: Any) -> Iterator[int]:
+        """The places of the interactions that match, and that have not been played. vcrpy plays the first."""
         for place, stored in enumerate(self.interactions):
             if self.play_counts[place] and not self._settings.get("allow_playback_repeats"):
                 continue
             if all(self._matches(name, request, stored.request) for name in self._settings.match_on):
-                self.play_counts[place] += 1
-                return place
-        return None
+                yield place
 
     def _matches(self, name: str, request: Any, stored: Any) -> bool:
         if custom := self._settings.vcr.matchers.get(name):

@@ -41,7 +41,7 @@ class CassetteView:
         self._suite.test.settings.set("allow_playback_repeats", value)
 
     def _exchanges(self) -> list[Exchange]:
-        return [one for one in self._suite.recorder.exchanges() if not one.scripted]
+        return [one.original or one for one in self._suite.recorder.exchanges() if not one.scripted]
 
     def without_secrets(self, text: str) -> str:
         return self._suite.without_secrets(text)

@@ -1,6 +1,6 @@
 """The part of a recorder that serves a test which is marked `vcr`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,7 +61,8 @@ class VcrSuite(Part):
         self.test = replace(test, paths=[config.path], has_own_name=config.is_only_user) if test.is_inner else test
         self.filters = Filters(test.settings)
         self.old_files = OldFile.all_at(test.paths, test.settings) if config.mode.replays else []
-        self.stand_ins: dict[Path, Path] = {}  # files to read in place of some of its cassettes
+        # Which of the interactions that match a request answers it. `migrate` knows better than to take the first.
+        self.choose: Callable[[OldFile, Request, Iterator[int]], int | None] = lambda _, __, places: next(places, None)
         self.played: list[Played] = []
         self.asked_with: dict[Exchange, Any] = {}  # the request, in vcrpy's shape, that each recording answered
         self._filtered: tuple[WireRequest, Any] | None = None
@@ -83,7 +84,7 @@ class VcrSuite(Part):
     def _player_of(self, path: Path) -> Player:
         config = replace(self.recorder.config, path=our_path(path))
         is_old = any(file.path == path for file in self.old_files)
-        document = read_document(self.stand_ins.get(path, config.path)) if config.mode.reads and not is_old else None
+        document = read_document(config.path) if config.mode.reads and not is_old else None
         if self.test.only_adds:  # so that stale calls replay
             config = replace(config, mode=Mode.REPLAY)
         return Player(config, document, self.recorder.scrubber)
@@ -135,7 +136,8 @@ class VcrSuite(Part):
     def _replay_old(self, asked: Asked) -> Playback | None:
         recorder = self.recorder
         for file in self.old_files:
-            if (place := file.take(self.in_vcr_shape(asked.wire))) is not None:
+            if (place := self.choose(file, asked.request, file.matching(self.in_vcr_shape(asked.wire)))) is not None:
+                file.play_counts[place] += 1
                 interaction, redactor = file.interactions[place], recorder.scrubber.redactor
                 old = stored_form(interaction, recorder.options, redactor)
                 today = redactor.request(asked.request)

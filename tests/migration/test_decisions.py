@@ -6,6 +6,7 @@ import pytest
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
+from llmcassette.commands.carry import staging
 from llmcassette.commands.migrate import migrating
 from llmcassette.commands.migrate.phases import Findings, Use, digest_of
 from llmcassette.files.storage import read_document
@@ -61,7 +62,7 @@ class Suite:
 def made_up(tmp_path, monkeypatch):
     suite = Suite(tmp_path.resolve())
     monkeypatch.chdir(suite.root)
-    monkeypatch.setattr(migrating, "run_pytest", suite.run_pytest)
+    monkeypatch.setattr(staging, "run_pytest", suite.run_pytest)
     return suite
 
 

@@ -242,6 +242,41 @@ def test_a_test_that_cannot_be_matched_strictly_keeps_its_file_and_one_that_brea
     assert suite.files().items() > before.items()
 
 
+def test_calls_pair_as_in_carry_and_the_proof_sees_the_files_in_their_places(suite):
+    suite.makepyfile(
+        test_app="""
+        import os, pathlib, app, pytest
+
+        pytestmark = pytest.mark.vcr
+        IS_RECORDED = os.path.exists("cassettes")
+
+        def test_reordered():
+            for prompt in sorted(["cats", "dogs", "mice"], reverse=IS_RECORDED)[IS_RECORDED:]:
+                app.ask(prompt)
+
+        def test_needs_vcrpys_order():
+            assert [app.ask(prompt) for prompt in ["first", "second"][IS_RECORDED:]][0] == "Answer 4."
+
+        def test_reads_its_cassette():
+            app.ask()
+            path = pathlib.Path("cassettes/test_app/test_reads_its_cassette.yaml")
+            assert not IS_RECORDED or "interactions" in path.read_text()
+        """
+    )
+    suite.run_tests("--record-mode=once").assert_outcomes(passed=3)
+    report = suite.migrate()
+    assert "test_reads_its_cassette: it passes only with the old file" in report
+    assert "1 test passed on a stale answer" in report
+    folder = suite.path / "cassettes/test_app"
+    assert asked(folder / "test_reordered.yaml") == [
+        ("cats", "Answer 1."),
+        ("dogs", "Answer 2."),
+        ("mice", "Answer 3."),
+    ]
+    assert asked(folder / "test_needs_vcrpys_order.yaml")[0] == ("second", "Answer 4.")
+    suite.run_tests().assert_outcomes(passed=3)
+
+
 def test_pytest_vcr_with_its_own_serializer_and_folder(suite, server):
     """pytest-vcr cannot be installed beside pytest-recording, so the file is made with vcrpy's own call."""
     suite.makeconftest(

@@ -12,7 +12,6 @@ from llmcassette.api.spec import Spec
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.commands.migrate.phases import Findings, NewFile, Phase
 from llmcassette.commands.migrate.recorders import take_part_in
-from llmcassette.files.storage import overwrite
 from llmcassette.pytest_plugin.owners import run_all
 from llmcassette.recorder.session import Owner, new_session
 from llmcassette.vcr.opening import opened
@@ -53,7 +52,7 @@ class Marked:
         findings, file = Findings(), self.folder / "test_app.py"
         with new_session() as session:
             owner = session.owner = Owner(file, "test_it", lambda: "pytest")
-            take_part_in(session, Phase(name, self.folder, None, ""), findings)
+            take_part_in(session, Phase(name, None, ""), findings)
             test = VcrTest(Settings(Vcr(record_mode="none"), {}), [self.path, *more_paths], has_own_name=True)
             try:
                 with opened(test, Spec.parse(file, None, "replay", {})):
@@ -66,8 +65,7 @@ class Marked:
         with self.phase("pair") as findings:
             for text in answers:
                 self.ask(text)
-        staged = Phase("prove", self.folder, None, "").staged(self.path)
-        overwrite(staged, None, dict(NewFile(self.path, DEFAULT_OPTIONS, findings.uses).recordings()))
+        NewFile(self.path, DEFAULT_OPTIONS, findings.uses).write()
 
 
 @pytest.fixture
@@ -120,7 +118,7 @@ def test_the_proof_masks_what_varies_and_plays_each_answer_once(marked):
     assert [[one["mask"] for one in masks] for masks in findings.masks.values()] == [["uuid"]]
 
 
-def test_the_second_proof_is_strict_and_does_not_fall_back_on_the_old_file(marked):
+def test_the_second_proof_is_strict(marked):
     marked.pair_and_stage({f"Order {uuid.uuid4()} now": "first"})
     with pytest.raises(CassetteMiss), marked.phase("recheck"):
         marked.ask(f"Order {uuid.uuid4()} now")

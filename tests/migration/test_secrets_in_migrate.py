@@ -16,7 +16,7 @@ SECRETS = {
 }
 
 TESTS = """
-import os, signal, time
+import os, pathlib, signal, time
 import app, pytest
 
 pytestmark = pytest.mark.vcr
@@ -34,7 +34,8 @@ def test_fails():
 def test_last(request):
     if job := request.config.pluginmanager.get_plugin("llmcassette-job"):
         with open("temp-files", "ab") as copy:
-            copy.writelines(path.read_bytes() for path in job.phase.folder.rglob("*") if path.is_file())
+            folder = pathlib.Path(request.config.getoption("--llm-job")).parent
+            copy.writelines(path.read_bytes() for path in folder.rglob("*") if path.is_file())
         if "STOP" in os.environ and job.phase.name == "prove":
             os.kill(os.getppid(), signal.SIGTERM)
             time.sleep(60)

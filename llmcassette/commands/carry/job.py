@@ -12,12 +12,15 @@ import pytest
 from llmcassette.api import naming
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request
+from llmcassette.base.functions import function_in
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
 from llmcassette.base.project import project_options
 from llmcassette.commands.carry.causes import causes_between
-from llmcassette.commands.carry.recorder import Carrying, Plan, no_partner
+from llmcassette.commands.carry.guessing import Plan
+from llmcassette.commands.carry.recorder import Carrying, no_partner
 from llmcassette.commands.carry.staging import StagedJob
+from llmcassette.comparison.misses import describe_request
 from llmcassette.matching.canonical import canonical, is_stale, with_key
 from llmcassette.pytest_plugin.driver import Outcome
 from llmcassette.recorder.config import BlockReport
@@ -27,6 +30,7 @@ from llmcassette.recorder.recorder import Answer, Asked, Recorder
 from llmcassette.recorder.session import current_session
 from llmcassette.recorder.sockets.kind import WebSockets
 from llmcassette.redaction.scrubber import safe_to_show
+from llmcassette.vcr.recorder import VcrSuite
 
 NO_RECORDING = "It has no recording, and no orphaned one fits."
 
@@ -124,7 +128,7 @@ class CarryJob(StagedJob):
 class _Reporting(Carrying):
     def __init__(self, job: CarryJob, recorder: Recorder) -> None:
         self._place = Place(recorder.config.path, recorder.config.test)
-        super().__init__(recorder, job.plans.get(self._place))
+        super().__init__(recorder, job.plans.get(self._place, {}))
         self._job = job
         self._without_recording: Request | None = None
         job.has_opened(recorder)
@@ -136,8 +140,10 @@ class _Reporting(Carrying):
 
     def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
         recorder = self.recorder
-        if (answer := super().replay(rest, asked)) or recorder.player.own:
+        if (answer := super().replay(rest, asked)) or any(player.own for player in recorder.players):
             return answer
+        if (suite := recorder.part(VcrSuite)) and suite.old_files:  # those are for `migrate`
+            return None
         self._without_recording = self._without_recording or recorder.scrubber.redactor.request(asked.request)
         return recorder.refuse(CassetteMiss(NO_RECORDING))  # the usual miss would search the project for each test
 
@@ -179,10 +185,16 @@ class _Reporting(Carrying):
     def _obstacle(self) -> str:
         problem = self._misses()[0]
         said = " ".join(str(problem).partition("\n\n")[0].split())
-        if WebSockets in self.recorder.kinds and problem not in self.objections:
+        edit, refused = getattr(problem, "edit", None), self.recorder.refused_requests
+        edits = "; ".join(edit.lines.values()) if isinstance(edit, Edit) else ""
+        if problem in self.objections:
+            return said
+        if refused and function_in(refused[0]):
+            return f"A function's result is not carried to other arguments: {describe_request(refused[0])} {edits}"
+        if WebSockets in self.recorder.kinds:
             return f"What is said on a WebSocket is not carried. {said}"
-        if self._place in self._job.strict and isinstance(edit := getattr(problem, "edit", None), Edit):
-            return f"It asks something else on each run, which needs a mask: {'; '.join(edit.lines.values())}"
+        if self._place in self._job.strict and edits:
+            return f"It asks something else on each run, which needs a mask: {edits}"
         return said
 
     def _update_of(self, player: Player) -> Update | None:

@@ -14,9 +14,9 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count
+from llmcassette.commands.carry.guessing import Plan
 from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, Homeless, Place, Read, Update
 from llmcassette.commands.carry.orphans import Orphan, Orphans, Search
-from llmcassette.commands.carry.recorder import Plan
 from llmcassette.commands.carry.staging import Stage
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER

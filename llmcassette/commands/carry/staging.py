@@ -51,6 +51,7 @@ class Stage:
         real = os.path.realpath(path)
         staged = self.folder / "staged" / hashlib.sha256(os.fsencode(real)).hexdigest()[:20]
         self.stand_ins[real] = str(staged)
+        staged.unlink(missing_ok=True)
         if content is not None:
             staged.parent.mkdir(exist_ok=True)
             staged.write_bytes(content)

@@ -13,15 +13,15 @@ import pytest
 from llmcassette.api import naming
 from llmcassette.base import api_keys
 from llmcassette.base.api_keys import KEY_VARIABLES
-from llmcassette.base.modes import Mode
 from llmcassette.base.options import DEFAULT_OPTIONS
 from llmcassette.base.project import project_options
 from llmcassette.base.urls import host_and_port, is_this_machine
+from llmcassette.commands.carry.staging import StagedJob
 from llmcassette.commands.migrate.phases import Findings, Phase
 from llmcassette.commands.migrate.recorders import take_part_in
 from llmcassette.interception import installing
 from llmcassette.interception.patching import wrap
-from llmcassette.pytest_plugin.driver import Job, Outcome
+from llmcassette.pytest_plugin.driver import Outcome
 from llmcassette.pytest_plugin.owners import cassette_id
 from llmcassette.pytest_plugin.this_run import THIS_RUN, notes_of
 from llmcassette.pytest_plugin.vcr import VIEW
@@ -32,9 +32,7 @@ from llmcassette.redaction.scrubber import safe_to_show
 _NOT_THE_SUITE = ("vcr", "pytest_recording", "pytest_vcr", "llmcassette", "wrapt", "contextlib")
 
 
-class MigrationJob(Job):
-    has_summary = False  # the command has its own report
-
+class MigrationJob(StagedJob):
     def __init__(self, phase: Phase, only: list[str] | None) -> None:
         super().__init__(only=only)
         self.phase = phase
@@ -42,12 +40,11 @@ class MigrationJob(Job):
         self._leaves_suite_as_it_is = phase.name in ("before", "keyless")
 
     def start(self, config: pytest.Config) -> None:
+        super().start(config)
         phase, findings, session = self.phase, self._findings, current_session()
         this_run, installed = config.stash[THIS_RUN], _installed_plugin(config)
         findings.pytest_root, findings.plugin = config.rootpath, this_run.vcr_plugin or installed or phase.plugin
         session.planned_root = phase.root
-        session.forced_mode = Mode.REPLAY  # for the conftest files too
-        config.known_args_namespace.no_cov = True  # pytest-cov would slow each run, and write reports to the project
         installing.install()
         options = project_options(phase.root) if phase.root else DEFAULT_OPTIONS
         session.outside_blocks = session.outside_blocks or _OnlyThisMachine(options)

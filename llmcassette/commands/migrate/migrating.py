@@ -14,20 +14,15 @@ import tomlkit
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import project_options, project_root
-from llmcassette.base.text import count, first_of
+from llmcassette.base.text import count
+from llmcassette.commands.carry.staging import Stage
 from llmcassette.commands.migrate.job import MigrationJob
 from llmcassette.commands.migrate.phases import Findings, NewFile, Phase
 from llmcassette.files.finding import find_cassettes, names_under
 from llmcassette.files.foreign import ForeignDocument, is_foreign, plugin_file_name
-from llmcassette.files.storage import overwrite, write_atomically
-from llmcassette.pytest_plugin.driver import PytestRun, Status, run_pytest
+from llmcassette.files.storage import write_atomically
+from llmcassette.pytest_plugin.driver import PytestRun, Status
 from llmcassette.vcr.old_files import our_path
-
-# Whatever the project's own options say: every test runs, and only pytest's dots are printed.
-_FLAGS = ["-q", "--no-header", "--no-summary", "--maxfail=0", "--continue-on-collection-errors", "--llm-tier=pr"]
-_FLAGS += ["--tb=native"]  # nobody sees the tracebacks, and pytest's own style takes seconds for one through an SDK
-_RAN = (0, 1)
-_STANDARD_ERROR = 2  # so that standard output holds only the report
 
 
 @dataclass
@@ -50,24 +45,15 @@ class Migration:
 
 class _Runner:
     def __init__(self, folder: Path, arguments: list[str], announce: Callable[[str], None]) -> None:
-        self.phase = Phase("before", folder, None, "pytest-recording")
+        self.stage = Stage(folder)
+        self.phase = Phase("before", None, "pytest-recording")
         self._arguments = arguments
         self._announce = announce
 
     def run(self, name: str, doing: str, only: list[str] | None = None) -> tuple[PytestRun, Findings]:
         self._announce(doing)
         self.phase.name = name
-        run = run_pytest(
-            MigrationJob(self.phase, only),
-            [*_FLAGS, *self._arguments],
-            leaves_no_trace=True,
-            prints_to=_STANDARD_ERROR,
-            temporary=self.phase.folder,
-        )
-        if run.exit_code not in _RAN or not run.tests:
-            what = f"pytest did not run the suite (exit code {run.exit_code}), so nothing was changed."
-            causes = [f"{module}: {why}" for module, why in run.uncollected.items()]
-            raise CassetteError("\n  ".join([what, *first_of(causes, 5)]))
+        run = self.stage.run(MigrationJob(self.phase, only), ["--continue-on-collection-errors", *self._arguments])
         return run, _findings_of(run)
 
 
@@ -99,10 +85,11 @@ def migrate(arguments: list[str], announce: Callable[[str], None], *, write: boo
                 "keyless", f"trying {count(len(suspects), 'failed test')} without placeholder keys", suspects
             )
             migration.before |= dict.fromkeys(keyless.with_status(Status.PASSED), Status.PASSED)
+        _pair_as_carry_does(migration, runner)
         migration.files = _candidates(migration, _sharing_test(migration, paired, arguments))
         if migration.files:
             _prove(migration, runner)
-        migration.sizes = _sizes(migration.files, runner.phase)
+    migration.sizes = _sizes(migration.files)
     migration.unmoved = _unmoved(migration, is_whole_run=not paired.filters)
     if write:
         # First, because with it the suite runs on any mix of old and new files.
@@ -120,6 +107,22 @@ def _root(pytest_root: Path) -> Path:
 
 def _outcomes(run: PytestRun) -> dict[str, Status]:
     return {name: test.status for name, test in run.tests.items()}
+
+
+def _pair_as_carry_does(migration: Migration, runner: _Runner) -> None:
+    """vcrpy answers in the recorded order, so after a dropped or reordered call each request gets another's answer.
+
+    A test that passes only that way keeps vcrpy's pairs.
+    """
+    findings = migration.findings
+    runner.phase.plans = {(use.test, use.path): use.better_plan for use in findings.uses if use.better_plan}
+    tests = {test for test, _ in runner.phase.plans}
+    if only := [name for name, test in migration.ids.items() if test in tests]:
+        run, found = runner.run("re-pair", f"giving {count(len(only), 'test')} the answers in a better order", only)
+        better = {migration.ids[name] for name in run.with_status(Status.PASSED)}
+        migration.after |= dict.fromkeys(run.with_status(Status.PASSED), Status.PASSED)
+        findings.uses = [use for use in findings.uses if use.test not in better]
+        findings.uses += [use for use in found.uses if use.test in better]
 
 
 def _sharing_test(migration: Migration, run: PytestRun, arguments: list[str]) -> Callable[[NewFile], bool]:
@@ -197,9 +200,8 @@ def _replay(
 ) -> tuple[set[str], Findings]:
     """Stages `files`, and gives the tests that fail with them."""
     for file in files:
-        staged = runner.phase.staged(file.path)
-        staged.unlink(missing_ok=True)
-        overwrite(staged, None, dict(file.recordings()))
+        runner.stage.remove(file.path)  # the new one may have another name
+        runner.stage.put(file.document())
     tests = set().union(*(file.tests for file in files))
     # The first proof runs every test, since one may depend on another that ran before it.
     only = [name for name, test in migration.ids.items() if test in tests] if name == "recheck" else None
@@ -218,12 +220,13 @@ def _unmoved(migration: Migration, *, is_whole_run: bool) -> dict[Path, set[str]
     return unmoved
 
 
-def _sizes(files: list[NewFile], phase: Phase) -> tuple[int, int]:
+def _sizes(files: list[NewFile]) -> tuple[int, int]:
     """The bytes before and after, with each payload counted once in each folder."""
     new = {
-        (file.path.parent, path.name if path.parent.name == "blobs" else file.path.name): path.stat().st_size
+        (file.path.parent, name): len(content)
         for file in files
-        for path in phase.staged(file.path).parent.rglob("*.*")
+        for document in [file.document()]
+        for name, content in {file.path.name: document.content, **document.new_blobs}.items()
     }
     return sum(file.uses[0].size for file in files), sum(new.values())
 

@@ -1,14 +1,14 @@
 """The phases of a migration, what pytest's processes find in them, and the new files that are made of that."""
 
 import hashlib
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, StoredMask
 from llmcassette.base.options import Options
-from llmcassette.files.format.document import IMPORTED_TEST
+from llmcassette.commands.carry.guessing import Plan
+from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.files.storage import overwrite
 from llmcassette.guards.guards import aliases_in
 from llmcassette.matching.masks import Masker
@@ -34,6 +34,7 @@ class Use:
     masks: list[StoredMask]
     secrets: set[str]
     may_store: bool
+    better_plan: Plan = field(default_factory=dict)  # if `diff` would pair the calls otherwise than vcrpy has
 
 
 @dataclass(slots=True)
@@ -63,14 +64,10 @@ class Findings:
 
 @dataclass(slots=True)
 class Phase:
-    name: str  # before, pair, keyless, prove or recheck
-    folder: Path  # the command's temporary one
+    name: str  # before, pair, keyless, re-pair, prove or recheck
     root: Path | None
     plugin: str
-
-    def staged(self, path: Path) -> Path:
-        """Where the new version of a cassette waits."""
-        return self.folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:20] / f"new{our_path(path).suffix}"
+    plans: dict[tuple[str, Path], Plan] = field(default_factory=dict)  # by test and file
 
 
 @dataclass
@@ -96,6 +93,9 @@ class NewFile:
             recordings = {use.test: self._recording(use, use.played) for use in self.uses}
             recordings[IMPORTED_TEST] = replace(self._recording(first, unplayed), imported_from="vcrpy", masks=[])
         return {test: recording for test, recording in recordings.items() if recording.exchanges}
+
+    def document(self) -> Document:
+        return Document(our_path(self.path), {}).replacing(dict(self.recordings()))
 
     def write(self) -> None:
         old, target = self.path.read_bytes() if self.path.is_file() else None, our_path(self.path)

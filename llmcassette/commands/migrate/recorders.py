@@ -1,22 +1,26 @@
-"""`migrate`'s parts of a recorder: one pairs today's requests with the old answers, the other proves the result."""
+"""`migrate`'s parts of a recorder: one converts the old files as a test plays them, the other proves the result."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
+from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Request, StoredMask
+from llmcassette.base.options import Options
+from llmcassette.commands.carry.guessing import Guessing
+from llmcassette.commands.carry.recorder import Carrying
 from llmcassette.commands.migrate.narrowest_mask import clock_masks, folder_masks, masks_between
 from llmcassette.commands.migrate.phases import Findings, Phase, Use, digest_of
 from llmcassette.files.foreign import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
-from llmcassette.matching.masks import NAMED, apply_masks
+from llmcassette.matching.masks import NAMED, Masker, apply_masks, lacks_headers
 from llmcassette.recorder.config import BlockReport
-from llmcassette.recorder.http import Http
 from llmcassette.recorder.player import Player
-from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
+from llmcassette.recorder.recorder import Asked, Part, Recorder
 from llmcassette.recorder.session import Session
 from llmcassette.redaction.secrets import credentials_in_environment
-from llmcassette.vcr.old_files import OldFile, our_path, stored_form
+from llmcassette.vcr.old_files import OldFile, comparable, our_path, stored_form
 from llmcassette.vcr.recorder import VcrSuite
 
 # Tests read rate limits and the like, but these say whose account it was.
@@ -24,25 +28,27 @@ _IDENTIFYING = ("organization", "project", "workspace", "account", "cookie", "au
 
 
 def take_part_in(session: Session, phase: Phase, findings: Findings) -> None:
-    session.parts.append(partial(_Pairing if phase.name == "pair" else _Proving, phase, findings))
+    session.parts.append(partial(_Converting if phase.name in ("pair", "re-pair") else _Proving, phase, findings))
 
 
-class _Migrating(Part):
+def _suite_of(recorder: Recorder) -> VcrSuite | None:
+    """None in a block that is not the cassette of a `vcr` mark."""
+    suite = recorder.part(VcrSuite)
+    return None if suite is None or suite.test.is_inner else suite
+
+
+class _Converting(Part):
+    """The suite's `match_on` says which old calls may answer a request, and `carry`'s pairing which of them does."""
+
     def __init__(self, phase: Phase, findings: Findings, recorder: Recorder) -> None:
         super().__init__(recorder)
         self._phase = phase
         self._findings = findings
+        self._guessing: dict[OldFile, tuple[list[Exchange], Guessing]] = {}
 
-    @property
-    def _suite(self) -> VcrSuite | None:
-        """None in a block that is not the cassette of a `vcr` mark."""
-        suite = self.recorder.part(VcrSuite)
-        return None if suite is None or suite.test.is_inner else suite
-
-
-class _Pairing(_Migrating):
     def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
-        if suite := self._suite:
+        if suite := _suite_of(self.recorder):
+            suite.choose = self._choose
             # An old file may hold a key that no request carries today.
             self.recorder.scrubber.redactor.learn(credentials_in_environment())
             # A test with no file may still expect its request to fail, as it did under vcrpy.
@@ -51,10 +57,26 @@ class _Pairing(_Migrating):
                 suite.old_files = [OldFile(own, None, [], suite.test.settings)]
         return rest()
 
+    def _choose(self, file: OldFile, request: Request, matching: Iterator[int]) -> int | None:
+        recorder = self.recorder
+        plan = self._phase.plans.get((recorder.config.test, file.path), {})
+        if not (places := list(matching if plan else islice(matching, 1))):
+            return None
+        if file not in self._guessing:
+            old = [stored_form(one, recorder.options, recorder.scrubber.redactor) for one in file.interactions]
+            self._guessing[file] = old, Guessing(old, recorder.player.masker.comparable_with(old).request_key, plan)
+        old, guessing = self._guessing[file]
+        request = comparable(old[places[0]], recorder.scrubber.redactor.request(request))
+        if not plan:
+            guessing.note_guess(request, old[places[0]])
+            return places[0]
+        guess = guessing.guess(request, may_repeat=False)
+        return next((place for place in places if old[place] is guess), places[0])
+
     def conclude(
         self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
     ) -> None:
-        if suite := self._suite:
+        if suite := _suite_of(self.recorder):
             self._findings.uses += [self._use_of(file, suite) for file in suite.old_files]
         rest(report, failure)
 
@@ -88,6 +110,7 @@ class _Pairing(_Migrating):
             masks,
             secrets,
             suite.test.settings.may_store,
+            self._guessing[file][1].review().better_plan if file in self._guessing else {},
         )
 
     def _clean(self, exchange: Exchange) -> Exchange:
@@ -95,37 +118,37 @@ class _Pairing(_Migrating):
         return with_key(self.recorder.scrubber.again(exchange))
 
 
-class _Proving(_Migrating):
-    """Replays from the staged files. In the phase `prove`, a request that misses is given the masks that it needs."""
+class _Proving(Carrying):
+    """In the phase `prove`, a request that misses is given the masks under which it is the one that it pairs with."""
 
-    def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
-        if suite := self._suite:
-            suite.stand_ins = {
-                path: staged for path in suite.test.paths if (staged := self._phase.staged(path)).exists()
-            }
-            suite.old_files = [file for file in suite.old_files if file.path not in suite.stand_ins]
-        return rest()
+    def __init__(self, phase: Phase, findings: Findings, recorder: Recorder) -> None:
+        super().__init__(recorder, {})
+        self._phase = phase
+        self._findings = findings
+        self._masks: list[StoredMask] = []
 
-    def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
-        answer, suite = rest(asked), self._suite
-        if answer or not suite or asked.kind is not Http or self._phase.name != "prove":
-            return answer
-        sent = canonical(self.recorder.scrubber.redactor.request(asked.request))
-        fits = [
-            (masks, pool, place)
-            for player in self.recorder.players
-            for pool in [player.finder.pool]
-            for place, exchange in enumerate(pool.exchanges)
-            if place not in pool.used and exchange.key_version > 1
-            if (masks := masks_between(player.masker.apply(pool.forms[place]), player.masker.apply(sent)))
-        ]
-        if not fits:
-            return None
-        # Concurrent calls come in any order, and the masks that fit another's recording would hide the question.
-        masks, pool, place = min(fits, key=lambda fit: len(fit[0]) + sum(one["mask"] not in NAMED for one in fit[0]))
-        needed = self._findings.masks.setdefault(self.recorder.config.test, [])
-        needed += [mask for mask in masks if mask not in needed]
-        pool.used.add(place)
-        self.recorder.note(exchange := pool.exchanges[place])
-        suite.asked_with[exchange] = suite.in_vcr_shape(asked.wire)
-        return self.recorder.kind(Http).playback(exchange, asked.wire)
+    def sources(self) -> list[Player]:
+        return super().sources() if self._phase.name == "prove" and _suite_of(self.recorder) else []
+
+    def masker_for_pairing(self) -> Masker:
+        return Masker(self.recorder.options.overridden_by(Options(mask=tuple(NAMED))))
+
+    def objection(self, old: Exchange, request: Request, asked: Asked, masker: Masker) -> CassetteError | None:
+        def masks_for(call: Exchange) -> list[StoredMask] | None:
+            forms = (masker.apply(canonical(one)) for one in (call.request, request))
+            return None if lacks_headers(call) else masks_between(*forms)  # it was not played while converting
+
+        masks, rivals = masks_for(old), map(masks_for, self.recorder.player.unused())
+        if not masks or any(rival and len(rival) < len(masks) for rival in rivals):  # or they may hide the question
+            return self.recorder.explain_miss(asked.request)
+        self._masks += [mask for mask in masks if mask not in self._masks]
+        return None
+
+    def conclude(
+        self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
+    ) -> None:
+        if any(self.review()):
+            raise CassetteMiss("Its requests differ from run to run, and cannot be told apart.")
+        if self._masks:
+            self._findings.masks[self.recorder.config.test] = self._masks
+        rest(report, failure)

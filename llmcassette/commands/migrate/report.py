@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +10,9 @@ from pathlib import Path
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.project import project_options
 from llmcassette.base.text import count, first_of
+from llmcassette.commands.carry.causes import causes_between, tests_by_cause
 from llmcassette.commands.migrate.migrating import Migration
 from llmcassette.comparison.differences import shorten
-from llmcassette.comparison.misses import differences_from, edits_in
 from llmcassette.files.finding import shown
 from llmcassette.files.foreign import HARMLESS, needs_revoking
 from llmcassette.matching.canonical import canonical
@@ -157,18 +157,14 @@ class _Reporter:
         return json.dumps(Path(os.path.relpath(files[0], folder)).as_posix()) if files else ""
 
     def _stale_by_cause(self) -> dict[str, list[str]]:
-        """The tests that each difference made stale, under one example of it; the commonest first."""
-        examples: dict[str, str] = {}
-        tests: dict[str, dict[str, None]] = defaultdict(dict)
-        for file, test, recording in self._recordings:
-            for exchange in recording.exchanges:
-                for name, line in _edits(exchange, Masker(file.options, recording.masks)).items():
-                    examples.setdefault(name, line)
-                    tests[name][test] = None
-        return {examples[name]: sorted(tests[name]) for name in sorted(tests, key=lambda name: -len(tests[name]))}
+        return tests_by_cause(
+            (test, _causes(exchange, Masker(file.options, recording.masks)))
+            for file, test, recording in self._recordings
+            for exchange in recording.exchanges
+        )
 
 
-def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
+def _causes(exchange: Exchange, masker: Masker) -> dict[str, str]:
     if exchange.answered is None:
         return {}
     if as_model_call(exchange.request) and not as_model_call(exchange.answered):
@@ -178,7 +174,7 @@ def _edits(exchange: Exchange, masker: Masker) -> dict[str, str]:
     then, now = (
         masker.comparable_with([old]).apply(canonical(one)) for one in (old.request, comparable(old, exchange.request))
     )
-    return edits_in(differences_from(then, now)) or {"": "the request is another"}
+    return causes_between(then, now)
 
 
 def _first_line(error: str) -> str:
