@@ -6,6 +6,8 @@ or else the stream's last line. Initial metadata are headers, and so are trailin
 
 from typing import Any
 
+from llmcassette.base.bodies import decode_request_body
+
 SCHEME = "grpc://"
 TRAILER = "grpc-trailer-"
 ONE_MESSAGE, MANY_MESSAGES = "application/json", "application/x-ndjson"
@@ -41,9 +43,10 @@ def error_of(code: str, details: str) -> dict[str, Any]:
     return {"error": {_STATUS_FIELD: code, "message": details}}
 
 
-def code_and_details(payload: Any) -> tuple[str, str] | None:
-    """None if `payload` is a message, and not what `error_of` gives."""
-    error = payload.get("error") if isinstance(payload, dict) else None
+def code_and_details(payload: bytes) -> tuple[str, str] | None:
+    """None if `payload` is the JSON of a message, and not of what `error_of` gives."""
+    value = decode_request_body("", payload) if _STATUS_FIELD.encode() in payload else None
+    error = value.get("error") if isinstance(value, dict) else None
     if isinstance(error, dict) and _STATUS_FIELD in error:
         return str(error[_STATUS_FIELD]), str(error.get("message", ""))
     return None

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from llmcassette import CassetteError
 from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.interception.grpc_calls import opaque, protobuf
+from llmcassette.interception.grpc_calls.deltas import splicing
 from llmcassette.interception.grpc_calls.messages import Codec
 from tests.grpc_calls.shop import KINDS, Note, ask, stub
 
@@ -92,7 +93,21 @@ def test_it_reads_well():
 )
 def test_what_json_cannot_say_survives_too(note):
     codec, data = Codec("/a.B/C", None, Note.FromString), note.SerializeToString()
-    assert codec.response_bytes(json.loads(codec.response_json(data))) == data
+    assert codec.response_bytes(codec.response_json(data)) == data
+
+
+@pytest.mark.parametrize("field", ["text", "data", "size", "count", "by_name"])
+@settings(max_examples=20)
+@given(st.lists(st.text(max_size=3) | st.sampled_from(["a", " é", "x" * 200]), min_size=3, max_size=6))
+def test_the_shortcut_for_long_streams_changes_nothing(field, texts):
+    def note(text):
+        values = {"data": text.encode("utf-16"), "size": len(text) % 2, "count": len(text), "by_name": {text: Note()}}
+        return Note(parts=[Note(**{field: values.get(field, text)})], password="same")
+
+    codec, notes = Codec("/a.B/C", None, Note.FromString), [*map(note, texts * 20), Note(text="the last")]
+    payloads = [codec.response_json(one.SerializeToString()) for one in notes]
+    convert = splicing(codec.response_bytes, payloads)
+    assert [Note.FromString(convert(one)) for one in payloads] == notes
 
 
 def test_unknown_fields_count_in_the_key_and_replay(desk, shop, record, replay):

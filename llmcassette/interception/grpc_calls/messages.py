@@ -7,6 +7,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
+from pydantic_core import to_json
+
 from llmcassette.base.bodies import compact_json, parse_json
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.grpc_form import TRAILER
@@ -68,30 +70,31 @@ class Codec:
     def request_json(self, data: bytes) -> bytes:
         if self._request_type:
             with suppress(Exception):  # a serializer may make anything of a message
-                return compact_json(_protobuf().to_json(self._request_type, data)).encode()
+                return to_json(_protobuf().to_json(self._request_type, data))
         return _as_bytes(data)
 
     def response_json(self, data: bytes) -> bytes:
         """It is stored by its descriptor only if replay will give the same message back."""
         if descriptor := self._response_type:
             with suppress(Exception):
-                text = compact_json(_protobuf().to_json(descriptor, data)).encode()
-                if _protobuf().are_equal(descriptor, data, self.response_bytes(parse_json(text))):
+                text = to_json(_protobuf().to_json(descriptor, data))
+                if _protobuf().are_equal(descriptor, data, self.response_bytes(text)):
                     return text
         return _as_bytes(data)
 
     def request_bytes(self, text: bytes) -> bytes:
-        return _from_json(self._request_type, parse_json(text))
+        return _from_json(self._request_type, text)
 
-    def response_bytes(self, value: Any) -> bytes:
-        return _from_json(self._response_type, value)
+    def response_bytes(self, text: bytes) -> bytes:
+        return _from_json(self._response_type, text)
 
 
 def _as_bytes(data: bytes) -> bytes:
-    return compact_json({_BYTES: opaque.to_json(data)}).encode()
+    return to_json({_BYTES: opaque.to_json(data)})
 
 
-def _from_json(descriptor: Any, value: Any) -> bytes:
+def _from_json(descriptor: Any, text: bytes) -> bytes:
+    value = parse_json(text)
     if _BYTES in value:
         return opaque.from_json(value[_BYTES])
     if value and descriptor is None:

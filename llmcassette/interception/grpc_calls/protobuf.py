@@ -21,6 +21,7 @@ _UNKNOWN, _TYPE = "@unknown", "@type"
 _STRUCT, _ANY = "google.protobuf.Struct", "google.protobuf.Any"
 _TIMES = ("google.protobuf.Timestamp", "google.protobuf.Duration")
 _FREE_FORM = (_STRUCT, "google.protobuf.Value", "google.protobuf.ListValue")
+_LARGEST_KEPT = 2**13
 _LONGEST_READ_VECTOR = 16  # nobody reads the numbers of a longer one, and rounding them all is slow
 
 _Convert: TypeAlias = Callable[[Any], Any]
@@ -85,6 +86,17 @@ def _fields_to_json(message: Any) -> dict[str, Any]:
             rest.ClearField(field.name)
         value[_UNKNOWN] = opaque.to_json(rest.SerializePartialToString())
     return value
+
+
+def _item_to_json(message: Any) -> dict[str, Any]:
+    """Each request of a conversation repeats the turns before it."""
+    data = message.SerializePartialToString()
+    return _known_item(type(message), data) if len(data) <= _LARGEST_KEPT else _fields_to_json(message)
+
+
+@lru_cache(maxsize=512)
+def _known_item(kind: Any, data: bytes) -> dict[str, Any]:
+    return _fields_to_json(kind.FromString(data))
 
 
 def _free_form(message: Any) -> Any:
@@ -192,6 +204,8 @@ def _conversions(field: Any) -> tuple[_Convert | None, _Convert | None]:
     # Protobuf 7 has no `label`, and protobuf 5 no `is_repeated`.
     if not (field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED):
         return store, restore
+    if store is _fields_to_json:
+        store = _item_to_json
     store_all = partial(_vector if restore is float else _each, store) if store else list
     return store_all, restore and partial(_each, restore)
 

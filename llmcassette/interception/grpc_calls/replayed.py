@@ -3,15 +3,16 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty
 
 from llmcassette.base import grpc_form
-from llmcassette.base.bodies import parse_json
+from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.text import printable
 from llmcassette.base.websockets import CLOSE, TEXT, Frame, code_and_reason
+from llmcassette.interception.grpc_calls.deltas import splicing
 from llmcassette.interception.grpc_calls.live import END_OF_REQUESTS, STATUS_HAS_COME
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, metadata_in
 from llmcassette.providers.fields import error_message
@@ -71,14 +72,12 @@ class Inbox:
         self._last = self._last or status
         self.on_change()
 
-    def _deliver(self, payloads: Iterable[bytes]) -> None:
-        """Each is a message, or the error that ends the call."""
+    def _deliver(self, payloads: list[bytes]) -> None:
+        """The last may be the error that ends the call."""
         messages, error = [], None
         try:
-            for value in map(parse_json, payloads):
-                if error := grpc_form.code_and_details(value):
-                    break
-                messages.append(self._codec.response_bytes(value))
+            error = grpc_form.code_and_details(payloads[-1]) if payloads else None
+            messages = list(map(splicing(self._codec.response_bytes, payloads), payloads[:-1] if error else payloads))
         except Exception as cause:  # protobuf has errors of several kinds
             self._fail(
                 CassetteError(
@@ -173,11 +172,8 @@ class ResponseInbox(Inbox):
 
 def _error_in(playback: Playback) -> tuple[str, str]:
     """One that names no status of gRPC's is llmcassette's own refusal."""
-    try:
-        body = parse_json(b"".join(playback.chunks))
-    except ValueError:
-        body = None
-    return grpc_form.code_and_details(body) or Status.of_refusal(error_message(body))[:2]
+    body = b"".join(playback.chunks)
+    return grpc_form.code_and_details(body) or Status.of_refusal(error_message(decode_request_body("", body)))[:2]
 
 
 class ConversationInbox(Inbox):
