@@ -64,6 +64,12 @@ def test_any_bytes_survive_and_show_their_text(before, after, pack):
     assert KEY in text and opaque.from_json(json.loads(text)) == data
 
 
+@pytest.mark.parametrize("start", [b"", b"\x08\x01"])
+def test_a_secret_that_reads_as_the_wire_format_by_chance_stays_whole(start):
+    secret = b"h1x2H3X4p5P6h7x8"  # each letter is a tag, and each digit its number
+    assert secret.decode() in json.dumps(opaque.to_json(start + secret + b"\n\x00"))
+
+
 def test_it_reads_well():
     note = Note(
         count=2**60, size="LARGE", vector=[0.1], data=b"\xff\x00", at={"seconds": 86400}, extra={"b": 1, "a": 2}

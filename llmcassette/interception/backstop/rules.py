@@ -70,7 +70,8 @@ _PORT = re.compile(r"^(\[.*\]|[^:]*):[^:]*$")
 _MOST_ADDRESSES = 4096
 _WHAT_IS_RECORDED = (
     "Only HTTP calls made with httpx, httpx2, requests, urllib3, aiohttp, urllib.request or http.client can be "
-    "recorded, only WebSockets opened with websockets, aiohttp or httpx2, and only gRPC calls made with grpcio."
+    "recorded, only WebSockets opened with websockets, aiohttp or httpx2, and only gRPC calls made with grpcio "
+    "in the process that opened the cassette."
 )
 
 # Why each of these HTTP libraries could not be patched. A test that does not use one is not affected by it.

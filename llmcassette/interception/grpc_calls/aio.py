@@ -18,6 +18,8 @@ from llmcassette.interception.patching import wrap
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 
+_targets: dict[int, str] = {}  # by the id of the core's channel, which takes no attribute and no weak reference
+
 
 def patch_calls(calls: Any) -> None:
     """These classes lie beneath the application's interceptors."""
@@ -43,13 +45,22 @@ def patch_channel(channels: Any) -> None:
 
         return wait_for_state_change
 
+    def around_start(original: Any) -> Any:
+        def start(channel: Any, target: str, *args: Any, **kwargs: Any) -> None:
+            original(channel, target, *args, **kwargs)
+            _targets[id(channel._channel)] = target
+
+        return start
+
+    if not hasattr(cygrpc.AioChannel, "target"):
+        wrap(channels.Channel, "__init__", around_start)
     wrap(channels.Channel, "get_state", around_state)
     wrap(channels.Channel, "wait_for_state_change", around_change)
 
 
-def _target(core_channel: Any) -> bytes | None:
-    """An older grpcio does not tell it."""
-    return getattr(core_channel, "target", None)
+def _target(core_channel: Any) -> str | bytes | None:
+    """An older grpcio does not tell it. If such a channel was made before the first block, it counts as remote."""
+    return getattr(core_channel, "target", None) or _targets.get(id(core_channel))
 
 
 class _Channel(NamedTuple):
@@ -96,7 +107,7 @@ def _core_call(
     *args: Any,
 ) -> Any:
     if isinstance(plan, Inbox):
-        return _ReplayedCall(plan, loop, deadline)
+        return _ReplayedCall(plan, channel, loop, deadline)
     live = _WatchedCall(plan, channel.call(*args))
     if not (instead := plan.capture.instead):
         return live
@@ -112,7 +123,7 @@ def _core_call(
             live.cancel("Locally cancelled by application!")
         inbox.play(instead())
 
-    return _ReplayedCall(inbox, loop, deadline, ask_first)
+    return _ReplayedCall(inbox, channel, loop, deadline, ask_first)
 
 
 def _core_status(status: Status) -> Any:
@@ -188,9 +199,10 @@ class _ReplayedCall:
     """Stands in for the core's call. As that one's, its state changes only on the event loop."""
 
     def __init__(
-        self, inbox: Inbox, loop: asyncio.AbstractEventLoop, deadline: float | None, ask_first: Any = None
+        self, inbox: Inbox, channel: Any, loop: asyncio.AbstractEventLoop, deadline: float | None, ask_first: Any = None
     ) -> None:
         self._inbox, self._loop, self._deadline, self._ask_first = inbox, loop, deadline, ask_first
+        self._channel = channel  # by this an older grpcio finds the calls to cancel when a channel closes
         self._status: Any = None
         self._is_cancelled = False
         self._callbacks: list[Callable[[], None]] = []
@@ -208,8 +220,8 @@ class _ReplayedCall:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._advance)
 
-    def _advance(self) -> None:
-        if self._status is None and (status := self._inbox.status):
+    def _advance(self, status: Status | None = None) -> None:
+        if self._status is None and (status := status or self._inbox.status):
             self._status = _core_status(status)
             callbacks, self._callbacks = self._callbacks, []
             for callback in callbacks:
@@ -245,8 +257,8 @@ class _ReplayedCall:
 
     def cancel(self, details: str) -> None:
         self._is_cancelled = True
-        self._inbox.abort(Status("CANCELLED", details))
-        self._advance()
+        self._inbox.abort(status := Status("CANCELLED", details))
+        self._advance(status)
 
     async def initial_metadata(self) -> Metadata:
         while self._inbox.initial is None:

@@ -15,22 +15,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from llmcassette.base.paths import leaves
 from llmcassette.redaction.secrets import REDACTION_PREFIX
 
 _WORD = re.compile(rb"[ -~]{4}")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_LINE_OR_CONTROL = re.compile(rb"[\x00-\x1f]")
+_LONG_WORD = re.compile(rb"[\w-]{8,}")
+_FIRST_FIELD = b"\n"  # how most messages begin
 _VARINT, _BYTES = 0, 2
 _FIXED = {1: ("fixed64", 8), 5: ("fixed32", 4)}  # by wire type
 _DEEPEST = 12
 
 
 def to_json(data: bytes, depth: int = 0) -> Any:
-    if _LINE_OR_CONTROL.search(data) and _WORD.search(data) and depth < _DEEPEST:
+    has_controls = _CONTROL.search(data)
+    if (has_controls or data.startswith(_FIRST_FIELD)) and _WORD.search(data) and depth < _DEEPEST:
         with suppress(ValueError, IndexError, KeyError):
-            if from_json(value := {"fields": list(_fields(data, depth))}) == data:
+            if from_json(value := {"fields": list(_fields(data, depth))}) == data and _cuts_no_word(data, value):
                 return value
-    if data and not _CONTROL.search(data):
+    if data and not has_controls:
         with suppress(UnicodeDecodeError):
             return {"value": data.decode()}
     # A run of text must be longer than random bytes would have by chance, or an image would be cut to bits.
@@ -51,6 +54,16 @@ def from_json(value: Any) -> bytes:
     if "pieces" in value:
         return b"".join(map(from_json, value["pieces"]))
     return str(value["value"]).encode()
+
+
+def _cuts_no_word(data: bytes, value: Any) -> bool:
+    """Text can read as the wire format by chance. True tags and lengths stand only at the ends of a word."""
+    kept = set(_LONG_WORD.findall(b" ".join(leaf.encode() for _, leaf in leaves(value) if isinstance(leaf, str))))
+    return all(
+        any(word[start:end] in kept for start in range(5) for end in (None, -1, -2))
+        for word in _LONG_WORD.findall(data)
+        if len(word) >= 12
+    )
 
 
 def _base64(data: bytes) -> str:

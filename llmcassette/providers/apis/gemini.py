@@ -80,6 +80,8 @@ def _read_part(part: Json) -> Piece:
     if result := field_of(part, "functionResponse"):
         return tool_result(as_text(value_at(result, "response")), text_at(result, "id"))
     if media := field_of(part, "inlineData") or field_of(part, "fileData"):
+        if text := text_at(media, "data", "value"):  # how bytes that are text are stored for gRPC
+            return text
         return media_text(text_at(field_of(media, "mimeType")), text_at(media, "data"))
     return _spoken_text(part)
 
