@@ -107,7 +107,7 @@ def judge(action: str, host: str, port: int | None, client: str = "", path: str 
     if not scope.mode.sends or (action == CALL_A_MODEL and _why_caller_is_unpatched()):
         check(scope, action, host, port, client, path)
     elif scope.mode.writes and action != LOOK_UP:
-        _warn_of_replay(scope, action, host, port, client, path)
+        warn_of_replay(scope, action, host, port, client, path)
 
 
 def judge_request(
@@ -146,7 +146,7 @@ def refuse_placeholders(wire: WireRequest, *, is_model: bool) -> None:
         raise PermissionError(errno.EACCES, "llmcassette refused to send a placeholder in place of a secret")
 
 
-def _warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str, path: str) -> None:
+def warn_of_replay(scope: Scope, action: str, host: str, port: int | None, client: str, path: str) -> None:
     if not _may_reach(scope, action, host, port, path) and not _is_listed(host, port, scope.options.mute, path):
         cause = f"This recording will not replay: {_subject(client)} went on to {action} {_place(host, port)}."
         warnings.warn(f"{cause}\n{_advice(scope, action, host)}", CassetteWarning, stacklevel=1)
