@@ -164,7 +164,10 @@ class Translator:
         if too_large := await self._read_body(asked):
             return too_large
         wire = replace(asked.wire, method="POST")
-        is_model = is_model_method(urlsplit(wire.url).path) or rules.is_model_call(wire)
+        path = urlsplit(wire.url).path
+        is_model = is_model_method(path) or rules.is_model_call(wire)
+        if is_model and (scope := self.find_scope()).mode.writes:  # the answer is paid for, and nothing keeps it
+            rules.warn_of_replay(scope, rules.CALL_A_MODEL, *host_and_port(wire.url), "in a child", path)
         cause = self.why_no_tunnel(wire.url, is_model=is_model)
         return _turned_away(cause) if cause else Playback(200, {}, [])
 
