@@ -77,4 +77,9 @@ def _local_names(function: Any, caller: FrameType) -> dict[str, Any]:
         return {}
     # The second frame is for a method, whose class body lies in between.
     names = {**(caller.f_back.f_locals if caller.f_back else {}), **caller.f_locals}
-    return {name: value for name, value in names.items() if isinstance(value, type) or hasattr(value, "__origin__")}
+    return {name: value for name, value in names.items() if _is_type(type(value))}
+
+
+def _is_type(kind: type) -> bool:
+    """Whether its instances are classes or aliases. It never touches one, which may be a lazy proxy."""
+    return issubclass(kind, type) or kind.__module__ in ("typing", "types")

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from llmcassette.base import lineage
@@ -37,11 +37,15 @@ class Intercepted:
     def __init__(self, function: Callable[..., Any], ignore: tuple[str, ...], local_names: dict[str, Any]) -> None:
         self.function = function
         self.name = function_name(function)
-        self.arguments = Arguments(function, ignore)
+        self._ignore = ignore
         self._defined = inspect.unwrap(function)
         self._local_names = local_names
         code = getattr(self._defined, "__code__", None)
         self.place = code and (code.co_filename, code.co_firstlineno, code.co_code, code.co_names)
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return Arguments(self.function, self._ignore)
 
     @cached_property
     def result(self) -> Annotation:
@@ -112,6 +116,8 @@ class _Call:
         self._check_name()
         try:
             self._named = function.arguments.named(args, kwargs)
+        except CassetteConfigError as problem:
+            self._fail(problem)
         except TypeError as error:  # the caller's own mistake, with or without a cassette
             raise TypeError(f"{function.function.__qualname__}() {error}") from None
         try:
@@ -172,8 +178,8 @@ class _Call:
         except CassetteError:
             run.leave_out()
             raise
-        except (Exception, SystemExit) as error:
-            self._store(run, RAISED, lambda raised=error: exceptions.store(raised), exceptions.rebuild)  # type: ignore[misc]
+        except exceptions.REPLAYED as error:
+            self._store(run, RAISED, partial(exceptions.store, error), exceptions.rebuild)
             raise
         except BaseException:
             run.end("cancelled")

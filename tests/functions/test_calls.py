@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache, partial
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -207,6 +208,24 @@ def test_an_argument_that_cannot_be_stored_must_be_left_out_by_name(record, repl
         tool(Deps(1, thing)), tool(Deps(2, thing))
     with replay():
         assert (tool(Deps(2, None)), tool(Deps(1, None)), len(runs)) == (2, 1, 2)
+
+
+def test_leaving_out_one_attribute_of_a_plain_object_keeps_the_others(record, replay):
+    tool = recorded(lambda deps: deps.user, ignore=["deps.connection"])
+    with record():
+        tool(SimpleNamespace(user=1, connection=sys.stdin))
+    with pytest.raises(CassetteMiss, match=r"deps\.user"), replay():
+        tool(SimpleNamespace(user=2, connection=None))
+
+
+def test_a_call_that_outlasts_its_block_just_ends(record):
+    started, go = threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        with record():
+            late = pool.submit(recorded(lambda: started.set() or go.wait()))
+            started.wait()
+        go.set()
+        assert late.result() is True
 
 
 def test_ignoring_an_argument_that_does_not_exist(record):

@@ -10,16 +10,18 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
+import freezegun
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, RootModel, SecretStr, field_validator
+from typing_extensions import TypedDict
 
 from llmcassette import CassetteConfigError, CassetteMiss, recorded
 
@@ -59,6 +61,15 @@ class Rejected:
 class Row(NamedTuple):
     id: int
     price: float
+
+
+class Delivery(TypedDict):
+    sku: str
+    due: date
+
+
+class Colour(StrEnum):
+    RED = "red"
 
 
 class Order(BaseModel):
@@ -137,6 +148,7 @@ NOON = datetime(2024, 3, 1, 12)
         (Stock("A", 3, date(2024, 3, 1)), Stock),
         ([Stock("A"), None], list[Stock | None]),
         (Rejected(1), Annotated[Approved | Rejected | None, "verdict"]),
+        ({"due": date(2024, 3, 1), "sku": "A"}, Delivery),
         (Order(), Order),
         (Order(placed=NOON.replace(tzinfo=UTC), label=b"\xff", gift=True), Order),
         (Order.model_validate_json('{"placed": "2024-03-01T12:00:00Z"}'), Order),
@@ -179,11 +191,13 @@ def holding_itself():
         ({"due": date(2024, 3, 1)}, dict[str, Any], "result.due is of type date, but would come back as str"),
         ([(1, 2)], Any, r"result\[0\] is of type tuple, but would come back as list"),
         ({1: "a"}, Any, "result would come back with other keys"),
+        ({Colour.RED: "a"}, Any, "result would come back with other keys"),
+        ({Colour.RED}, set[str], "result would come back with another value"),
         (Stock("A"), Any, "result is of type Stock, but would come back as dict"),
         (Reserved("A"), Stock, "result is of type Reserved, but would come back as Stock"),
         ([Rejected(1)], list[Approved | Rejected], "is of type Rejected, but would come back as Approved"),
         (Stock("A"), int, "result does not fit its annotation"),
-        (Stock("A"), sqlite3.Row, "an annotation that pydantic cannot use"),
+        (Stock("A"), Self, "an annotation that pydantic cannot use"),
         (Stock("A"), "OnlyForMypy", "name 'OnlyForMypy' is not defined"),
         (Shouting(text="hi"), Shouting, "result.text would come back with another value"),
         (cached(), Cached, "without its private attributes"),
@@ -259,6 +273,27 @@ def test_a_secret_in_a_result_stays_off_the_disk(round_trip, path, value):
     replayed = repr(round_trip(value))
     assert "REDACTED" in replayed
     assert not any(secret in replayed + path.read_text() for secret in (KEY, "hunter2"))
+
+
+def test_a_function_s_name_can_make_its_result_a_secret(record, path):
+    @recorded
+    def get_db_password():
+        return "hunter2!x"
+
+    @recorded
+    def reset_password():
+        return "done"
+
+    with record():
+        assert (get_db_password(), reset_password()) == ("hunter2!x", "done")
+    assert "hunter2" not in path.read_text() and "done" in path.read_text()
+
+
+def test_dates_under_a_frozen_clock(round_trip):
+    with freezegun.freeze_time(NOON):
+        assert round_trip((date.today(), datetime.now()), tuple[date, datetime]) == (NOON.date(), NOON)
+        assert round_trip(Stock("A", 1, date.today()), Stock).due == NOON.date()
+        assert round_trip(datetime.now(), datetime | None) == NOON
 
 
 def test_a_result_that_redaction_would_break_fails_while_recording(round_trip):

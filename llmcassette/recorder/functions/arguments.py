@@ -21,6 +21,8 @@ from llmcassette.recorder.functions.values import SECRETS, Unstorable, in_one_or
 
 _TEST_MODULE = re.compile(r"(.*\.)?(test_\w*|\w+_test)")
 _TYPE = "(type)"  # no parameter or field can have this name
+# From Python 3.14 on, an annotation may name what is not there. 3 is `annotationlib.Format.FORWARDREF`.
+_UNEVALUATED: dict[str, Any] = {"annotation_format": 3} if sys.version_info >= (3, 14) else {}
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 
 
@@ -50,6 +52,7 @@ def function_name(function: Callable[..., Any]) -> str:
         main = sys.modules[module]
         module = main.__spec__.name if main.__spec__ else PurePath(getattr(main, "__file__", "")).stem
     name = re.sub(r"^(\w+\.)*test\w*\.<locals>\.", "", function.__qualname__).replace(".<locals>", "")
+    name = name.removesuffix(name.rpartition(".")[2]) + function.__name__  # a factory of tools may have renamed it
     if module.rpartition(".")[2] == "conftest":  # its package depends on pytest's import mode
         module = "conftest"
     return name if not module or _TEST_MODULE.fullmatch(module) else f"{module}.{name}"
@@ -61,7 +64,7 @@ class Arguments:
     def __init__(self, function: Callable[..., Any], ignore: tuple[str, ...]) -> None:
         self.signature = _ANYTHING
         with suppress(ValueError):  # some built-in functions have none
-            self.signature = inspect.signature(function)
+            self.signature = inspect.signature(function, **_UNEVALUATED)
         self._owner = function.__qualname__.rpartition(".")[0]
         self._ignored = [self._path_of(text, function.__qualname__) for text in ignore]
 
@@ -119,6 +122,9 @@ class Arguments:
             for ignored in self._ignored
         )
 
+    def _has_ignored_attribute(self, value: Any, path: JsonPath) -> bool:
+        return bool(self._ignored) and any(self._is_ignored((*path, name)) for name in vars(value))
+
     def _data(self, value: Any, path: JsonPath) -> Any:
         """With the name of each type that JSON lacks: `Refund(id=7)` is not `Cancel(id=7)`."""
         kind = type(value)
@@ -131,7 +137,10 @@ class Arguments:
             return {_TYPE: name_of(kind)}
         if isinstance(value, set | frozenset):
             return {"(set)": in_one_order(self._data(item, (*path, ANY)) for item in value)}
-        if (parts := parts_of(value, path)) is None:
+        parts = parts_of(value, path)
+        if parts is None and hasattr(value, "__dict__") and self._has_ignored_attribute(value, path):
+            parts = vars(value)  # the user has looked inside this object, so its other attributes are data
+        if parts is None:
             data = value.as_posix() if isinstance(value, PurePath) else leaf_as_data(value, path)
             name = "Path" if isinstance(value, PurePath) else name_of(kind)
             return data if type(data) is kind else {f"({name})": value.name if isinstance(value, Enum) else data}

@@ -7,6 +7,7 @@ from typing import Any
 
 from llmcassette.recorder.functions.values import Annotation, Unstorable
 
+REPLAYED = (Exception, SystemExit)  # any other, such as a cancellation, comes from outside the function
 _STAND_IN = "__llmcassette_stand_in__"
 _PLAIN = Annotation(Any, {})
 # Built-in exceptions keep these outside their `args` and their `__dict__`.
@@ -90,6 +91,7 @@ def _class_of(stored: dict[str, Any]) -> type[BaseException]:
 def _loaded_classes() -> dict[str, type[BaseException]]:
     found, classes = {}, [BaseException]
     for kind in classes:  # it grows meanwhile
-        found[_name_of(kind)] = kind  # of two with one name, the newer
+        if issubclass(kind, REPLAYED):
+            found[_name_of(kind)] = kind  # of two with one name, the newer
         classes += [one for one in type.__subclasses__(kind) if _STAND_IN not in vars(one)]
     return found

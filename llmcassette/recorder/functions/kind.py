@@ -11,6 +11,7 @@ from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
 from llmcassette.base.functions import function_in
 from llmcassette.base.modes import Mode
 from llmcassette.base.options import Options
+from llmcassette.providers.json_lookup import object_at
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback
@@ -42,11 +43,28 @@ class Run(Capture):
 
     def end_with(self, status: int, body: dict[str, Any]) -> Any:
         """Returns the body as it will be replayed, which is without its secrets."""
-        self._response = Response(status, body=body)
-        self.end()
         with self._recorder.lock:
+            if self.has_ended:  # with its block
+                return body
+            self._response = Response(status, body=self._judged_by_name(body))
+            self.end()
             self._recorder.settle()
             return self._recorder.exchange_of(self._call).response.body
+
+    def _judged_by_name(self, body: dict[str, Any]) -> dict[str, Any]:
+        """What `get_password()` returns is a secret, just as a field of that name would be."""
+        if not isinstance(body.get("returned"), str):
+            return body
+        name = function_in(self._call.request).rpartition(".")[2]
+        field, redactor = {name: body["returned"]}, self._recorder.scrubber.redactor
+        # `reset_password()` may only say "done", so for other names the value has to look like a secret too.
+        is_getter = name.lstrip("_").startswith(("get", "fetch", "read", "load"))
+        judged = (
+            redactor.response(Response(None, body=field), self._call.request).body
+            if is_getter
+            else redactor.value(field)
+        )
+        return body | {"returned": next(iter(object_at(judged).values()))}
 
     def leave_out(self) -> None:
         self._call.is_filtered_out = True

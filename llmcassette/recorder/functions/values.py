@@ -12,8 +12,8 @@ from enum import Enum
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
-from pydantic_core import PydanticSerializationError, TzInfo, to_jsonable_python
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, TzInfo, to_jsonable_python
 
 from llmcassette.base.bodies import MAX_JSON_DEPTH
 from llmcassette.base.paths import JsonPath, format_path, value_at_path
@@ -34,7 +34,7 @@ class Unstorable(Exception):
 
 def name_of(kind: type) -> str:
     """freezegun's dates count as the real ones."""
-    return kind.__name__.removeprefix("Fake") if kind.__module__ == "freezegun.api" else kind.__name__
+    return kind.__name__.removeprefix("Fake").lower() if kind.__module__ == "freezegun.api" else kind.__name__
 
 
 def parts_of(value: Any, path: JsonPath = ()) -> dict[Any, Any] | None:
@@ -83,7 +83,7 @@ def as_data(value: Any, path: JsonPath = ()) -> Any:
 
 
 def _as_name(key: Any, path: JsonPath) -> str:
-    name = as_data(key, path)
+    name = key if type(key) is str else as_data(key, path)
     return name if isinstance(name, str) else json.dumps(name, default=repr)
 
 
@@ -91,12 +91,36 @@ def _below(path: JsonPath, step: Any) -> JsonPath:
     return (*path, step if type(step) is int else _as_name(step, path))
 
 
+class _Adapter:
+    """pydantic's `TypeAdapter`, but one that also knows dates while freezegun has swapped their classes."""
+
+    def __init__(self, annotation: Any, namespace: dict[str, Any]) -> None:
+        # In a list, since a dataclass takes no config of ours.
+        adapter = TypeAdapter(list[annotation], config=ConfigDict(arbitrary_types_allowed=True))
+        adapter.rebuild(_types_namespace=namespace)
+        schema = self._with_dates(adapter.core_schema)
+        self._serializer, self._validator = SchemaSerializer(schema), SchemaValidator(schema)
+
+    def _with_dates(self, schema: Any) -> Any:
+        if type(schema) is not dict:
+            return list(map(self._with_dates, schema)) if type(schema) is list else schema
+        if schema.get("type") == "is-instance" and name_of(schema["cls"]) in ("date", "datetime"):
+            return {"type": name_of(schema["cls"])}
+        return {name: part if name == "default" else self._with_dates(part) for name, part in schema.items()}
+
+    def dump(self, value: Any) -> Any:
+        return self._serializer.to_python([value], round_trip=True, by_alias=False, warnings=False)[0]
+
+    def validate(self, data: Any) -> Any:
+        return self._validator.validate_python([data], strict=False, by_alias=False, by_name=True)[0]
+
+
 class Annotation:
     """Stores the values of one annotation. Each is rebuilt at once, to see that replay will give the same."""
 
     def __init__(self, annotation: Any, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
-        self._adapters: dict[type | None, TypeAdapter[Any]] = {}
+        self._adapters: dict[type | None, _Adapter] = {}
         self._unresolved = ""
         try:
             holder = types.SimpleNamespace(__annotations__={"it": annotation})
@@ -123,7 +147,7 @@ class Annotation:
     def _by_annotation(self, value: Any, stored: dict[str, Any], at_hand: list[type]) -> dict[str, Any]:
         adapter = self._adapter(stored.get("type"), at_hand)
         try:
-            dumped = adapter.dump_python(value, round_trip=True, by_alias=False, warnings=False)
+            dumped = adapter.dump(value)
         except Exception as error:  # a user's serializer may raise anything
             raise Unstorable((), f"does not fit its annotation ({type(error).__name__})") from None
         stored = {"returned": as_data(dumped), **stored}
@@ -140,18 +164,18 @@ class Annotation:
             return data.encode() if isinstance(data, str) else data
         adapter = self._adapter(name, at_hand)
         try:
-            value = adapter.validate_python(as_data(data), strict=False, by_alias=False, by_name=True)  # of a copy
-            value = _with_details(value, stored, ())
+            value = adapter.validate(as_data(data))  # of a copy
+            value = _with_details(value, stored | {"unset": set(stored.get("unset", ()))}, ())
         except ValidationError as invalid:
             first = invalid.errors()[0]
-            raise Unstorable(tuple(first["loc"]), f"does not fit its annotation ({first['type']})") from None
+            raise Unstorable(first["loc"][1:], f"does not fit its annotation ({first['type']})") from None
         except Exception as error:  # from a user's validator, or from a detail that was edited by hand
             raise Unstorable((), f"cannot be rebuilt ({type(error).__name__})") from None
         if name and name != name_of(type(value)):
             raise Unstorable((), f"is of type {name}, but would come back as {name_of(type(value))}")
         return value
 
-    def _adapter(self, name: str | None, at_hand: Iterable[type]) -> TypeAdapter[Any]:
+    def _adapter(self, name: str | None, at_hand: Iterable[type]) -> _Adapter:
         """The stored name picks among a union's members, which may well have the same fields."""
         members = _members(self._annotation)
         if any(one is typing.Self or isinstance(one, typing.TypeVar) for one in members):
@@ -160,12 +184,10 @@ class Annotation:
         chosen = named if len(members) > 1 else None
         if chosen not in self._adapters:
             try:
-                adapter: TypeAdapter[Any] = TypeAdapter(chosen or self._annotation)
-                adapter.rebuild(_types_namespace=self._namespace)
+                self._adapters[chosen] = _Adapter(chosen or self._annotation, self._namespace)
             except Exception as error:
                 said = str(error).partition("\n")[0].partition(". ")[0]
                 raise Unstorable((), f"has an annotation that pydantic cannot use ({said})") from None
-            self._adapters[chosen] = adapter
         return self._adapters[chosen]
 
 
@@ -204,7 +226,10 @@ def _with_details(value: Any, stored: dict[str, Any], path: JsonPath) -> Any:
         return value if zone == _PYDANTICS_ZONE else value.astimezone(ZoneInfo(zone) if zone else timezone(offset))
     parts = parts_of(value, path) or {}
     mended = {step: _with_details(part, stored, _below(path, step)) for step, part in parts.items()}
-    if isinstance(value, BaseModel) and (unset := stored.get("unset")):
+    if type(value) is dict and isinstance(data := _data_at(stored, path), dict) and data.keys() == value.keys():
+        for name in data:  # a TypedDict comes back in the order of its class
+            value[name] = value.pop(name)
+    if isinstance(value, BaseModel) and (unset := stored["unset"]):
         value.model_fields_set.difference_update([name for name in parts if format_path((*path, name)) in unset])
     for step, part in mended.items():
         if part is parts[step]:
@@ -224,6 +249,10 @@ def _data_at(stored: dict[str, Any], path: JsonPath) -> Any:
     return None
 
 
+def _member_types(value: Any) -> set[str]:
+    return set(map(name_of, set(map(type, value)))) if isinstance(value, set | frozenset) else set()
+
+
 def _check_same(value: Any, copy: Any, path: JsonPath = ()) -> None:
     """Stricter than `==`, which takes 1 for True, and a subclass's instance for its base's."""
     was, now = name_of(type(value)), name_of(type(copy))
@@ -234,10 +263,10 @@ def _check_same(value: Any, copy: Any, path: JsonPath = ()) -> None:
         is_nan = isinstance(value, float) and repr(value) == repr(copy)
         # A time that occurs twice, when the clocks go back, equals none in another zone.
         is_same_time = isinstance(value, datetime) and value.isoformat() == copy.isoformat()
-        if not (is_nan or is_same_time or value == copy):
+        if not (is_nan or is_same_time or value == copy) or _member_types(value) != _member_types(copy):
             raise Unstorable(path, "would come back with another value")
         return
-    if set(parts) != set(copied):
+    if list(parts) != list(copied) or _member_types(set(parts)) != _member_types(set(copied)):
         raise Unstorable(path, "would come back with other keys")
     for step, part in parts.items():
         _check_same(part, copied[step], _below(path, step))
