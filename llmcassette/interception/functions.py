@@ -207,7 +207,8 @@ class _Call:
             cause = f"{_described(problem, 'result' if status == RETURNED else 'exception')}."
             if status == RETURNED:
                 cause += (
-                    f"\nA result can hold {_WHAT_IS_STORED}. All but JSON need a return annotation that names them."
+                    f"\nA result can hold {_WHAT_IS_STORED}. "
+                cause += "What is not JSON needs a return annotation, such as `-> list[tuple]` or `-> Stock`."
                 )
         if not cause and (redacted := run.end_with(status, body)) != body:
             try:

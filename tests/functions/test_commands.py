@@ -58,6 +58,10 @@ def stock(sku: str) -> int:
     return int(os.environ["LEFT"])
 
 @recorded
+def greet(name):
+    return [b"\\xff", f"Hello, {name}"] if os.environ["LEFT"] else []
+
+@recorded
 def summary():
     return app.ask()
 """
@@ -76,9 +80,9 @@ def test_in_a_project(project, monkeypatch, server):
         def test_stock(sku):
             assert app.ask(f"{tools.stock(sku)} of {sku} are left. {tools.summary()}")
 
-        @pytest.mark.vcr
+        @pytest.mark.vcr(filter_sensitive_data=[("<NAME>", "Mallory")], before_record_response=lambda response: 1 / 0)
         def test_marked_for_vcrpy():
-            assert tools.stock("A") == 3
+            assert tools.greet("Mallory") == [b"\\xff", "Hello, Mallory"]
         """,
         test_plain="""
         import tools
@@ -98,3 +102,4 @@ def test_in_a_project(project, monkeypatch, server):
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(["*Code with no cassette tried to call gpt-4o*"])
     assert len(server.requests) == 4
+    assert "Mallory" not in next(project.path.rglob("test_marked_for_vcrpy.yaml")).read_text()

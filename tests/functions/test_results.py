@@ -352,6 +352,7 @@ def raised_again(record, replay):
         (failure_of(b"\xff".decode), "object reason"),
         (failure_of(lambda: json.loads("{")), "pos doc"),
         (subprocess.CalledProcessError(3, ["ls"], b"out"), "returncode cmd stdout"),
+        (failure_of(lambda: Page[int](items=["x"])), "title"),
         (sqlite3.OperationalError("no such table"), "args"),
         (OutOfStock(Stock("A"), code=4), "stock code"),
         (ExceptionGroup("two", [KeyError("A"), ValueError("B")]), "message exceptions"),
@@ -365,7 +366,11 @@ def test_an_exception_replays_with_its_type_and_message(raised_again, error, att
         assert repr(getattr(again, name)) == repr(getattr(error, name))
 
 
-@pytest.mark.parametrize("error", [Unreachable(sys.stdin), KeyError(Size.SMALL), KeyError((1, 2))], ids=repr)
+@pytest.mark.parametrize(
+    "error",
+    [Unreachable(sys.stdin), KeyError(Size.SMALL), KeyError((1, 2)), failure_of(lambda: Shouting(text=object()))],
+    ids=lambda one: type(one).__name__,
+)
 def test_a_message_survives_what_it_was_made_from(raised_again, error):
     assert str(raised_again(error)) == str(error)
 

@@ -1,9 +1,14 @@
 """An exception as data, and back. No `__init__` but a built-in one runs, so a file cannot choose code to call."""
 
 import builtins
+import inspect
+import json
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
+
+from pydantic_core import PydanticCustomError, ValidationError
+from pydantic_core.core_schema import ErrorType
 
 from llmcassette.recorder.functions.values import Annotation, Unstorable
 
@@ -22,6 +27,8 @@ def store(error: BaseException) -> dict[str, Any]:
         stored["bases"] = [_name_of(base) for base in kind.__mro__[1:-2] if issubclass(base, BaseException)]
     if isinstance(error, BaseExceptionGroup):
         stored |= {"title": error.message, "members": list(map(store, error.exceptions))}
+    elif isinstance(error, ValidationError):
+        stored |= {"title": error.title, "errors": json.loads(error.json(include_url=False))}
     elif error.args != (message,):
         with suppress(Unstorable):
             stored["args"] = _PLAIN.store(list(error.args))["returned"]
@@ -49,11 +56,15 @@ def rebuild(stored: dict[str, Any]) -> BaseException:
 
 
 def _instance_of(kind: type[BaseException], stored: dict[str, Any]) -> BaseException:
+    if issubclass(kind, ValidationError):  # it can be made in no other way
+        return kind.from_exception_data(stored["title"], list(map(_validation_detail, stored["errors"])))
     args = stored.get("args", [stored["message"]])
     if "members" in stored:
         args = [stored["title"], list(map(rebuild, stored["members"]))]
     built_in: Any = next(base for base in kind.__mro__ if getattr(builtins, base.__name__, None) is base)
-    error: BaseException = built_in.__new__(kind, *args)
+    # An extension's class, such as psycopg2's, must be allocated by that extension.
+    allocate = next(base.__new__ for base in kind.__mro__ if inspect.isbuiltin(base.__new__))
+    error = allocate(kind, *args)
     built_in.__init__(error, *args)
     for name, value in stored.get("attributes", {}).items():
         try:
@@ -65,6 +76,12 @@ def _instance_of(kind: type[BaseException], stored: dict[str, Any]) -> BaseExcep
         else:
             vars(error)[name] = rebuilt
     return error
+
+
+def _validation_detail(stored: dict[str, Any]) -> Any:
+    is_pydantics = stored["type"] in get_args(ErrorType)
+    kind = stored["type"] if is_pydantics else PydanticCustomError(stored["type"], stored["msg"])
+    return stored | {"type": kind, "loc": tuple(stored["loc"])}
 
 
 def _annotation_of(kind: type, attribute: str) -> Annotation:
