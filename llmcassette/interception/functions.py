@@ -208,7 +208,7 @@ class _Call:
             if status == RETURNED:
                 cause += (
                     f"\nA result can hold {_WHAT_IS_STORED}. "
-                cause += "What is not JSON needs a return annotation, such as `-> list[tuple]` or `-> Stock`."
+                    "What is not JSON needs a return annotation, such as `-> list[tuple]` or `-> Stock`."
                 )
         if not cause and (redacted := run.end_with(status, body)) != body:
             try:

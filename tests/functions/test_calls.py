@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache, partial
 from types import SimpleNamespace
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 
@@ -264,6 +264,32 @@ def test_masks_guards_and_dummies_apply(record, replay, path):
     assert KEY not in path.read_text()
     with replay(mask=["uuid", "timestamp"]):
         assert stock(uuid4(), since=datetime(2030, 1, 2, 3, 4, 5, 6), api_key="dummy") == 1
+
+
+@dataclass
+class Ticket:
+    id: UUID
+    note: str
+    scan: bytes
+
+
+def test_a_result_and_an_exception_repeat_this_run_s_masked_values(record, replay):
+    @recorded
+    def ticket(id: UUID) -> Ticket:
+        runs.append(id)
+        return Ticket(id, f"About {id}.", b"\xff")
+
+    @recorded
+    def close(id):
+        raise KeyError(id)
+
+    for block in (record, replay):
+        id = uuid4()
+        with block(mask=["uuid"]):
+            assert ticket(id) == Ticket(id, f"About {id}.", b"\xff")
+            with pytest.raises(KeyError, match=str(id)):
+                close(str(id))
+    assert len(runs) == 1
 
 
 def test_a_time_that_a_function_gave_is_no_leak(record, replay, gpt):
