@@ -25,7 +25,7 @@ from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from llmcassette import CassetteMiss, recorded
+from llmcassette import CassetteMiss, load, recorded
 from tests.support.answers import Tool
 from tests.support.apps import GPT, user
 from tests.support.runs import in_a_new_run
@@ -230,3 +230,19 @@ def test_an_agent_with_mcp_tools(command, warehouse, server, path):
     warehouse.unlink()
     with in_a_new_run(path, on_unused="fail"):
         assert asyncio.run(run()) == ANSWER
+
+
+@pytest.mark.usefixtures("_recorded_mcp")
+def test_a_model_call_of_the_server_s_own_is_stored_until_mode_missing_drops_it(server, path):
+    """The server runs before the call does, so nothing shows that it calls the model for that call."""
+    arguments = [str(Path(__file__).parent / "children" / "mcp_server.py"), f"{server.url}/v1"]
+    command = mcp.StdioServerParameters(command=sys.executable, args=arguments, env={"OPENAI_API_KEY": "test"})
+
+    async def summary():
+        async with mcp.Client(command) as client:
+            return (await client.call_tool("summarize", {"text": "Hello"})).content[0].text
+
+    for mode, stored in (("record", 1), ("missing", 0)):
+        with in_a_new_run(path, mode=mode):
+            assert asyncio.run(summary()) == "Answer 1."
+        assert (len(load(path).calls), len(server.requests)) == (stored, 1)

@@ -64,7 +64,7 @@ def _instance_of(kind: type[BaseException], stored: dict[str, Any]) -> BaseExcep
     built_in: Any = next(base for base in kind.__mro__ if getattr(builtins, base.__name__, None) is base)
     # An extension's class, such as psycopg2's, must be allocated by that extension.
     allocate = next(base.__new__ for base in kind.__mro__ if inspect.isbuiltin(base.__new__))
-    error = allocate(kind, *args)
+    error: BaseException = allocate(kind, *args)
     built_in.__init__(error, *args)
     for name, value in stored.get("attributes", {}).items():
         try:
