@@ -100,7 +100,7 @@ def meaning_of(name: str) -> Meaning | None:
     """None for a name that has nothing to do with credentials."""
     if len(name) > 100:
         return None
-    if name.lower() == "value":
+    if name.lower() in ("value", "string_value", "stringvalue"):  # protobuf wraps a value of any type in the latter
         return Meaning(Kind.VALUE, "value")
     # The second reading is for odd letter case, such as `PassWord`.
     return _meaning(_words(name)) or _meaning(_words(name.lower()))
