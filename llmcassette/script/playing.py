@@ -37,11 +37,14 @@ class PlayedScript(Part):
                     "calling say, call_tool, refuse, fail or recorded from llmcassette.script."
                 )
         self._uses_left = [step.options.get("times", 1) for step in self._steps]
+        # By their index, the steps that are not used up, each with the text that it waits for, if any.
+        whens = {index: step.options.get("when") for index, step in enumerate(self._steps) if self._uses_left[index]}
+        self._waiting = {index: when if isinstance(when, str) else "" for index, when in whens.items()}
         self._answers_given: Counter[str] = Counter()
         self._left_to_cassette: Request | None = None  # by the latest `recorded` step
 
     def answer(self, rest: Callable[[Asked], Answer], asked: Asked) -> Answer:
-        if asked.kind is not Http or not any(self._uses_left):
+        if asked.kind is not Http or not self._waiting:
             return rest(asked)
         sent = decode_request(asked.wire)  # the decoded request may lack what a suite's filters hide
         call = providers.as_model_call(sent)
@@ -60,9 +63,13 @@ class PlayedScript(Part):
             return self.recorder.refuse(problem)
 
     def _take_step(self, asked: Call, call: providers.ModelCall) -> Step | None:
-        for index, step in enumerate(self._steps):
-            if self._uses_left[index] and (asks_for_text(call) or not _is_text(step)) and _is_due(step, asked):
+        last_message = asked.messages[-1]["content"] if asked.messages else ""
+        for index in (index for index, text in self._waiting.items() if text in last_message):
+            step = self._steps[index]
+            if (asks_for_text(call) or not _is_text(step)) and _is_due(step, asked):
                 self._uses_left[index] -= 1
+                if not self._uses_left[index]:
+                    del self._waiting[index]
                 return step
         return None
 
@@ -139,10 +146,8 @@ def _is_text(step: Step) -> bool:
 
 def _is_due(step: Step, asked: Call) -> bool:
     when = step.options.get("when")
-    if when is None:
+    if not callable(when):
         return True
-    if isinstance(when, str):
-        return bool(asked.messages) and when in asked.messages[-1]["content"]
     try:
         return bool(when(asked))
     except Exception as error:  # an SDK would take it for a network failure, and retry
