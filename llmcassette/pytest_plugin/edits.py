@@ -56,6 +56,8 @@ def _describe(number: int, names: list[str], reports: list[Any]) -> str:
 
 def _price(reports: list[Any]) -> str:
     prices = [price for report in reports for price in getattr(report, EDIT)["prices"]]
+    if not prices:  # only a function, or a request that is no model call, is to be recorded
+        return "no model call"
     if not (known := sum(amount for amount, _ in prices)):
         return f"{count(len(prices), 'call')} of unknown cost"
     return f"{'about' if all(is_whole for _, is_whole in prices) else 'at least'} {dollars(known)}"
