@@ -10,12 +10,9 @@ import pytest
 
 from llmcassette import load, providers
 from llmcassette.matching.canonical import is_edited
+from tests.carry.conftest import reason_for
 
 KEY = "sk-proj-Hq7Lm2Xv9Kd4Pa6Rt8Yw3Bz5Nc1"
-
-
-def reason_for(test, report):
-    return re.search(rf"::{test}\n +(.*)", report.partition("Not carried")[2])[1]
 
 
 def said(calls):

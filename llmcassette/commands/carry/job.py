@@ -84,6 +84,12 @@ class Block:
     homeless: Homeless | None = None
 
 
+class Merged(NamedTuple):
+    """A merge has left this owner several recordings."""
+
+    owner: Place
+
+
 class Read(NamedTuple):
     """A test opened a staged file."""
 
@@ -97,7 +103,7 @@ class CarryJob(StagedJob):
         super().__init__(only=only)
         self.strict, self.plans = strict, plans
         self._recorders_of_test: tuple[Recorder, ...] = ()
-        self.untold: list[Block | Read] = []  # kept until no test is running, since a test may have patched `open`
+        self.untold: list[object] = []  # kept until no test is running, since a test may have patched `open`
 
     def start(self, config: pytest.Config) -> None:
         super().start(config)
@@ -158,7 +164,9 @@ class _Reporting(Carrying):
             block = Block(self._place, has_missed, unused, bool(report.unused), report.refused_requests)
             if has_missed:
                 self._describe(block)
-            if (has_missed or block.unused) and not self.recorder.has_variants:
+            if self.recorder.has_variants:  # pytest tries each, so a miss says nothing yet
+                self._job.untold.append(Merged(self._place.owner))
+            elif has_missed or block.unused:
                 self._job.untold.append(block)
 
     def _misses(self) -> list[Exception]:

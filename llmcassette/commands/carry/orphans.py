@@ -14,6 +14,7 @@ from llmcassette.base.project import way_back
 from llmcassette.commands.carry.job import Homeless, Place
 from llmcassette.comparison.sequences import likeness
 from llmcassette.files import finding
+from llmcassette.files.foreign import ForeignDocument
 from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.matching.masks import Masker
 from llmcassette.pytest_plugin.driver import PytestRun
@@ -111,6 +112,8 @@ class Orphans:
         """The one recording in a file that this test alone opens, which it has borrowed so far."""
         users = {Place(heir.path, one.test).owner for one in self._run.blocks if one.path == str(heir.path.resolve())}
         if users != {heir} or (self._run.filters and not homeless.is_only_user):
+            return None
+        if isinstance(document, ForeignDocument) and document.imported.left_out:  # it cannot be rewritten
             return None
         if document.tests == [IMPORTED_TEST]:
             return Orphan(Place(heir.path, IMPORTED_TEST), document, dict(document.recordings))

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.modes import Mode
+from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.base.text import first_of
 from llmcassette.files import storage
 from llmcassette.files.format.blobs import BLOB_FOLDER
@@ -22,7 +22,7 @@ from llmcassette.pytest_plugin.driver import Job, PytestRun, run_pytest
 from llmcassette.recorder.session import current_session
 
 # Whatever the project's own options say: every test runs, and only pytest's dots are printed.
-_FLAGS = ["-q", "--no-header", "--no-summary", "--maxfail=0", "--llm-tier=pr"]
+_FLAGS = ["-q", "--no-header", "--no-summary", "--llm-tier=pr"]
 _FLAGS += ["--tb=native"]  # nobody sees the tracebacks, and pytest's own style takes seconds for one through an SDK
 _RAN = (0, 1)
 _STANDARD_ERROR = 2  # so that standard output holds only the report
@@ -61,7 +61,8 @@ class Stage:
         run = run_pytest(
             job,
             [*_FLAGS, *arguments],
-            overrides=overrides,
+            overrides=[*overrides, "--maxfail=0"],
+            variables={MODE_VARIABLE: Mode.REPLAY} if MODE_VARIABLE in os.environ else {},  # for a child's own cassette
             leaves_no_trace=True,
             prints_to=_STANDARD_ERROR,
             temporary=self.folder,
