@@ -6,6 +6,7 @@ Neither package is imported, and no Python tag in their YAML is run. What is rea
 import copy
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -268,10 +269,17 @@ class ForeignDocument(Document):
     def blob_names(self) -> set[str]:
         return set()
 
-    def replacing(self, changes: dict[str, Recording | None], packer: RecordingPacker | None = None) -> Document:
+    def replacing(
+        self,
+        changes: dict[str, Recording | None],
+        packer: RecordingPacker | None = None,
+        comments_of: Iterable[Document] = (),
+    ) -> Document:
         if self.imported.left_out:
             raise CassetteError(
                 f"{self.path} also holds {' and '.join(self.imported.left_out)}, which llmcassette does not record, "
                 "so it cannot be rewritten without loss."
             )
-        return Document(self.path, {}).replacing({IMPORTED_TEST: self.imported.recording, **changes}, packer)
+        return Document(self.path, {}).replacing(
+            {IMPORTED_TEST: self.imported.recording, **changes}, packer, comments_of
+        )

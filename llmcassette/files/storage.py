@@ -118,14 +118,14 @@ def update_if_unchanged(seen: Document, changes: dict[str, Recording | None]) ->
     update(seen.path, checked)
 
 
-def overwrite(path: Path, seen: bytes | None, recordings: dict[str, Recording | None]) -> None:
+def overwrite(seen: bytes | None, changed: Document) -> None:
     """Replace a file in any format, or none, which still holds `seen`."""
-    target = path.resolve()
+    target = changed.path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with locked(target.parent):
         if (target.read_bytes() if target.exists() else None) != seen:
-            raise _changed_meanwhile(path)
-        _write(Document(path, {}).replacing(recordings), target)
+            raise _changed_meanwhile(changed.path)
+        _write(changed, target)
 
 
 def _changed_meanwhile(path: Path) -> CassetteError:

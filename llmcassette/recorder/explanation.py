@@ -221,7 +221,10 @@ def _elsewhere(request: Request, config: RecorderConfig, player: Player) -> tupl
     holders = holders_of(keys, config)
     if player.document is None and (former := [one for one in holders if not one.still_exists]):
         shown = printable(config.shown(former[0].file))
-        return [f"{shown} holds this request. If the test or its cassette was renamed, rename that file."], False
+        return [
+            f"{shown} holds this request. If the test was moved or renamed, run `llmcassette carry`. "
+            "If its cassette was renamed, rename that file."
+        ], False
     if others := [one for one in holders if one.still_exists]:
         where = "the same file" if others[0].file == config.path else printable(config.shown(others[0].file))
         return [

@@ -10,20 +10,21 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from llmcassette.base.errors import CassetteError
+from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count
 from llmcassette.commands.carry.guessing import Plan
-from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, Homeless, Place, Read, Update
+from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, Homeless, Merged, Place, Read, Update
 from llmcassette.commands.carry.orphans import Orphan, Orphans, Search
 from llmcassette.commands.carry.staging import Stage
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import Document
-from llmcassette.files.storage import read_document, update_if_unchanged
+from llmcassette.files.storage import overwrite, read_document
 from llmcassette.pytest_plugin.driver import OFFLINE, PytestRun, Status
 
+_MERGED = "A merge left it several recordings, and none fits. Delete all but one first."
 _MOST_PLANS = 3  # for one block
 
 
@@ -86,11 +87,16 @@ class _Rounds:
         """Gives the tests that have to run again."""
         self._put_on_stage()
         run = self._last = self._stage.run(CarryJob(only, self._strict, self._plans), self._arguments, OFFLINE)
+        self._first = self._first or run
+        self._outcomes = self._first.tests | run.tests
+        # A test whose id is new on each run could never be proven.
+        fleeting = {test.id for name, test in run.tests.items() if name not in self._first.tests}
         blocks: dict[Place, list[Block]] = defaultdict(list)
         for block in run.notes(Block):
             blocks[block.place.owner].append(block)
         missed = {owner for owner in blocks if any(block.has_missed for block in blocks[owner])}
-        self._first, self._missed, self.is_undecided = self._first or run, self._missed | missed, False
+        missed = {owner for owner in missed if owner.test not in fleeting}
+        self._missed, self.is_undecided = self._missed | missed, False
         self._passing = set(run.with_status(Status.PASSED)).difference(*map(self._users, missed))
         if run is self._first:
             self._passed_at_first = self._passing
@@ -104,7 +110,7 @@ class _Rounds:
 
     def _users_of(self, owner: Place) -> set[str]:
         """The tests that depend on a recording: its own, those that use its fixture, or else those of its module."""
-        maker, tests = RecordingId.parse(owner.test), self._last.tests
+        maker, tests = RecordingId.parse(owner.test), self._outcomes
         if own := self._names_by_id.get(owner.test):
             return {own}
         fixture = maker.function.removeprefix("fixture ")
@@ -113,7 +119,7 @@ class _Rounds:
 
     @cached_property
     def _names_by_id(self) -> dict[str, str]:
-        return {test.id: name for name, test in self._last.tests.items()}
+        return {test.id: name for name, test in self._outcomes.items()}
 
     def _orphans_of(self, root: Path) -> Orphans:
         assert self._first
@@ -150,8 +156,8 @@ class _Rounds:
     def _give_up(self, owner: Place, obstacle: str) -> bool:
         self._obstacles[owner] = obstacle
         mend = self._mends.pop(owner, None)
-        # Another test may have passed only on what was staged for this one.
-        return bool(mend and self._readers_of(mend) & self._passing)
+        # What was staged for it may be why another test has passed, or has failed.
+        return bool(mend and self._readers_of(mend) & (self._passing | self._passed_at_first))
 
     def _readers_of(self, mend: Mend) -> set[str]:
         paths = mend.paths
@@ -180,8 +186,7 @@ class _Rounds:
             del self._searches[owner]
             if len(best := search.best()) != 1:
                 names = " and ".join(f"{one.place.test} in {finding.shown(one.place.path)}" for one in best)
-                self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
-                return False
+                return self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
             if (orphan := best[0]) is tried:
                 return False
         self._take(owner, orphan, homeless)
@@ -206,51 +211,54 @@ class _Rounds:
                 again |= users
             elif not users & self._passing:
                 is_mended = any(block.was_told_of_unused for block in blocks[owner]) and _drop_unused(mend)
-                failure = self._last.tests[min(users)].failure
+                failure = self._outcomes[min(users)].failure
                 if is_mended or self._give_up(owner, f"It fails on the recorded answers: {failure}"):
                     again |= users
         return again
 
     # The files.
 
-    def _changes(self) -> tuple[dict[Path, dict[str, Recording | None]], dict[Path, dict[str, Recording | None]]]:
-        """What is stored, and what is removed, by file."""
-        stored: dict[Path, dict[str, Recording | None]] = defaultdict(dict)
-        removed: dict[Path, dict[str, Recording | None]] = defaultdict(dict)
-        for mend in self._mends.values():
+    def _documents(self, *, removes_orphans: bool) -> dict[Path, Document]:
+        changes: dict[Path, dict[str, Recording | None]] = defaultdict(dict)
+        origins: dict[Path, list[Document]] = defaultdict(list)
+        for owner, mend in self._mends.items():
             for place, recording in mend.recordings.items():
-                stored[place.path][place.test] = recording
-            if orphan := mend.orphan:
-                removed[orphan.place.path] |= dict.fromkeys(orphan.recordings)
-        return stored, removed
+                changes[place.path][place.test] = recording
+            if (orphan := mend.orphan) and (removes_orphans or orphan.place.path == owner.path):
+                changes[orphan.place.path] |= dict.fromkeys(orphan.recordings)
+            origins[owner.path] += [orphan.document] if orphan else []
+        return {path: self._on_disk(path).replacing(changes[path], comments_of=origins[path]) for path in changes}
 
     def _put_on_stage(self) -> None:
-        stored, removed = self._changes()
         self._stage.clear()
-        self._staged = {path: self._on_disk(path).replacing(stored[path] | removed[path]) for path in stored | removed}
+        self._staged = self._documents(removes_orphans=True)
         for document in self._staged.values():
             self._stage.put(document)
 
     def write(self) -> None:
         """An orphan goes only once all that moves is in its new place."""
-        stored, removed = self._changes()
-        for path, changes in stored.items():
-            update_if_unchanged(self._on_disk(path), changes)
-        for path, changes in removed.items():
-            seen = finding.must_read(path) if path in stored else self._on_disk(path)
-            update_if_unchanged(seen, changes)
-            payloads.drop_if_orphaned(path, seen.content)
+        written = self._documents(removes_orphans=False)
+        for path, document in written.items():
+            overwrite(self._on_disk(path).content or None, document)
+        for path, document in self._documents(removes_orphans=True).items():
+            seen = written.get(path) or self._on_disk(path)
+            if seen.content == document.content:
+                continue
+            overwrite(seen.content, document)
+            payloads.drop_if_orphaned(path, seen.content, document.content)
             for folder in (path.parent / BLOB_FOLDER, path.parent):
                 with suppress(OSError):  # it is not empty
                     folder.rmdir()
 
     def result(self) -> Result:
-        tests = self._last.tests
+        tests = self._outcomes
         reasons = {name: self._obstacles.get(owner, "") for owner in self._missed for name in self._users(owner)}
         reasons |= {name: why for owner, why in self._obstacles.items() for name in self._users(owner)}
         failed = {name: tests[name].failure for name in self._last.with_status(Status.FAILED)}
-        # These missed where no block of this process could pair: in a child's own cassette, or among variants.
-        reasons = {name: "" for name, failure in failed.items() if "CassetteMiss" in failure} | reasons
+        merged = {name for one in self._last.notes(Merged) for name in self._users(one.owner)}
+        for name, failure in failed.items():
+            if CassetteMiss.__name__ in failure:  # also where nothing could pair, as in a child's own cassette
+                reasons.setdefault(name, _MERGED if name in merged else "")
         left = {
             name: reasons[name] or tests[name].failure
             for name in sorted(reasons.keys() - self._passing)

@@ -101,7 +101,7 @@ class NewFile:
         old, target = self.path.read_bytes() if self.path.is_file() else None, our_path(self.path)
         if digest_of(old) != self.uses[0].digest:
             raise CassetteError(f"{self.path} changed meanwhile, so it was left as it is. Run this again.")
-        overwrite(target, old if target == self.path else None, dict(self.recordings()))
+        overwrite(old if target == self.path else None, self.document())
         if target != self.path and old is not None:
             self.path.unlink()
 

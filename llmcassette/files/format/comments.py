@@ -12,6 +12,7 @@ import yaml
 
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.paths import JsonPath
+from llmcassette.providers.json_lookup import value_at
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _COMMENT = re.compile(r"#.*")
@@ -54,7 +55,7 @@ def still_standing(comments: Iterable[Comment], before: dict[str, Any], after: d
     for comment in comments:
         subject = _subject(comment.at, before)
         for at in _places_for(comment.at, before, after):
-            if _subject(at, after) == subject:
+            if _subject(at, after) == subject or _is_carried(comment.at, before, at, after):
                 yield comment._replace(at=at)
                 break
 
@@ -66,6 +67,8 @@ def _places_for(at: JsonPath, before: dict[str, Any], after: dict[str, Any]) -> 
     test = str(at[1])
     block = str(RecordingId.parse(test).first_variant)
     variants = [one for one in after if one.startswith(block) and str(RecordingId.parse(one).first_variant) == block]
+    if not variants and (when := _when_recorded(at[:2], before)):  # `carry` gives a renamed test's recording a new id
+        variants = [one for one in after if one not in before and _when_recorded((at[0], one), after) == when]
     return [(at[0], one, *at[2:]) for one in sorted(variants, key=lambda one: after[one] != before[test])]
 
 
@@ -73,13 +76,28 @@ def _subject(at: JsonPath, tests: dict[str, Any]) -> object:
     """What a comment at `at` speaks of, leaving out dates and labels."""
     if len(at) <= 2:
         return None
-    stored = tests[str(at[1])]
-    calls = stored.get("calls") if isinstance(stored, dict) else None
-    if not isinstance(calls, list):  # a damaged test, which is written back as it was
-        return stored
-    if at[2] == "calls" and at[3:] and isinstance(index := at[3], int):
-        calls = calls[index : index + 1]
+    if (calls := _calls_at(at, tests)) is None:  # a damaged test, which is written back as it was
+        return tests[str(at[1])]
     return [(call.get("request"), call.get("response")) if isinstance(call, dict) else call for call in calls]
+
+
+def _is_carried(was: JsonPath, before: dict[str, Any], now: JsonPath, after: dict[str, Any]) -> bool:
+    """Whether these are the very same answers, of which `carry` has marked one as stale, or as no longer so."""
+    calls = [*(_calls_at(was, before) or ()), *(_calls_at(now, after) or ())]
+    when = _when_recorded(was, before)
+    return bool(when) and when == _when_recorded(now, after) and any(value_at(call, "stale") for call in calls)
+
+
+def _when_recorded(at: JsonPath, tests: dict[str, Any]) -> list[Any]:
+    metas = [value_at(call, "meta") for call in _calls_at(at, tests) or ()]
+    return [(value_at(meta, "recorded"), value_at(meta, "elapsed")) for meta in metas if value_at(meta, "recorded")]
+
+
+def _calls_at(at: JsonPath, tests: dict[str, Any]) -> list[Any] | None:
+    """The one call that `at` lies in, or else all those of its test."""
+    if not isinstance(calls := value_at(tests[str(at[1])], "calls"), list):
+        return None
+    return calls[index : index + 1] if at[2:3] == ("calls",) and at[3:] and isinstance(index := at[3], int) else calls
 
 
 def with_comments(content: bytes, comments: Iterable[Comment]) -> bytes:

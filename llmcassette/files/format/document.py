@@ -129,7 +129,12 @@ class Document:
         """The payload files that this document refers to."""
         return names_in(self.content)
 
-    def replacing(self, changes: dict[str, Recording | None], packer: RecordingPacker | None = None) -> "Document":
+    def replacing(
+        self,
+        changes: dict[str, Recording | None],
+        packer: RecordingPacker | None = None,
+        comments_of: Iterable["Document"] = (),
+    ) -> "Document":
         """This document with some tests' recordings replaced, or removed where None. The others are not touched.
 
         A test's new recording also replaces those of its variants that `changes` does not name. Whoever saves a
@@ -141,7 +146,7 @@ class Document:
             if recording:
                 stored[test], blobs = (packer or RecordingPacker()).pack(recording, self._tests.get(test))
                 new_blobs |= blobs
-        changed = self.with_stored(stored)
+        changed = self.with_stored(stored, comments_of)
         changed.new_blobs = new_blobs
         return changed
 
