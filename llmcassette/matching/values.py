@@ -34,7 +34,7 @@ _ENDS = re.compile(rf"(?<=-\d\d)T\d\d:|(?![-_]?[{_LETTER}])(?!(?<=\d)(?:[.:]\d|,
 _ONE_MORE_LABEL = re.compile(r"\.\w")
 _UUID_LENGTHS = (32, 36)
 _HEX = re.compile("[0-9A-Fa-f-]+")
-_WORDS = re.compile(r"[^\W\d_]+(?:[-' ][^\W\d_]+)*")
+_RANDOM_LETTERS = re.compile("[a-z][A-Z]|^[a-f]{8}")
 _RANDOM_FOLDER = re.compile(r"pytest-\d|[\\/]tmp\w{8}")
 _JSON_OPENING = re.compile(r'[{\[]\s*"')
 _QUOTE = re.compile(r'\\.|(")')
@@ -100,9 +100,11 @@ class RunValues:
 def is_distinctive(value: str) -> bool:
     """Whether an answer that holds `value` must have it from a request. It may say 42, 10:30 or "open" anyway."""
     digits = sum(map(str.isdigit, value))
-    if _WORDS.fullmatch(value):
-        return len(value) >= 12 or (len(value) >= 8 and _HEX.fullmatch(value) is not None)
-    return digits >= 5 or (len(value) >= 4 and any(map(str.isalpha, value)))
+    if value.isalpha():
+        return len(value) >= 12 or (len(value) >= 6 and _RANDOM_LETTERS.search(value) is not None)
+    if not any(map(str.isalpha, value)):
+        return digits >= (3 if value.startswith("#") else 5)
+    return len(value) >= 7 or (digits > 0 and len(value) >= (4 if value.isalnum() else 3))
 
 
 def _pairs_of(label: str, was: Masked, now: Masked) -> Iterator[Pair]:

@@ -17,7 +17,7 @@ from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.options import parse_options
 from llmcassette.base.streams import Stream
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.values import RunValues
+from llmcassette.matching.values import RunValues, is_distinctive
 from llmcassette.providers.writers import Reply as Written
 from llmcassette.providers.writers import write_answer
 from tests.sockets.servers import Realtime, SocketServer, say, until
@@ -123,6 +123,11 @@ def test_replaced(mask, was, now, answer, expected):
 @pytest.mark.parametrize(("mask", "was", "now", "answer"), KEPT.values(), ids=KEPT)
 def test_kept(mask, was, now, answer):
     assert answer_to(mask, was, now, answer) == answer
+
+
+def test_which_values_an_answer_cannot_hold_by_chance():
+    assert all(map(is_distinctive, ["84213", "#482", "T-7", "a1b2", "job-xkqz", "Ann Lee", "xKqzPa", "fedcabba"]))
+    assert not any(map(is_distinctive, ["2024", "#1", "9.99", "10:30", "Q3", "3rd", "e-mail", "approved", "Will"]))
 
 
 @given(st.lists(st.sampled_from([0, 1]), min_size=80, max_size=80), st.sets(st.integers(1, 39)))
