@@ -67,6 +67,7 @@ class Masker:
         self._ignored = [parse_path(path) for path in options.ignore]
         self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
+        self.hides_text = bool(self._masks)  # by the option `mask`
         self._masks_numbers = "timestamp" in options.mask
         self._done: dict[str, tuple[str, list[tuple[str, str]]]] = {}
 

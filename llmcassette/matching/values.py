@@ -79,6 +79,12 @@ class RunValues:
         played.original = stored
         return played
 
+    def as_answer_to(self, stored: Exchange, newer: Exchange) -> Exchange:
+        """`stored` as replay would have given it to the run that made `newer`, so that the two can be compared."""
+        if not self._masker.hides_text or (stored.request == newer.request and not self.has_changes):
+            return stored
+        return self.put_into(stored, self.pair(stored.request, newer.request))
+
     def as_recorded(self, request: Request) -> Request:
         """With the old values again. An application may send on what replay gave it to where no mask finds it."""
         return _exchanged(request, _request_with, self._way_back())
