@@ -1,11 +1,8 @@
 import os
-import re
 import ssl
 import subprocess
 import sys
-import tomllib
 from functools import partial
-from pathlib import Path
 
 import pytest
 import typer  # noqa: F401 - pytester would forget these if a test imported them first
@@ -14,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from llmcassette.base.project import project_root
 from llmcassette.redaction.secrets import PROVIDER_KEY_VARIABLES
-from tests.support import wine
+from tests.support import on_windows
 from tests.support.runs import in_a_new_run
 from tests.support.server import Server
 
@@ -32,19 +29,9 @@ settings.load_profile("quick")
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-if wine.IS_WINE:
-    subprocess.run = wine.run
-
-
-def pytest_collection_modifyitems(items):
-    if os.name != "nt":
-        return
-    lacks = tomllib.loads(Path(__file__).with_name("support").joinpath("not_on_windows.toml").read_text("utf-8"))
-    for reason, tests in (lacks["windows"] | (lacks["wine"] if wine.IS_WINE else {})).items():
-        pattern = re.compile("|".join(re.escape(f"tests/{test}").replace(r"\*", ".*") for test in tests))
-        for item in items:
-            if pattern.match(item.nodeid):
-                item.add_marker(pytest.mark.skip(reason=reason))
+if os.name == "nt":
+    on_windows.make_up_for_missing_programs()
+    pytest_collection_modifyitems = on_windows.skip_what_cannot_run
 
 
 @pytest.fixture(autouse=True)

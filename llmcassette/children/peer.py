@@ -104,8 +104,9 @@ class Peer:
             with self.writer.get_extra_info("socket").dup() as sock:
                 sock.send(b"\0", socket.MSG_OOB)
                 await asyncio.sleep(_TIME_TO_RESET)
-                return self.writer.is_closing() or bool(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
-        except (OSError, AttributeError):  # the transport has closed, and may have no socket any more
+                sock.send(b"")  # it fails after a reset, of which SO_ERROR says nothing on Windows
+                return self.writer.is_closing()
+        except (OSError, AttributeError):  # or the transport has closed, and has no socket any more
             return True
 
     async def speaks(self) -> None:

@@ -62,6 +62,7 @@ def refuse_if_partial(run: PytestRun) -> None:
 
 
 def plan_for(root: Path, run: PytestRun) -> Plan:
+    root = root.resolve()  # on Windows, the working directory may be a short name, or lie behind a junction
     judge = _Judge(root, run)
     result = Plan()
     files = [path for path in finding.find_cassettes([root]) if not finding.is_pending(path)]
@@ -110,7 +111,7 @@ class _Judge:
     def __init__(self, root: Path, run: PytestRun) -> None:
         self._blocks: dict[str, list[Opened]] = defaultdict(list)
         for block in run.blocks:
-            self._blocks[block.path].append(block)
+            self._blocks[block.path.lower()].append(block)  # on macOS, a test may open `A.yaml` as `a.yaml`
         self._by_file: dict[Path, dict[str, Outcome]] = defaultdict(dict)
         for test in run.tests.values():
             self._by_file[Path(test.file)][test.id] = test
@@ -146,7 +147,7 @@ class _Judge:
 
     def leftovers(self, document: Document) -> dict[str, Recording | None]:
         path = document.path
-        blocks = self._blocks[os.fspath(path)]
+        blocks = self._blocks[os.fspath(path).lower()]
         if not blocks and any(self._names(file, path) for file in (*self._by_file, *self._uncollected)):
             return {}  # a skipped test or a script would open it, or `load` reads it
         borrowed = {test for block in blocks for test in block.borrowed_from}

@@ -10,11 +10,11 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-import pytest
 import trustme
 
 from llmcassette.interception import dispatch
 from tests.support.apps import GPT, user
+from tests.support.on_windows import installed
 from tests.support.server import Server
 
 CHAT = "/v1/chat/completions"
@@ -58,13 +58,6 @@ def secure_server(roots_file):
 
 def question(text="Hello", **extra):
     return json.dumps({"model": GPT, "messages": user(text), **extra})
-
-
-def installed(program):
-    """Elsewhere than on Windows, a missing program fails the test."""
-    if os.name == "nt" and not shutil.which(program):
-        pytest.skip(f"needs {program}")
-    return program
 
 
 def python(url, text="Hello"):

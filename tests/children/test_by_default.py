@@ -28,6 +28,7 @@ from llmcassette.children.upstream import Passage, Upstream
 from llmcassette.children.variables import PRELOAD, BaseUrls
 from tests.children import programs
 from tests.children.programs import CHAT, connect, curl, node, output, python, question, read_until, secure_server
+from tests.support.on_windows import installed
 from tests.support.server import Reply, Server
 
 SUBPROCESSES = None
@@ -436,7 +437,7 @@ def test_an_executor_that_outlives_its_block_follows_the_open_one(method, server
         with record():
             assert "Answer 1." in run(curl(server.url))
         assert "no cassette was open" in run(curl(server.url))
-        assert "Answer 2." in run(["curl", "-s", "--json", question(), f"{server.url}/health"])
+        assert "Answer 2." in run([installed("curl"), "-s", "--json", question(), f"{server.url}/health"])
         with llm_cassette(tmp_path / "later.yaml", mode="record"):
             assert "Answer 3." in run(curl(server.url))
     assert [call.text for call in load(tmp_path / "later.yaml").calls] == ["Answer 3."]

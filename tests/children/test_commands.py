@@ -92,6 +92,7 @@ def test_run_passes_on_signals():
     assert process.returncode == 128 + signal.SIGTERM
 
 
+@pytest.mark.skipif(not hasattr(signal, "sigtimedwait"), reason="needs sigtimedwait")
 def test_run_passes_on_the_terminal_and_ctrl_c_arrives_once():
     script = """
 import os, signal

@@ -10,7 +10,6 @@ from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
-import uvloop
 
 from llmcassette import CassetteMiss, CassetteWarning, llm_cassette
 from tests.interception.libraries import fetch
@@ -71,8 +70,8 @@ ATTEMPTS = {
     "gethostbyname_ex": lambda port: socket.gethostbyname_ex("localhost"),
     "gethostbyaddr": lambda port: socket.gethostbyaddr("localhost"),
     "asyncio": lambda port: asyncio.run(asyncio.open_connection("localhost", port)),
-    "uvloop": lambda port: uvloop.run(asyncio.open_connection("localhost", port)),
-    "uvloop's look-up": lambda port: uvloop.run(look_up("localhost", port)),
+    "uvloop": lambda port: pytest.importorskip("uvloop").run(asyncio.open_connection("localhost", port)),
+    "uvloop's look-up": lambda port: pytest.importorskip("uvloop").run(look_up("localhost", port)),
     "thread": lambda port: ThreadPoolExecutor().submit(get, f"http://localhost:{port}").result(),
 }
 

@@ -9,7 +9,6 @@ import warnings
 from contextlib import suppress
 
 import pytest
-import uvloop
 
 from llmcassette import CassetteMiss, CassetteWarning
 from tests.interception.libraries import CALL, CHAT, fetch
@@ -106,9 +105,10 @@ def test_over_tls(secure, replay):
     assert server.requests == []
 
 
-@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 @pytest.mark.parametrize("is_secure", [False, True])
-def test_on_an_event_loop(server, secure, replay, run, is_secure):
+def test_on_an_event_loop(server, secure, replay, loop, is_secure):
+    run = pytest.importorskip(loop).run
     target, context = (secure[0], ssl.create_default_context(cafile=secure[1])) if is_secure else (server, None)
     target.respond = lambda seen: Reply(b"live")
 

@@ -33,6 +33,16 @@ def test_a_script_that_is_run_in_another_case_owns_the_same_recording(project):
     assert "\n  agent.py::main:" in Path("cassettes/agent/main.yaml").read_text()
 
 
+@needs_a_disk_that_ignores_case
+def test_prune_keeps_a_cassette_that_a_test_opens_in_another_case(project, cli):
+    project.makepyfile(test_a="import app, llmcassette\n@llmcassette.llm_cassette('refund')\ndef test_a(): app.ask()")
+    project.run_tests("--llm-mode=record").assert_outcomes(passed=1)
+    os.rename("cassettes/refund.yaml", "other")
+    os.rename("other", "cassettes/Refund.yaml")
+    cli("prune", "--yes")
+    assert os.listdir("cassettes") == ["Refund.yaml"]
+
+
 @pytest.mark.skipif(IGNORES_CASE, reason="this disk cannot hold such names")
 @pytest.mark.parametrize(
     ("name", "cause"),

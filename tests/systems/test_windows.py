@@ -171,8 +171,8 @@ def test_the_command_in_a_miss_works_in_cmd_and_so_does_a_cp1252_pipe(cmd, proje
     offered = re.search(r"pytest --llm-mode=missing.*", cmd("python -m pytest", code=1))[0]
     assert "1 recorded" in cmd(f"python -m {offered}")
     assert r"Schön \u2192 \u96ea" in cmd(r"llmcassette show cassettes\*.yaml")
-    cmd("llmcassette show cassettes/a.yaml --format markdown > a.md")
-    assert "Schön → 雪" in Path("a.md").read_text("utf-8")
+    cmd("llmcassette show cassettes/a.yaml --format html > a.html")
+    assert "Schön → 雪" in Path("a.html").read_text("utf-8")
 
 
 def test_the_command_for_a_script_sets_the_mode_for_that_run_alone(cmd, project):

@@ -176,7 +176,8 @@ function trustParent() {
 
 // A grandchild gets the variables too, even if it is given an environment of its own.
 function covered(given) {
-  const env = { ...given };
+  const bySystemName = (name) => (process.platform === "win32" ? name.toUpperCase() : name); // there `Path` is `PATH`
+  const env = Object.fromEntries(Object.entries(given).map(([name, value]) => [bySystemName(name), value]));
   for (const [name, [prefix, separator]] of Object.entries(settings.prefixes)) {
     if (!env[name]?.includes(prefix)) env[name] = [prefix, env[name]].filter(Boolean).join(separator);
   }

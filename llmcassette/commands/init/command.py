@@ -118,7 +118,7 @@ def command() -> None:
     repository = Repository.around(Path.cwd())
     if repository is None:
         raise CassetteError("This is not a git repository. Run `git init` first.")
-    root = project_root(Path.cwd())
+    root = project_root(Path.cwd()).resolve()  # as git spells it
     for line in set_up(root if root.is_relative_to(repository.top) else repository.top, repository):
         say(line)
     say("The workflows expect pytest and llmcassette among the project's dependencies. Look over their install step.")
