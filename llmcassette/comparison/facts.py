@@ -159,6 +159,9 @@ def _with_parts_added(facts: list[Fact], sentence: str) -> list[Fact]:
     return added
 
 
+_facts_in_passage = lru_cache(maxsize=256)(facts_in)  # an edited prompt is the same in many tests
+
+
 class Passage:
     """Sentences in which to look for a fact. Reading facts is slow, so a long one is searched for the same spelling."""
 
@@ -172,7 +175,7 @@ class Passage:
     @cached_property
     def _facts(self) -> list[Fact]:
         lines = self._lexicon.respelled(self._text).split("\n")
-        return [fact for line in lines for fact in facts_in(line, self._lexicon)]
+        return [fact for line in lines for fact in _facts_in_passage(line, self._lexicon)]
 
     def mentions(self, fact: Fact, matches: Callable[[Fact, Fact], bool] = Fact.agrees_with) -> int:
         if len(self._text) <= _LONGEST_READ:
@@ -209,7 +212,7 @@ def _dates(text: str) -> Iterator[Fact]:
 def _days_of_a_month(text: str) -> Iterator[Fact]:
     for pattern in _DAYS_OF_A_MONTH:
         for found in pattern.finditer(text):
-            month = _month_number(found["name"]) if "name" in pattern.groupindex else int(found["month"])
+            month = date_words.month_number(found["name"]) if "name" in pattern.groupindex else int(found["month"])
             if month:
                 yield Fact(
                     "date", *found.span(), frozenset({(month, int(found["day"]))}), frozenset({("month", month)})
@@ -254,10 +257,6 @@ def _blank(found: re.Match[str]) -> str:
     return "\0" * len(found[0])
 
 
-_month_number = lru_cache(maxsize=10_000)(date_words.month_number)
-_weekday_number = lru_cache(maxsize=10_000)(date_words.weekday_number)
-
-
 class _Reader:
     """Finds the facts that are spelled in a language's own words."""
 
@@ -295,9 +294,9 @@ class _Reader:
         yield from (_fact("day", found, ("day", self._days.get(found[0]))) for found in self._day.finditer(text))
         for found in _DAY_OR_MONTH_NAME.finditer(text):
             if self._numbers.get(found[0]) is None and self._units.get(found[0]) is None:
-                if weekday := _weekday_number(found[0]):
+                if weekday := date_words.weekday_number(found[0]):
                     yield _fact("day", found, ("weekday", weekday))
-                elif month := _month_number(found[0]):
+                elif month := date_words.month_number(found[0]):
                     yield _fact("date", found, ("month", month))
 
     def ordinals(self, text: str) -> Iterator[Fact]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 # Every row has English, Spanish, French, German, Portuguese, Italian, Dutch, Indonesian, Turkish, Polish, Vietnamese,
 # Russian, Arabic, Hindi and Bengali. A name that several share is given once, and `_` stands for a space.
@@ -103,11 +103,13 @@ ANNOUNCES_DATE = (
 COMPARES_DATES = r"(?i)(?:date|datum|day|time|_at|_on) ?[=<>!]= ?$"
 
 
+@lru_cache(maxsize=10_000)
 def month_number(name: str) -> int | None:
     """1 for January."""
     return _numbers(_MONTHS).get(_folded(name))
 
 
+@lru_cache(maxsize=10_000)
 def weekday_number(name: str) -> int | None:
     """1 for Monday."""
     return _numbers(_WEEKDAYS).get(_folded(re.sub("星期|礼拜|[周週]|曜日?|요일", "", name)))
