@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from urllib.parse import unquote
 
+from llmcassette.base.quick_search import quick_search
 from llmcassette.base.spans import TracedText
 from llmcassette.matching import date_words as words
 
@@ -118,6 +119,7 @@ _USUAL_DATE = r"0\d\..*|.*\.0\d\..*|\d\d\.1[0-2]\.\d\d|\d{4}\..*"
 # The patterns are slow, so they are tried only on each group of digits and on `_REACH` characters either side of it.
 _NEIGHBOURHOOD = re.compile(r"\d(?:\D{0,21}\d)*")
 _REACH = 24
+_CONDITION = r"\(\?<?[=!](?:[^()]|\([^()]*\))*\)|\\b"  # a look-around, or a word's edge
 _VERSION_REACH = 48
 
 
@@ -180,9 +182,10 @@ def _find_in_plain_text(text: str, this_year: int, is_promising: Callable[[str],
     done = 0
     for digits in _NEIGHBOURHOOD.finditer(text):
         start, end = max(done, digits.start() - _REACH), min(len(text), digits.end() + _REACH)
-        if not is_promising(text[start:end]):
+        if not is_promising(stretch := text[start:end]):
             continue
-        matches = [found for pattern in _patterns() for found in pattern.finditer(text, start, end)]
+        patterns = [_compiled(spelling) for spelling, may_be_in in _spellings() if may_be_in(stretch)]
+        matches = [found for pattern in patterns for found in pattern.finditer(text, start, end)]
         matches = [found for found in matches if "name" not in found.re.groupindex or words.month_number(found["name"])]
         # "Friday, 3 May 2024" also matches as "Friday, 3 May". The match with the year is the one to keep.
         dated = [found.start() for found in matches if "y" in found.re.groupindex]
@@ -205,10 +208,17 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 @cache
-def _patterns() -> list[re.Pattern[str]]:
+def _spellings() -> list[tuple[str, Callable[[str], bool]]]:
+    """Each with a quick search that finds at least as much, so that most are never run, nor even compiled."""
     # ASCII rules let an English spelling follow a Chinese word with no space between them.
     spellings = [*(f"(?a:{spelling})" for spelling in _DATE_SPELLINGS), *_WORLD_SPELLINGS]
-    return [_compiled(rf"(?<!\d){spelling}") for spelling in spellings]
+    return [(rf"(?<!\d){spelling}", quick_search(_loosened(spelling))) for spelling in spellings]
+
+
+def _loosened(spelling: str) -> str:
+    """Without the conditions that the quick search lacks."""
+    spelling = re.sub(_CONDITION, "", spelling).replace("(?P=gap)", _GAP).replace("(?a:", "(?:")
+    return f"(?i){spelling}".replace(" ", _SPACE)
 
 
 def _parts(found: re.Match[str]) -> dict[str, str]:
