@@ -1,6 +1,7 @@
 """Sorts what differs between two recordings into kinds, pair by pair."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from llmcassette.base.distributions import fisher_exact
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording
@@ -11,6 +12,7 @@ from llmcassette.comparison.requests import Echoes, request_changes
 from llmcassette.comparison.showing import gist
 from llmcassette.comparison.varies import Varies, excused
 from llmcassette.matching.masks import Masker
+from llmcassette.matching.values import RunValues
 from llmcassette.redaction.secrets import REDACTION_PREFIX, is_token_exchange
 
 _STALE = Change(Kind.BEHAVIOUR, "stale", new="the request was edited, and no model has seen it", aspect=Aspect.STALE)
@@ -25,13 +27,15 @@ def compare(
     pairing = Pairing(_sides(old, masker, counts))
     pairing.add(_sides(new, masker, counts))
     pairs = pairing.pairs()
-    echoes = Echoes()
+    echoes, values = Echoes(), RunValues(masker)
     for pair in pairs:
         if pair.old and pair.new:
-            if pair.old.key != pair.new.key:
-                pair.changes += request_changes(pair.old, pair.new, echoes, masker)
-            echoes.learn(pair.old, pair.new)
-            found = list(answer_changes(pair.old, pair.new, echoes, masker))
+            played = values.as_answer_to(pair.old.exchange, pair.new.exchange)
+            was = replace(pair.old, exchange=played) if played.original else pair.old
+            if was.key != pair.new.key:
+                pair.changes += request_changes(was, pair.new, echoes, masker)
+            echoes.learn(was, pair.new)
+            found = list(answer_changes(was, pair.new, echoes, masker))
             echoes.learn_values(found)
             pair.changes += (excused(change, varies) for change in found)
         elif pair.new:

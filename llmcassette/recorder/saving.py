@@ -17,6 +17,7 @@ from llmcassette.comparison.sameness import differs_only_in_noise
 from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX, Document
 from llmcassette.files.storage import pending_path, update
 from llmcassette.matching.canonical import is_stale
+from llmcassette.matching.values import RunValues
 from llmcassette.recorder import other_processes
 from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.other_processes import Presence
@@ -32,7 +33,7 @@ class Saver:
         self.pending = Pending(config)
         self._config = config
         self._scrubber = scrubber
-        self._key = player.masker.request_key
+        self._masker, self._key = player.masker, player.masker.request_key
         self._when_opened = player.variants.get(config.test)
         # With no old recording, every save of another process changes the file, and so shows.
         needs_presence = self._when_opened and config.may_run_twice and not config.is_worker
@@ -125,9 +126,14 @@ class Saver:
 
     def _would_serve(self, old: Recording, new: Recording) -> bool:
         """Whether the old calls give the same answers as the new ones, and hold nothing that must go."""
-        return differs_only_in_noise(old.exchanges, new.exchanges, self._key) and all(
+        return self._has_same_answers(old, new) and all(
             self._scrubber.is_clean(exchange) and not is_stale(exchange) for exchange in old.exchanges
         )
+
+    def _has_same_answers(self, old: Recording, new: Recording) -> bool:
+        """As replay would give them, with the masked values of the new calls."""
+        played = list(map(RunValues(self._masker).as_answer_to, old.exchanges, new.exchanges))
+        return len(old.exchanges) == len(new.exchanges) and differs_only_in_noise(played, new.exchanges, self._key)
 
     def _repeats_earlier_block(self, new: Recording, current: Document) -> bool:
         """A block with no recording replays that of the block before it, so the same need not be stored twice."""
@@ -139,7 +145,7 @@ class Saver:
     def save_for_review(self, recording: Recording, report: BlockReport) -> None:
         """Keep what a failed test paid for, beside the cassette that it did not replace."""
         config, old = self._config, self._when_opened
-        if config.mode.compares and old and differs_only_in_noise(old.exchanges, recording.exchanges, self._key):
+        if config.mode.compares and old and self._has_same_answers(old, recording):
             return
         with _rescuing(recording, pending_path(config.path), config.test):
             self.pending.write(recording)

@@ -61,7 +61,7 @@ def test_masks_apply(kind, asks, record, replay):
     with record(mask=["re:#\\d+"]):
         asks(kind, "order #1234")
     with replay(mask=["re:#\\d+"]):
-        assert "".join(asks(kind, "order #5678")).startswith("order #")
+        assert "".join(asks(kind, "order #5678")).startswith("order #5678")
 
 
 @pytest.mark.parametrize("kind", KINDS)

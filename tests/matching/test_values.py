@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from websockets.sync.client import connect
 
-from llmcassette import providers, recorded
+from llmcassette import CassetteDrift, providers, recorded
 from llmcassette.base.calls import ToolCall, Usage
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.options import parse_options
@@ -223,6 +223,27 @@ def test_a_call_that_mode_missing_adds_replays_with_the_others(mask, ids, server
         assert close_ticket(gpt, f"Close order {third}") == ({"id": third}, f"Closed {third}.")
 
 
+@pytest.mark.parametrize(("mask", "ids"), [("uuid", (A, B, C)), (ORDER, ("84213", "9900117", "55501"))])
+def test_the_same_answer_about_another_value_is_no_change(mask, ids, server, gpt, record, path, tmp_path, cli):
+    def run(mode, asked, closed):
+        server.say(Tool("close", {"id": closed}), f"Closed {closed}.")
+        with record(mask=mask, mode=mode):
+            close_ticket(gpt, f"Close order {asked}")
+
+    first, second, other = ids
+    run("record", first, first)
+    (old := tmp_path / "old.yaml").write_bytes(path.read_bytes())
+    for mode in ("verify", "record"):
+        run(mode, second, second)
+        assert path.read_bytes() == old.read_bytes()
+    with pytest.raises(CassetteDrift, match=other):
+        run("verify", second, other)
+    path.unlink()
+    run("record", second, second)
+    assert second in path.read_text()
+    cli("diff", old, path, "--fail-on", "behaviour,request,wording")
+
+
 def test_what_a_failed_run_paid_for_is_reused_with_this_runs_value(server, gpt, replay):
     server.say(f"Closed {A}.")
     with pytest.raises(ZeroDivisionError), replay(mask="uuid", mode="missing"):
@@ -303,6 +324,26 @@ body = {"model": "gpt-4o-2024-08-06", "messages": [{"role": "user", "content": s
 asked = urllib.request.Request(sys.argv[1], json.dumps(body).encode(), {"content-type": "application/json"})
 print(json.load(urllib.request.urlopen(asked))["choices"][0]["message"]["content"], end="")
 """
+
+
+def test_two_sockets_that_open_in_another_order_each_get_their_own(record, replay):
+    def talk(*prompts):
+        said = []
+        for prompt in prompts:
+            with connect(server.realtime_url) as socket:
+                socket.send(json.dumps(say(prompt)))
+                socket.send('{"type": "response.create"}')
+                said.append("".join(frame.get("delta", "") for frame in until(socket)))
+        return said
+
+    server = SocketServer(Realtime())
+    try:
+        with record(mask="uuid"):
+            talk(f"Open {A}", f"Close {B}")
+    finally:
+        server.stop()
+    with replay(mask="uuid"):
+        assert talk(f"Close {C}", f"Open {D}") == [f"You said: Close {C}", f"You said: Open {D}"]
 
 
 def test_a_child(server, record, replay):
