@@ -199,7 +199,7 @@ _SPELLED_DEFAULTS: dict[str, Json] = {
     "content": {"annotations": [], "logprobs": [], "is_error": False},
 }
 # Some servers take a tool's raw result, or a bare schema, where others take an object of their own.
-_MAYBE_USERS = frozenset({"content", "output", "json_schema"})
+_MAYBE_USERS = frozenset({"content", "output", "json_schema", "response_format"})
 _HOLDERS_OF_ARGUMENTS = frozenset({"function", "function_call", "input", "inputs", "item"})
 _compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
@@ -236,6 +236,8 @@ def _drop_below(parent: Json, places: _Places) -> None:
 
 
 def _is_the_apis(block: Json, holder: str) -> bool:
+    if holder == "response_format":
+        return block.get("type") in ("json_schema", "json_object", "text")
     return ("name" in block and "schema" in block) if holder == "json_schema" else "type" in block
 
 

@@ -71,7 +71,7 @@ SAME = {
     "a tool's nulls": (chat(tools=tool(strict=None, description=None)), chat(tools=tool())),
     "an image's detail": with_null(lambda one: chat(*user([{"type": "image_url", "image_url": one}]))),
     "an output format's": with_null(
-        lambda one: chat(response_format={"json_schema": {"name": "n", "schema": {}} | one})
+        lambda one: chat(response_format={"type": "json_schema", "json_schema": {"name": "n", "schema": {}} | one})
     ),
     "arguments": both(lambda one: chat(called(one)), SPACED, COMPACT),
     "Mistral's prefix": (chat(said(prefix=False)), chat(said())),
@@ -108,8 +108,11 @@ DIFFERENT = {
     "strict": both(lambda one: responses(tools=[{"type": "function", "strict": one}]), True, False),
     "strict, added": (chat(tools=tool(strict=False)), chat(tools=tool())),
     "a tool's schema": with_null(lambda one: chat(tools=tool(parameters=one))),
-    "an output's schema": with_null(lambda one: chat(response_format={"json_schema": {"name": "n", "schema": one}})),
-    "a bare schema": with_null(lambda one: chat(response_format={"json_schema": one})),
+    "an output's schema": with_null(
+        lambda one: chat(response_format={"type": "json_schema", "json_schema": {"name": "n", "schema": one}})
+    ),
+    "a bare schema": with_null(lambda one: chat(response_format={"type": "json_schema", "json_schema": one})),
+    "a schema as the format": with_null(lambda one: chat(response_format={"type": "object"} | one)),
     "Gemini's schema": with_null(
         lambda one: gemini(tools=[{"function_declarations": [{"parameters_json_schema": one}]}])
     ),
