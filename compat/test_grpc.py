@@ -30,6 +30,7 @@ from tests.support.runs import in_a_new_run
 
 GROK, GEMINI = "grok-4.20-0309-reasoning", "gemini-2.0-flash-001"
 KEY = "made-up-Zq7wP0o9Lm2Xc4Vb6Nn8"
+PASSWORD = "hunter2hunter"
 WEATHER = tool("weather", "The weather", {"type": "object", "properties": {"city": {"type": "string"}}})
 
 
@@ -301,7 +302,9 @@ def test_vertex_replays_on_a_machine_with_no_credentials(vertex_server, block):
 
 def search(server, client=qdrant_client.QdrantClient, vector=(0.1, 0.2)):
     options = {"grpc_port": server.port, "prefer_grpc": True, "https": False, "check_compatibility": False}
-    points = [models.PointStruct(id=7, vector=[0.3] * 384, payload={"title": "Tea", "tags": ["hot"], "year": 1999})]
+    points = [
+        models.PointStruct(id=7, vector=[0.3] * 384, payload={"title": "Tea", "tags": ["hot"], "password": PASSWORD})
+    ]
 
     async def in_a_loop():
         store = client("localhost", api_key=KEY, **options)
@@ -326,7 +329,8 @@ def test_qdrant_is_recorded_on_another_machine_and_runs_on_this_one(client, qdra
         live = search(qdrant_server, client)
     qdrant_server.stop()
     with block():
-        assert search(qdrant_server, client) == live
-    assert live[0].payload["title"] == "Tea" and KEY not in path.read_text()
+        [found] = search(qdrant_server, client)
+    assert (found.id, found.score, found.payload["tags"]) == (live[0].id, live[0].score, ["hot"])
+    assert live[0].payload["title"] == "Tea" and not any(secret in path.read_text() for secret in (KEY, PASSWORD))
     with pytest.raises(CassetteMiss, match=r"\[-0\.2-\]"), block(), suppress(grpc.RpcError):
         search(qdrant_server, client, (0.1, 0.9))

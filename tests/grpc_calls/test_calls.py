@@ -10,7 +10,7 @@ from contextlib import suppress
 import grpc
 import pytest
 
-from llmcassette import CassetteError, CassetteMiss, TimestampLeak
+from llmcassette import CassetteError, CassetteMiss, CassetteWarning, TimestampLeak
 from llmcassette.base.clock import real_time
 from llmcassette.interception.grpc_calls.routing import url_of
 from tests.grpc_calls.shop import KINDS, Note, ask, ask_async, stub
@@ -57,11 +57,12 @@ def test_the_guards_see_a_request_before_it_leaves(kind, asks, shop, record):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_masks_apply(kind, asks, record, replay):
-    with record(mask=["re:#\\d+"]):
-        asks(kind, "order #1234")
-    with replay(mask=["re:#\\d+"]):
-        assert "".join(asks(kind, "order #5678")).startswith("order #5678")
+def test_a_masked_value_matches_and_comes_back_as_this_runs(kind, asks, record, replay):
+    then, now = "0b9f6a3e-5c1d-4e7a-9b2f-3d8c7e6a5f41", "7c2e9d14-8a6b-4f3c-a5d7-1e0b9c8f2a63"
+    with record(mask=["uuid"]):
+        asks(kind, f"order {then}")
+    with replay(mask=["uuid"]):
+        assert asks(kind, f"order {now}")[0].startswith(f"order {now}")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -288,6 +289,20 @@ def test_stubs_from_before_the_first_block_are_recorded(project, local_shop):
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*no cassette tried to call a model*"])
     assert len(local_shop.methods) == 2
+
+
+def test_a_childs_call_to_a_model_is_warned_of_and_then_refused(local_shop, record, replay):
+    script = (
+        "import asyncio, grpc, sys\n"
+        "async def ask(): await grpc.aio.insecure_channel(sys.argv[1]).unary_unary(sys.argv[2])(b'')\n"
+        "asyncio.run(ask())"
+    )
+    command = [sys.executable, "-c", script, local_shop.target, f"/{MODEL}/unary_unary"]
+    with pytest.warns(CassetteWarning, match="will not replay"), record():
+        subprocess.run(command, check=True)
+    with pytest.raises(CassetteMiss, match="in a child"), replay():
+        subprocess.run(command, capture_output=True)
+    assert len(local_shop.methods) == 1
 
 
 def test_grpc_is_not_imported_for_an_application_without_it(path):

@@ -119,6 +119,17 @@ async def test_so_can_an_awaited_call(async_desk, shop, record, replay):
             assert call.cancelled() and await call.code() is grpc.StatusCode.CANCELLED
 
 
+@pytest.mark.parametrize("kind", ["unary_stream", "stream_stream"])
+async def test_and_a_stream_that_never_began(kind, async_desk, shop, record, replay):
+    shop.respond, note = stalls, Note(text="silence")
+    for block in (record, replay):
+        with block():
+            call = getattr(async_desk, kind)(note if kind == "unary_stream" else iter([note]))
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(call.read(), 0.05)
+            call.cancel()
+
+
 @pytest.mark.parametrize("leave", [lambda call: call.cancel(), lambda call: None], ids=["cancelled", "dropped"])
 def test_a_half_read_stream_replays_as_far_as_it_was_read(leave, desk, shop, record, replay):
     shop.respond = stalls

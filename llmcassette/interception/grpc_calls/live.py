@@ -29,8 +29,11 @@ class Tap(ABC):
         self._status: Status | None = None
 
     def note_metadata(self, initial: Metadata | None) -> None:
-        self._headers |= as_headers(initial)
-        self.capture.headers |= self._headers
+        self._add_headers(as_headers(initial))
+
+    def _add_headers(self, headers: dict[str, str]) -> None:
+        self._headers |= headers
+        self.capture.headers = self.capture.headers | headers  # a new dict, since another thread may be reading it
 
     def begin_reading(self) -> None:
         self._is_reading = self.capture.is_waiting = True
@@ -53,8 +56,7 @@ class Tap(ABC):
         """The status may overtake the last message, if that is being read."""
         if (status := self._status) and not self._is_reading:
             self._status = None
-            self._headers |= as_headers(status.trailers, grpc_form.TRAILER)
-            self.capture.headers |= self._headers
+            self._add_headers(as_headers(status.trailers, grpc_form.TRAILER))
             error = compact_json(grpc_form.error_of(status.code, status.details)).encode()
             self._end(status.code, None if status.code == "OK" else error)
 
@@ -77,7 +79,6 @@ class ResponseTap(Tap):
         self.request = codec.request_bytes(capture.rewritten.content) if capture.rewritten else request
         self._is_streamed, self._has_begun = is_streamed, False
         self._answer = b""  # of a call with one response, where it counts only if the status is OK
-        capture.is_waiting = False
 
     def _store(self, message: bytes) -> None:
         if self._is_streamed:
@@ -98,7 +99,8 @@ class ResponseTap(Tap):
             self.capture.feed(payload + b"\n")
 
     def cancel(self) -> None:
-        self.capture.end("cancelled" if self._is_reading else "abandoned")
+        # `grpc.aio` waits for the initial metadata before it reads, so until the first message it may be waiting too.
+        self.capture.end("cancelled" if self._is_reading or not self._has_begun else "abandoned")
 
 
 class ConversationTap(Tap):
