@@ -16,8 +16,8 @@ def splicing(convert: Callable[[bytes], bytes], payloads: list[bytes]) -> Callab
     if len(payloads) < _FEWEST:
         return convert
     samples = payloads[len(payloads) // 2 :][:3]
-    head = b"".join(commonprefix(samples).rpartition(b'"')[:2])
-    tail = b"".join(commonprefix([one[::-1] for one in samples]).rpartition(b'"')[:2])[::-1]
+    head = b"".join(_common_start(samples).rpartition(b'"')[:2])
+    tail = b"".join(_common_start([one[::-1] for one in samples]).rpartition(b'"')[:2])[::-1]
     wrappings: dict[int, tuple[bytes, bytes] | None] = {}
 
     def wrapping(length: int) -> tuple[bytes, bytes] | None:
@@ -26,7 +26,7 @@ def splicing(convert: Callable[[bytes], bytes], payloads: list[bytes]) -> Callab
             one, other = (convert(head + letter * length + tail) for letter in (b"a", b"b"))
         except Exception:  # protobuf has errors of several kinds
             return None
-        before = commonprefix([one, other])
+        before = _common_start([one, other])
         after = one[len(before) + length :]
         return (
             (before, after)
@@ -44,3 +44,7 @@ def splicing(convert: Callable[[bytes], bytes], payloads: list[bytes]) -> Callab
         return convert(payload)
 
     return spliced
+
+
+def _common_start(samples: list[bytes]) -> bytes:
+    return commonprefix(samples) or b""

@@ -91,12 +91,12 @@ def _fields_to_json(message: Any) -> dict[str, Any]:
 def _item_to_json(message: Any) -> dict[str, Any]:
     """Each request of a conversation repeats the turns before it."""
     data = message.SerializePartialToString()
-    return _known_item(type(message), data) if len(data) <= _LARGEST_KEPT else _fields_to_json(message)
+    return _known_item(message.DESCRIPTOR, data) if len(data) <= _LARGEST_KEPT else _fields_to_json(message)
 
 
 @lru_cache(maxsize=512)
-def _known_item(kind: Any, data: bytes) -> dict[str, Any]:
-    return _fields_to_json(kind.FromString(data))
+def _known_item(descriptor: Any, data: bytes) -> dict[str, Any]:
+    return _fields_to_json(class_of(descriptor).FromString(data))
 
 
 def _free_form(message: Any) -> Any:
