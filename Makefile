@@ -32,6 +32,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.redaction
 	$(BIN)/python -m benchmarks.children
 	$(BIN)/python -m benchmarks.websocket
+	$(BIN)/python -m benchmarks.grpc_calls
 	$(BIN)/python -m benchmarks.alarms
 
 schema: .venv/test.installed

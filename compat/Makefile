@@ -12,13 +12,17 @@ INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/files/test_released_code.py
 
-.PHONY: all sdks oldest python3.13 websockets15 install windows
+.PHONY: all sdks grpc oldest python3.13 websockets15 install windows
 
-all: sdks oldest python3.13 websockets15 install
+all: sdks grpc oldest python3.13 websockets15 install
 
 # The real SDKs and frameworks, at their newest.
 sdks: .venv-sdks/installed children/node/node_modules/installed
-	$(PYTEST) compat --ignore compat/test_install.py
+	$(PYTEST) compat --ignore compat/test_install.py --ignore compat/test_grpc.py
+
+# The SDKs that speak gRPC. They are apart because Vertex's would hold google-genai back.
+grpc: .venv-grpc/installed
+	$(PYTEST) compat/test_grpc.py
 
 # The lowest declared version of each dependency, with openai 1.x and the oldest supported pytest, urllib3 and aiohttp.
 oldest: .venv-oldest/installed
@@ -45,9 +49,9 @@ install:
 	$(UV) pip install --quiet --python .venv-git "git+file://$(abspath ..)" pytest
 	cd .. && .venv/bin/pytest -q compat/test_install.py
 
-.venv-sdks/installed: sdks.txt ../pyproject.toml
+.venv-sdks/installed .venv-grpc/installed: .venv-%/installed: %.txt ../pyproject.toml
 	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
-	$(INSTALL) --requirements compat/sdks.txt
+	$(INSTALL) --requirements compat/$<
 	@touch $@
 
 children/node/node_modules/installed: children/node/package.json
