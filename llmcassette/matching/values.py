@@ -4,12 +4,12 @@ An old value stays wherever the new one is in doubt: if the two do not pair one 
 answer by chance, or if it is only a part of a longer token there.
 """
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from json.encoder import encode_basestring
 from typing import TypeAlias, TypeVar
 
 from llmcassette import providers
@@ -233,7 +233,8 @@ def _holds(text: str, value: str) -> bool:
 
 
 def _may_hold(text: str, value: str) -> bool:
-    return _holds(text, value) or _holds(text, _escaped(value))
+    """It is asked of every value so far, and few are there, so the quick looks come first."""
+    return (value in text and _holds(text, value)) or ("\\" in text and _holds(text, _escaped(value)))
 
 
 def _json_place(text: str, at: int) -> str:
@@ -245,7 +246,7 @@ def _json_place(text: str, at: int) -> str:
 
 
 def _escaped(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)[1:-1]
+    return encode_basestring(value)[1:-1]
 
 
 def _is_number(text: str) -> bool:

@@ -326,26 +326,6 @@ print(json.load(urllib.request.urlopen(asked))["choices"][0]["message"]["content
 """
 
 
-def test_two_sockets_that_open_in_another_order_each_get_their_own(record, replay):
-    def talk(*prompts):
-        said = []
-        for prompt in prompts:
-            with connect(server.realtime_url) as socket:
-                socket.send(json.dumps(say(prompt)))
-                socket.send('{"type": "response.create"}')
-                said.append("".join(frame.get("delta", "") for frame in until(socket)))
-        return said
-
-    server = SocketServer(Realtime())
-    try:
-        with record(mask="uuid"):
-            talk(f"Open {A}", f"Close {B}")
-    finally:
-        server.stop()
-    with replay(mask="uuid"):
-        assert talk(f"Close {C}", f"Open {D}") == [f"You said: Close {C}", f"You said: Open {D}"]
-
-
 def test_a_child(server, record, replay):
     command = [sys.executable, "-c", CHILD, f"{server.url}/v1/chat/completions"]
     server.say("Closed run-12.")
@@ -354,29 +334,41 @@ def test_a_child(server, record, replay):
             assert subprocess.check_output([*command, name], text=True, timeout=60) == f"Closed {name}."
 
 
-@pytest.mark.parametrize(
-    ("mask", "was", "now"), [("timestamp", "March 4, 2021", "November 12, 2022"), (ORDER, "84213", "9900117")]
-)
-def test_the_turns_of_a_websocket(mask, was, now, record, replay, path):
-    def talk(value):
+@pytest.fixture
+def talk():
+    """Says each text on one new connection to a model that repeats it, and gives the answers."""
+
+    def talk(*texts):
         with connect(server.realtime_url) as socket:
             said = []
-            for text in (f"order {value}", f"again {value}"):
+            for text in texts:
                 socket.send(json.dumps(say(text)))
                 socket.send('{"type": "response.create"}')
-                said.append("".join(frame.get("delta", "") for frame in until(socket)))
+                said.append("".join(frame.get("delta", "") for frame in until(socket)).removeprefix("You said: "))
             return said
 
     server = SocketServer(Realtime())
-    try:
-        with record(mask=mask):
-            talk(was)
-    finally:
-        server.stop()
-    before = path.read_bytes()
+    yield talk
+    server.stop()
+
+
+@pytest.mark.parametrize(
+    ("mask", "was", "now"), [("timestamp", "March 4, 2021", "November 12, 2022"), (ORDER, "84213", "9900117")]
+)
+def test_the_turns_of_a_websocket(mask, was, now, talk, record, replay, path):
+    with record(mask=mask):
+        talk(f"order {was}", f"again {was}")
+    before, texts = path.read_bytes(), [f"order {now}", f"again {now}"]
     for mode in ("replay", "missing"):
         with replay(mask=mask, mode=mode) as cassette:
-            said = talk(now)
-        assert said == [call.text for call in cassette.calls] == [f"You said: order {now}", f"You said: again {now}"]
+            assert talk(*texts) == texts
+        assert [call.text for call in cassette.calls] == [f"You said: {text}" for text in texts]
         assert now in cassette.calls[0].messages[0]["content"]
         assert path.read_bytes() == before
+
+
+def test_two_sockets_that_open_in_another_order_each_get_their_own(talk, record, replay):
+    with record(mask="uuid"):
+        talk(f"Open {A}"), talk(f"Close {B}")
+    with replay(mask="uuid"):
+        assert talk(f"Close {C}") + talk(f"Open {D}") == [f"Close {C}", f"Open {D}"]
