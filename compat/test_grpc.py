@@ -1,6 +1,7 @@
 """xai-sdk, google-cloud-aiplatform and qdrant-client, over gRPC."""
 
 import asyncio
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -10,6 +11,7 @@ import pytest
 import qdrant_client
 import xai_sdk
 from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
 from google.cloud import aiplatform_v1 as vertex
 from google.cloud.aiplatform_v1.services.prediction_service import transports
 from pydantic import BaseModel
@@ -266,6 +268,16 @@ def embed(server, model="text-embedding-005"):
     request = vertex.PredictRequest(endpoint=model_in("shop", model))
     request.instances.append({"content": "Hi"})
     return list(vertex_client(server).predict(request).predictions[0]["embeddings"]["values"])
+
+
+def test_googles_retries_do_not_wait_for_a_replayed_failure(vertex_server, block, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    retry = Retry(if_exception_type(exceptions.ServiceUnavailable), initial=60)
+    request = {"model": model_in("shop"), "contents": [{"parts": [{"text": "Hi"}]}]}
+    with block(script=[fail("overloaded"), say("Hello.")]):
+        assert vertex_client(vertex_server).generate_content(request, retry=retry).candidates
+    assert waits == [0]
 
 
 def test_predict_is_a_model_call(vertex_server, block):
