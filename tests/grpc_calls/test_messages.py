@@ -3,6 +3,7 @@
 import base64
 import json
 import pickle
+import random
 import re
 from contextlib import suppress
 
@@ -68,6 +69,12 @@ def test_any_bytes_survive_and_show_their_text(before, after, pack):
 def test_a_secret_that_reads_as_the_wire_format_by_chance_stays_whole(start):
     secret = b"h1x2H3X4p5P6h7x8"  # each letter is a tag, and each digit its number
     assert secret.decode() in json.dumps(opaque.to_json(start + secret + b"\n\x00"))
+
+
+def test_short_text_shows_in_a_large_pickle_and_an_image_stays_whole():
+    rows = pickle.dumps([(number, f"078-05-{number:04}") for number in range(5000)])
+    assert "078-05-1120" in json.dumps(opaque.to_json(rows))
+    assert isinstance(opaque.to_json(random.Random(1).randbytes(200_000)), str)
 
 
 def test_it_reads_well():

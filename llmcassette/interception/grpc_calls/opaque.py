@@ -21,6 +21,8 @@ from llmcassette.redaction.secrets import REDACTION_PREFIX
 _WORD = re.compile(rb"[ -~]{4}")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _LONG_WORD = re.compile(rb"[\w-]{8,}")
+_TEXT_RUN = re.compile(rb"([ -~]{8,})")
+_MOST_TEXT_BY_CHANCE = 0.02  # ten times the share of random bytes that lies in such runs
 _FIRST_FIELD = b"\n"  # how most messages begin
 _VARINT, _BYTES = 0, 2
 _FIXED = {1: ("fixed64", 8), 5: ("fixed32", 4)}  # by wire type
@@ -36,8 +38,7 @@ def to_json(data: bytes, depth: int = 0) -> Any:
     if data and not has_controls:
         with suppress(UnicodeDecodeError):
             return {"value": data.decode()}
-    # A run of text must be longer than random bytes would have by chance, or an image would be cut to bits.
-    pieces = re.split(rb"([ -~]{%d,})" % max(8, len(data).bit_length() + 2), data)
+    pieces = _cut_at_text(data)
     if len(pieces) == 1:
         return _base64(data)
     return {"pieces": [{"value": one.decode()} if at % 2 else _base64(one) for at, one in enumerate(pieces) if one]}
@@ -54,6 +55,14 @@ def from_json(value: Any) -> bytes:
     if "pieces" in value:
         return b"".join(map(from_json, value["pieces"]))
     return str(value["value"]).encode()
+
+
+def _cut_at_text(data: bytes) -> list[bytes]:
+    """Every second piece is text. In random bytes a run must be longer than chance gives, so an image stays whole."""
+    pieces = _TEXT_RUN.split(data)
+    if sum(map(len, pieces[1::2])) > len(data) * _MOST_TEXT_BY_CHANCE or len(pieces) == 1:
+        return pieces
+    return re.split(rb"([ -~]{%d,})" % (len(data).bit_length() + 2), data)
 
 
 def _cuts_no_word(data: bytes, value: Any) -> bool:
