@@ -1,4 +1,4 @@
-llmcassette: 2
+llmcassette: 3
 tests:
   examples/test_properties.py::test_a_summary_invents_no_order_number:
     calls:
@@ -63,6 +63,7 @@ tests:
             timings: $timings
         meta: {"recorded": "2026-12-26T09:00:04.204Z", "elapsed": 1.305, "key": "f857ee6399fe9010e0d68938ccc2fce7fe9e7eaf11fe5510616d00ce05363692", "key_version": 2, "noise": {"created": 1798275605, "id": "chatcmpl-Er1uSKgZH18fSiDyXMCEZZPXO23D8UmB", "timings": {"cache_n": 0, "prompt_n": 41, "prompt_ms": 159.889, "prompt_per_token_ms": 3.8997317073170734, "prompt_per_second": 256.42789685344206, "predicted_n": 72, "predicted_ms": 1136.989, "predicted_per_token_ms": 15.79151388888889, "predicted_per_second": 63.32515090295509}}}
   examples/test_properties.py::test_the_topic_does_not_depend_on_the_wording:
+    varies: {"urgent": "any"}
     calls:
       - request:
           method: POST
@@ -270,6 +271,7 @@ tests:
             timings: $timings
         meta: {"recorded": "2026-12-26T09:00:02.795Z", "elapsed": 0.425, "key": "7899a4e52ad5e6abfdc2f229b571ce577fbd8dd21ba532baa189d3d216b4dd0d", "key_version": 2, "parent": "56774770", "noise": {"created": 1798275603, "id": "chatcmpl-5f5kpGgwvaELp1QdBkhAauogQZciEORY", "timings": {"cache_n": 0, "prompt_n": 100, "prompt_ms": 284.777, "prompt_per_token_ms": 2.8477699999999997, "prompt_per_second": 351.15195398504795, "predicted_n": 8, "predicted_ms": 130.966, "predicted_per_token_ms": 16.37075, "predicted_per_second": 61.08455629705419}, "id_2": "RFNRkUVnR9CFq0MzrvxlG8hxXfUwDJiH"}}
   examples/test_properties.py::test_triage_meets_the_schema_it_asked_for:
+    varies: {"urgent": "any"}
     calls:
       - request:
           method: POST

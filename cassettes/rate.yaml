@@ -1,6 +1,7 @@
-llmcassette: 2
+llmcassette: 3
 tests:
   examples/test_rates.py::test_the_recorded_refund_rate:
+    varies: {"urgent": "any"}
     rates: {"pass rate": {"passed": 17, "n": 20, "first": 1, "last": 20}}
     calls:
       - request:

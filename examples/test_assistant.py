@@ -15,12 +15,14 @@ def test_a_plain_answer():
 def test_a_streamed_answer():
     pieces = list(assistant.answer_as_it_comes("Why should I wear a helmet?"))
     assert len(pieces) > 1
-    assert "".join(pieces) == current_cassette().calls[0].text
+    assert "helmet" in "".join(pieces)
+    call = current_cassette().calls[0]
+    assert (call.text, call.finish_reason) == ("".join(pieces), "stop")
 
 
 @llm_cassette("triage.yaml")
 def test_structured_output():
-    assert assistant.triage(TICKET).topic == "refund"
+    assert assistant.triage(TICKET) == assistant.Triage(topic="refund", urgent=True)
 
 
 def test_a_tool_loop():

@@ -22,7 +22,7 @@ def is_triaged_as_a_refund(ticket: str = TICKET) -> None:
     assert topic == "refund", f"triaged as {topic}"
 
 
-@llm_cassette("rate.yaml")
+@llm_cassette("rate.yaml", varies={"urgent": "any"})
 def test_the_recorded_refund_rate():
     pass_rate(is_triaged_as_a_refund, n=20).assert_at_least(0.5)
 
