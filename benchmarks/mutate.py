@@ -23,7 +23,8 @@ import json, os, openai, pytest
 from llmcassette import llm_cassette
 
 client = openai.OpenAI(base_url=os.environ["URL"], api_key="fake")
-SCHEMA = {{"type": "object", "properties": {{"topic": {{"enum": ["refund", "repair"]}}, "urgent": {{"type": "boolean"}}}}}}
+FIELDS = {{"topic": {{"enum": ["refund", "repair"]}}, "urgent": {{"type": "boolean"}}}}
+SCHEMA = {{"type": "object", "properties": FIELDS}}
 CITY = {{"type": "object", "properties": {{"city": {{"type": "string"}}}}}}
 TOOLS = [{{"type": "function", "function": {{"name": name, "parameters": CITY}}}} for name in ("weather", "time")]
 pytestmark = [pytest.mark.llm_cassette, pytest.mark.parametrize("case", range({cases}))]
