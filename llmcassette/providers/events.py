@@ -39,9 +39,6 @@ class Event:
             start = text.find("{", end or start + 1)
         self._frames.append(text[done:])
 
-    def rename(self, old: str, new: str) -> None:
-        self._frames[0] = self._frames[0].replace(old, new)
-
     def __str__(self) -> str:
         if _encode(self.values) == self._as_recorded:
             return self._text

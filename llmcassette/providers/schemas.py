@@ -10,6 +10,8 @@ from llmcassette.base.text import printable
 
 _LONGEST_CAUSE = 200
 
+_sound_schemas: set[str] = set()  # checking a schema takes far longer than using it
+
 
 def schema_faults(value: Any, schema: Any, whose: str) -> list[tuple[str, str]]:
     """Each place where `value` breaks `schema`, and how. `whose` names the schema, for the error if it is unusable."""
@@ -20,7 +22,9 @@ def schema_faults(value: Any, schema: Any, whose: str) -> list[tuple[str, str]]:
 
     dialect: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
-        dialect.check_schema(schema, format_checker=None)
+        if (spelled := repr(schema)) not in _sound_schemas:
+            dialect.check_schema(schema, format_checker=None)
+            _sound_schemas.add(spelled)
         # With no registry of its own, jsonschema would download a remote $ref.
         errors = list(dialect(schema, registry=Registry()).iter_errors(value))
     except Unresolvable as error:

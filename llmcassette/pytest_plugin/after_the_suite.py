@@ -19,6 +19,7 @@ import pytest
 from llmcassette.base.clock import real_time
 from llmcassette.children import THREAD_NAME
 from llmcassette.pytest_plugin import driven, private
+from llmcassette.recorder.session import current_session
 
 _REPORTING_HOOKS = ("runtest_logstart", "runtest_logreport", "runtest_logfinish", "exception_interact")
 _BETWEEN_INTERRUPTS = 2.0  # seconds; a test may swallow one, or hang again in its teardown
@@ -36,6 +37,7 @@ class Reruns:
         config, manager = self._session.config, self._session.config.pluginmanager
         others = list(manager.get_plugins())
         manager.register(self)
+        current_session().on_report.clear()  # the summary and the command count each test's blocks once
         with ExitStack() as undo:
             undo.callback(manager.unregister, self)
             for name in _REPORTING_HOOKS:
@@ -53,7 +55,7 @@ class Reruns:
         self._has_failed = False
         self._tear_down_all_but(keeping)
         private.forget_instance(item)
-        private.forget_output(item)
+        private.keep_no_details(item)
         with _Watchdog(seconds) as watchdog:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=keeping)
         if watchdog.has_barked:

@@ -72,8 +72,10 @@ def forget_instance(item: Any) -> None:
         item._obj = None
 
 
-def forget_output(item: Any) -> None:
+def keep_no_details(item: Any) -> None:
+    """Of a test whose reports nobody reads. Laying out a traceback can take longer than the test."""
     item._report_sections.clear()
+    item.repr_failure = lambda excinfo, style=None: "failed"
 
 
 def tear_down_all_but(session: Any, node: Any) -> None:

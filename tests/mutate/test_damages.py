@@ -14,7 +14,7 @@ from llmcassette.commands.mutate.damages import damages_of
 from llmcassette.commands.mutate.judges import is_judge_of
 from llmcassette.files.format.document import Document
 from llmcassette.providers.writers import Inexpressible
-from llmcassette.providers.writers.editing import functions_offered, with_answer
+from llmcassette.providers.writers.editing import Rewriter, functions_offered
 from llmcassette.script import call_tool, say
 from tests.script import apis
 
@@ -161,8 +161,9 @@ def test_each_sdk_reads_each_damage(kind, way, path):
             asyncio.run(api.ask(way))
         [call] = cassette.calls
         path.parent.mkdir(exist_ok=True)
+        rewriter = Rewriter(call)
         for damage in damages_of(call, {}):
-            response = with_answer(call, damage.answer)
+            response = rewriter.with_answer(damage.answer)
             path.write_bytes(Document(path, {}).replacing({"*": Recording([Exchange(call.request, response)])}).content)
             with llm_cassette(path) as cassette:
                 seen = asyncio.run(api.ask(way))
@@ -238,7 +239,7 @@ def test_an_api_without_a_writer_is_edited(url, asked, body, wanted):
     written = []
     for damage in damages_of(call, {}):
         try:
-            read = providers.read_call(Exchange(call.request, with_answer(call, damage.answer)))
+            read = providers.read_call(Exchange(call.request, Rewriter(call).with_answer(damage.answer)))
         except Inexpressible:
             continue
         assert replace(read, response=call.response) == damage.answer
@@ -256,7 +257,7 @@ def test_all_but_the_answer_stays():
 
     request = Request("POST", "https://api.openai.com/v1/chat/completions", body={"model": "m", "messages": []})
     call = providers.read_call(Exchange(request, Response(200, {"x-id": "1"}, stream("assis", "tant", "stop"))))
-    cut = with_answer(call, replace(call, text="Good day", finish_reason="length"))
+    cut = Rewriter(call).with_answer(replace(call, text="Good day", finish_reason="length"))
     assert (cut.headers, list(cut.body.payloads())) == (
         {"x-id": "1"},
         list(stream("Good", " day", "length").payloads()),

@@ -14,7 +14,7 @@ from llmcassette.commands.mutate.results import Accepted, LeftOut
 from llmcassette.comparison.showing import tool_call_text
 from llmcassette.comparison.varies import Varies
 from llmcassette.providers.writers import Inexpressible
-from llmcassette.providers.writers.editing import with_answer
+from llmcassette.providers.writers.editing import Rewriter
 
 _LONGEST_QUOTE = 240
 
@@ -53,6 +53,7 @@ class _Answer(NamedTuple):
     heard: Heard
     call: Call
     block: Replayed
+    rewriter: Rewriter
 
 
 def plan(blocks: list[Replayed]) -> tuple[list[Mutation], list[LeftOut]]:
@@ -88,7 +89,7 @@ def _answers_in(blocks: list[Replayed]) -> Iterator[list[_Answer]]:
             if heard.trial:
                 made_by[heard.trial] += 1
                 group = heard.trial.sampling, made_by[heard.trial]
-            groups[group].append(_Answer(earlier + heard.place.number, heard, call, block))
+            groups[group].append(_Answer(earlier + heard.place.number, heard, call, block, Rewriter(call)))
         earlier += max((heard.place.number for heard in block.heard), default=0)
     in_order = [sorted(samples, key=lambda one: one.number) for samples in groups.values()]
     return iter(sorted(in_order, key=lambda samples: samples[0].number))
@@ -105,7 +106,7 @@ def _mutations_of(samples: list[_Answer]) -> tuple[list[Mutation], list[str]]:
         swaps = {}
         for sample, damage in damaged:
             with suppress(Inexpressible):
-                swaps[sample.heard.place] = Swap(sample.heard.recorded, with_answer(sample.call, damage.answer))
+                swaps[sample.heard.place] = Swap(sample.heard.recorded, sample.rewriter.with_answer(damage.answer))
         if len(swaps) < len(damaged):
             unwritten.append(name)
             continue

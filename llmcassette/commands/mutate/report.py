@@ -9,8 +9,8 @@ from llmcassette.reports.model import Quoted, Report, Row, Section
 
 _MOST_SECTIONS = 25  # a comment has no room for more headings
 _ADVICE = (
-    "Each answer below a test was made up, and the test passed with it. Assert what a good answer must hold, or name a "
-    "value that is free in `varies`."
+    "A test passed with each made-up answer that is shown under it. Assert what a good answer must hold, or name in "
+    "`varies` a value that is free."
 )
 
 

@@ -7,18 +7,19 @@ wanted. Where the shape must change, as when a tool call gives way to text, the 
 
 import copy
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmcassette.base.calls import Call, ToolCall, Usage
 from llmcassette.base.exchange import Body, Exchange, Response
 from llmcassette.base.paths import leaves
 from llmcassette.base.streams import Stream
 from llmcassette.providers.events import Event, json_at
-from llmcassette.providers.json_lookup import Json, as_text, objects_at, parse_json, text_at
+from llmcassette.providers.json_lookup import as_text, objects_at, parse_json, text_at
 from llmcassette.providers.model_calls import as_model_call
 from llmcassette.providers.reading import payloads_of, read_call
 from llmcassette.providers.writers import Inexpressible, Reply, write_answer
@@ -32,20 +33,45 @@ _WORDS_FOR_LENGTH = {
     **dict.fromkeys(("end_turn", "stop_sequence"), "max_tokens"),
     **dict.fromkeys(("STOP", "COMPLETE"), "MAX_TOKENS"),
     "FINISH": "LENGTH",
+    "REASON_STOP": "REASON_MAX_LEN",
 }
 _ID_HOLDERS: list[tuple[str, ...]] = [(), ("response",), ("message",)]
 _ID_PREFIX = re.compile(r"^(chatcmpl-|(resp|msg|call|toolu|tooluse)_)")
 
 
-def with_answer(call: Call, wanted: Call) -> Response:
-    """`call`'s response with the text, tool calls and finish reason of `wanted`. Raises `Inexpressible`."""
-    edited = replace(call.response, body=_edited(call, wanted))
-    read = read_call(Exchange(call.request, edited))
-    if read and _said(read) == _said(wanted):
-        return edited
-    if call.response.ending or call.response.turn:
-        raise Inexpressible("only a whole HTTP response can be written anew")
-    return _written(call, wanted)
+class Rewriter:
+    """Of one call's response. It takes the body apart once, for any number of answers."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    @cached_property
+    def _body(self) -> "_Editor":
+        return _Editor(self._call.response.body)
+
+    def with_answer(self, wanted: Call) -> Response:
+        """With the text, tool calls and finish reason of `wanted`. Raises `Inexpressible`."""
+        call = self._call
+        edited = replace(call.response, body=self._edited(wanted))
+        read = read_call(Exchange(call.request, edited))
+        if read and _said(read) == _said(wanted):
+            return edited
+        if call.response.ending or call.response.turn:
+            raise Inexpressible("only a whole HTTP response can be written anew")
+        return _written(call, wanted)
+
+    def _edited(self, wanted: Call) -> Body:
+        call, body = self._call, self._body
+        if wanted.text != call.text and not body.replace_text(call.text, wanted.text):
+            body.replace_values(parse_json(call.text), parse_json(wanted.text))
+        for old, new in zip(call.tool_calls, wanted.tool_calls, strict=False):
+            if new.name != old.name:
+                body.replace_text(old.name, new.name)
+            if as_text(new.arguments) != as_text(old.arguments):
+                body.replace_arguments(old, new)
+        if wanted.finish_reason == "length":
+            body.stop_for_length()
+        return body.take_result()
 
 
 def functions_offered(call: Call) -> list[str]:
@@ -82,47 +108,31 @@ def _written(call: Call, wanted: Call) -> Response:
     return replace(call.response, headers=call.response.headers | written.headers, body=written.body)
 
 
-def _edited(call: Call, wanted: Call) -> Body:
-    body = _Editor(call.response.body)
-    if wanted.text != call.text and not body.replace_text(call.text, wanted.text):
-        body.replace_values(parse_json(call.text), parse_json(wanted.text))
-    for old, new in zip(call.tool_calls, wanted.tool_calls, strict=False):
-        if new.name != old.name:
-            body.replace_text(old.name, new.name)
-        if as_text(new.arguments) != as_text(old.arguments):
-            body.replace_arguments(old, new)
-    if wanted.finish_reason == "length":
-        body.stop_for_length()
-    return body.result()
-
-
-@dataclass(slots=True)
-class _Slot:
+class _Slot(NamedTuple):
     """Where one value lies."""
 
     holder: Any
     key: str | int
+    value: Any  # as recorded
     field: tuple[str, ...]  # its path without positions in lists, which all the pieces of a streamed text share
-
-    @property
-    def value(self) -> Any:
-        return self.holder[self.key]
-
-    def put(self, value: Any) -> None:
-        self.holder[self.key] = value
+    event: int
 
 
-def _slots_in(holder: Json | list[Any], field: tuple[str, ...] = ()) -> Iterator[_Slot]:
-    for key, child in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        if key not in _NOT_THE_ANSWER:
-            slot = _Slot(holder, key, (*field, key) if isinstance(key, str) else field)
-            yield slot
-            if isinstance(child, dict | list):
-                yield from _slots_in(child, slot.field)
+def _slots_in(values: list[Any], event: int) -> Iterator[_Slot]:
+    """Those of one field come in their order."""
+    holders: deque[tuple[Any, tuple[str, ...]]] = deque([(values, ())])
+    while holders:
+        holder, outer = holders.popleft()
+        for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            if value is not None and key not in _NOT_THE_ANSWER:
+                field = (*outer, key) if isinstance(key, str) else outer
+                yield _Slot(holder, key, value, field, event)
+                if isinstance(value, dict | list):
+                    holders.append((value, field))
 
 
 class _Editor:
-    """A copy of a body, to be changed in place."""
+    """A body taken apart. Changes are noted, and made only for as long as it takes to give a result."""
 
     def __init__(self, body: Body) -> None:
         self._body = body
@@ -131,17 +141,36 @@ class _Editor:
         parsed = parse_json(body) if isinstance(body, str) else None
         self._is_json_as_text = isinstance(parsed, dict | list)
         self._whole = [] if self._events else [parsed if self._is_json_as_text else copy.deepcopy(body)]
-        self._slots = [slot for one in (self._whole, *(one.values for one in self._events)) for slot in _slots_in(one)]
+        parts = [one.values for one in self._events] or [self._whole]
+        self._slots = [slot for at, values in enumerate(parts) for slot in _slots_in(values, at)]
         self._texts: dict[tuple[str, ...], list[_Slot]] = defaultdict(list)
         for slot in self._slots:
             if isinstance(slot.value, str) and slot.value:
                 self._texts[slot.field].append(slot)
+        self._changes: list[tuple[_Slot, Any]] = []
 
-    def result(self) -> Body:
-        if isinstance(self._body, Stream):
-            return Stream(self._body.framing, list(map(str, self._events)))
-        whole: Body = self._whole[0]
-        return line(whole) if self._is_json_as_text else whole
+    def take_result(self) -> Body:
+        """The body with the changes so far, which are then forgotten."""
+        changes, self._changes = self._changes, []
+        earlier = [(slot.holder, slot.holder.copy()) for slot, _ in changes]
+        for slot, value in changes:
+            slot.holder[slot.key] = value
+        result = self._spelled({slot.event for slot, _ in changes})
+        for holder, content in earlier:
+            holder.clear()
+            (holder.update if isinstance(holder, dict) else holder.extend)(content)
+        return result
+
+    def _spelled(self, changed: set[int]) -> Body:
+        if not isinstance(self._body, Stream):
+            whole: Body = self._whole[0]
+            return line(whole) if self._is_json_as_text else copy.deepcopy(whole)
+        events = self._body.events.copy()
+        for at in changed:
+            events[at] = str(self._events[at])
+            if '"type":"response.incomplete"' in events[at]:  # the event's name repeats its type
+                events[at] = events[at].replace("response.completed", "response.incomplete", 1)
+        return Stream(self._body.framing, events)
 
     def replace_text(self, old: str, new: str) -> bool:
         """Wherever one value, or the pieces in one field, spell all of `old`. Whether any did."""
@@ -150,7 +179,7 @@ class _Editor:
         for run in runs:
             for at, slot in enumerate(run):  # spread evenly, and the first is never left empty
                 first, last = (-(-len(pieces) * edge // len(run)) for edge in (at, at + 1))
-                slot.put("".join(pieces[first:last]))
+                self._changes.append((slot, "".join(pieces[first:last])))
         return bool(runs)
 
     def replace_arguments(self, old: ToolCall, new: ToolCall) -> None:
@@ -162,7 +191,7 @@ class _Editor:
         # Anthropic opens a streamed call with an empty object, which must stay so.
         for slot in self._slots if old.arguments or not is_found else ():
             if isinstance(slot.value, dict) and slot.value == old.arguments:
-                slot.put(new.arguments)
+                self._changes.append((slot, new.arguments))
                 is_found = True
         if not is_found:
             self.replace_values(old.arguments, new.arguments)
@@ -181,21 +210,19 @@ class _Editor:
         for path, was in leaves(old):
             for slot in self._slots if after.get(path, was) != was else ():
                 if type(slot.value) is type(was) and slot.value == was:
-                    slot.put(after[path])
+                    self._changes.append((slot, after[path]))
 
     def stop_for_length(self) -> None:
         for slot in self._slots:
-            if isinstance(slot.value, str) and _REASON_FIELD.fullmatch(str(slot.key)):
-                slot.put(_WORDS_FOR_LENGTH.get(slot.value, slot.value))
-            elif slot.key == "status" and slot.value == "completed" and "output" in slot.holder:
+            word = slot.value if isinstance(slot.value, str) else ""
+            if word in _WORDS_FOR_LENGTH and _REASON_FIELD.fullmatch(str(slot.key)):
+                self._changes.append((slot, _WORDS_FOR_LENGTH[word]))
+            elif slot.key == "status" and word == "completed" and "output" in slot.holder:
                 # OpenAI's Responses and Realtime give the reason beside the status, each in a field of its own.
-                details = "incomplete_details" if slot.holder.get("object") == "response" else "status_details"
-                slot.holder.update({"status": "incomplete", details: {"reason": "max_output_tokens"}})
-        for event in self._events:
-            for value in event.values:
-                if text_at(value, "type") == "response.completed":
-                    value["type"] = "response.incomplete"
-                    event.rename("response.completed", "response.incomplete")
+                field = "incomplete_details" if slot.holder.get("object") == "response" else "status_details"
+                self._changes += [(slot, "incomplete"), (slot._replace(key=field), {"reason": "max_output_tokens"})]
+            elif text_at(slot.value, "type") == "response.completed":
+                self._changes.append((slot._replace(holder=slot.value, key="type"), "response.incomplete"))
 
 
 def _joined(slots: list[_Slot]) -> tuple[str, list[int]]:
