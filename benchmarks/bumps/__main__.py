@@ -76,6 +76,7 @@ def bump(name, folder):
     server = Server()
     server.respond = respond
     variables = os.environ | OFFLINE | {"SERVER": server.url}
+    variables |= {"HTTPS_PROXY": server.url, "https_proxy": server.url}  # it turns down every tunnel
 
     def output(python, *arguments):
         return subprocess.run([python, *arguments], cwd=project, env=variables, capture_output=True, text=True).stdout

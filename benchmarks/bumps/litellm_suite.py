@@ -3,6 +3,7 @@ import os
 from functools import partial
 
 import litellm
+import litellm.litellm_core_utils.default_encoding  # it has the tokenizer, which would otherwise be downloaded
 import pytest
 from pydantic import BaseModel
 

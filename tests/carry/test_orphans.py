@@ -1,6 +1,8 @@
 """A test that was moved, renamed or given other ids takes its recording along."""
 
-from llmcassette.files.storage import read_document
+from llmcassette.commands.carry import rounds
+from llmcassette.files.storage import overwrite, read_document
+from tests.carry.conftest import reason_for
 
 BEFORE = """
     def test_renamed():
@@ -98,6 +100,46 @@ def test_each_takes_the_one_orphan_that_fits(bumped, project, cli):
     assert "test_twin.yaml" in report and "test_other_twin.yaml" in report
     assert [path.parent.name for path in project.path.glob("cassettes/*/blobs")] == ["test_new"]
     project.run_tests("--llm-offline").assert_outcomes(passed=9, failed=3)
+
+
+SHIFTED = """
+    def cases(before, after):
+        return pytest.mark.parametrize("case", [[city] for city in (after if IS_NEW else before).split()])
+
+    @cases("Oslo Rome Lima", "Rome Lima")
+    def test_removed(case):
+        ask(f"Removed: {case}")
+
+    @cases("Oslo Rome", "Bonn Oslo Rome")
+    def test_inserted(case):
+        ask(f"Inserted: {case}")
+
+    @cases("Oslo Rome", "Rome Oslo")
+    def test_swapped(case):
+        ask(f"Swapped: {case}")
+"""
+
+
+def test_cases_whose_numbers_shifted_keep_their_own_answers(bumped, project, cli, monkeypatch):
+    bumped(SHIFTED)
+    old = answers(project)
+    needed = [said for test, said in old.items() if "removed[case0]" not in test]
+
+    def overwrite_and_check(seen, document):
+        """A kill could come after any write."""
+        overwrite(seen, document)
+        assert all(said in answers(project).values() for said in needed)
+
+    monkeypatch.setattr(rounds, "overwrite", overwrite_and_check)
+    report = cli("carry", code=1)
+    assert "Carried 6 of 7" in report
+    assert "is that of test_app.py::test_inserted[case1]" in reason_for(r"test_inserted\[case0\]", report)
+    origins = {"removed": "12", "inserted": "001", "swapped": "10"}
+    assert answers(project) == {
+        f"test_app.py::test_{name}[case{number}]": old[f"test_app.py::test_{name}[case{origin}]"]
+        for name in origins
+        for number, origin in enumerate(origins[name])
+    }
 
 
 def test_a_test_that_the_run_left_out_is_no_orphan(bumped, project, cli):

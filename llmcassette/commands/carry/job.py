@@ -59,13 +59,14 @@ class Update:
 
 
 @dataclass(slots=True)
-class Homeless:
-    """What is known of a test that has no recording in its file."""
+class FirstMiss:
+    """What it takes to look for a block's recording under another id."""
 
+    request: Request
     root: Path
     options: Options  # only those that shape the key
-    request: Request  # the first that missed
-    remembers: list[str]
+    remembers: list[str]  # the names that had no stored value
+    has_recording: bool
     is_only_user: bool
 
 
@@ -77,11 +78,10 @@ class Block:
     has_missed: bool
     unused: int
     was_told_of_unused: bool
-    refused: list[Request]
     obstacle: str = ""
     better_plan: Plan = field(default_factory=dict)
     updates: list[Update] = field(default_factory=list)
-    homeless: Homeless | None = None
+    first_miss: FirstMiss | None = None
 
 
 class Merged(NamedTuple):
@@ -136,7 +136,7 @@ class _Reporting(Carrying):
         self._place = Place(recorder.config.path, recorder.config.test)
         super().__init__(recorder, job.plans.get(self._place, {}))
         self._job = job
-        self._without_recording: Request | None = None
+        self._first_miss: Request | None = None
         job.has_opened(recorder)
 
     def sources(self) -> list[Player]:
@@ -145,13 +145,18 @@ class _Reporting(Carrying):
         return [] if is_strict else super().sources()
 
     def replay(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
-        recorder = self.recorder
-        if (answer := super().replay(rest, asked)) or any(player.own for player in recorder.players):
+        def as_usual(asked: Asked) -> Answer | None:
+            if (answer := rest(asked)) is None:
+                self._first_miss = self._first_miss or asked.request
             return answer
-        if (suite := recorder.part(VcrSuite)) and suite.old_files:  # those are for `migrate`
-            return None
-        self._without_recording = self._without_recording or recorder.scrubber.redactor.request(asked.request)
-        return recorder.refuse(CassetteMiss(NO_RECORDING))  # the usual miss would search the project for each test
+
+        if (answer := super().replay(as_usual, asked)) or self._has_recording():
+            return answer
+        return self.recorder.refuse(CassetteMiss(NO_RECORDING))  # the usual miss would search the project each time
+
+    def _has_recording(self) -> bool:
+        suite = self.recorder.part(VcrSuite)
+        return any(player.own for player in self.recorder.players) or bool(suite and suite.old_files)
 
     def conclude(
         self, rest: Callable[[BlockReport, str | None], None], report: BlockReport, failure: str | None
@@ -161,7 +166,7 @@ class _Reporting(Carrying):
         finally:
             has_missed = bool(self.carried or self._misses())
             unused = len(self.recorder.player.unused())
-            block = Block(self._place, has_missed, unused, bool(report.unused), report.refused_requests)
+            block = Block(self._place, has_missed, unused, bool(report.unused))
             if has_missed:
                 self._describe(block)
             if self.recorder.has_variants:  # pytest tries each, so a miss says nothing yet
@@ -174,11 +179,15 @@ class _Reporting(Carrying):
 
     def _describe(self, block: Block) -> None:
         recorder, config = self.recorder, self.recorder.config
-        if request := self._without_recording:
+        if self._first_miss:
             shaping = {name: getattr(recorder.options, name) for name in ("ignore", "mask")}
-            options = DEFAULT_OPTIONS.model_copy(update=shaping)
-            block.homeless = Homeless(
-                config.root, options, request, recorder.ledger.not_remembered, config.is_only_user
+            block.first_miss = FirstMiss(
+                recorder.scrubber.redactor.request(self._first_miss),
+                config.root,
+                DEFAULT_OPTIONS.model_copy(update=shaping),
+                recorder.ledger.not_remembered,
+                self._has_recording(),
+                config.is_only_user,
             )
         plan, added = self.review()
         if plan:

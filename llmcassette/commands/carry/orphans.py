@@ -11,7 +11,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording, Request
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import way_back
-from llmcassette.commands.carry.job import Homeless, Place
+from llmcassette.commands.carry.job import FirstMiss, Place
 from llmcassette.comparison.sequences import likeness
 from llmcassette.files import finding
 from llmcassette.files.foreign import ForeignDocument
@@ -27,6 +27,7 @@ class Orphan:
     place: Place
     document: Document
     recordings: dict[str, Recording]  # of all its owner's blocks in that file
+    is_gone: bool = True  # or else its id is now that of another case, as when `case0` was taken out
 
     def as_those_of(self, heir: Place, root: Path) -> dict[str, Recording]:
         file, name = RecordingId.parse(heir.test)[:2]
@@ -34,6 +35,9 @@ class Orphan:
             str(RecordingId.parse(test)._replace(file=file, name=name)): replace(one, project=way_back(root, heir.path))
             for test, one in self.recordings.items()
         }
+
+    def remembers(self, names: list[str]) -> bool:
+        return any(one.remembered.keys() >= {*names} for one in self.recordings.values())
 
     @property
     def requests(self) -> list[Request]:
@@ -43,9 +47,10 @@ class Orphan:
 class Orphans:
     """Those of one project. In any doubt a test still exists, and keeps its recording."""
 
-    def __init__(self, root: Path, run: PytestRun, *, has_whole_files: bool) -> None:
+    def __init__(self, root: Path, run: PytestRun, missed: set[Place], *, has_whole_files: bool) -> None:
         """`has_whole_files` says that pytest collected every test of each file that it looked at."""
         self._root, self._run, self._has_whole_files = root, run, has_whole_files
+        self._missed_cases = {owner for owner in missed if RecordingId.parse(owner.test).case}
         self._collected = {test.id for test in run.tests.values()}
         self._functions = {(one.file, one.function) for one in map(RecordingId.parse, self._collected)}
         self._files = {file for file, _ in self._functions}
@@ -64,10 +69,10 @@ class Orphans:
         by_owner: dict[Place, dict[str, Recording]] = defaultdict(dict)
         for test in document.tests:
             owner = Place(document.path, test).owner
-            recording = document.recording(test) if self._is_gone(owner.test) else None
+            recording = document.recording(test) if owner in self._missed_cases or self._is_gone(owner.test) else None
             if recording and recording.project == way_back(self._root, document.path):  # else it is another project's
                 by_owner[owner][test] = recording
-        return [Orphan(owner, document, recordings) for owner, recordings in by_owner.items()]
+        return [Orphan(owner, document, found, owner not in self._missed_cases) for owner, found in by_owner.items()]
 
     def _read_source(self, file: str) -> str | None:
         path = self._root / file
@@ -81,25 +86,29 @@ class Orphans:
             return True
         if self._has_whole_files and (test.file, test.function) in self._functions:  # another class, or other ids
             return True
+        if test.function == "main" or re.search(
+            rf"\bdef {re.escape(test.function.removeprefix('fixture '))}\b", source
+        ):
+            return False
         # Where pytest has not looked, a class may inherit the function from elsewhere.
         is_seen = self._has_whole_files and test.file in self._files
-        names = [test.function.removeprefix("fixture "), *([] if is_seen else test.name.split("::")[:-1])]
-        return not any(name == "main" or re.search(rf"\b{re.escape(name)}\b", source) for name in names)
+        return is_seen or not any(name in source for name in test.name.partition("[")[0].split("::")[:-1])
 
-    def candidates(self, heir: Place, homeless: Homeless) -> list[Orphan]:
+    def candidates(self, heir: Place, miss: FirstMiss) -> list[Orphan]:
         """Those that may fit. A request that holds a remembered value is not known until a recording gives that."""
-        shape = repr((homeless.options.ignore, homeless.options.mask))
-        key = Masker(homeless.options).request_key
+        shape = repr((miss.options.ignore, miss.options.mask))
+        key = Masker(miss.options).request_key
         if shape not in self._by_key:
             self._by_key[shape] = defaultdict(list)
             for orphan in self._all:
                 for one in set(map(key, orphan.requests)):
                     self._by_key[shape][one].append(orphan)
-        found = [*self._by_name[_name_of(heir)], *self._by_key[shape][key(homeless.request)]]
-        for orphan in self._all if homeless.remembers else ():
-            if any(one.remembered.keys() >= {*homeless.remembers} for one in orphan.recordings.values()):
-                found.append(orphan)
-        return list(dict.fromkeys(found))
+        found = [*self._by_key[shape][key(miss.request)]]
+        if not miss.has_recording:
+            found += self._by_name[_name_of(heir)]
+            found += (one for one in self._all if miss.remembers and one.remembers(miss.remembers))
+        others = (one for one in dict.fromkeys(found) if one.place != heir)
+        return [one for one in others if one.is_gone or _function_of(one.place) == _function_of(heir)]
 
     @cached_property
     def _by_name(self) -> dict[str, list[Orphan]]:
@@ -108,16 +117,16 @@ class Orphans:
             by_name[_name_of(orphan.place)].append(orphan)
         return by_name
 
-    def lender_of(self, heir: Place, homeless: Homeless, document: Document) -> Orphan | None:
+    def lender_of(self, heir: Place, miss: FirstMiss, document: Document) -> Orphan | None:
         """The one recording in a file that this test alone opens, which it has borrowed so far."""
         users = {Place(heir.path, one.test).owner for one in self._run.blocks if one.path == str(heir.path.resolve())}
-        if users != {heir} or (self._run.filters and not homeless.is_only_user):
+        if users != {heir} or (self._run.filters and not miss.is_only_user):
             return None
         if isinstance(document, ForeignDocument) and document.imported.left_out:  # it cannot be rewritten
             return None
         if document.tests == [IMPORTED_TEST]:
             return Orphan(Place(heir.path, IMPORTED_TEST), document, dict(document.recordings))
-        orphans = self._in(document)
+        orphans = [one for one in self._in(document) if one.is_gone]
         return orphans[0] if len(orphans) == 1 and len(orphans[0].recordings) == len(document.tests) else None
 
 
@@ -125,12 +134,17 @@ def _name_of(place: Place) -> str:
     return RecordingId.parse(place.test).name
 
 
+def _function_of(place: Place) -> str:
+    return place.test.partition("[")[0]
+
+
 class Search:
     """Only a replay shows whether an orphan fits, since a test's later requests depend on the earlier answers."""
 
-    def __init__(self, heir: Place, homeless: Homeless, candidates: list[Orphan]) -> None:
+    def __init__(self, heir: Place, miss: FirstMiss, candidates: list[Orphan]) -> None:
+        self.miss = miss
         self._heir, self._untried = heir, candidates
-        self._asked = _words_of(homeless.request)
+        self._asked = _words_of(miss.request)
         self._words = cache(lambda orphan: set[str]().union(*map(_words_of, orphan.requests)))
         self._fits: dict[Orphan, tuple[bool, bool]] = {}
         self._tried = 0

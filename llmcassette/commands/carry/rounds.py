@@ -15,7 +15,7 @@ from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count
 from llmcassette.commands.carry.guessing import Plan
-from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, Homeless, Merged, Place, Read, Update
+from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, FirstMiss, Merged, Place, Read, Update
 from llmcassette.commands.carry.orphans import Orphan, Orphans, Search
 from llmcassette.commands.carry.staging import Stage
 from llmcassette.files import finding, payloads
@@ -71,7 +71,9 @@ class _Rounds:
         self._on_disk = cache(lambda path: read_document(path) or Document(path, {}))
         self._staged: dict[Path, Document] = {}
         self._mends: dict[Place, Mend] = {}
-        self._searches: dict[Place, tuple[Search, Homeless]] = {}
+        self._searches: dict[Place, Search] = {}
+        self._searched: set[Place] = set()
+        self._heirs: dict[Place, Place] = {}  # by the owner whose recording turned out to be another's
         self._plans: dict[Place, Plan] = {}
         self._plans_tried: Counter[Place] = Counter()
         self._strict: set[Place] = set()
@@ -104,6 +106,8 @@ class _Rounds:
         for owner in sorted((missed | self._searches.keys()) - self._obstacles.keys()):
             if self._advance(owner, blocks[owner]):
                 again |= self._users(owner)
+            if owner in self._obstacles:
+                self._strict |= {block.place for block in blocks[owner]}
         if only is None:
             again |= self._withdraw_what_failed(blocks, again)
         return again
@@ -123,15 +127,18 @@ class _Rounds:
 
     def _orphans_of(self, root: Path) -> Orphans:
         assert self._first
-        return Orphans(root, self._first, has_whole_files=not any("::" in one for one in self._arguments))
+        return Orphans(root, self._first, self._missed, has_whole_files=not any("::" in one for one in self._arguments))
 
     # One step for one owner. Each says whether its tests have to run again.
 
     def _advance(self, owner: Place, blocks: list[Block]) -> bool:
         if owner in self._searches:
             return self._go_on_searching(owner, blocks)
-        if homeless := next((block.homeless for block in blocks if block.homeless), None):
-            return self._start_searching(owner, homeless)
+        miss = next((block.first_miss for block in blocks if block.first_miss), None)
+        if miss and owner not in self._searched:
+            self._searched.add(owner)
+            if self._start_searching(owner, miss):
+                return True
         if replanned := {block.place: block.better_plan for block in blocks if block.better_plan}:
             self._plans_tried.update(replanned.keys())
             if max(self._plans_tried[place] for place in replanned) > _MOST_PLANS:
@@ -163,40 +170,44 @@ class _Rounds:
         paths = mend.paths
         return {read.test for read in self._last.notes(Read) if read.path in paths}
 
-    def _start_searching(self, owner: Place, homeless: Homeless) -> bool:
-        document, orphans = self._on_disk(owner.path), self._orphans(homeless.root)
-        if owner in self._mends or any(Place(owner.path, test).owner == owner for test in document.tests):
-            return self._give_up(owner, "One of its blocks has no recording of its own.")
-        if lender := orphans.lender_of(owner, homeless, document):
-            self._take(owner, lender, homeless)
+    def _start_searching(self, owner: Place, miss: FirstMiss) -> bool:
+        """An answer to the very same request is better than a stale one, so this comes before any carrying."""
+        document, orphans = self._on_disk(owner.path), self._orphans(miss.root)
+        if not miss.has_recording and any(Place(owner.path, test).owner == owner for test in document.tests):
+            return False  # only one of its blocks has none
+        if not miss.has_recording and (lender := orphans.lender_of(owner, miss, document)):
+            self._take(owner, lender, miss.root)
             return True
-        self._searches[owner] = Search(owner, homeless, orphans.candidates(owner, homeless)), homeless
+        if not (candidates := orphans.candidates(owner, miss)):
+            return False
+        self._searches[owner] = Search(owner, miss, candidates)
         return self._go_on_searching(owner, [])
 
     def _go_on_searching(self, owner: Place, blocks: list[Block]) -> bool:
-        search, homeless = self._searches[owner]
-        tried = self._mends[owner].orphan if owner in self._mends else None
-        if tried and not any(block.has_missed for block in blocks):
-            search.note_fit(tried, is_used_up=not any(block.unused for block in blocks))
-        for request in (request for block in blocks for request in block.refused):
-            search.note_miss(request)
+        search, on_trial = self._searches[owner], self._mends.get(owner, Mend())
+        if on_trial.orphan and not any(block.has_missed for block in blocks):
+            search.note_fit(on_trial.orphan, is_used_up=not any(block.unused for block in blocks))
+        for miss in (block.first_miss for block in blocks if block.first_miss):
+            search.note_miss(miss.request)
+        self._strict -= on_trial.recordings.keys()
         if orphan := search.next_to_try():
-            self.is_undecided |= tried is not None
+            self.is_undecided |= on_trial.orphan is not None
+        elif len(best := self._searches.pop(owner).best()) == 1:
+            self._heirs[(orphan := best[0]).place] = owner
+        elif not best and search.miss.has_recording:  # then it is its own after all
+            del self._mends[owner]
+            return True
         else:
-            del self._searches[owner]
-            if len(best := search.best()) != 1:
-                names = " and ".join(f"{one.place.test} in {finding.shown(one.place.path)}" for one in best)
-                return self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
-            if (orphan := best[0]) is tried:
-                return False
-        self._take(owner, orphan, homeless)
+            names = " and ".join(f"{one.place.test} in {finding.shown(one.place.path)}" for one in best)
+            return self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
+        self._take(owner, orphan, search.miss.root)
         self._strict |= self._mends[owner].recordings.keys()  # only an exact fit shows that it is the same test
-        return True
+        return orphan is not on_trial.orphan
 
-    def _take(self, owner: Place, orphan: Orphan, homeless: Homeless) -> None:
-        recordings = orphan.as_those_of(owner, homeless.root)
+    def _take(self, owner: Place, orphan: Orphan, root: Path) -> None:
         if self._on_disk(orphan.place.path).content != orphan.document.content:
             raise _changed_meanwhile(orphan.place.path)
+        recordings = orphan.as_those_of(owner, root)
         self._mends[owner] = Mend({Place(owner.path, test): one for test, one in recordings.items()}, orphan=orphan)
 
     def _withdraw_what_failed(self, blocks: dict[Place, list[Block]], unfinished: set[str]) -> set[str]:
@@ -208,6 +219,9 @@ class _Rounds:
                 continue
             if victims := broken and broken & self._readers_of(mend):
                 self._give_up(owner, f"Its new recording would break {min(victims)}.")
+                again |= users
+            elif owner in self._heirs and not mend.orphan:
+                self._give_up(owner, f"The recording under its id is that of {self._heirs[owner].test}.")
                 again |= users
             elif not users & self._passing:
                 is_mended = any(block.was_told_of_unused for block in blocks[owner]) and _drop_unused(mend)
@@ -224,10 +238,20 @@ class _Rounds:
         for owner, mend in self._mends.items():
             for place, recording in mend.recordings.items():
                 changes[place.path][place.test] = recording
-            if (orphan := mend.orphan) and (removes_orphans or orphan.place.path == owner.path):
+            if (orphan := mend.orphan) and orphan.is_gone and (removes_orphans or orphan.place.path == owner.path):
                 changes[orphan.place.path] |= dict.fromkeys(orphan.recordings)
             origins[owner.path] += [orphan.document] if orphan else []
         return {path: self._on_disk(path).replacing(changes[path], comments_of=origins[path]) for path in changes}
+
+    def _parked(self) -> dict[Path, Document]:
+        """Cases that trade ids overwrite each other. So each first gets its recording beside its own, as an orphan."""
+        parked: dict[Path, Document] = {}
+        for owner, mend in self._mends.items():
+            for place, recording in mend.recordings.items() if mend.orphan and not mend.orphan.is_gone else ():
+                test = RecordingId.parse(place.test)
+                document = parked.get(owner.path) or self._on_disk(owner.path)
+                parked[owner.path] = document.replacing({str(test._replace(name=f"{test.name}[moving]")): recording})
+        return parked
 
     def _put_on_stage(self) -> None:
         self._stage.clear()
@@ -237,15 +261,14 @@ class _Rounds:
 
     def write(self) -> None:
         """An orphan goes only once all that moves is in its new place."""
-        written = self._documents(removes_orphans=False)
-        for path, document in written.items():
-            overwrite(self._on_disk(path).content or None, document)
-        for path, document in self._documents(removes_orphans=True).items():
-            seen = written.get(path) or self._on_disk(path)
-            if seen.content == document.content:
-                continue
-            overwrite(seen.content, document)
-            payloads.drop_if_orphaned(path, seen.content, document.content)
+        written: dict[Path, Document] = {}
+        for step in (self._parked(), *(self._documents(removes_orphans=last) for last in (False, True))):
+            for path, document in step.items():
+                if (seen := written.get(path) or self._on_disk(path)).content != document.content:
+                    overwrite(seen.content or None, document)
+                written[path] = document
+        for path in {mend.orphan.place.path for mend in self._mends.values() if mend.orphan}:
+            payloads.drop_if_orphaned(path, self._on_disk(path).content)
             for folder in (path.parent / BLOB_FOLDER, path.parent):
                 with suppress(OSError):  # it is not empty
                     folder.rmdir()
