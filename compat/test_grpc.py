@@ -1,10 +1,15 @@
 """xai-sdk, google-cloud-aiplatform and qdrant-client, over gRPC."""
 
 import asyncio
+import json
+import os
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 import grpc
 import pytest
@@ -346,3 +351,38 @@ def test_qdrant_is_recorded_on_another_machine_and_runs_on_this_one(client, qdra
     assert live[0].payload["title"] == "Tea" and not any(secret in path.read_text() for secret in (KEY, PASSWORD))
     with pytest.raises(CassetteMiss, match=r"\[-0\.2-\]"), block(), suppress(grpc.RpcError):
         search(qdrant_server, client, (0.1, 0.9))
+
+
+# mutate
+
+MUTATED = """
+import os, types, pytest
+from compat.test_grpc import WEATHER, ask_gemini, chat_with, tool_result
+
+SERVER = types.SimpleNamespace(port=os.environ["VERTEX_PORT"], secure_port=os.environ["XAI_PORT"])
+pytestmark = [pytest.mark.llm_cassette, pytest.mark.parametrize("way", ["whole", "stream"])]
+
+def test_grok(way):
+    chat = chat_with(SERVER, "Weather?", tools=[WEATHER])
+    while (response := chat.sample() if way == "whole" else [*chat.stream()][-1][0]).tool_calls:
+        chat.append(response).append(tool_result(response.tool_calls[0].function.arguments))
+    assert response.content and response.finish_reason != "REASON_MAX_LEN"
+
+def test_gemini(way):
+    candidates = [one.candidates[0] for one in ask_gemini(way, SERVER)]
+    assert candidates[0].content.parts[0].text and candidates[-1].finish_reason.name == "STOP"
+"""
+
+
+def test_mutate_damages_grpc_answers(xai_server, vertex_server, tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "test_app.py").write_text(MUTATED)
+    ports = {"XAI_PORT": str(xai_server.secure_port), "VERTEX_PORT": str(vertex_server.port)}
+    variables = os.environ | ports | {"XAI_API_KEY": KEY, "PYTHONPATH": str(Path(__file__).parent.parent)}
+    run = partial(subprocess.run, cwd=tmp_path, env=variables, check=True, stdout=subprocess.PIPE)
+    run([sys.executable, "-m", "pytest", "--llm-mode=record"])
+    report = json.loads(run([sys.executable, "-m", "llmcassette.cli", "mutate", "--format=json"]).stdout)
+    passed = sorted([one["damage"] for one in test["unnoticed"]] for test in report["tests"])
+    prose = ["refusal", "unrelated", "number"]
+    assert (passed, report["left_out"]) == ([["no-tool", "argument", *prose]] * 2 + [prose] * 2, [])
+    assert (len(xai_server.requests), len(vertex_server.requests)) == (4, 2)
