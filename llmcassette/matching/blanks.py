@@ -129,7 +129,7 @@ class Blanks:
         return from_tree(tree, form)
 
     def _takes_as_dummy(self, gap: _Gap) -> bool:
-        if gap.sent and len(gap.sent) < 100 and _DUMMY.fullmatch(gap.sent):
+        if gap.sent and says_it_is_a_dummy(gap.sent):
             return True
         if not gap.is_whole:
             return False
@@ -142,6 +142,10 @@ class Blanks:
         if not (_LONG_WORD.fullmatch(word) and has_digit(word)):
             return False
         return self.is_version_1 or (looks_random(word) and not self.may_be_data)
+
+
+def says_it_is_a_dummy(value: str) -> bool:
+    return len(value) < 100 and _DUMMY.fullmatch(value) is not None
 
 
 def _gaps(blank: _Blank, tree: dict[str, Any]) -> list[_Gap] | None:

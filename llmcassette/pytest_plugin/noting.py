@@ -34,6 +34,7 @@ def note_report(notes: defaultdict[str, list[Any]], report: BlockReport) -> None
         "tokens": sum(usage.total_tokens for one in report.replayed if (usage := providers.usage(one))),
         "unchanged": int(is_recorded and bool(report.sent) and not report.wrote),
     }
+    totals["sent live"] = totals.get("sent live", 0) + len(report.sent_by_functions)
     notes["totals"].append(totals)
     if report.wrote and report.wrote != config.path:
         notes["kept" if config.mode.compares else "pending"].append(f"{config.shown_path}.new")

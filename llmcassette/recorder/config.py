@@ -73,6 +73,7 @@ class BlockReport:
     sent: list[Exchange]
     borrowed_from: set[str]  # other tests whose recordings it replayed
     ended_well: bool = False
+    sent_by_functions: list[Exchange] = field(default_factory=list)  # the model calls inside `@recorded` functions
     refused: int = 0
     unused: int = 0
     scripted: int = 0
