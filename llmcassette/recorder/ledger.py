@@ -40,8 +40,7 @@ class Ledger:
         self._config, self._scrubber, self._own_server = config, scrubber, own_server
         self._trials: list[object] = []  # the trial that made each call
         self._played: dict[int, Exchange] = {}  # by their place, the calls that were replayed with this run's values
-        self._stored_forms: dict[Exchange, Exchange] = {}  # as of the last `recording`
-        self._credentials_known = 0  # by then
+        self._scrubbed: dict[Exchange, tuple[int, Exchange]] = {}  # with how many credentials were known then
 
     def add(self, call: Entry) -> None:
         if isinstance(call, Exchange) and call.original:
@@ -117,17 +116,23 @@ class Ledger:
 
     def without_secrets(self, call: Entry) -> Exchange:
         """The exchange of a call that has ended, also without the secrets that have become known since."""
-        exchange = ended_exchange(call)
-        is_clean = isinstance(call, LiveCall) and call.credentials_known == self._scrubber.redactor.credentials_known
-        return exchange if is_clean else with_key(self._scrubber.again(exchange))
+        exchange, known = ended_exchange(call), self._scrubber.redactor.credentials_known
+        if isinstance(call, LiveCall) and call.credentials_known == known:
+            return exchange
+        # Each checkpoint asks again, and packs anew whatever is not the very same object.
+        if exchange not in self._scrubbed or self._scrubbed[exchange][0] != known:
+            self._scrubbed[exchange] = known, with_key(self._scrubber.again(exchange))
+        return self._scrubbed[exchange][1]
 
     def recording(self, stored_form: Callable[[Entry], Exchange], guards: Guards, used: list[Recording]) -> Recording:
         """`used` are the recordings that some of the calls were replayed from."""
         config, redactor = self._config, self._scrubber.redactor
+        ended = list(self.ended().values())
+        calls = dict.fromkeys(self.in_stored_order(ended) if self.in_stored_order else ended)  # `repeat` adds one often
         sent = [call.request for call in self.calls if isinstance(call, LiveCall)]
         recording = Recording(
             remembered=redactor.value(self.remembered),
-            exchanges=self._stored_exchanges(stored_form),
+            exchanges=list(map(stored_form, calls)),
             allowed_aliases=sorted(guards.allowed_aliases.union(*(one.allowed_aliases for one in used))),
             allowed_timestamps=sorted(guards.allowed_timestamps.union(*(one.allowed_timestamps for one in used))),
             ignore=list(config.own_options.ignore),
@@ -142,15 +147,6 @@ class Ledger:
 
             recording.varies = that_apply(config.options.varies, recording.exchanges)
         return recording
-
-    def _stored_exchanges(self, stored_form: Callable[[Entry], Exchange]) -> list[Exchange]:
-        """A call keeps its stored form until a new secret is known, so that each checkpoint packs only new calls."""
-        ended, known = list(self.ended().values()), self._scrubber.redactor.credentials_known
-        calls = {ended_exchange(one): one for one in (self.in_stored_order(ended) if self.in_stored_order else ended)}
-        earlier = self._stored_forms if known == self._credentials_known else {}
-        self._stored_forms = {exchange: earlier.get(exchange) or stored_form(call) for exchange, call in calls.items()}
-        self._credentials_known = known
-        return list(self._stored_forms.values())
 
 
 def ended_exchange(call: Entry) -> Exchange:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from unittest import mock
 
 import pytest
@@ -81,6 +82,17 @@ def test_a_call_that_was_saved_on_the_way_is_still_marked_once_it_is_retried(ser
         http.get("/second", headers={"x-stainless-retry-count": "1"})
     [recording] = read_document(path).recordings.values()
     assert [one.retried for one in recording.exchanges] == [False, True, False]
+
+
+def test_a_call_that_was_saved_on_the_way_still_takes_the_recorded_name_of_a_masked_value(gpt, record, path):
+    old, new = uuid.UUID(int=1, version=4), uuid.UUID(int=2, version=4)
+    with record(mask=["uuid"]):
+        ask(gpt, f"Close {old}")
+    with record(mode="missing", mask=["uuid"]):
+        ask(gpt, f"Open {new}")
+        wait_until(pending_path(path).exists)
+        ask(gpt, f"Close {new}")
+    assert [call.messages[-1]["content"] for call in load(path).calls] == [f"Open {old}", f"Close {old}"]
 
 
 def test_a_payload_that_only_the_new_file_needed_goes_with_it(server, http, record, path):
