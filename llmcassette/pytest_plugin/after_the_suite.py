@@ -99,7 +99,7 @@ class _Watchdog:
                     thread.join()  # nothing can stop one that hangs too, so then the timer ends the process
         faulthandler.cancel_dump_traceback_later()
         os.close(self._nowhere)
-        signal.signal(signal.SIGINT, self._earlier_handler)
+        signal.signal(signal.SIGINT, self._earlier_handler or signal.SIG_DFL)  # None if it was not Python's
 
     def _watch(self) -> None:
         while not self._has_ended.wait(_BETWEEN_INTERRUPTS if self.has_barked else self._seconds):

@@ -89,6 +89,10 @@ def test_scores_of_two_steps():
         return float(ask("Goodbye now.", "And then?") == "Goodbye now.")
     sample_scores(trial, n=5).assert_at_least(0.5)
 
+@llm_cassette
+def test_a_rate_of_chains():
+    pass_rate(lambda: bool(ask("Bonjour, le monde.", "Translate: " + ask("Hello there."))), n=30).assert_at_least(0.5)
+
 @llm_cassette(varies={"score": 0.2})
 def test_a_score_varies():
     ask('{"score": 0.8, "urgent": true}')
@@ -111,6 +115,7 @@ def test_embeddings():
         "test_judged": (4, 4),
         "test_two_rates": (5, 8),
         "test_scores_of_two_steps": (4, 8),
+        "test_a_rate_of_chains": (1, 8),
         "test_a_score_varies": (0, 1),
         "test_a_script": (0, 4),
     }

@@ -102,11 +102,12 @@ def _require_green(run: PytestRun, printed: str) -> None:
     if run.exit_code == _NO_TESTS:
         raise CassetteError("pytest found no test to run.")
     has_died = {one.test for one in run.notes(Started)} - {one.test for one in run.notes(Result)}
-    if run.exit_code and not has_died:
+    is_unfinished = len(run.notes(Result)) < len(run.notes(Due))
+    if (run.exit_code or is_unfinished) and not has_died:
         lines = [line.strip() for line in printed.splitlines() if line.strip()]
         errors = [line for line in lines if line.startswith("E ") or "error" in line.lower()]
-        last = safe_to_show((errors or lines or ["it printed nothing"])[-1])
-        raise CassetteError(f"The suite must pass first, but pytest exited with {run.exit_code}: {last}")
+        last = safe_to_show((errors or lines or ["It printed nothing."])[-1])
+        raise CassetteError(f"No verdict: pytest exited with {run.exit_code}. {last}")
 
 
 class _Progress:

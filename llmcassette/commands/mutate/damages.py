@@ -129,13 +129,17 @@ def _of_values(
         name, choices = choices_for(value, schema)
         if field in done or given[name] == _MOST_OF_A_KIND or is_free(path):
             continue
-        for choice in choices:
-            damaged = changed_at(whole, path, lambda _, choice=choice: choice)  # type: ignore[misc]
-            if choice != value and _faults(damaged, schema) <= faults:
-                done.add(field)
+        for choice in (one for one in choices if one != value):
+            done.add(field)
+            damaged = _with_value(whole, path, choice)
+            if _faults(damaged, schema) <= faults:
                 given[name] += 1
                 yield name, path, damaged
                 break
+
+
+def _with_value(whole: Any, path: JsonPath, value: Any) -> Any:
+    return changed_at(whole, path, lambda _: value)
 
 
 def _values_in(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:

@@ -125,9 +125,13 @@ class Mutating(Job):
             self._reruns = Reruns(session)
             with self._reruns.unreported():
                 for test in self._tests:
-                    if not self.channel.is_cut:
-                        self.tell(self._mutate(test))
+                    if self.channel.is_cut or self._has_another_worker_failed():
+                        break
+                    self.tell(self._mutate(test))
         return result
+
+    def _has_another_worker_failed(self) -> bool:
+        return any(isinstance(one, Outcome) and one.status is Status.FAILED for one in self.channel.new_notes())
 
     def _mutate(self, test: _Test) -> Result:
         mutations, left_out = plan(test.blocks)

@@ -106,7 +106,8 @@ def _mutations_of(samples: list[_Answer]) -> tuple[list[Mutation], list[str]]:
         swaps = {}
         for sample, damage in damaged:
             with suppress(Inexpressible):
-                swaps[sample.heard.place] = Swap(sample.heard.recorded, sample.rewriter.with_answer(damage.answer))
+                response = sample.rewriter.with_answer(damage.answer)
+                swaps[sample.heard.place] = Swap(sample.heard.recorded, sample.call, response)
         if len(swaps) < len(damaged):
             unwritten.append(name)
             continue

@@ -1,11 +1,15 @@
 """The part of a recorder that replays damaged answers, and forgives the misses that they cause."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from llmcassette import providers
+from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.websockets import WEBSOCKET
@@ -13,12 +17,15 @@ from llmcassette.commands.mutate.judges import is_judge_of
 from llmcassette.comparison.changes import Side
 from llmcassette.comparison.pairing import Pairing
 from llmcassette.evals.sampling import Trial
+from llmcassette.matching.finder import ReplayPool
 from llmcassette.providers.json_lookup import value_at
 from llmcassette.recorder import ledger
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.recorder.sockets.kind import WebSockets
+
+_NEARBY = 20  # calls that a miss is compared with; a rate may have hundreds, and a slow run passes for a hang
 
 
 class Place(NamedTuple):
@@ -39,6 +46,7 @@ class Heard(NamedTuple):
 
 class Swap(NamedTuple):
     recorded: Exchange
+    answer: Call  # the recorded one
     damaged: Response
 
 
@@ -50,12 +58,15 @@ class Run:
     swaps: dict[Place, Swap] = field(default_factory=dict)
     is_first: bool = False
     parts: list["Damaging"] = field(default_factory=list)
+    given: list[Swap] = field(default_factory=list)  # those that have been replayed
     is_judged: bool = False  # a recorded judge was asked about the damaged answer
     obstacle: str = ""  # what the damage does that cannot be replayed, so that a failure says nothing of the test
 
     @property
     def has_replayed_damage(self) -> bool:
-        return any(one.place in self.swaps for part in self.parts for one in part.heard())
+        for part in self.parts:  # a WebSocket takes its turns without asking a part
+            part.listen()
+        return bool(self.given)
 
 
 class Damaging(Part):
@@ -64,6 +75,7 @@ class Damaging(Part):
         self._current_run = current_run  # a fixture's block outlasts the run that opened it
         self._origins: dict[Exchange, tuple[Place, Exchange]] = {}  # of each call in a pool
         self._heard: dict[Exchange, Heard] = {}
+        self._noted: dict[ReplayPool, set[int]] = defaultdict(set)
         self._is_answering = False
         current_run().parts.append(self)
         # Another variant, which a merge has left, would pass in place of the damaged one.
@@ -72,7 +84,7 @@ class Damaging(Part):
     def open_players(self, rest: Callable[[], list[Player]]) -> list[Player]:
         players = rest()
         for player in players:
-            player.edit = lambda recording, file=player.config.path: self._damaged(file, recording)  # type: ignore[misc]
+            player.edit = partial(self._damaged, player.config.path)
         return players
 
     def _damaged(self, file: Path, recording: Recording) -> Recording:
@@ -88,14 +100,19 @@ class Damaging(Part):
 
     def heard(self) -> list[Heard]:
         """So far, in the order of their requests."""
-        self._listen(None)
+        self.listen()
         return list(self._heard.values())
 
-    def _listen(self, trial: Trial | None) -> None:
+    def listen(self, trial: Trial | None = None) -> None:
+        """Notes the calls that have been used since it last did."""
+        run = self._current_run()
         for pool in (player.finder.pool for player in self.recorder.players):
-            for exchange in (pool.exchanges[number] for number in sorted(pool.used)):
-                if exchange not in self._heard:
-                    self._heard[exchange] = Heard(*self._origins[exchange], trial)
+            for number in sorted(pool.used - self._noted[pool]):
+                self._noted[pool].add(number)
+                place, recorded = self._origins[played := pool.exchanges[number]]
+                self._heard[played] = Heard(place, recorded, trial)
+                if played.response is not recorded.response and place in run.swaps:
+                    run.given.append(run.swaps[place])
 
     def answer(self, rest: Callable[[Asked], Answer], asked: Asked) -> Answer:
         self._is_answering = True
@@ -109,7 +126,7 @@ class Damaging(Part):
         if answer is None and self._current_run().has_replayed_damage:
             answer = self._as_before(rest, asked)
         trial = ledger.trial.get()
-        self._listen(trial if isinstance(trial, Trial) else None)
+        self.listen(trial if isinstance(trial, Trial) else None)
         return answer
 
     def _as_before(self, rest: Callable[[Asked], Answer | None], asked: Asked) -> Answer | None:
@@ -119,8 +136,8 @@ class Damaging(Part):
         former = self._former_self_of(request)
         if former is None:
             return None
-        later, damaged = providers.read_call(former), (providers.read_call(one.recorded) for one in run.swaps.values())
-        run.is_judged |= bool(later and any(call and is_judge_of(call, later) for call in damaged))
+        if later := providers.read_call(former):
+            run.is_judged |= any(is_judge_of(one.answer, later) for one in run.given[-_NEARBY:])
         # Each kind of call plays its own answers, so it is asked for the old request.
         answer = rest(asked._replace(request=former.request))
         if answer:  # a test that reads `cassette.calls` sees what its application asked
@@ -131,15 +148,16 @@ class Damaging(Part):
         """The call whose place it takes, as `diff` pairs them. None for a retry, and for one call too many."""
         run, key_of = self._current_run(), self.recorder.player.masker.request_key
         new = Side(1, Exchange(request, Response(None)), key_of(request))
-        if request.method == WEBSOCKET or any(key_of(one.recorded.request) == new.key for one in run.swaps.values()):
+        if request.method == WEBSOCKET or new.key == key_of(run.given[-1].recorded.request):
             return None
         task = _task_of(request)
-        unused = [
+        alike = (
             Side(number, exchange, "")
             for pool in (player.finder.pool for player in self.recorder.players)
             for number, exchange in enumerate(pool.exchanges)
             if number not in pool.used and _task_of(exchange.request) == task
-        ]
+        )
+        unused = list(islice(alike, _NEARBY))
         pairing = Pairing(unused)
         pairing.add([new])
         if new in pairing.old_of:
