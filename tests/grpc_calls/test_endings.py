@@ -33,7 +33,8 @@ def test_an_error_replays_as_it_came(kind, said, asks, shop, record, replay):
             asks(kind, "tea")
         seen.append(seen_in(failed.value))
     assert seen[1] == seen[0]
-    assert seen[0][1:] == (grpc.StatusCode.RESOURCE_EXHAUSTED, "No tea är left.", (("x-request-id", "r-1"),), TRAILERS)
+    _, code, details, _, trailers = seen[0]  # live, `grpc.aio` drops initial metadata that the status has overtaken
+    assert (code, details, trailers) == (grpc.StatusCode.RESOURCE_EXHAUSTED, "No tea är left.", TRAILERS)
 
 
 def test_the_messages_before_an_error_come_first(desk, shop, record, replay):

@@ -6,6 +6,7 @@ through a handler, and a *segregated* call asks for them.
 
 import copy
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -122,6 +123,9 @@ class _WatchedCall:
 
     def __init__(self, tap: ResponseTap | ConversationTap, stub_method: Any) -> None:
         self._tap, self._stub_method = tap, stub_method
+        self._has_metadata = False
+        self._early_status: list[Any] = []
+        self._events: deque[Any] = deque()  # of a segregated call
 
     def segregated_call(self, *args: Any) -> "_WatchedCall":
         return self._start(self._stub_method._channel.segregated_call, args, [batch for batch, _ in args[_BATCHES]])
@@ -145,7 +149,9 @@ class _WatchedCall:
 
     def next_event(self) -> Any:
         try:
-            return self._note_event(self._call.next_event())
+            while not self._events:
+                self._events += self._in_order(self._call.next_event())
+            return self._note_event(self._events.popleft())
         except KeyboardInterrupt:
             self._tap.cancel()
             raise
@@ -155,7 +161,24 @@ class _WatchedCall:
         self._call.cancel(code, details)
 
     def _watching(self, handler: Any) -> Any:
-        return lambda event: handler(self._note_event(event))
+        def handle(event: Any) -> Any:
+            is_over = False
+            for due in self._in_order(event):
+                is_over = handler(self._note_event(due))
+            return is_over
+
+        return handle
+
+    def _in_order(self, event: Any) -> list[Any]:
+        """The events that may be passed on now. The status ends the recording, so it waits for the initial metadata."""
+        kinds = {done.type() for done in event.batch_operations}
+        if _Operation.receive_initial_metadata in kinds:
+            self._has_metadata = True
+            return [event, *self._early_status]
+        if _Operation.receive_status_on_client in kinds and not self._has_metadata:
+            self._early_status.append(event)
+            return []
+        return [event]
 
     def _note_batch(self, batch: Any) -> None:
         if _reads(batch):
