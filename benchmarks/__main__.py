@@ -1,5 +1,6 @@
-"""Size, diff noise, speed and memory, against cassetter and vcrpy: `python -m benchmarks [TRAFFIC.jsonl.gz]`."""
+"""Size, diff noise, speed and memory, against cassetter and vcrpy."""
 
+import argparse
 import difflib
 import operator
 import os
@@ -9,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -75,7 +77,7 @@ def noise(scratch):
 
 
 def most_against_cassetter(action, label):
-    return {"replay": 0.75, "record": 1.2}[action] if label == "real traffic" else 1
+    return {("replay", "real traffic"): 0.6, ("replay", "500-event stream"): 0.9}.get((action, label), 1)
 
 
 def speed(scratch, traffic):
@@ -116,7 +118,7 @@ def scale(scratch):
                 f"{action}, {label}",
                 f"{short * 1000:,.0f} ms",
                 f"{long * 1000:,.0f} ms",
-                verdict(long / short, 12),
+                verdict(long / short, 11),
                 f"{high / low:.1f}",
             )
 
@@ -182,19 +184,45 @@ def commands(scratch):
         row(label, f"{taken:.0f}", verdict(taken / imports, 3))
 
 
-def main(traffic=None):
+def merge_driver(scratch):
+    table("git merges 50 files that both sides recorded again", "seconds")
+    project = scratch / "merged"
+    project.mkdir()
+
+    def git(*arguments):
+        return ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *arguments]
+
+    steps = [git("init", "-b", "main"), [Path(sys.executable).with_name("llmcassette"), "init"]]
+    for first, switch in enumerate([steps, [git("switch", "-c", "theirs")], [git("switch", "main")]]):
+        record_afresh("llmcassette", f"calls:2,{first}", scratch / "side")
+        for step in switch:
+            subprocess.run(step, cwd=project, capture_output=True, check=True)
+        (project / "cassettes").mkdir(exist_ok=True)
+        for number in range(50):
+            shutil.copy(scratch / "side/0.yaml", project / f"cassettes/{number}.yaml")
+        for step in (git("add", "."), git("commit", "-m", "Record")):
+            subprocess.run(step, cwd=project, capture_output=True, check=True)
+    [[taken]] = milliseconds([git("merge", "--no-edit", "theirs")], project, 1)
+    assert b"(variant 2)" in (project / "cassettes/49.yaml").read_bytes()
+    row("with the driver", verdict(taken / 1000, 5))
+
+
+def main():
+    parts = {part.__name__: part for part in (sizes, noise, speed, scale, image, start_up, commands, merge_driver)}
+    modules = ("review", "hard_cases")
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("traffic", nargs="?", type=Path, help="real conversations, as gzipped JSON lines")
+    parser.add_argument("--only", action="append", choices=[*parts, *modules], help="may be given more than once")
+    arguments = parser.parse_args()
+    parts["speed"] = partial(speed, traffic=arguments.traffic and arguments.traffic.absolute())
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        sizes(scratch)
-        noise(scratch)
-        speed(scratch, traffic and Path(traffic).absolute())
-        scale(scratch)
-        image(scratch)
-        start_up(scratch)
-        commands(scratch)
-    print(flush=True)
-    subprocess.run([sys.executable, "-m", "benchmarks.review"], check=True)
+        for name in arguments.only or [*parts, *modules]:
+            if name in parts:
+                parts[name](Path(folder))
+            else:
+                print(flush=True)
+                subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -56,7 +56,7 @@ def scale():
     ):
         with ThreadPoolExecutor() as pool:
             few, many = pool.map(partial(millions, tool="llmcassette"), (f"{name}:{small}", f"{name}:{small * 10}"))
-        row(label, *(verdict(many[action] / few[action], 12) for action in ("replay", "record")))
+        row(label, *(verdict(many[action] / few[action], 11) for action in ("replay", "record")))
 
 
 def main(traffic=None):

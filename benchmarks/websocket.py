@@ -1,7 +1,9 @@
 """A long spoken conversation, and many short ones: `python -m benchmarks.websocket`. All traffic stays on loopback."""
 
 import asyncio
+import gc
 import json
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -45,10 +47,11 @@ async def ask_each(url, numbers):
 
 
 def seconds(path, mode, conversation):
-    started = time.perf_counter()
+    gc.collect()  # or a collection that earlier work has made due falls on this
+    started = time.process_time()
     with llm_cassette(path, mode=mode):
         asyncio.run(conversation)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def long_conversation():
@@ -65,21 +68,23 @@ def long_conversation():
             frames = 2 * minutes * 60 * SECOND // CHUNK
             size = verdict(path.stat().st_size / 1000, 200)
             row(str(minutes), f"{frames:,}", f"{recording:.1f}", f"{replays[-1]:.1f}", size, f"{blobs / 1e6:.0f}")
-    print(f"\nTen times the frames take this many times as long: {verdict(replays[1] / replays[0], 12)}")
+    print(f"\nTen times the frames take this many times as long: {verdict(replays[1] / replays[0], 11)}")
 
 
 def many_connections():
     table("connections to one URL", "record, s", "replay, s", "replay in reverse, s")
-    times = []
-    for count in (100, 1000):
+    samples = {100: [], 1000: []}
+    for count in [*samples] * 3:
         with tempfile.TemporaryDirectory() as folder:
             path, server, numbers = Path(folder, "many.yaml"), SocketServer(Realtime()), range(count)
             runs = [("record", numbers), ("replay", numbers), ("replay", reversed(numbers))]
-            times.append([seconds(path, mode, ask_each(server.realtime_url, order)) for mode, order in runs])
+            samples[count].append([seconds(path, mode, ask_each(server.realtime_url, order)) for mode, order in runs])
             server.stop()
-            row(f"{count:,}", *(f"{one:.2f}" for one in times[-1]))
+    times = [list(map(statistics.median, zip(*rounds, strict=True))) for rounds in samples.values()]
+    for count, medians in zip(samples, times, strict=True):
+        row(f"{count:,}", *(f"{one:.2f}" for one in medians))
     worst = max(many / few for few, many in zip(*times, strict=True))
-    print(f"\nTen times the connections take at most this many times as long: {verdict(worst, 12)}")
+    print(f"\nTen times the connections take at most this many times as long: {verdict(worst, 11)}")
 
 
 if __name__ == "__main__":
