@@ -31,7 +31,7 @@ def why_too_long(length: int) -> str | None:
     if length <= LONGEST_PATH or allows_long_paths():
         return None
     return (
-        f"it needs a path of {length} characters, and Windows allows {LONGEST_PATH}. "
+        f"its path is too long: it needs {length} characters, and Windows allows {LONGEST_PATH}. "
         "Move the project to a shorter path, or turn on LongPathsEnabled and git's core.longpaths"
     )
 

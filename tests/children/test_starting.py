@@ -125,12 +125,12 @@ def test_a_pool_under_each_start_method_and_a_bare_fork_are_covered(project, ser
 
 
 def test_a_child_needs_no_llmcassette_and_keeps_its_own_start_up(server, record, tmp_path):
-    venv.create(tmp_path / "empty", symlinks=True)
+    venv.create(tmp_path / "empty", symlinks=os.name != "nt")
     (tmp_path / "sitecustomize.py").write_text("print('theirs')")
     (tmp_path / "theirs.cjs").write_text("console.log('theirs')")
     env = BARE | {"PYTHONPATH": str(tmp_path), "NODE_OPTIONS": f"--require {tmp_path / 'theirs.cjs'}"}
     with record() as cassette:
-        command = [tmp_path / "empty/bin/python", *python(server.url)[1:]]
+        command = [tmp_path / "empty" / os.path.relpath(sys.executable, sys.prefix), *python(server.url)[1:]]
         assert output(command, env=env, cwd=tmp_path) == "theirs\nAnswer 1."
         assert output(node(server.url), env=env) == "theirs\nAnswer 2."
     assert len(cassette.calls) == 2

@@ -1,5 +1,7 @@
 """record and prune, which run pytest."""
 
+import os
+
 import pytest
 
 from llmcassette.files.storage import read_document
@@ -50,7 +52,7 @@ def test_record_names_what_would_miss_tomorrow(cli, project, capfd, monkeypatch)
     assert "test_steady" not in said
     assert "1 test failed while recording" in said
     misses = capfd.readouterr().out
-    assert all(cause in misses for cause in ("A UUID changed", "another order", "/test_tmp0"))
+    assert all(cause in misses for cause in ("A UUID changed", "another order", f"{os.sep}test_tmp0"))
 
 
 def test_record_stops_at_a_usage_error(cli, project):

@@ -14,6 +14,7 @@ import pytest
 IS_WINE = os.name == "nt" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 
 _SCRIPT = 'streams=$1; cd "$2" || exit; shift 2; exec env "$@" <"$streams/in" >"$streams/out" 2>"$streams/err"'
+_DRIVES = {"C:": f"{os.environ.get('WINEPREFIX')}/drive_c", "Z:": ""}
 _OTHER_PROGRAMS = {"bash", "curl", "env", "git", "make", "node", "npm", "sh", "sleep", "true"}
 
 
@@ -60,7 +61,7 @@ def _run_git(command, *, cwd=".", input=b"", text=False, check=False, env=None, 
         code = ctypes.CDLL("ntdll")["__wine_unix_spawnvp"](argv, True)
         out, err = (Path(streams, name).read_bytes() for name in ("out", "err"))
     if "--show-toplevel" in command and not code:  # as Git for Windows spells it
-        out = _convert("wine_get_dos_file_name", out.strip(), ctypes.c_wchar_p).replace("\\", "/").encode() + b"\n"
+        out = _on_windows(out.decode()).encode()
     result = subprocess.CompletedProcess(command, code, *((out.decode(), err.decode()) if text else (out, err)))
     if check:
         result.check_returncode()
@@ -68,13 +69,11 @@ def _run_git(command, *, cwd=".", input=b"", text=False, check=False, env=None, 
 
 
 def _on_linux(word):
-    if not re.match(r"[A-Z]:[\\/]", word):
-        return word
-    drive = _convert("wine_get_unix_file_name", word[:3], ctypes.c_char_p).decode()
-    return drive + "/" + word[3:].replace("\\", "/")
+    if path := re.fullmatch(r"(file://)?/?([CZ]:)([\\/].*)", word):
+        return (path[1] or "") + _DRIVES[path[2]] + path[3].replace("\\", "/")
+    return word
 
 
-def _convert(function, path, result_type):
-    convert = ctypes.CDLL("kernel32")[function]
-    convert.restype = result_type
-    return convert(path)
+def _on_windows(path):
+    drive, folder = next(pair for pair in _DRIVES.items() if path.startswith(pair[1]))
+    return drive + path.removeprefix(folder)
