@@ -8,7 +8,7 @@ COMMANDS = {
     "convert": "convert",
     "diagnose": "diagnose",
     "diff": "diff",
-    "init": "init.command",
+    "init": "init",
     "merge": "merge",
     "migrate": "migrate.command",
     "mutate": "mutate.command",

@@ -28,6 +28,8 @@ from llmcassette.redaction.secrets import is_token_exchange
 
 _TEST_MODULE = re.compile(r"test.*\.py|.*_test\.py")
 
+CONTEXT_SETTINGS = {"ignore_unknown_options": True}
+
 
 @dataclass(slots=True)
 class Cut:
@@ -263,9 +265,6 @@ def _without_unused_calls(recording: Recording, blocks: list[Opened]) -> Recordi
     unused = {key for key in stored if key and not used[key]}
     kept = [one for one in recording.exchanges if one.key not in unused or is_token_exchange(one.request)]
     return recording if len(kept) == len(recording.exchanges) else replace(recording, exchanges=kept)
-
-
-CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
 
 def command(

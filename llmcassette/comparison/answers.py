@@ -12,20 +12,18 @@ from llmcassette.base.exchange import Body, Response
 from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
-from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
-from llmcassette.comparison.choices import are_other_choices
-from llmcassette.comparison.differences import ABSENT, differences
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side, answer_text, tool_call_text
+from llmcassette.comparison.differences import ABSENT, align, differences
 from llmcassette.comparison.meaning import REFUSAL, Circumstances, changes_of_meaning, is_respelled
 from llmcassette.comparison.requests import Echoes
-from llmcassette.comparison.sequences import align
-from llmcassette.comparison.showing import answer_text, tool_call_text
+from llmcassette.comparison.sameness import Vector, cosine, embeddings_in, is_wobble
 from llmcassette.comparison.structured import (
+    are_other_choices,
     aspect_of,
     labels_in,
     parse_structured,
     structured_changes,
 )
-from llmcassette.comparison.vectors import Vector, cosine, embeddings_in, is_wobble
 from llmcassette.matching.masks import Masker
 from llmcassette.providers.fields import (
     ARGUMENTS_FIELD,

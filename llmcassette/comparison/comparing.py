@@ -6,10 +6,9 @@ from dataclasses import replace
 from llmcassette.base.distributions import fisher_exact
 from llmcassette.base.exchange import Exchange, RecordedRate, Recording
 from llmcassette.comparison.answers import answer_changes
-from llmcassette.comparison.changes import Aspect, Change, Kind, Pair, Side
+from llmcassette.comparison.changes import Aspect, Change, Kind, Pair, Side, gist
 from llmcassette.comparison.pairing import Pairing
 from llmcassette.comparison.requests import Echoes, request_changes
-from llmcassette.comparison.showing import gist
 from llmcassette.comparison.varies import Varies, excused
 from llmcassette.matching.masks import Masker
 from llmcassette.matching.values import RunValues

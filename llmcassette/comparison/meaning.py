@@ -7,11 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from llmcassette.base.calls import Call
+from llmcassette.comparison.changes import message_text
 from llmcassette.comparison.facts import Fact, Passage, facts_in, reason_for
 from llmcassette.comparison.languages import Lexicon, folded, is_another_language, lexicon_for
-from llmcassette.comparison.polarity import reversal
-from llmcassette.comparison.sentences import THINKING, Sentence, only_in, sentences_in, still_there
-from llmcassette.comparison.showing import message_text
+from llmcassette.comparison.sentences import THINKING, Sentence, only_in, reversal, sentences_in, still_there
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 

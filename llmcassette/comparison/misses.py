@@ -14,9 +14,17 @@ from llmcassette.base.options import parse_options
 from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
 from llmcassette.base.urls import host_and_port, is_loopback
-from llmcassette.comparison.differences import ABSENT, Difference, describe, differences, reordered_schemas, shorten
-from llmcassette.comparison.showing import function_call_text
-from llmcassette.comparison.words import first_edits, word_diff
+from llmcassette.comparison.changes import function_call_text
+from llmcassette.comparison.differences import (
+    ABSENT,
+    Difference,
+    describe,
+    differences,
+    first_edits,
+    reordered_schemas,
+    shorten,
+    word_diff,
+)
 from llmcassette.matching.canonical import Canonical
 from llmcassette.matching.masks import Masker
 

@@ -11,7 +11,7 @@ from llmcassette import providers
 from llmcassette.base.functions import function_in
 from llmcassette.base.urls import is_loopback
 from llmcassette.comparison.changes import Pair, Side
-from llmcassette.comparison.sequences import likeness
+from llmcassette.comparison.differences import likeness
 from llmcassette.providers.fields import PROMPT_FIELDS
 from llmcassette.providers.json_lookup import object_at
 

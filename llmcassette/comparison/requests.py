@@ -9,10 +9,8 @@ from llmcassette import providers
 from llmcassette.base.calls import Call, Message
 from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
-from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side
-from llmcassette.comparison.differences import ABSENT, Difference, differences, reordered_schemas
-from llmcassette.comparison.sequences import align
-from llmcassette.comparison.showing import message_text
+from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side, message_text
+from llmcassette.comparison.differences import ABSENT, Difference, align, differences, reordered_schemas
 from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers.fields import (

@@ -1,11 +1,17 @@
-"""Whether a new recording differs from the old one only in noise: ids, clocks, padding, chunks, latency, wobble."""
+"""Whether a new recording differs from the old one only in noise: ids, clocks, padding, chunks, latency, wobble.
 
+Embeddings are compared by similarity, since a provider's arithmetic wobbles from run to run.
+"""
+
+import base64
+import math
 import re
+import struct
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange, Request, Response
@@ -13,7 +19,6 @@ from llmcassette.base.grpc_form import TRAILER
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
 from llmcassette.base.websockets import Position, Turn
-from llmcassette.comparison.vectors import Vector, embeddings_in, is_wobble
 from llmcassette.matching.frames import Audio, connections_in, cuts_audio, frames_of, joined, with_frames
 from llmcassette.providers.fields import (
     ID_FIELDS,
@@ -23,6 +28,7 @@ from llmcassette.providers.fields import (
     SESSION_FIELDS,
     USAGE_FIELDS,
     has_own_index,
+    holds_embeddings,
     holds_user_data,
     is_piece_of_a_turn,
     is_ping,
@@ -32,12 +38,62 @@ from llmcassette.providers.json_lookup import object_at, parse_json
 from llmcassette.redaction.secrets import REDACTION, REDACTION_PREFIX, is_token_exchange
 from llmcassette.redaction.stand_ins import lasting_claims
 
+Vector = tuple[float, ...]
+
+# How far a vector may move, as a share of its length. At the same length, that is a cosine of 0.9999.
+_WOBBLE = 0.014
+_LARGEST = 1000  # larger numbers are token ids, or bytes that were not floats
+
 _PAUSE_BY_CHANCE = 3.0  # seconds
 _NOISY_HEADER = re.compile(
     r"request-?id|retry-after|ratelimit|poll-after|latency|^date$|upload-url|^etag$|^last-modified$"
     rf"|^{TRAILER}.*(?:trace|stats|timing|metrics|bwd|date)"
 )
 _TOKEN = re.compile(r"[\w+=-]{4,}")
+
+
+class Embeddings(NamedTuple):
+    rest: Any  # the body, with None in place of each vector
+    vectors: dict[JsonPath, Vector]
+
+
+def embeddings_in(body: Any) -> Embeddings:
+    vectors: dict[JsonPath, Vector] = {}
+
+    def without_vectors(value: Any, path: JsonPath, *, may_be_one: bool) -> Any:
+        if may_be_one and (vector := _as_vector(value)):
+            vectors[path] = vector
+            return None
+        if isinstance(value, dict):
+            return {
+                name: without_vectors(child, (*path, name), may_be_one=may_be_one or holds_embeddings(name))
+                for name, child in value.items()
+            }
+        if isinstance(value, list):
+            return [without_vectors(item, (*path, at), may_be_one=may_be_one) for at, item in enumerate(value)]
+        return value
+
+    rest = without_vectors(body, (), may_be_one=False)
+    return Embeddings(rest if vectors else body, vectors)
+
+
+def _as_vector(value: Any) -> Vector | None:
+    if isinstance(value, str):  # OpenAI's SDK asks for 32-bit floats in base64
+        try:
+            value = [number for (number,) in struct.iter_unpack("<f", base64.b64decode(value, validate=True))]
+        except (ValueError, struct.error):
+            return None
+    is_vector = isinstance(value, list) and all(type(one) in (int, float) and abs(one) < _LARGEST for one in value)
+    return tuple(value) if is_vector else None
+
+
+def is_wobble(old: Vector, new: Vector) -> bool:
+    return len(old) == len(new) and math.dist(old, new) <= _WOBBLE * math.hypot(*old)
+
+
+def cosine(old: Vector, new: Vector) -> float:
+    lengths = math.hypot(*old), math.hypot(*new)
+    return math.fsum(a / lengths[0] * b / lengths[1] for a, b in zip(old, new, strict=True)) if all(lengths) else 0.0
 
 
 def differs_only_in_noise(old: list[Exchange], new: list[Exchange], key: Callable[[Request], str]) -> bool:

@@ -1,6 +1,12 @@
 """Checks that hold for any acceptable answer, and rates that say how often an answer is acceptable."""
 
-from llmcassette.evals.answers import assert_absent, assert_grounded, assert_latency
+from llmcassette.evals.answers import (
+    assert_absent,
+    assert_grounded,
+    assert_latency,
+    assert_structured,
+    assert_tool_called,
+)
 from llmcassette.evals.generated import (
     assert_addition_invariant,
     assert_monotonic,
@@ -19,7 +25,6 @@ from llmcassette.evals.rates import (
     samples_needed,
 )
 from llmcassette.evals.sampling import async_pass_rate, async_sample_scores, pass_rate, sample_scores
-from llmcassette.evals.schemas import assert_structured, assert_tool_called
 
 __all__ = [
     "Calibration",

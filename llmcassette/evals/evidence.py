@@ -1,12 +1,19 @@
-"""What a call put out, how a failed check shows it, and the name under which like failures are counted."""
+"""What every check shares: how it vets its arguments, reads a call and shows a failure.
 
+A mistake in an argument is never an AssertionError, which a rate would count as a sample.
+"""
+
+import inspect
 import json
+import math
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 from llmcassette import providers
 from llmcassette.base.calls import Call
@@ -21,6 +28,52 @@ _LONGEST_ANSWER = 400
 _MOST_LINES = 10
 _MOST_EXAMPLE_LINES = 6
 _Item = TypeVar("_Item")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise CassetteConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def finite_number(name: str, value: object) -> float:
+    if not isinstance(value, SupportsFloat) or not math.isfinite(value):
+        raise CassetteConfigError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def proportion(name: str, value: object) -> float:
+    number = finite_number(name, value)
+    if not 0 <= number <= 1:
+        raise CassetteConfigError(f"{name} must be from 0 to 1, as in 0.9 for 90%, not {value!r}.")
+    return number
+
+
+def confidence_level(value: object) -> float:
+    number = finite_number("confidence", value)
+    if not 0 < number < 1:
+        raise CassetteConfigError(f"confidence must be above 0 and below 1, as in 0.95, not {value!r}.")
+    return number
+
+
+def compiled(pattern: object) -> re.Pattern[str]:
+    if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
+        return pattern
+    if not isinstance(pattern, str) or not pattern.removeprefix("re:"):
+        raise CassetteConfigError(f'A pattern is a regular expression such as r"AB-\\d+", not {pattern!r}.')
+    try:
+        return re.compile(pattern.removeprefix("re:"))
+    except re.error as error:
+        raise CassetteConfigError(f"{pattern!r} is not a regular expression: {error}.") from None
+
+
+def not_awaitable(result: Any, advice: str) -> Any:
+    """A coroutine that nobody awaits would pass every check without calling the model."""
+    if inspect.isawaitable(result):
+        if inspect.iscoroutine(result):
+            result.close()
+        raise CassetteConfigError(f"The function returned something to await. {advice}")
+    return result
 
 
 class Found(list[_Item]):

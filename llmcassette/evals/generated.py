@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar
 
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.comparison.differences import shorten
-from llmcassette.evals.arguments import not_awaitable, whole_number
-from llmcassette.evals.evidence import failure, without_secrets
+from llmcassette.evals.evidence import failure, not_awaitable, whole_number, without_secrets
 from llmcassette.recorder.open_blocks import current_blocks
 
 if TYPE_CHECKING:

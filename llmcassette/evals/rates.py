@@ -12,8 +12,7 @@ from typing import Any, NoReturn
 from llmcassette.base.distributions import beta_cdf, clopper_pearson_low, fisher_exact, student_t
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.text import count
-from llmcassette.evals.arguments import confidence_level, finite_number, proportion, whole_number
-from llmcassette.evals.evidence import failure, first_few
+from llmcassette.evals.evidence import confidence_level, failure, finite_number, first_few, proportion, whole_number
 
 _MOST_SAMPLES = 10**7
 

@@ -18,8 +18,16 @@ from llmcassette.base.exchange import Exchange
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import printable
 from llmcassette.evals import findings
-from llmcassette.evals.arguments import confidence_level, finite_number, not_awaitable, whole_number
-from llmcassette.evals.evidence import Failure, Found, failure_of, is_failed_assertion
+from llmcassette.evals.evidence import (
+    Failure,
+    Found,
+    confidence_level,
+    failure_of,
+    finite_number,
+    is_failed_assertion,
+    not_awaitable,
+    whole_number,
+)
 from llmcassette.evals.rates import Rate, Scores
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.ledger import trial as current_trial

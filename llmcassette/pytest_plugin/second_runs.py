@@ -11,8 +11,7 @@ import pytest
 
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.text import count
-from llmcassette.comparison.changes import Change
-from llmcassette.comparison.showing import one_line
+from llmcassette.comparison.changes import Change, one_line
 from llmcassette.comparison.varies import Sample, is_confirmed, varies_for
 from llmcassette.pytest_plugin import private
 from llmcassette.pytest_plugin.owners import NEXT_ATTEMPT, OWNER, outcome_of_body, run_all, start_test

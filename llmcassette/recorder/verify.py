@@ -6,9 +6,8 @@ from llmcassette import providers
 from llmcassette.base.errors import CassetteDrift
 from llmcassette.base.exchange import Exchange, Recording
 from llmcassette.base.text import count, printable
-from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
+from llmcassette.comparison.changes import Aspect, Change, Kind, Pair, one_line
 from llmcassette.comparison.comparing import compare
-from llmcassette.comparison.showing import one_line
 from llmcassette.comparison.varies import varies_for
 from llmcassette.recorder import explanation
 from llmcassette.recorder.config import BlockReport, RecorderConfig

@@ -6,10 +6,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 from llmcassette.base.text import count, dollars
-from llmcassette.comparison.changes import Aspect, Kind
-from llmcassette.comparison.differences import ABSENT
-from llmcassette.comparison.showing import plain
-from llmcassette.comparison.words import word_diff
+from llmcassette.comparison.changes import Aspect, Kind, plain
+from llmcassette.comparison.differences import ABSENT, word_diff
 from llmcassette.reports.model import Comparison, Edit, Mention, Report, Row, Section
 from llmcassette.reports.review import ChangedTest, Entry, Review
 from llmcassette.reports.sources import title_of

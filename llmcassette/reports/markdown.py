@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from llmcassette.base.text import printable
 from llmcassette.comparison.changes import Kind
-from llmcassette.comparison.differences import shorten
-from llmcassette.comparison.words import Piece
+from llmcassette.comparison.differences import Piece, shorten
 from llmcassette.reports.model import Edit, Line, Mention, Quoted, Report, Row, Section, Table, parts_of
 
 # GitHub allows 65,536 characters. Counting bytes holds however it counts them, and the rest is for the headings.

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from llmcassette.base.text import count
 from llmcassette.comparison.changes import Kind
-from llmcassette.comparison.words import Piece
+from llmcassette.comparison.differences import Piece
 
 
 class Quoted(NamedTuple):

@@ -10,12 +10,10 @@ from llmcassette import providers
 from llmcassette.base.exchange import Recording
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import Options, parse_options
-from llmcassette.comparison.changes import Aspect, Change, Kind, Pair
+from llmcassette.comparison.changes import Aspect, Change, Kind, Pair, excerpt_of, pieces_of, value_text
 from llmcassette.comparison.comparing import compare
-from llmcassette.comparison.differences import ABSENT
-from llmcassette.comparison.showing import excerpt_of, pieces_of, value_text
+from llmcassette.comparison.differences import ABSENT, Piece
 from llmcassette.comparison.varies import distance
-from llmcassette.comparison.words import Piece
 from llmcassette.files.format.document import IMPORTED_TEST, PENDING_SUFFIX
 from llmcassette.matching.canonical import request_key
 from llmcassette.matching.masks import Masker

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from llmcassette.base.exchange import Recording
 from llmcassette.base.functions import function_in
 from llmcassette.base.text import count
-from llmcassette.comparison.changes import Kind, Pair, Side
-from llmcassette.comparison.differences import shorten
-from llmcassette.comparison.requests import settings_of
-from llmcassette.comparison.sequences import align
-from llmcassette.comparison.showing import (
+from llmcassette.comparison.changes import (
+    Kind,
+    Pair,
+    Side,
     address,
     answer_text,
     function_call_text,
@@ -17,7 +16,8 @@ from llmcassette.comparison.showing import (
     message_text,
     value_text,
 )
-from llmcassette.comparison.words import Piece
+from llmcassette.comparison.differences import Piece, align, shorten
+from llmcassette.comparison.requests import settings_of
 from llmcassette.matching.canonical import canonical
 from llmcassette.providers.fields import EARLIER_ANSWER_FIELDS, PROMPT_FIELDS, TOOLS_FIELD
 from llmcassette.reports.model import CallPair, Conversation, ShownCall, Utterance, UtterancePair

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from llmcassette.commands.init.workflows import WORKFLOWS
+from llmcassette.commands.init import WORKFLOWS
 from llmcassette.files.storage import read_document
 
 needs_sh = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")

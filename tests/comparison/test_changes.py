@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
 from llmcassette.base.options import parse_options
-from llmcassette.comparison.words import centred, word_diff
+from llmcassette.comparison.differences import centred, word_diff
 from llmcassette.reports.review import review
 from llmcassette.reports.sources import StoredAt, Versions
 from tests.support.answers import Tool

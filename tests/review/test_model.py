@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from llmcassette.commands.output import Format, emit
-from llmcassette.comparison.words import Piece
+from llmcassette.comparison.differences import Piece
 from llmcassette.reports.model import Edit, Mention, Quoted, Report, Row, Section, Table
 from tests.support.pages import HOSTILE, Page
 

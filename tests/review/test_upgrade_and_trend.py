@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from markdown_it import MarkdownIt
 
-from llmcassette.commands.trend import report as of_trend
+from llmcassette.commands.trend import command as of_trend
 from llmcassette.commands.trend.falls import find_falls
 from llmcassette.commands.trend.history import read_history
 from llmcassette.commands.upgrade import report as of_upgrade

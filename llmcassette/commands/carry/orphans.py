@@ -12,7 +12,7 @@ from llmcassette.base.exchange import Recording, Request
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.project import way_back
 from llmcassette.commands.carry.job import FirstMiss, Place
-from llmcassette.comparison.sequences import likeness
+from llmcassette.comparison.differences import likeness
 from llmcassette.files import finding
 from llmcassette.files.foreign import ForeignDocument
 from llmcassette.files.format.document import IMPORTED_TEST, Document

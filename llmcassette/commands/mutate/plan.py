@@ -11,7 +11,7 @@ from llmcassette.base.calls import Call
 from llmcassette.commands.mutate.damages import Damage, damages_of
 from llmcassette.commands.mutate.recorder import Damaging, Heard, Place, Swap
 from llmcassette.commands.mutate.results import Accepted, LeftOut
-from llmcassette.comparison.showing import tool_call_text
+from llmcassette.comparison.changes import tool_call_text
 from llmcassette.comparison.varies import Varies
 from llmcassette.providers.writers import Inexpressible
 from llmcassette.providers.writers.editing import Rewriter

@@ -24,6 +24,11 @@ _MEASURE = re.compile(r"(llm\.(?:rate|scores)(?:\..+)?)\.n")
 _FAILED = frozenset({"failure", "error"})
 _NOT_RUN = ("notrun", "skipped", "disabled")
 
+OUTCOME = "outcome"  # the measure of a plain test: a rate of one sample in each run
+
+_ONE_RUN = timedelta(hours=12)
+_LARGEST_CLOCK_ERROR = 15 * 3600  # seconds. A local time with no zone can be 14 hours ahead.
+
 
 class Sample(NamedTuple):
     """What one run measured. The mean of a rate is the share that passed."""
@@ -162,10 +167,6 @@ def _number(text: str) -> float:
     return number
 
 
-OUTCOME = "outcome"  # the measure of a plain test: a rate of one sample in each run
-
-_ONE_RUN = timedelta(hours=12)
-_LARGEST_CLOCK_ERROR = 15 * 3600  # seconds. A local time with no zone can be 14 hours ahead.
 _OUTCOMES = {True: Sample(1, 1.0), False: Sample(1, 0.0)}
 
 

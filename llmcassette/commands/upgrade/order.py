@@ -5,8 +5,7 @@ from pathlib import Path
 
 from llmcassette.base.exchange import Exchange
 from llmcassette.commands.upgrade.swapping import Swap
-from llmcassette.comparison.changes import Change, Kind, Pair
-from llmcassette.comparison.showing import one_line
+from llmcassette.comparison.changes import Change, Kind, Pair, one_line
 from llmcassette.reports.totals import Totals
 
 

@@ -9,6 +9,7 @@ from llmcassette.base.grpc_form import is_grpc
 from llmcassette.base.modes import Mode
 from llmcassette.base.text import count, printable
 from llmcassette.base.websockets import FRAMES, Position
+from llmcassette.comparison.changes import value_text
 from llmcassette.comparison.differences import shorten
 from llmcassette.comparison.misses import (
     Candidate,
@@ -18,7 +19,6 @@ from llmcassette.comparison.misses import (
     nearest,
     side_call_advice,
 )
-from llmcassette.comparison.showing import value_text
 from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.frames import Audio, with_frames
 from llmcassette.matching.masks import Masker
