@@ -208,7 +208,7 @@ class _Call:
             if status == RETURNED:
                 cause += (
                     f"\nA result can hold {_WHAT_IS_STORED}. "
-                    "What is not JSON needs a return annotation, such as `-> list[tuple]` or `-> Stock`."
+                    "A class of your own must be in the return annotation, as in `-> list[Stock]`."
                 )
         if not cause and (redacted := run.end_with(status, body)) != body:
             try:

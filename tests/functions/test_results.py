@@ -6,7 +6,7 @@ import json
 import sqlite3
 import subprocess
 import sys
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -154,6 +154,13 @@ NOON = datetime(2024, 3, 1, 12)
         (Order.model_validate_json('{"placed": "2024-03-01T12:00:00Z"}'), Order),
         (Page[Stock](items=[Stock("A", 1.5)]), Page[Stock]),
         (RootModel[list[date]]([date(2024, 3, 1)]), RootModel[list[date]]),
+        ([(1, NOON.replace(tzinfo=ZoneInfo("Europe/Paris")), Decimal("1.50"), UUID(int=7))], list[tuple]),
+        ({"due": date(2024, 3, 1), "text": "2024-03-01", "in": timedelta(hours=1), "at": Path("a/b")}, dict),
+        ({"total": Decimal("0.10")}, dict[str, float]),
+        ({7: {"tags": {"a"}, "at": time(9)}}, Any),
+        (Counter("aab"), Any),
+        (Holder((NOON, b"x")), Holder),
+        (subprocess.CompletedProcess(("ls", Path("a")), 0, b"out", None), subprocess.CompletedProcess),
     ],
     ids=lambda one: type(one).__name__,
 )
@@ -164,15 +171,20 @@ def test_a_result_comes_back_exactly(round_trip, value, annotation):
 
 
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary(),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
+    st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.dates(), st.uuids()),
+    lambda inner: st.one_of(
+        st.lists(inner, max_size=4),
+        st.tuples(inner, inner),
+        st.dictionaries(st.text(), inner, max_size=4),
+        st.dictionaries(st.integers(), inner, max_size=2),
+    ),
     max_leaves=10,
 )
 
 
 @settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(JSON)
-def test_json_and_bytes_need_no_annotation(round_trip, value):
+def test_standard_types_need_no_annotation(round_trip, value):
     assert repr(round_trip(value)) == repr(value)
 
 
@@ -188,9 +200,8 @@ def holding_itself():
         (object(), Any, "result is of type object"),
         (Holder(), Holder, "result.thing is of type object"),
         (iter([1]), Any, "result is of type list_iterator"),
-        ({"due": date(2024, 3, 1)}, dict[str, Any], "result.due is of type date, but would come back as str"),
-        ([(1, 2)], Any, r"result\[0\] is of type tuple, but would come back as list"),
-        ({1: "a"}, Any, "result would come back with other keys"),
+        ({1: "a", "b": 2}, Any, "result would come back with other keys"),
+        ({"size": Size.SMALL}, dict, "result.size is of type Size, but would come back as int"),
         ({Colour.RED: "a"}, Any, "result would come back with other keys"),
         ({Colour.RED}, set[str], "result would come back with another value"),
         (Stock("A"), Any, "result is of type Stock, but would come back as dict"),

@@ -141,9 +141,10 @@ class Arguments:
         if parts is None and hasattr(value, "__dict__") and self._has_ignored_attribute(value, path):
             parts = vars(value)  # the user has looked inside this object, so its other attributes are data
         if parts is None:
-            data = value.as_posix() if isinstance(value, PurePath) else leaf_as_data(value, path)
-            name = "Path" if isinstance(value, PurePath) else name_of(kind)
-            return data if type(data) is kind else {f"({name})": value.name if isinstance(value, Enum) else data}
+            data = leaf_as_data(value, path)
+            return (
+                data if type(data) is kind else {f"({name_of(kind)})": value.name if isinstance(value, Enum) else data}
+            )
         if isinstance(value, BaseModel):
             parts |= value.__pydantic_private__ or {}
         data = self._parts(parts, path)

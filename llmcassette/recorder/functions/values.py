@@ -4,12 +4,16 @@ import dataclasses
 import json
 import types
 import typing
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
+from pathlib import Path, PurePath
+from subprocess import CompletedProcess
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
@@ -23,6 +27,13 @@ _JSON_LEAVES = (type(None), bool, int, float, str)
 _SEQUENCES = (list, tuple, deque)
 _DEEPEST = MAX_JSON_DEPTH - 5  # the stored form lies a few levels down in a body
 _PYDANTICS_ZONE = "pydantic"
+# The standard library's types need no annotation. A file can name only these, and each is made from its JSON form.
+_STANDARD_TYPES: dict[str, Callable[[Any], Any]] = {
+    **{kind.__name__: kind for kind in (tuple, set, frozenset, deque, Counter, OrderedDict, Decimal, UUID, Path)},
+    **{kind.__name__: kind.fromisoformat for kind in (date, datetime, time)},
+    "timedelta": lambda text: TypeAdapter(timedelta).validate_python(text),
+    "CompletedProcess": lambda parts: CompletedProcess(**parts),
+}
 
 
 class Unstorable(Exception):
@@ -33,7 +44,9 @@ class Unstorable(Exception):
 
 
 def name_of(kind: type) -> str:
-    """freezegun's dates count as the real ones."""
+    """freezegun's dates count as the real ones, and a path is the same on every system."""
+    if issubclass(kind, Path):
+        return "Path"
     return kind.__name__.removeprefix("Fake").lower() if kind.__module__ == "freezegun.api" else kind.__name__
 
 
@@ -47,6 +60,8 @@ def parts_of(value: Any, path: JsonPath = ()) -> dict[Any, Any] | None:
         return dict(enumerate(value))
     if isinstance(value, BaseModel):
         return dict(value)
+    if isinstance(value, CompletedProcess):
+        return dict(vars(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     return None
@@ -62,6 +77,8 @@ def leaf_as_data(value: Any, path: JsonPath) -> Any:
         return as_data(value.value, path)
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, PurePath):
+        return value.as_posix()
     if not isinstance(value, (Iterator, *SECRETS)):  # pydantic would use up the one, and put stars for the other
         with suppress(PydanticSerializationError):
             return to_jsonable_python(value)
@@ -136,52 +153,46 @@ class Annotation:
             with suppress(UnicodeDecodeError):  # a reviewer can read text, and a mask can find it
                 return {"returned": value.decode(), **stored}
         try:
-            return self._by_annotation(value, stored, list(at_hand))
+            return self._checked(value, stored, list(at_hand))
         except Unstorable as problem:
-            with suppress(Unstorable):  # JSON needs no annotation, so a loose one does it no harm
-                _check_same(value, data := as_data(value))
-                return {"returned": data, "as_is": True}
+            with suppress(Unstorable):  # what needs no annotation takes no harm from a wrong one
+                return self._checked(value, stored | {"as_is": True}, [])
             as_data(value)  # a part that no annotation could help is the plainer cause
             raise Unstorable(problem.path, ", and ".join(filter(None, [problem.cause, self._unresolved]))) from None
 
-    def _by_annotation(self, value: Any, stored: dict[str, Any], at_hand: list[type]) -> dict[str, Any]:
-        adapter = self._adapter(stored.get("type"), at_hand)
+    def _checked(self, value: Any, stored: dict[str, Any], at_hand: list[type]) -> dict[str, Any]:
+        adapter = self._adapter(stored, at_hand)
         try:
             dumped = adapter.dump(value)
         except Exception as error:  # a user's serializer may raise anything
             raise Unstorable((), f"does not fit its annotation ({type(error).__name__})") from None
         stored = {"returned": as_data(dumped), **stored}
         _note_details(value, stored, ())
+        _note_lost_types(value, _validated(adapter, stored), stored, ())
         _check_same(value, self.rebuild(stored, at_hand))
         return stored
 
     def rebuild(self, stored: dict[str, Any], at_hand: Iterable[type] = ()) -> Any:
         """Raises Unstorable if the annotation does not fit what is stored."""
         data, name = stored["returned"], stored.get("type")
-        if stored.get("as_is"):
-            return data
         if name == "bytes":
             return data.encode() if isinstance(data, str) else data
-        adapter = self._adapter(name, at_hand)
+        value = _validated(self._adapter(stored, at_hand), stored)
         try:
-            value = adapter.validate(as_data(data))  # of a copy
             value = _with_details(value, stored | {"unset": set(stored.get("unset", ()))}, ())
-        except ValidationError as invalid:
-            first = invalid.errors()[0]
-            raise Unstorable(first["loc"][1:], f"does not fit its annotation ({first['type']})") from None
-        except Exception as error:  # from a user's validator, or from a detail that was edited by hand
+        except Exception as error:  # redaction or an edit has changed what a detail is about
             raise Unstorable((), f"cannot be rebuilt ({type(error).__name__})") from None
         if name and name != name_of(type(value)):
             raise Unstorable((), f"is of type {name}, but would come back as {name_of(type(value))}")
         return value
 
-    def _adapter(self, name: str | None, at_hand: Iterable[type]) -> _Adapter:
+    def _adapter(self, stored: dict[str, Any], at_hand: Iterable[type]) -> _Adapter:
         """The stored name picks among a union's members, which may well have the same fields."""
-        members = _members(self._annotation)
+        name, members = stored.get("type"), _members(self._annotation)
         if any(one is typing.Self or isinstance(one, typing.TypeVar) for one in members):
             members += at_hand
         named = next((one for one in members if isinstance(one, type) and name_of(one) == name), None)
-        chosen = named if len(members) > 1 else None
+        chosen = object if stored.get("as_is") else named if len(members) > 1 else None
         if chosen not in self._adapters:
             try:
                 self._adapters[chosen] = _Adapter(chosen or self._annotation, self._namespace)
@@ -189,6 +200,16 @@ class Annotation:
                 said = str(error).partition("\n")[0].partition(". ")[0]
                 raise Unstorable((), f"has an annotation that pydantic cannot use ({said})") from None
         return self._adapters[chosen]
+
+
+def _validated(adapter: _Adapter, stored: dict[str, Any]) -> Any:
+    try:
+        return adapter.validate(as_data(stored["returned"]))  # of a copy
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise Unstorable(first["loc"][1:], f"does not fit its annotation ({first['type']})") from None
+    except Exception as error:  # from a user's validator
+        raise Unstorable((), f"cannot be rebuilt ({type(error).__name__})") from None
 
 
 def _members(annotation: Any) -> list[Any]:
@@ -206,7 +227,7 @@ def _members(annotation: Any) -> list[Any]:
 def _note_details(value: Any, stored: dict[str, Any], path: JsonPath) -> None:
     if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo | TzInfo):
         zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else _PYDANTICS_ZONE
-        stored.setdefault("zones", {})[format_path(path) or "$"] = zone
+        stored.setdefault("zones", {})[_spelled(path)] = zone
     for step, part in (parts_of(value, path) or {}).items():
         below = _below(path, step)
         if isinstance(value, BaseModel) and step not in value.model_fields_set:
@@ -218,11 +239,32 @@ def _note_details(value: Any, stored: dict[str, Any], path: JsonPath) -> None:
         _note_details(part, stored, below)
 
 
+def _note_lost_types(value: Any, copy: Any, stored: dict[str, Any], path: JsonPath) -> None:
+    """Where the annotation says nothing, as of a date in a `dict`, the validated `copy` has only the JSON form."""
+    name = name_of(type(value))
+    if name in _STANDARD_TYPES and name != name_of(type(copy)):
+        stored.setdefault("types", {})[_spelled(path)] = name
+    parts, copied = parts_of(value, path) or {}, parts_of(copy, path) or {}
+    if parts and set(map(type, parts)) == {int} and set(map(type, copied)) == {str}:
+        stored.setdefault("number_keys", []).append(_spelled(path))
+        copied = dict(zip(parts, copied.values(), strict=False))
+    for step, part in parts.items():
+        _note_lost_types(part, copied.get(step), stored, _below(path, step))
+
+
+def _spelled(path: JsonPath) -> str:
+    return format_path(path) or "$"
+
+
 def _with_details(value: Any, stored: dict[str, Any], path: JsonPath) -> Any:
+    if "number_keys" in stored and _spelled(path) in stored["number_keys"]:
+        value = {int(key): part for key, part in value.items()}
+    if "types" in stored and (name := stored["types"].get(_spelled(path))):
+        value = _STANDARD_TYPES[name](value)
     if type(value) is float and type(whole := _data_at(stored, path)) is int:
         return whole
     if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
-        zone = stored.get("zones", {}).get(format_path(path) or "$")
+        zone = stored.get("zones", {}).get(_spelled(path))
         return value if zone == _PYDANTICS_ZONE else value.astimezone(ZoneInfo(zone) if zone else timezone(offset))
     parts = parts_of(value, path) or {}
     mended = {step: _with_details(part, stored, _below(path, step)) for step, part in parts.items()}
