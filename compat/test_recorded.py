@@ -6,6 +6,7 @@ import asyncio
 import os
 import sqlite3
 import sys
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -160,16 +161,18 @@ def command(warehouse):
 @pytest.fixture
 def _recorded_mcp(monkeypatch):
     """As in the manual."""
-    for name in ("initialize", "send_discover", "list_tools", "call_tool"):
-        monkeypatch.setattr(mcp.ClientSession, name, recorded(getattr(mcp.ClientSession, name)))
+    monkeypatch.setattr(mcp.ClientSession, "call_tool", recorded(mcp.ClientSession.call_tool))
 
 
 async def with_session(command, skus):
     with open(os.devnull, "w") as log:
         async with mcp.stdio_client(mcp.StdioServerParameters(**command), log) as streams:  # noqa: SIM117
             async with mcp.ClientSession(*streams) as session:
-                greeting, tools = await session.initialize(), await session.list_tools()
-                return [greeting, tools] + [await session.call_tool("stock", {"sku": sku}) for sku in skus]
+                await session.initialize()
+                tools = await session.list_tools()
+                return [session.server_capabilities, tools] + [
+                    await session.call_tool("stock", {"sku": sku}) for sku in skus
+                ]
 
 
 async def with_client(command, skus):
@@ -180,13 +183,13 @@ async def with_client(command, skus):
 
 @pytest.mark.usefixtures("_recorded_mcp")
 @pytest.mark.parametrize("talk", [with_session, with_client])
-def test_mcp_replays_with_a_server_that_does_not_start(talk, command, warehouse, path):
+def test_mcp_replays_with_no_server(talk, command, path):
     with in_a_new_run(path, mode="record"):
         asyncio.run(talk(command, ["A1"]))
     with in_a_new_run(path, mode="missing"):  # the new call needs a real handshake
         live = asyncio.run(talk(command, ["A1", "B2", "unknown"]))
     assert [one.structured_content for one in live[2:]] == [{"left": 3}, {"left": 0}, None]
-    warehouse.unlink()
+    command["command"] = "not-installed"
 
     with in_a_new_run(path, on_unused="fail"):
         replayed = asyncio.run(talk(command, ["A1", "B2", "unknown"]))
@@ -198,12 +201,58 @@ def test_mcp_replays_with_a_server_that_does_not_start(talk, command, warehouse,
         asyncio.run(talk(command, ["C3"]))
 
 
-def test_call_tool_alone_replays_whatever_the_server_holds_now(command, warehouse, path, monkeypatch):
-    monkeypatch.setattr(mcp.ClientSession, "call_tool", recorded(mcp.ClientSession.call_tool))
-    for mode in ("record", "replay"):
+def test_a_session_is_live_once_the_decorator_is_taken_off(command, path):
+    recorded(mcp.ClientSession.call_tool)
+    with in_a_new_run(path):
+        assert asyncio.run(with_session(command, ["A1"]))[-1].structured_content == {"left": 3}
+
+
+@pytest.mark.usefixtures("_recorded_mcp")
+def test_two_servers_keep_their_own_results(command, tmp_path, path):
+    (other := tmp_path / "other.json").write_text('{"A1": 8}')
+    commands = [command, command | {"args": [command["args"][0], str(other)]}]
+
+    async def left(order):
+        async with AsyncExitStack() as stack:
+            clients = [
+                await stack.enter_async_context(mcp.Client(mcp.StdioServerParameters(**one))) for one in commands
+            ]
+            results = await asyncio.gather(*(clients[at].call_tool("stock", {"sku": "A1"}) for at in order))
+        return [one.structured_content["left"] for one in results]
+
+    with in_a_new_run(path, mode="record"):
+        assert asyncio.run(left([0, 1])) == [3, 8]
+    with in_a_new_run(path):
+        assert asyncio.run(left([1, 0])) == [8, 3]
+
+
+@pytest.mark.usefixtures("_recorded_mcp")
+def test_a_framework_s_callback_and_time_limit_do_not_count(command, path):
+    async def left(seconds):
+        async def on_progress(*_):
+            pass
+
+        async with mcp.Client(mcp.StdioServerParameters(**command)) as client:
+            return (await client.session.call_tool("stock", {"sku": "A1"}, seconds, on_progress)).structured_content
+
+    for mode, seconds in (("record", 120), ("replay", 60)):
         with in_a_new_run(path, mode=mode):
-            assert asyncio.run(with_session(command, ["A1"]))[-1].structured_content == {"left": 3}
-        warehouse.write_text("{}")
+            assert asyncio.run(left(seconds)) == {"left": 3}
+
+
+@pytest.mark.usefixtures("_recorded_mcp")
+def test_a_replayed_call_leaves_the_session_knowing_its_tool(command, path):
+    """fastmcp parses a result by the schema that the session holds, and asks for it if there is none."""
+
+    async def validated():
+        async with mcp.Client(mcp.StdioServerParameters(**command)) as client:
+            results = await asyncio.gather(*(client.session.call_tool("stock", {"sku": sku}) for sku in ("A1", "B2")))
+            await client.session.validate_tool_result("stock", results[0])
+        return [one.structured_content["left"] for one in results]
+
+    for mode in ("record", "replay"):
+        with in_a_new_run(path, mode=mode, on_unused="fail"):
+            assert asyncio.run(validated()) == [3, 0]
 
 
 def test_an_mcp_error_keeps_its_code(path):
@@ -218,7 +267,7 @@ def test_an_mcp_error_keeps_its_code(path):
 
 
 @pytest.mark.usefixtures("_recorded_mcp")
-def test_an_agent_with_mcp_tools(command, warehouse, server, path):
+def test_an_agent_with_mcp_tools(command, server, path):
     async def run():
         async with agents.mcp.MCPServerStdio(command, client_session_timeout_seconds=120) as tools:
             agent = agents.Agent("clerk", model=agents_model(server.url), mcp_servers=[tools])
@@ -227,14 +276,13 @@ def test_an_agent_with_mcp_tools(command, warehouse, server, path):
     server.say(Tool("stock", {"sku": "A1"}), ANSWER)
     with in_a_new_run(path, mode="record"):
         assert asyncio.run(run()) == ANSWER
-    warehouse.unlink()
+    command["command"] = "not-installed"
     with in_a_new_run(path, on_unused="fail"):
         assert asyncio.run(run()) == ANSWER
 
 
 @pytest.mark.usefixtures("_recorded_mcp")
-def test_a_model_call_of_the_server_s_own_is_stored_until_mode_missing_drops_it(server, path):
-    """The server runs before the call does, so nothing shows that it calls the model for that call."""
+def test_a_model_call_of_the_server_s_own_is_not_stored(server, path):
     arguments = [str(Path(__file__).parent / "children" / "mcp_server.py"), f"{server.url}/v1"]
     command = mcp.StdioServerParameters(command=sys.executable, args=arguments, env={"OPENAI_API_KEY": "test"})
 
@@ -242,7 +290,7 @@ def test_a_model_call_of_the_server_s_own_is_stored_until_mode_missing_drops_it(
         async with mcp.Client(command) as client:
             return (await client.call_tool("summarize", {"text": "Hello"})).content[0].text
 
-    for mode, stored in (("record", 1), ("missing", 0)):
-        with in_a_new_run(path, mode=mode):
+    for mode in ("record", "replay"):
+        with in_a_new_run(path, mode=mode, on_unused="fail"):
             assert asyncio.run(summary()) == "Answer 1."
-        assert (len(load(path).calls), len(server.requests)) == (stored, 1)
+        assert (len(load(path).calls), len(server.requests)) == (0, 1)

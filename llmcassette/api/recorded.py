@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _BLOCKS = "llmcassette.api.block"  # no cassette can be open unless this module is loaded
+_MCP_CALL = ("mcp.client.session", "ClientSession.call_tool")
 
 
 @overload
@@ -55,7 +56,12 @@ def _decorated(function: Any, ignored: tuple[str, ...], caller: FrameType) -> An
         __tracebackhide__ = True
         return await (intercepted().call_async(args, kwargs) if _BLOCKS in sys.modules else function(*args, **kwargs))
 
-    return call_async if inspect.iscoroutinefunction(function) else call
+    wrapper = call_async if inspect.iscoroutinefunction(function) else call
+    if (getattr(function, "__module__", None), function.__qualname__) == _MCP_CALL:
+        from llmcassette.interception import mcp_stdio  # only those who record MCP pay for this
+
+        return mcp_stdio.with_its_session(wrapper)
+    return wrapper
 
 
 def _check(function: Any) -> None:

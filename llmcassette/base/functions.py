@@ -10,6 +10,7 @@ CALL = "CALL"  # in place of an HTTP method
 _SCHEME = "python:"
 
 RETURNED, RAISED = 200, 500  # in place of an HTTP status
+MODELS = "models"  # the field of a response that names the models which the function called
 
 
 def url_of(name: str) -> str:

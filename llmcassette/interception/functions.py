@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from llmcassette.base import lineage
 from llmcassette.base.errors import CassetteConfigError, CassetteError
-from llmcassette.base.exchange import WireRequest
+from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.functions import CALL, RAISED, RETURNED, url_of
 from llmcassette.base.modes import Mode
 from llmcassette.base.paths import format_path
@@ -19,7 +18,7 @@ from llmcassette.comparison.differences import differences
 from llmcassette.interception import dispatch
 from llmcassette.interception.transports.translator import pause
 from llmcassette.recorder import explanation
-from llmcassette.recorder.functions import exceptions
+from llmcassette.recorder.functions import exceptions, lookup_keys
 from llmcassette.recorder.functions.arguments import Arguments, function_name
 from llmcassette.recorder.functions.kind import Functions, Run, as_content, from_content
 from llmcassette.recorder.functions.values import Annotation, Unstorable
@@ -65,14 +64,18 @@ class Intercepted:
             result = self.function(*args, **kwargs)
         return call.returned(call.plan, result)
 
-    async def call_async(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    async def call_async(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, also_runs: bool = False) -> Any:
+        """With `also_runs`, a call that replays is made too, for its effect."""
         __tracebackhide__ = True
         call = self._start(args, kwargs)
         if call is None:
             return await self.function(*args, **kwargs)
         if isinstance(call.plan, Playback):
             await _sleep(call.plan.delay + call.plan.stall)
-            return call.replayed(call.plan)
+            result = call.replayed(call.plan)
+            if also_runs:
+                await self.function(*args, **kwargs)
+            return result
         with call.running(call.plan):
             result = await self.function(*args, **kwargs)
         return call.returned(call.plan, result)
@@ -85,7 +88,13 @@ class Intercepted:
         if scope is None or route(scope, wire, Functions) is Instruction.LET_THROUGH:
             return None
         call = _Call(self, scope, args, kwargs)
-        plan = route(scope, wire.with_body(as_content(call.arguments)), Functions)
+        request = Request(wire.method, wire.url, body=call.arguments)
+        with scope.lock:
+            if isinstance(scope, Recorder):
+                kind, receiver = scope.kind(Functions), self.arguments.receiver(args)
+                kind.receiver = None if receiver is None else kind.receivers.of(receiver)
+                request = lookup_keys.with_digest(request, scope.player.masker)
+            plan = route(scope, wire.with_body(as_content(request.body)), Functions)
         if not isinstance(plan, Playback | Run):
             return None
         if isinstance(plan, Playback) and plan.problem:
@@ -171,10 +180,9 @@ class _Call:
     @contextmanager
     def running(self, run: Run) -> Iterator[None]:
         __tracebackhide__ = True
-        outside = lineage.origin.get()
-        lineage.origin.set(outside._replace(function=run.inside))
         try:
-            yield
+            with run.inside.entered():
+                yield
         except CassetteError:
             run.leave_out()
             raise
@@ -184,9 +192,6 @@ class _Call:
         except BaseException:
             run.end("cancelled")
             raise
-        finally:
-            run.inside.has_ended = True
-            lineage.origin.set(outside)
 
     def returned(self, run: Run, result: Any) -> Any:
         __tracebackhide__ = True

@@ -118,11 +118,11 @@ def only_block() -> OpenBlock:
     return blocks[0]
 
 
-def running_function() -> Scope | None:
+def running_function() -> Recorder | None:
     """The scope inside the `@recorded` function that the calling code works for, unless that has opened a block."""
     origin = lineage.origin.get()
     inside = origin.function
-    return inside if inside and not inside.has_ended and inside.block is origin.block else None
+    return inside.scope if inside and not inside.has_ended and inside.block is origin.block else None
 
 
 def find_scope() -> Scope | None:

@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache, partial
+from itertools import permutations
 from types import SimpleNamespace
 from uuid import UUID, uuid4
 
@@ -160,6 +161,105 @@ def test_methods_replay_without_their_object(record, replay):
     with replay():
         assert [Shelf.fare("second"), Shelf().fare("first"), ColdShelf.label()] == ["SECOND", "FIRST", "ColdShelf"]
         assert (Shelf().label(), Shelf().count(sku="ABC"), len(runs)) == ("Shelf", 3, 4)
+
+
+class Store:
+    def __init__(self, rows, scratch=None):
+        self.rows, self.scratch, self.asked, self.password = rows, scratch, 0, str(rows)
+
+    @recorded
+    def count(self, sku):
+        runs.append(sku)
+        self.asked += 1
+        return self.rows[sku]
+
+    def plain(self, sku):
+        return self.rows[sku]
+
+
+def counter(rows):
+    return recorded(lambda sku: runs.append(sku) or rows[sku])
+
+
+@pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
+@pytest.mark.parametrize(
+    "make", [lambda rows: Store(rows, uuid4()).count, lambda rows: recorded(Store(rows).plain), counter]
+)
+def test_each_object_gets_its_own_result_in_any_order(record, replay, path, make, order):
+    with record():
+        for left in (1, 2, 3):
+            make({"A": left})("A")
+    with replay(on_unused="fail"):
+        assert tuple(make({"A": left})("A") for left in order) == order
+    assert "password" not in path.read_text()
+
+
+@pytest.mark.parametrize("order", ["aba", "aab", "baa"])
+def test_objects_that_look_alike_are_known_by_their_first_call(record, replay, order):
+    with record():
+        stores = {"a": Store({"A": 1, "B": 0}), "b": Store({"A": 2, "B": 0})}
+        for name, sku in zip("ababa", "BBAAA", strict=True):
+            stores[name].count(sku)
+    with replay(on_unused="fail"):
+        stores = {name: Store(None) for name in "ab"}
+        stores["a"].count("B"), stores["b"].count("B")
+        assert [stores[name].count("A") for name in order] == [{"a": 1, "b": 2}[name] for name in order]
+
+
+def test_one_object_leaves_no_trace_and_any_other_may_take_its_place(record, replay, path):
+    with record():
+        store = Store({"A": 1}, "scratch")
+        store.count("A"), store.count("A")
+    assert '"object' not in path.read_text()
+    with replay():
+        assert (Store(None).count("A"), Store({}).count("A"), len(runs)) == (1, 1, 2)
+
+
+RANDOM = ["a8Fk29dLq0Zx7Wm3Np5Rt1Yv6Bc4He9J", "Zq7Lm2Xc9Vb4Nk1Hj6Gf3Ds8Ap5Ow0Ie", "Hy3Tg8Rf1Ed6Ws9Qa2Mn5Bv0Cx7Zl4Kj"]
+
+
+@recorded
+def entry(key=None, **more):
+    runs.append(key)
+    return f"{len(runs)} at {key}"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_random_key_finds_only_its_own_result_and_stays_off_the_disk(record, replay, path):
+    with record():
+        first, second, _ = entry(RANDOM[0]), entry(RANDOM[1]), entry(arguments={"redis_key": RANDOM[0]})
+    assert not any(key in path.read_text() for key in RANDOM)
+    with replay(on_unused="ignore"):
+        assert (entry(RANDOM[1]), entry(RANDOM[0])) == (second, first)
+    for other in ({"key": RANDOM[2]}, {"key": "user:7"}, {"arguments": {"redis_key": RANDOM[1]}}):
+        with pytest.raises(CassetteMiss), replay():
+            entry(**other)
+
+
+@pytest.mark.parametrize("dummy", ["dummy", "", "test-key"])
+def test_a_dummy_still_stands_for_a_random_key(record, replay, dummy):
+    with record():
+        entry(RANDOM[0])
+    with replay():
+        assert entry(dummy).startswith("1 at ")
+
+
+def test_a_key_from_the_environment_or_under_a_mask_may_differ(record, replay, monkeypatch):
+    for block, key in ((record, RANDOM[0]), (replay, RANDOM[1])):
+        monkeypatch.setenv("WEATHER", key)
+        with block():
+            assert entry(key).startswith("1 at ")
+    for block, key in ((record, RANDOM[0]), (replay, RANDOM[2])):
+        with block(ignore=["key"]):
+            assert entry(key).startswith("2 at ")
+
+
+def test_random_keys_that_a_function_listed_find_their_results(record, replay):
+    listing = recorded(lambda: [{"key": key} for key in RANDOM])
+    with record():
+        [entry(one["key"]) for one in listing()]
+    with replay():
+        assert [entry(one["key"])[0] for one in reversed(listing())] == ["3", "2", "1"]
 
 
 def in_module(name):

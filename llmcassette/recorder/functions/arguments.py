@@ -62,11 +62,14 @@ class Arguments:
     """Reads the arguments of one function's calls."""
 
     def __init__(self, function: Callable[..., Any], ignore: tuple[str, ...]) -> None:
+        self._function = function
         self.signature = _ANYTHING
         with suppress(ValueError):  # some built-in functions have none
             self.signature = inspect.signature(function, **_UNEVALUATED)
         self._owner = function.__qualname__.rpartition(".")[0]
         self._ignored = [self._path_of(text, function.__qualname__) for text in ignore]
+        if function_name(function) == "mcp.client.session.ClientSession.call_tool":  # frameworks fill these in
+            self._ignored += [("progress_callback",), ("read_timeout_seconds",)]
 
     def _path_of(self, text: str, function: str) -> JsonPath:
         parameters = self.signature.parameters
@@ -96,6 +99,15 @@ class Arguments:
     def _is_receiver(self, name: str, value: Any) -> bool:
         """A subclass that inherits a class method stays in the key."""
         return name == "self" or (name == "cls" and isinstance(value, type) and value.__qualname__ == self._owner)
+
+    def receiver(self, args: tuple[Any, ...]) -> Any:
+        """The object or the closure that a call is made on. None for a plain function."""
+        if args and next(iter(self.signature.parameters), "") == "self":
+            return args[0]
+        if inspect.ismethod(self._function):
+            return self._function.__self__
+        defined = inspect.unwrap(self._function)
+        return defined if getattr(defined, "__closure__", None) else None
 
     def _is_unsaid(self, value: Any, parameter: inspect.Parameter) -> bool:
         """A default counts, so that changing it is a miss. `None` and sentinels do not, so a parameter can be added."""

@@ -1,26 +1,29 @@
-"""A function's call as a kind of call. Like HTTP it is one request and one response, so little is left to say."""
+"""A function's call as a kind of call. Like HTTP it is one request and one response."""
 
 import base64
 import json
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from llmcassette.base import lineage
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Request, Response, WireRequest
-from llmcassette.base.functions import function_in
-from llmcassette.base.modes import Mode
+from llmcassette.base.functions import MODELS, function_in
 from llmcassette.base.options import Options
+from llmcassette.matching.finder import Finder
 from llmcassette.providers.json_lookup import object_at
+from llmcassette.recorder.config import BlockReport
+from llmcassette.recorder.functions import lookup_keys
+from llmcassette.recorder.functions.inside import Inside, live_recorder
+from llmcassette.recorder.functions.receivers import Receiver, Receivers
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback
+from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Recorder
 from llmcassette.recorder.scope import NoCassette, Scope
 
 _BYTES = "\0bytes"
-# These open a connection. The calls that go live need a real one, so mode `missing` runs them again.
-_HANDSHAKES = [f"mcp.client.session.ClientSession.{name}" for name in ("initialize", "discover", "send_discover")]
 
 
 def as_content(data: Any) -> bytes:
@@ -35,10 +38,10 @@ def from_content(content: bytes) -> Any:
 class Run(Capture):
     """Run the function, and report here how it ended."""
 
-    def __init__(self, recorder: Recorder, call: LiveCall) -> None:
+    def __init__(self, recorder: Recorder, call: LiveCall, inside: Inside, about_receiver: dict[str, Any]) -> None:
         super().__init__()
-        self.inside = InsideFunction(recorder)
-        self._recorder, self._call = recorder, call
+        self.inside = inside
+        self._recorder, self._call, self._about_receiver = recorder, call, about_receiver
         self._response = Response(None)
 
     def end_with(self, status: int, body: dict[str, Any]) -> Any:
@@ -46,7 +49,8 @@ class Run(Capture):
         with self._recorder.lock:
             if self.has_ended:  # with its block
                 return body
-            self._response = Response(status, body=self._judged_by_name(body))
+            models = {MODELS: sorted(self.inside.models)} if self.inside.models else {}
+            self._response = Response(status, body=self._judged_by_name(body) | self._about_receiver | models)
             self.end()
             self._recorder.settle()
             return self._recorder.exchange_of(self._call).response.body
@@ -75,29 +79,15 @@ class Run(Capture):
         return (self._response if self._response.status else unfinished), elapsed
 
 
-class InsideFunction(Scope):
-    """Replay will not run the function, so whatever it does goes through, and is stored only as its result."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__(Mode.LIVE, recorder.options)
-        self.block = lineage.origin.get().block
-        self.has_ended = False  # a thread or task that it started may live on, and work for others
-        self._recorder = recorder
-
-    def passes(self, url: str) -> bool:
-        return True
-
-    def learn_credentials(self, wire: WireRequest) -> None:
-        self._recorder.learn_credentials(wire)
-
-    def refuse(self, problem: CassetteError) -> Playback:
-        return self._recorder.refuse(problem)
-
-
 class Functions(Http):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self.places: dict[str, object] = {}  # where each function that was called is defined, by its name
+        self.receivers = Receivers()
+        self.receiver: Receiver | None = None  # of the call being routed. The transport sets it, under the lock.
+        self._inner: Recorder | None = None
+        self._served: set[Exchange] = set()
+        self._by_key: dict[Finder, dict[str, list[Exchange]]] = {}
 
     @staticmethod
     def is_left_alone(scope: Scope, wire: WireRequest) -> bool:
@@ -108,9 +98,33 @@ class Functions(Http):
         return Request(wire.method, wire.url, body=from_content(wire.content or b"{}"))
 
     def replay(self, request: Request, wire: WireRequest) -> Playback | None:
-        if self.recorder.mode.sends and function_in(request) in _HANDSHAKES:
-            return None
-        return super().replay(request, wire)
+        recorder = self.recorder
+        for player in recorder.players:
+            for reading in lookup_keys.as_recorded(request, player.finder.pool.exchanges):
+                if found := player.find(reading, wire):
+                    return self._played(self._for_this_receiver(player, found, reading), request, wire)
+        if recorder.failed_run and (found := recorder.failed_run.find(request, wire)):
+            return self._played(found, request, wire)
+        return None
+
+    def _for_this_receiver(self, player: Player, found: Exchange, request: Request) -> Exchange:
+        """The player gives the recordings of one request in their order, whichever object each was made on."""
+        stored, finder = found.original or found, player.finder
+        if self.receiver is None:
+            return found
+        if finder not in self._by_key:
+            self._by_key[finder] = defaultdict(list)
+            for one in finder.pool.exchanges:
+                self._by_key[finder][one.key].append(one)
+        alike = self._by_key[finder][stored.key] if stored.key else [stored]
+        left = [one for one in alike if one not in self._served]
+        chosen = self.receiver.choose(alike, left or [stored, *alike])  # with `repeat` they are used again
+        self._served.add(chosen)
+        return found if chosen is stored else player.with_values(chosen, request)
+
+    def _played(self, exchange: Exchange, request: Request, wire: WireRequest) -> Playback:
+        self.recorder.note(exchange)
+        return self.playback(lookup_keys.with_keys_of(request, exchange), wire)
 
     def playback(self, exchange: Exchange, wire: WireRequest) -> Playback:
         content = as_content(exchange.response.body)
@@ -122,6 +136,23 @@ class Functions(Http):
         call = self.recorder.sender.start(request, wire)
         if isinstance(call, CassetteError):
             return self.recorder.refuse(call)
-        call.capture = Run(self.recorder, call)
+        about = self.receivers.to_store(self.receiver, call.key) if self.receiver else {}
+        call.capture = Run(self.recorder, call, self.inside(), about)
         self.recorder.note(call)
         return call.capture
+
+    def inside(self) -> Inside:
+        """For a function that is about to run."""
+        with self.recorder.lock:
+            self._inner = self._inner or live_recorder(self.recorder)
+            return Inside(self._inner)
+
+    def settle(self, *, even_unfinished: bool) -> None:
+        if self._inner:
+            self._inner.settle(even_unfinished=even_unfinished)
+
+    def conclude(self, report: BlockReport) -> None:
+        if self._inner:
+            report.sent_by_functions = self._inner.ledger.sent
+            for kind in self._inner.kinds.values():
+                kind.conclude(report)

@@ -1,0 +1,127 @@
+"""Which object a call was made on. `self` is not in the key, so this only chooses among recordings that all match.
+
+Two shelves answer `count("A1")` differently, and tasks ask them in any order. So an object gets a number at its first
+call. Once two get the same call, the attributes that tell them apart are stored too, as short digests that give no
+value away. A closure is such an object, and its variables are its attributes.
+"""
+
+import hashlib
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from itertools import islice
+from pathlib import PurePath
+from types import FunctionType
+from typing import Any
+from uuid import UUID
+
+from llmcassette.base.exchange import Exchange
+from llmcassette.providers.json_lookup import object_at
+from llmcassette.redaction.names import Kind, meaning_of
+
+_NUMBER, _TRAITS = "object", "objects"  # fields of a response's body
+_PLAIN = (str, bytes, int, float, Enum, PurePath, UUID)
+_DEEPEST, _MOST_VALUES = 3, 100  # an attribute may hold a whole application
+
+
+@dataclass(eq=False)
+class Receiver:
+    number: int
+    traits: dict[str, str]  # as they were before its first call, since replay will not change them as the calls do
+    alive: Callable[[], Any]
+
+    def traits_unlike(self, other: "Receiver") -> dict[str, str]:
+        own, theirs = _attributes(self.alive()), _attributes(other.alive())
+        shared = {name for name in own.keys() & theirs.keys() if own[name] is theirs[name]}
+        return {name: one for name, one in self.traits.items() if one != other.traits.get(name) and name not in shared}
+
+    def choose(self, recordings: list[Exchange], left: list[Exchange]) -> Exchange:
+        """The best of those `left`. `recordings` are all that have their request."""
+        traits: dict[str, dict[str, str]] = {}
+        for one in recordings:
+            for number, stored in object_at(one.response.body, _TRAITS).items():
+                traits.setdefault(number, {}).update(object_at(stored))
+
+        def likeness(exchange: Exchange) -> tuple[int, bool]:
+            number = object_at(exchange.response.body).get(_NUMBER, 1)
+            stored = traits.get(str(number), {})
+            return sum(stored.get(name) == trait for name, trait in self.traits.items()), number == self.number
+
+        return max(left, key=likeness)
+
+
+class Receivers:
+    """Those of one block."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, Receiver] = {}
+        self._counts: Counter[str] = Counter()
+        self._first_by_key: dict[str, Receiver] = {}
+
+    def of(self, value: Any) -> Receiver:
+        known = self._by_id.get(id(value))
+        if known is None or known.alive() is not value:
+            family = (value if isinstance(value, FunctionType) else type(value)).__qualname__
+            self._counts[family] += 1
+            known = self._by_id[id(value)] = Receiver(self._counts[family], _traits(value), _reference(value))
+        return known
+
+    def to_store(self, receiver: Receiver, key: str) -> dict[str, Any]:
+        """For the response to the call with that key."""
+        stored: dict[str, Any] = {_NUMBER: receiver.number} if receiver.number > 1 else {}
+        first = self._first_by_key.setdefault(key, receiver)
+        pairs = () if first is receiver else ((first, receiver), (receiver, first))
+        traits = {str(one.number): unlike for one, other in pairs if (unlike := one.traits_unlike(other))}
+        return stored | ({_TRAITS: traits} if traits else {})
+
+
+def _reference(value: Any) -> Callable[[], Any]:
+    """Weak where it can be, since an object may hold a lock or a connection until it is dropped."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
+
+
+def _attributes(value: Any) -> dict[Any, Any]:
+    """Runs none of the object's own code, which could reach the system that replay is to do without."""
+    if issubclass(type(value), dict):
+        return dict(islice(dict.items(value), _MOST_VALUES))
+    if issubclass(type(value), list | tuple):
+        return dict(enumerate(islice(value, _MOST_VALUES)))
+    found = {}
+    if type(value) is FunctionType:
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it has no value yet
+                found[name] = cell.cell_contents
+    for name in getattr(type(value), "__slots__", ()):
+        with suppress(AttributeError):
+            found[name] = object.__getattribute__(value, name)
+    with suppress(AttributeError):
+        found |= object.__getattribute__(value, "__dict__")
+    return found
+
+
+def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Not even a digest is made of a credential."""
+    for name, part in _attributes(value).items():
+        meaning = meaning_of(name) if type(name) is str else None
+        if not (meaning and meaning.kind in (Kind.CERTAIN, Kind.LIKELY)):
+            yield name, part
+
+
+def _plain_values(value: Any, depth: int) -> Iterator[Any]:
+    if value is None or issubclass(type(value), _PLAIN):
+        yield value
+    elif depth < _DEEPEST:
+        for name, part in _parts(value):
+            yield name if type(name) in (str, int) else None
+            yield from _plain_values(part, depth + 1)
+
+
+def _traits(value: Any) -> dict[str, str]:
+    texts = {name: repr(list(islice(_plain_values(part, 0), _MOST_VALUES))) for name, part in _parts(value)}
+    return {str(name): hashlib.sha256(ascii(text).encode()).hexdigest()[:4] for name, text in texts.items()}
