@@ -18,7 +18,9 @@ from llmcassette.base.urls import host_and_port
 from llmcassette.children import variables
 from llmcassette.interception import dispatch
 from llmcassette.recorder import open_blocks
+from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.plans import Playback, refusal
+from llmcassette.recorder.recorder import Kind, Recorder
 from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.session import current_session
 
@@ -94,6 +96,17 @@ class Cover:
                 _tell_preloads()
 
 
+class _FunctionsChildren(Kind[None]):
+    """Replay does not start a `@recorded` function's children, so their model calls are live, as its own are."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self.cover = Cover(lambda: recorder, recorder.options, recorder.mode, recorder.config.root)
+
+    def conclude(self, report: BlockReport) -> None:
+        self.cover.close()
+
+
 def variables_for(env: Mapping[str, str], *, is_worker: bool = False) -> dict[str, str]:
     """What to add to `env` for a child that the calling code starts. Empty for one that is not covered.
 
@@ -101,8 +114,8 @@ def variables_for(env: Mapping[str, str], *, is_worker: bool = False) -> dict[st
     """
     if f'"parent": {os.getpid()},' in env.get(CHILD_VARIABLE, ""):  # such as those of `child_env()`
         return {}
-    if open_blocks.running_function():  # replay will not start this child
-        return {}
+    if inside := open_blocks.running_function():
+        return {} if inside.options.subprocesses is False else inside.kind(_FunctionsChildren).cover.variables(env)
     cover: Cover | None
     if blocks := open_blocks.current_blocks():
         if all(block.covers_children is False for block in blocks):

@@ -31,6 +31,7 @@ class Used:
     unpaid: Totals = field(default_factory=Totals)  # the part of that which no earlier upgrade has answers for
     others: Totals = field(default_factory=Totals)  # of the calls to other models, which a new answer can send live
     alias: str = ""  # why the alias guard would refuse the new model
+    untried: set[str] = field(default_factory=set)  # the `@recorded` functions that called the old model
 
 
 @dataclass(slots=True)

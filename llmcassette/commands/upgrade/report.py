@@ -51,10 +51,12 @@ def _verdict(result: Upgrade) -> str:
         found = f"No regression found in {tests}, but {len(result.unstable):,} unstable."
     elif result.differing:
         found = f"Look first: every test passes, but behaviour differs in {len(result.differing):,} of {tests}."
-    elif result.review.reworded:
+    elif result.review.reworded or result.untried:
         found = f"Every test passes, and no change of behaviour was found in {tests}."
     else:
         found = f"Ready: the new model passes with the recorded behaviour, in {tests}."
+    if result.untried:
+        found += f" The calls inside {count(len(result.untried), 'recorded function')} were not tried."
     return f"{found} {rewording_note(result.review.reworded)}".rstrip()
 
 
@@ -78,7 +80,7 @@ def _tone(result: Upgrade) -> Tone:
         return "doubtful"
     if result.rejected or result.regressions or _failures(result):
         return "bad"
-    return "doubtful" if result.differing or result.review.reworded else "good"
+    return "doubtful" if result.differing or result.review.reworded or result.untried else "good"
 
 
 def _counts(result: Upgrade) -> list[Count]:
@@ -118,6 +120,7 @@ def _sections(result: Upgrade) -> list[Section]:
     return [
         Section("Tests that would run", list(map(of_test, result.tests)) if result.is_dry_run else []),
         Section("Why tests could not be judged", of_causes(are_rejections=False), "doubtful"),
+        Section("Recorded functions that call the old model, and only replay", list(map(Row, result.untried))),
         Section("What the new model rejects", of_causes(are_rejections=True), "bad"),
         Section("Regressions", of_tallies(result.regressions), "bad"),
         Section("Tests that now fail", [of_test(*failure) for failure in _failures(result).items()], "bad"),
@@ -189,6 +192,7 @@ def _data(result: Upgrade) -> dict[str, Any]:
         "new": result.swap.new,
         "dry_run": result.is_dry_run,
         "tests": result.tests,
+        "untried_functions": result.untried,
         "causes": [
             {"message": cause.message, "rejected": cause.is_rejection, "tests": tests}
             for cause, tests in result.causes.items()

@@ -42,6 +42,7 @@ class Upgrade:
     samples: int
     review: Review  # of the behaviour that differs
     is_dry_run: bool = False
+    untried: list[str] = field(default_factory=list)  # `@recorded` functions that call the old model, and only replay
     fail_on_replay: set[str] = field(default_factory=set)
     failures: dict[str, str] = field(default_factory=dict)
     differing: dict[str, str] = field(default_factory=dict)  # how each test fails, or else behaves differently

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.text import count, first_of
+from llmcassette.base.text import count, first_of, printable
 from llmcassette.commands.upgrade import causes
 from llmcassette.commands.upgrade.jobs import FirstTrial, Samples, Survey
 from llmcassette.commands.upgrade.order import Cause, Hindered, Looked, Order, Sampled, Tried, Used, difference_in
@@ -95,6 +95,10 @@ class _Stages:
         ran, blocks = _tests_that_ran(run), run.notes(Used)
         using = [block for block in blocks if block.uses_old]
         by_test = blocks_by_test(using, ran)
+        untried = sorted({name for block in blocks for name in block.untried})
+        if untried and not by_test:
+            names = printable(", ".join(first_of(untried)))
+            raise CassetteError(f"Only recorded functions call {swap.old}, and an upgrade replays those: {names}.")
         if not by_test:
             models = ", ".join(first_of(sorted({model for block in blocks for model in block.models})))
             others = f"They use {models}." if models else "None of them replayed a model call."
@@ -110,6 +114,7 @@ class _Stages:
             )
         order.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
         result = Upgrade(swap, sorted(by_test), order.samples, Review(swap.old, swap.new), order.is_dry_run)
+        result.untried = untried
         result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
         if order.is_dry_run:
             result.before.calls = [block.recorded for block in using]

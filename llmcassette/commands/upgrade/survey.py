@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from llmcassette import providers
 from llmcassette.base.exchange import Exchange
+from llmcassette.base.functions import MODELS, function_in
 from llmcassette.base.ids import RecordingId
 from llmcassette.commands.upgrade.order import Order, Tried, Used
 from llmcassette.commands.upgrade.recorder import earlier_recording
@@ -16,6 +17,7 @@ from llmcassette.commands.upgrade.swapping import Swap, models_of
 from llmcassette.files.storage import read_document
 from llmcassette.guards.guards import Guards
 from llmcassette.matching.masks import Masker
+from llmcassette.providers.json_lookup import items_at
 from llmcassette.pytest_plugin.driver import Outcome
 from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.reports.totals import Totals
@@ -27,6 +29,10 @@ def used_by(report: BlockReport, test: str | None, order: Order) -> Used:
     swap, exchanges = order.swap, _recorded(report)
     old = [one for one in exchanges if swap.applies_to(one.request)]
     used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
+    for one in exchanges:
+        inside = items_at(one.response.body, MODELS) if function_in(one.request) else []
+        if any(swap.in_name(name) != name for name in inside):
+            used.untried.add(function_in(one.request))
     guards = Guards(report.config.options, list)
     for exchange in old:
         request = swap.in_request(exchange.request)
