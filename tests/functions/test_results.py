@@ -6,6 +6,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import typing
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
@@ -159,6 +160,7 @@ NOON = datetime(2024, 3, 1, 12)
         ({"total": Decimal("0.10")}, dict[str, float]),
         ({7: {"tags": {"a"}, "at": time(9)}}, Any),
         (Counter("aab"), Any),
+        ([Stock("A")], typing.Sequence[Stock]),
         (Holder((NOON, b"x")), Holder),
         (subprocess.CompletedProcess(("ls", Path("a")), 0, b"out", None), subprocess.CompletedProcess),
     ],

@@ -1,8 +1,8 @@
 """Which object a call was made on. `self` is not in the key, so this only chooses among recordings that all match.
 
 Two shelves answer `count("A1")` differently, and tasks ask them in any order. So an object gets a number at its first
-call. Once two get the same call, the attributes that tell them apart are stored too, as short digests that give no
-value away. A closure is such an object, and its variables are its attributes.
+call. Once two get the same call, the attributes that tell them apart are stored too, each as a digest of two bytes.
+A closure is such an object, and its variables are its attributes.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from enum import Enum
 from itertools import islice
 from pathlib import PurePath
@@ -23,7 +24,7 @@ from llmcassette.providers.json_lookup import object_at
 from llmcassette.redaction.names import Kind, meaning_of
 
 _NUMBER, _TRAITS = "object", "objects"  # fields of a response's body
-_PLAIN = (str, bytes, int, float, Enum, PurePath, UUID)
+_PLAIN = (str, bytes, int, float, date, Enum, PurePath, UUID)
 _DEEPEST, _MOST_VALUES = 3, 100  # an attribute may hold a whole application
 
 

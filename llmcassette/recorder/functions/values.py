@@ -45,7 +45,7 @@ class Unstorable(Exception):
 
 def name_of(kind: type) -> str:
     """freezegun's dates count as the real ones, and a path is the same on every system."""
-    if issubclass(kind, Path):
+    if isinstance(kind, type) and issubclass(kind, Path):  # a schema may give an alias such as `Sequence`
         return "Path"
     return kind.__name__.removeprefix("Fake").lower() if kind.__module__ == "freezegun.api" else kind.__name__
 
