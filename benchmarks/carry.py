@@ -44,6 +44,7 @@ def processor_time(folder, *arguments):
 def main(scratch):
     recorded, changed, server = scratch / "recorded", scratch / "changed", Server()
     os.environ["SERVER"] = f"{server.url}/v1"
+    os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "llmcassette.pytest_plugin"}
     recorded.mkdir()
     (recorded / "pyproject.toml").write_text("[tool.llmcassette]\n")
     (recorded / "test_app.py").write_text(SUITE.format(tests=TESTS, name="test_it", more={}))

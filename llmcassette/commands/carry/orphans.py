@@ -1,5 +1,6 @@
 """The recordings of tests that no longer exist, and which of them a moved or renamed test takes along."""
 
+import os
 import re
 from collections import defaultdict
 from contextlib import suppress
@@ -117,10 +118,17 @@ class Orphans:
             by_name[_name_of(orphan.place)].append(orphan)
         return by_name
 
+    @cached_property
+    def _users(self) -> dict[str, set[str]]:
+        """The owners that opened each file."""
+        users = defaultdict(set)
+        for block in self._run.blocks:
+            users[block.path].add(str(RecordingId.parse(block.test).owner))
+        return users
+
     def lender_of(self, heir: Place, miss: FirstMiss, document: Document) -> Orphan | None:
         """The one recording in a file that this test alone opens, which it has borrowed so far."""
-        users = {Place(heir.path, one.test).owner for one in self._run.blocks if one.path == str(heir.path.resolve())}
-        if users != {heir} or (self._run.filters and not miss.is_only_user):
+        if self._users[os.path.realpath(heir.path)] != {heir.test} or (self._run.filters and not miss.is_only_user):
             return None
         if isinstance(document, ForeignDocument) and document.imported.left_out:  # it cannot be rewritten
             return None

@@ -16,7 +16,7 @@ from llmcassette.reports.totals import Totals
 
 _MOST_CAUSES = 30
 _MOST_ROWS = 20
-_LONGEST_LINE = 400
+_LONGEST_LINE = 1500
 
 
 def report_of(result: Result, *, was_written: bool) -> Report:
@@ -30,10 +30,12 @@ def report_of(result: Result, *, was_written: bool) -> Report:
         for owner, mend in sorted(result.mends.items())
         if mend.orphan and not mend.orphan.document.imported_from
     ]
+    by_reason = tests_by_cause((test, {why: why}) for test, why in result.left.items())
+    left = [_row(test, why) for why, tests in by_reason.items() for test in first_of(tests, _MOST_ROWS)]
     sections = [
         Section("Stale, by cause", causes, "doubtful", "[-recorded-] {+sent+}", most_in_terminal=_MOST_CAUSES),
         Section("Recordings that follow their test", moves, "good", is_counted=True, most_in_terminal=_MOST_ROWS),
-        Section("Not carried", [_row(name, why) for name, why in result.left.items()], "bad", is_counted=True),
+        Section("Not carried", left, "bad"),
         Section("Failing, but not on a miss", list(map(_row, result.failing)), "bad", most_in_terminal=_MOST_ROWS),
     ]
     advice = list(_advice(result, was_written=was_written))
@@ -43,7 +45,7 @@ def report_of(result: Result, *, was_written: bool) -> Report:
 def _row(name: str, quote: str = "") -> Row:
     """Errors and requests are redacted already. The name of a test or a file may hold a secret too."""
     options = project_options(project_root(Path.cwd()))
-    name, quote = (shorten(safe_to_show(text, options), 4 * _LONGEST_LINE) for text in (name, quote))
+    name, quote = (shorten(safe_to_show(text, options), _LONGEST_LINE) for text in (name, quote))
     return Row(name, quote=quote)
 
 
