@@ -148,10 +148,19 @@ async def test_passthrough_may_use_a_remote_proxy(open_, server, proxy, replay, 
         assert await fetch(open_, "GET", server.url, proxy=proxy.url) == (200, b"live")
 
 
+def test_an_event_loop_that_needs_no_look_up_is_refused(server, replay, far_away):
+    far_away(HERE)
+    with pytest.raises(CassetteMiss, match=f"connect to {HERE}:{server.port}"), replay(), suppress(OSError):
+        asyncio.run(asyncio.open_connection(HERE, server.port))
+    assert server._connections == []
+
+
 def test_local_plumbing_works_with_nothing_allowed(replay, far_away):
     far_away("localhost", HERE, "::1")
     with replay(), tempfile.TemporaryDirectory() as folder:
         assert asyncio.run(asyncio.to_thread(int, "7")) == 7
+        if not hasattr(socket, "AF_UNIX"):  # on Windows
+            return
         with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as client:
             listener.bind(f"{folder}/s")
             listener.listen()

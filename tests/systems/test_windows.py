@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from llmcassette import CassetteError, llm_cassette, load
+from llmcassette import CassetteError, CassetteMiss, llm_cassette, load
 from llmcassette.files import storage, windows
-from tests.children.programs import PYTHON, output, python
+from tests.children.programs import CHAT, PYTHON, output, post, python, question
 from tests.support.apps import ask, ask_async
 
 pytestmark = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
@@ -122,6 +122,25 @@ async def test_the_proactor_loop_records_its_own_calls_and_a_childs(async_gpt, s
             child = await asyncio.create_subprocess_exec(*python(server.url, "child"), stdout=subprocess.PIPE)
             assert (await child.communicate())[0] == b"Answer 2.\r\n"
     assert len(server.requests) == 2
+
+
+BY_HAND = """
+import asyncio, sys
+
+async def call():
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(sys.argv[1]))
+    writer.write(sys.stdin.buffer.read())
+    await reader.read(1)
+
+asyncio.run(call())
+"""
+
+
+def test_a_childs_proactor_loop_cannot_call_a_model_by_hand(server, replay):
+    request = post(CHAT, question()).replace(b"localhost", b"127.0.0.1")
+    with pytest.raises(CassetteMiss, match="call a model"), replay():
+        subprocess.run([sys.executable, "-c", BY_HAND, str(server.port)], input=request, capture_output=True)
+    assert not server.requests
 
 
 @pytest.mark.parametrize("way", ["subprocess", "os.system", "os.spawnv", "names in another case"])

@@ -429,6 +429,27 @@ def patch_socket(socket: Any) -> None:
     watch_writes(socket.socket, "send", "sendall", "sendmsg")
 
 
+def patch_proactor(events: Any) -> None:
+    """The usual event loop of Windows writes past a socket's methods, so each write is first tried on a dummy."""
+
+    class Dummy:
+        @staticmethod
+        def send(connection: Any, data: Any) -> None:
+            pass
+
+    def send(original: Any, proactor: Any, connection: Any, data: Any, *args: Any) -> Any:
+        if peer_port(connection):
+            try:
+                Dummy.send(connection, data)
+            except PermissionError:
+                connection.close()  # or the loop would shut it down in good order, as if the request were whole
+                raise
+        return original(proactor, connection, data, *args)
+
+    watch_writes(Dummy, "send")
+    around(events.IocpProactor, "send", send)
+
+
 def watch_writes(kind: Any, *names: str) -> None:
     """A client that has no patch here must not finish a model call that the parent refuses.
 
@@ -560,6 +581,7 @@ PATCHES = {
     "os": patch_os,
     "ssl": patch_ssl,
     "socket": patch_socket,
+    "asyncio.windows_events": patch_proactor,
     "subprocess": patch_subprocess,
     "http.client": patch_http_client,
     "urllib.request": patch_urllib,

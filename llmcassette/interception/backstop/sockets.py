@@ -1,4 +1,4 @@
-"""Watches the connections, name look-ups and writes of Python's sockets, and of uvloop's.
+"""Watches the connections, name look-ups and writes of Python's sockets, and of the event loops that go round them.
 
 It patches `socket` and is no audit hook: Python looks a name up before it announces `connect`, and a hook would slow
 every audited call of the process.
@@ -6,10 +6,12 @@ every audited call of the process.
 
 import ipaddress
 import socket
+import sys
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from llmcassette.interception import dispatch
 from llmcassette.interception.backstop import rules, written_requests
 from llmcassette.interception.patching import is_ours, wrap
 
@@ -27,6 +29,8 @@ def patch(module: Any) -> None:
         wrap(module.socket, name, _guard_data)
     if hasattr(module.socket, "sendmsg"):  # not on Windows
         wrap(module.socket, "sendmsg", _guard_buffers)
+    if sys.platform == "win32":
+        wrap(module, "socketpair", _allow_pair)
     wrap(module, "getaddrinfo", _guard_getaddrinfo)
     wrap(module, "gethostbyname", partial(_guard_look_up, addresses=lambda found: [found]))
     wrap(module, "gethostbyname_ex", partial(_guard_look_up, addresses=lambda found: found[2]))
@@ -50,11 +54,56 @@ def patch_uvloop(uvloop: Any) -> None:
     wrap(uvloop.loop.UVStream, "writelines", _guard_buffers)
 
 
+def patch_proactor(windows_events: Any) -> None:
+    """The usual event loop of Windows hands a socket's number to the system, and calls none of its methods."""
+    wrap(windows_events.IocpProactor, "connect", _guard_proactor_connection)
+    wrap(windows_events.IocpProactor, "sendto", _guard_proactor_connection)
+    wrap(windows_events.IocpProactor, "send", _guard_proactor_data)
+
+
+def _guard_proactor_connection(original: Any) -> Any:
+    def connect(proactor: Any, sock: Any, *args: Any, **kwargs: Any) -> Any:
+        _judge_connection(sock, kwargs.get("addr") or args[-1])
+        return original(proactor, sock, *args, **kwargs)
+
+    return connect
+
+
+def _guard_proactor_data(original: Any) -> Any:
+    def send(proactor: Any, connection: Any, data: Any, *args: Any) -> Any:
+        write = partial(original, proactor, connection, data, *args)
+        if not isinstance(connection, socket.socket):  # a pipe
+            return write()
+        try:
+            return written_requests.write(connection, [data], write)
+        except OSError:
+            connection.close()  # or the loop would shut it down in good order, as if the request were whole
+            raise
+
+    return send
+
+
+def _allow_pair(original: Any) -> Any:
+    """Windows makes a pair by connecting to itself, as every new event loop does. That is no use of the network."""
+
+    def socketpair(*args: Any, **kwargs: Any) -> Any:
+        token = dispatch.is_sending.set(True)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            dispatch.is_sending.reset(token)
+
+    return socketpair
+
+
+def _judge_connection(sock: Any, address: Any) -> None:
+    if isinstance(address, tuple) and len(address) > 1 and sock.family in _INTERNET:
+        rules.judge("connect to", _text(address[0]), address[1])
+
+
 def _guard_connection(original: Any) -> Any:
     def connect(sock: Any, *args: Any) -> Any:
-        address = args[-1] if args else None
-        if isinstance(address, tuple) and len(address) > 1 and sock.family in _INTERNET:
-            rules.judge("connect to", _text(address[0]), address[1])
+        _judge_connection(sock, args[-1] if args else None)
         return original(sock, *args)
 
     return connect
