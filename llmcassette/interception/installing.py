@@ -32,6 +32,7 @@ _PATCHES = {
     "grpc.aio._channel": "grpc_calls.aio.patch_channel",
     "ssl": "backstop.sockets.patch_ssl",
     "asyncio.base_events": "backstop.sockets.patch_asyncio",
+    "asyncio.windows_events": "backstop.sockets.patch_proactor",
     "uvloop": "backstop.sockets.patch_uvloop",
     "curl_cffi": "backstop.libcurl.patch_curl_cffi",
     "pycurl": "backstop.libcurl.patch_pycurl",
