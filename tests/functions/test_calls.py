@@ -206,6 +206,33 @@ def test_objects_that_look_alike_are_known_by_their_first_call(record, replay, o
         assert [stores[name].count("A") for name in order] == [{"a": 1, "b": 2}[name] for name in order]
 
 
+def test_objects_that_differ_in_one_attribute_or_in_none(record, replay):
+    made = [({"A": 1}, "x"), ({"A": 2}, "x"), ({"A": 1}, "y"), ({"A": 1}, "x")]
+    tool = recorded(lambda self: [self.rows["A"], self.scratch])
+    with record():
+        results = [tool(Store(*one)) for one in made]
+    with replay(on_unused="fail"):
+        assert [tool(Store(*one)) for one in reversed(made)] == results[::-1]
+
+
+def test_with_repeat_each_object_keeps_its_result(record, replay):
+    with record():
+        Store({"A": 1}).count("A"), Store({"A": 2}).count("A")
+    with replay(repeat=True):
+        assert [Store({"A": left}).count("A") for left in (2, 2, 2, 1, 1, 2)] == [2, 2, 2, 1, 1, 2]
+
+
+@pytest.mark.parametrize("mode", ["replay", "missing"])
+def test_an_object_never_gets_what_is_known_to_be_another_s(record, replay, mode):
+    with record():
+        Store({"A": 1}).count("A"), Store({"A": 2}).count("A")
+    with suppress(CassetteMiss), replay(mode=mode):
+        second = Store({"A": 2})
+        results = [second.count("A")]
+        results.append(second.count("A"))
+    assert results == ([2, 2] if mode == "missing" else [2])
+
+
 def test_one_object_leaves_no_trace_and_any_other_may_take_its_place(record, replay, path):
     with record():
         store = Store({"A": 1}, "scratch")

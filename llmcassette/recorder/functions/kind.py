@@ -15,7 +15,7 @@ from llmcassette.providers.json_lookup import object_at
 from llmcassette.recorder.config import BlockReport
 from llmcassette.recorder.functions import lookup_keys
 from llmcassette.recorder.functions.inside import Inside, live_recorder
-from llmcassette.recorder.functions.receivers import Receiver, Receivers
+from llmcassette.recorder.functions.receivers import Receiver, Receivers, Rivals
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.live import LiveCall
 from llmcassette.recorder.plans import Capture, Playback
@@ -86,8 +86,7 @@ class Functions(Http):
         self.receivers = Receivers()
         self.receiver: Receiver | None = None  # of the call being routed. The transport sets it, under the lock.
         self._inner: Recorder | None = None
-        self._served: set[Exchange] = set()
-        self._by_key: dict[Finder, dict[str, list[Exchange]]] = {}
+        self._rivals: dict[Finder, dict[str, Rivals]] = {}  # by their key
 
     @staticmethod
     def is_left_alone(scope: Scope, wire: WireRequest) -> bool:
@@ -101,26 +100,25 @@ class Functions(Http):
         recorder = self.recorder
         for player in recorder.players:
             for reading in lookup_keys.as_recorded(request, player.finder.pool.exchanges):
-                if found := player.find(reading, wire):
-                    return self._played(self._for_this_receiver(player, found, reading), request, wire)
+                if (found := player.find(reading, wire)) and (own := self._for_this_receiver(player, found, reading)):
+                    return self._played(own, request, wire)
         if recorder.failed_run and (found := recorder.failed_run.find(request, wire)):
             return self._played(found, request, wire)
         return None
 
-    def _for_this_receiver(self, player: Player, found: Exchange, request: Request) -> Exchange:
+    def _for_this_receiver(self, player: Player, found: Exchange, request: Request) -> Exchange | None:
         """The player gives the recordings of one request in their order, whichever object each was made on."""
         stored, finder = found.original or found, player.finder
-        if self.receiver is None:
+        if self.receiver is None or not stored.key:
             return found
-        if finder not in self._by_key:
-            self._by_key[finder] = defaultdict(list)
+        if finder not in self._rivals:
+            by_key = defaultdict(list)
             for one in finder.pool.exchanges:
-                self._by_key[finder][one.key].append(one)
-        alike = self._by_key[finder][stored.key] if stored.key else [stored]
-        left = [one for one in alike if one not in self._served]
-        chosen = self.receiver.choose(alike, left or [stored, *alike])  # with `repeat` they are used again
-        self._served.add(chosen)
-        return found if chosen is stored else player.with_values(chosen, request)
+                by_key[one.key].append(one)
+            self._rivals[finder] = {key: Rivals(alike) for key, alike in by_key.items()}
+        rivals = self._rivals[finder][stored.key]
+        chosen = stored if rivals.are_of_one_object else rivals.take(self.receiver, repeat=self.recorder.options.repeat)
+        return found if chosen is stored else chosen and player.with_values(chosen, request)
 
     def _played(self, exchange: Exchange, request: Request, wire: WireRequest) -> Playback:
         self.recorder.note(exchange)

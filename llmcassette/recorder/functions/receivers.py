@@ -7,7 +7,7 @@ A closure is such an object, and its variables are its attributes.
 
 import hashlib
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from typing import Any
 from uuid import UUID
 
 from llmcassette.base.exchange import Exchange
-from llmcassette.providers.json_lookup import object_at
+from llmcassette.providers.json_lookup import number_at, object_at
 from llmcassette.redaction.names import Kind, meaning_of
 
 _NUMBER, _TRAITS = "object", "objects"  # fields of a response's body
@@ -39,19 +39,34 @@ class Receiver:
         shared = {name for name in own.keys() & theirs.keys() if own[name] is theirs[name]}
         return {name: one for name, one in self.traits.items() if one != other.traits.get(name) and name not in shared}
 
-    def choose(self, recordings: list[Exchange], left: list[Exchange]) -> Exchange:
-        """The best of those `left`. `recordings` are all that have their request."""
-        traits: dict[str, dict[str, str]] = {}
+
+class Rivals:
+    """The recordings of one request, which several objects may have made."""
+
+    def __init__(self, recordings: list[Exchange]) -> None:
+        self._numbers = {one: number_at(one.response.body, _NUMBER) or 1 for one in recordings}
+        self.are_of_one_object = len(set(self._numbers.values())) < 2
+        stored: dict[str, dict[str, Any]] = defaultdict(dict)
         for one in recordings:
-            for number, stored in object_at(one.response.body, _TRAITS).items():
-                traits.setdefault(number, {}).update(object_at(stored))
+            for number, traits in object_at(one.response.body, _TRAITS).items():
+                stored[number].update(object_at(traits))
+        first = stored[str(self._numbers[recordings[0]])]  # each other is like it, but for what is stored
+        self._traits = {one: (first | stored[str(number)]).items() for one, number in self._numbers.items()}
+        self._used: set[Exchange] = set()
 
-        def likeness(exchange: Exchange) -> tuple[int, bool]:
-            number = object_at(exchange.response.body).get(_NUMBER, 1)
-            stored = traits.get(str(number), {})
-            return sum(stored.get(name) == trait for name, trait in self.traits.items()), number == self.number
-
-        return max(left, key=likeness)
+    def take(self, receiver: Receiver, *, repeat: bool) -> Exchange | None:
+        """None if all that is left was recorded for objects that are less like this one."""
+        likeness = {one: sum(map(traits.__contains__, receiver.traits.items())) for one, traits in self._traits.items()}
+        best = max(likeness.values())
+        fitting = [one for one in likeness if likeness[one] == best]
+        if repeat and self._used.issuperset(fitting):
+            self._used.difference_update(fitting)
+        left = [one for one in fitting if one not in self._used]
+        if not left:
+            return None
+        chosen = next((one for one in left if self._numbers[one] == receiver.number), left[0])
+        self._used.add(chosen)
+        return chosen
 
 
 class Receivers:
