@@ -33,7 +33,7 @@ def is_this_machine(host: str) -> bool:
 
 
 def url_matches(url: str, globs: tuple[str, ...]) -> bool:
-    return bool(globs) and host_matches(*host_and_port(url), globs, urlsplit(url).path)
+    return bool(globs) and host_matches(*host_and_port(url), globs, urlsplit(url).path or "/")
 
 
 def host_matches(host: str, port: int | None, globs: Iterable[str], path: str = "") -> bool:

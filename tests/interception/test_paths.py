@@ -48,6 +48,7 @@ def paths_seen_by(server):
         ("[::1]:80/health", "http://[::1]/health", True),
         ("*/models/*:count Tokens", "https://api.test/models/m%3Acount%20Tokens", True),
         ("api.test/*", "https://api.test/", True),
+        ("api.test/*", "https://api.test?full=1", True),
         ("api.test/v1/health", "https://api.test/v1/health/deep", False),
         ("api.test/v1/health*", "https://api.test/v1/Health", False),
         ("api.test/v1/health*", "https://api.test/v2/v1/health", False),
