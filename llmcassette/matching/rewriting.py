@@ -23,6 +23,7 @@ from llmcassette.providers.fields import (
     part_of,
 )
 from llmcassette.providers.json_lookup import parse_json
+from llmcassette.redaction.secrets import is_base64
 from llmcassette.redaction.stream_text import splice_pieces
 
 Find: TypeAlias = Callable[[str], list[Span]]
@@ -36,7 +37,8 @@ def rewritten(body: Any, find: Find, *, is_users: bool) -> Any:
 
 class _Rewriter:
     def __init__(self, find: Find) -> None:
-        self._find = cache(find)  # the events of a stream mostly repeat each other
+        # The events of a stream mostly repeat each other.
+        self._find = cache(lambda text: [] if is_base64(text) else find(text))
         # By the text that they add up to, where the deltas lie: each in an object or a list, under a key.
         self._deltas: dict[JsonPath, list[tuple[Any, str | int]]] = defaultdict(list)
 
@@ -55,8 +57,8 @@ class _Rewriter:
         # An event with no object, such as a frame of plain text, is a text of its own.
         return Stream(stream.framing, [str(one) if one.values else self._text(str(one)) for one in events])
 
-    def value(self, node: Any, path: JsonPath | None, is_users: bool) -> Any:
-        """`path` is None where there are no deltas."""
+    def value(self, node: Any, path: JsonPath | None, is_users: bool, name: str = "") -> Any:
+        """`path` is None where there are no deltas. `name` is that of the user's field that holds `node`."""
         if isinstance(node, dict):
             return self._object(node, path, is_users)
         if isinstance(node, list):
@@ -65,16 +67,16 @@ class _Rewriter:
                 for at, item in enumerate(node)
             ]
         if type(node) is str:
-            return self._text(node)
+            return self._text(node, name)
         if type(node) in (int, float) and is_users:  # a tool may take an id or a time as a number
-            number = parse_json(self._text(json.dumps(node)))
+            number = parse_json(self._text(json.dumps(node), name))
             return number if type(number) in (int, float) else node
         return node
 
     def _object(self, node: dict[str, Any], path: JsonPath | None, is_users: bool) -> Any:
         copy = type(node)()
         if is_users:
-            copy.update((self._text(name), self.value(child, None, is_users)) for name, child in node.items())
+            copy.update((self._text(name), self.value(child, None, is_users, name)) for name, child in node.items())
             return copy
         path = path if path is None else path + part_of(node)
         for name, child in node.items():
@@ -88,5 +90,8 @@ class _Rewriter:
                 copy[name] = self.value(child, below, name in MAYBE_USER_DATA and holds_user_data(node, name))
         return copy
 
-    def _text(self, text: str) -> str:
-        return splice(text, spans) if (spans := self._find(text)) else text
+    def _text(self, text: str, name: str = "") -> str:
+        """A field's name is searched with its value, since it says what a short one is."""
+        lead = f"{name}: " if name and not is_base64(text) else ""
+        spans = [span for span in self._find(lead + text) if span[0] >= len(lead)]
+        return splice(lead + text, spans)[len(lead) :] if spans else text

@@ -230,9 +230,9 @@ def test_the_stored_request_is_the_truth_and_not_the_stored_key(gpt, record, rep
 
 
 def test_warns_when_a_response_echoes_a_masked_value_that_replay_will_not_replace(server, gpt, record):
-    server.say("Your number is 1234.")
-    with pytest.warns(CassetteWarning, match="repeats the masked value '1234'"), record(mask=[r"re:\d{4}"]):
-        ask(gpt, "I am 1234")
+    server.say("Your number is 2024.")
+    with pytest.warns(CassetteWarning, match="repeats the masked value '2024'"), record(mask=[r"re:\d{4}"]):
+        ask(gpt, "I am 2024")
 
 
 def test_warns_when_a_mask_makes_concurrent_requests_alike(gpt, record):

@@ -17,7 +17,8 @@ from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.options import parse_options
 from llmcassette.base.streams import Stream
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.values import RunValues, is_distinctive
+from llmcassette.matching.repeats import is_distinctive
+from llmcassette.matching.values import RunValues
 from llmcassette.providers.writers import Reply as Written
 from llmcassette.providers.writers import write_answer
 from tests.sockets.servers import Realtime, SocketServer, say, until
@@ -97,6 +98,33 @@ REPLACED = {
         f"{WINDOWS_FOLDER} " + json.dumps([WINDOWS_FOLDER]),
         f"{PYTEST_FOLDER} " + json.dumps([PYTEST_FOLDER]),
     ),
+    "at the start of a sentence": (RUN, "run-12", "run-7", "Run-12 or RUN-12", "Run-7 or RUN-7"),
+    "a letter and a digit": (r"re:[A-Z]\d+", "Book A7", "Book B12", "A7 is yours, not A70", "B12 is yours, not A70"),
+    "four digits": (r"re:\d+", "Find 4821", "Find 77", "4821 has shipped", "77 has shipped"),
+    "a short one, where it is named": (
+        ORDER,
+        "Is order 2 due in 2 days?",
+        "Is order 3 due in 2 days?",
+        'Order #2 (order no. 2) takes 2 or 3 days, reorder 2 {"orderId":2,"user_id":2,"orders":2,"id":2}',
+        'Order #3 (order no. 3) takes 2 or 3 days, reorder 2 {"orderId":3,"user_id":2,"orders":2,"id":2}',
+    ),
+    "three digits, as any id": (
+        r"re:\d+",
+        "Close 482",
+        "Close 913",
+        '#482 cost 482, paid: 482 {"ticket_id": "482"}',
+        '#913 cost 482, paid: 482 {"ticket_id": "913"}',
+    ),
+    "among escaped letters": (
+        "uuid",
+        A,
+        B,
+        json.dumps({"note": f"工单{A}\u2014{A}\xa0{A}"}),
+        json.dumps({"note": f"工单{B}\u2014{B}\xa0{B}"}),
+    ),
+    "with escaped letters": (r"re:\w+-\d+", "Zoë-12", "Noël-7", json.dumps(["Zoë-12"]), '["Noël-7"]'),
+    "in a row of values": (RUN, "run-12", "run-7", "run-12,3,open", "run-7,3,open"),
+    "in a list of numbers": (ORDER, "order 84213", "order 5", '{"ids":[84213,12]}', '{"ids":[5,12]}'),
     "after an escape": (RUN, "run-12", "run-7", json.dumps({"a": "x\nrun-12"}), json.dumps({"a": "x\nrun-7"})),
 }
 KEPT = {
@@ -104,6 +132,10 @@ KEPT = {
     "two for one": ("uuid", f"{A} {A}", f"{B} {C}", A),
     "one that is also unchanged": ("uuid", f"{A} {A}", f"{A} {B}", A),
     "a short number": (r"re:\d+", "room 3", "room 7", "It takes 3 steps."),
+    "a short number after a word that names nothing": (r"re:\d+", "Come in 3", "Come in 7", "It ends in 3 days."),
+    "a short number that starts a longer one": (ORDER, "order 2", "order 3", "Order 2,000 or order 2.5 or order 20"),
+    "a year": (ORDER, "order 2024", "order 4821", "Since 2024."),
+    "after an escaped letter": (RUN, "run-12", "run-7", json.dumps(["árun-12"])),
     "a word": (ORDER, "order open", "order closed", "Please open the box."),
     "a time of day": ("timestamp", "The time is 10:30", "The time is 11:45", "We close at 10:30."),
     "a part of a token": (RUN, "run-12", "run-7", "rerun-12 run-12a run-12-b run-12.5 run-12_x pre-run-12 árun-12"),
@@ -126,8 +158,8 @@ def test_kept(mask, was, now, answer):
 
 
 def test_which_values_an_answer_cannot_hold_by_chance():
-    assert all(map(is_distinctive, ["84213", "#482", "T-7", "a1b2", "job-xkqz", "Ann Lee", "xKqzPa", "fedcabba"]))
-    assert not any(map(is_distinctive, ["2024", "#1", "9.99", "10:30", "Q3", "3rd", "e-mail", "approved", "Will"]))
+    assert all(map(is_distinctive, ["4821", "#482", "T-7", "A7", "a1b2", "job-xkqz", "Ann Lee", "xKqzPa", "fedcabba"]))
+    assert not any(map(is_distinctive, ["2024", "#1", "9.99", "10:30", "1500", "3rd", "e-mail", "approved", "Will"]))
 
 
 @given(st.lists(st.sampled_from([0, 1]), min_size=80, max_size=80), st.sets(st.integers(1, 39)))
@@ -195,7 +227,9 @@ def close_ticket(gpt, prompt):
     return arguments, gpt.chat.completions.create(model=GPT, messages=messages).choices[0].message.content
 
 
-@pytest.mark.parametrize(("mask", "was", "now"), [("uuid", A, B), (ORDER, "84213", "9900117")])
+@pytest.mark.parametrize(
+    ("mask", "was", "now"), [("uuid", A, B), (RUN, "run-1", "run-22"), (ORDER, "84213", "9900117")]
+)
 def test_an_agent_acts_on_this_runs_value_and_the_file_stays(mask, was, now, server, gpt, record, replay, path):
     server.say(Tool("close", {"id": was}), f"Closed {was}.")
     with record(mask=mask):
@@ -244,6 +278,21 @@ def test_the_same_answer_about_another_value_is_no_change(mask, ids, server, gpt
     cli("diff", old, path, "--fail-on", "behaviour,request,wording")
 
 
+def test_a_short_id_in_arguments_that_the_next_turn_sends_back(server, claude, record, replay):
+    def talk(order):
+        messages = user(f"Close order {order}")
+        call = claude.messages.create(model=CLAUDE, max_tokens=9, messages=messages).content[-1]
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": json.dumps(call.input)}
+        messages += [{"role": "assistant", "content": [call]}, *user([result])]
+        return call.input, claude.messages.create(model=CLAUDE, max_tokens=9, messages=messages).content[0].text
+
+    server.say(Tool("close", {"order_id": 2, "days": 2}), "Order 2 closes in 2 days.")
+    with record(mask=ORDER):
+        talk(2)
+    with replay(mask=ORDER):
+        assert talk(31) == ({"order_id": 31, "days": 2}, "Order 31 closes in 2 days.")
+
+
 def test_what_a_failed_run_paid_for_is_reused_with_this_runs_value(server, gpt, replay):
     server.say(f"Closed {A}.")
     with pytest.raises(ZeroDivisionError), replay(mask="uuid", mode="missing"):
@@ -260,6 +309,17 @@ def test_a_later_answer_gets_a_value_that_only_an_earlier_request_held(server, g
         ask(gpt, f"Remember {A}"), ask(gpt, "What was it?")
     with replay(mask="uuid"):
         assert [ask(gpt, f"Remember {B}"), ask(gpt, "What was it?")] == ["Noted.", f"It was {B}."]
+
+
+def test_a_later_request_that_means_something_else_by_the_old_value_keeps_it(server, gpt, record, replay):
+    server.say("Noted.", "Zip 84213 is in Utah.", "It was 84213.")
+    questions = ["Where is zip 84213?", "Which was it?"]
+    with record(mask=ORDER):
+        for text in ("Remember order 84213", *questions):
+            ask(gpt, text)
+    with replay(mask=ORDER):
+        ask(gpt, "Remember order 55555")
+        assert [ask(gpt, text) for text in questions] == ["Zip 84213 is in Utah.", "It was 55555."]
 
 
 def test_each_use_of_one_recording_has_its_own_value(server, gpt, record, replay):
