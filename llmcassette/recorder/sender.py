@@ -17,7 +17,7 @@ from llmcassette.guards.guards import Guards, content_of
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
-from llmcassette.matching.values import is_distinctive
+from llmcassette.matching.repeats import is_distinctive
 from llmcassette.providers.fields import retry_number
 from llmcassette.recorder import explanation
 from llmcassette.recorder.config import RecorderConfig
@@ -169,7 +169,7 @@ class Sender:
                 if len(value) > 3 and not is_distinctive(value) and any(value in text for text in texts):
                     self.warnings["echo"] = (
                         f"A response repeats the masked value {printable(value)!r}, but may do so by chance. Replay "
-                        "will give this old value whatever the request holds then; cassette.remember() would keep the "
+                        "may give this old value whatever the request holds then; cassette.remember() would keep the "
                         "two the same."
                     )
                     return
