@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmcassette.comparison.languages import LETTER, Lexicon, folded, whole
 from llmcassette.matching import date_words
@@ -76,8 +75,7 @@ _DAY_OR_MONTH_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(NamedTuple):
     kind: str  # number, amount, date, day, time, id, address or URL
     start: int
     end: int
@@ -130,7 +128,7 @@ def facts_in(sentence: str, lexicon: Lexicon) -> list[Fact]:
         reader.quantities,
     ):
         for fact in list(finder(sentence)):
-            facts.append(replace(fact, spelling=sentence[fact.start : fact.end]))
+            facts.append(fact._replace(spelling=sentence[fact.start : fact.end]))
             sentence = sentence[: fact.start] + "\0" * (fact.end - fact.start) + sentence[fact.end :]
     return _with_parts_added(sorted(facts, key=lambda fact: fact.start), sentence)
 
@@ -150,10 +148,10 @@ def _with_parts_added(facts: list[Fact], sentence: str) -> list[Fact]:
         ):
             numbers = {one + other for one in last.numbers for other in fact.numbers}
             whole_fact = _quantity(last.start, fact.end, numbers, [last.unit or fact.unit])
-            added[-1] = replace(whole_fact, spelling=f"{last.spelling} {fact.spelling}")
+            added[-1] = whole_fact._replace(spelling=f"{last.spelling} {fact.spelling}")
         elif is_part and between in (" ", " and "):
             values = {(one + other, fact.measure) for one, _ in last.values for other, _ in fact.values}
-            added[-1] = replace(last, end=fact.end, values=frozenset(values), in_short=frozenset())
+            added[-1] = last._replace(end=fact.end, values=frozenset(values), in_short=frozenset())
         else:
             added.append(fact)
     return added
@@ -241,7 +239,7 @@ def _ids(text: str) -> Iterator[Fact]:
         yield Fact("number", *found.span(), frozenset({(int(digits), "")}), without_code)
     yield from (_fact("id", found, re.sub(r"(?:\.0)+$", "", found[1])) for found in _VERSION.finditer(text))
     for found in _ID.finditer(_VERSION.sub(_blank, _PHONE.sub(_blank, text))):
-        yield _fact("id", found, re.sub("[_-]", "", found[0]))
+        yield _fact("id", found, found[0].replace("_", "").replace("-", ""))
 
 
 def _quantity(start: int, end: int, numbers: set[Fraction], units: list[str]) -> Fact:
@@ -324,7 +322,7 @@ class _Reader:
             multiplied = {number * multiple for number in numbers} if multiple else set()
             fact = _quantity(*found.span(), multiplied if multiplied and found["before"] else numbers, units)
             if multiplied and not found["before"]:  # 2M is two metres, or two million of something
-                fact = replace(fact, values=fact.values | {(number, "") for number in multiplied})
+                fact = fact._replace(values=fact.values | {(number, "") for number in multiplied})
             yield fact
 
     def _values(self, spelled: str) -> set[Fraction]:

@@ -18,6 +18,7 @@ _INDIC = r"\u0900-\u0963\u0981-\u09e3"
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{_INDIC}])"
 WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]+|[{_INDIC}])++")
 _ASCII_WORD = re.compile("[a-z0-9]+")  # the same in folded ASCII, and quicker
+_DIGIT = re.compile(r"\d")
 _WORD_START = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 _WORD_END = rf"(?:(?!{LETTER})|(?<!{LETTER}))"
 
@@ -175,7 +176,7 @@ class Lexicon:
         return (_ASCII_WORD if self._word is WORD and text.isascii() else self._word).findall(text)
 
     def _term(self, word: str) -> Term:
-        if re.search(r"\d", word):
+        if _DIGIT.search(word):
             return Term(word, 0, is_common=False, is_figure=True)
         usual = self._synonyms.get(word) or word
         stem, sign = self._opposites.get(word) or (self._affixes.sub("", usual)[: self._stem_length], 0)
@@ -202,20 +203,24 @@ def _telltales(name: str) -> re.Pattern[str]:
     return re.compile(_any_of(words + endings + letters))
 
 
+@lru_cache(maxsize=50_000)
+def _languages_with(word: str, names: tuple[str, ...]) -> list[str]:
+    """Those of these languages that the word speaks for."""
+    return [name for name in names if _telltales(name).fullmatch(word)]
+
+
 class _Clues:
     """What speaks for each script and each language in a text."""
 
     def __init__(self, text: str) -> None:
         sample = _CODE_AND_LINKS.sub(" ", folded(text[:_SAMPLE]))
-        self.words = [word for word in WORD.findall(sample) if not re.search(r"\d", word)]
+        self.words = [word for word in WORD.findall(sample) if not _DIGIT.search(word)]
         self.scripts = Counter(_script(word[0]) for word in self.words)
         if self.scripts["HIRAGANA"]:  # Japanese is written with Chinese characters too
             self.scripts["HIRAGANA"] += self.scripts.pop("CJK", 0)
-        self.languages = {
-            name: sum(1 for word in self.words if _telltales(name).fullmatch(word))
-            for name, language in _languages().items()
-            if language.get("script") in self.scripts
-        }
+        names = tuple(name for name, language in _languages().items() if language.get("script") in self.scripts)
+        votes = Counter(name for word in self.words for name in _languages_with(word, names))
+        self.languages = {name: votes[name] for name in names}
 
     @property
     def script(self) -> str:

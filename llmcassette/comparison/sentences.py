@@ -173,15 +173,22 @@ def _with_opposites(old: list[_Clause], new: list[_Clause], lexicon: Lexicon) ->
         if (after := _most_like(before, new)) is None:
             return
         lost, gained = _words_only_in(before, after, lexicon), _words_only_in(after, before, lexicon)
-        is_only_edit = len(lost) + len(gained) <= 3  # "into" to "out of" is three words
-        for words in product(lost, gained):
-            if before.stems != after.stems and (words[0] in all_words[1] or words[1] in all_words[0]):
+        for word, opposite in _opposites_among(lost, gained, lexicon):
+            if before.stems != after.stems and (word in all_words[1] or opposite in all_words[0]):
                 continue  # the word has only moved to another clause
-            one, other = map(lexicon.term, words)
-            if _differ_by_affix(words, lexicon) or _are_opposites(one, other, is_only_edit=is_only_edit):
-                shared = len(before.stems & after.stems | {one.stem})
-                if shared >= _MOSTLY * min(len(before.stems), len(after.stems)):
-                    yield before, after
+            shared = len(before.stems & after.stems | {lexicon.term(word).stem})
+            if shared >= _MOSTLY * min(len(before.stems), len(after.stems)):
+                yield before, after
+
+
+def _opposites_among(lost: set[str], gained: set[str], lexicon: Lexicon) -> Iterator[tuple[str, str]]:
+    yield from ((word, negated) for word in lost for negated in _with_an_affix(word, lexicon) & gained)
+    yield from ((negated, word) for word in gained for negated in _with_an_affix(word, lexicon) & lost)
+    is_only_edit = len(lost) + len(gained) <= 3  # "into" to "out of" is three words
+    with_a_sign = ([word for word in side if lexicon.term(word).sign] for side in (lost, gained))
+    for one, other in product(*with_a_sign):
+        if _are_opposites(lexicon.term(one), lexicon.term(other), is_only_edit=is_only_edit):
+            yield one, other
 
 
 def _words_only_in(one: _Clause, other: _Clause, lexicon: Lexicon) -> set[str]:
@@ -191,11 +198,11 @@ def _words_only_in(one: _Clause, other: _Clause, lexicon: Lexicon) -> set[str]:
     return {word for word in own - theirs if lexicon.term(word) not in stand_ins}
 
 
-def _differ_by_affix(words: tuple[str, str], lexicon: Lexicon) -> bool:
-    shorter, longer = sorted(words, key=len)
-    is_word = len(shorter) >= _SHORTEST_NEGATED or not shorter.isascii()
-    forms = [prefix + shorter for prefix in lexicon.prefixes] + [shorter + suffix for suffix in lexicon.suffixes]
-    return is_word and longer in forms
+def _with_an_affix(word: str, lexicon: Lexicon) -> set[str]:
+    """The word as a prefix or a suffix would negate it."""
+    if len(word) < _SHORTEST_NEGATED and word.isascii():
+        return set()
+    return {prefix + word for prefix in lexicon.prefixes} | {word + suffix for suffix in lexicon.suffixes}
 
 
 def _are_opposites(one: Term, other: Term, *, is_only_edit: bool) -> bool:
