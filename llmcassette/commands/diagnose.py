@@ -17,10 +17,10 @@ from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError, CassetteError
 from llmcassette.base.exchange import Exchange
 from llmcassette.base.paths import format_path
-from llmcassette.base.text import count, dollars, printable
+from llmcassette.base.text import count, dollars, first_of, printable
 from llmcassette.comparison.differences import describe, differences
 from llmcassette.evals import Rate, spending
-from llmcassette.evals.evidence import Failure, failure_of, first_few, is_failed_assertion, without_secrets
+from llmcassette.evals.evidence import Failure, failure_of, is_failed_assertion, without_secrets
 from llmcassette.matching.canonical import canonical
 from llmcassette.providers.fields import temperatures_in
 from llmcassette.pytest_plugin.driver import Job, Outcome, run_pytest
@@ -169,7 +169,7 @@ def _changes(first: list[SeenCall], later: list[SeenCall]) -> Iterator[str]:
         if old and new.key not in first_keys:
             yield f"changing request: call {number} differs between runs, so a recording of it may not replay"
             found = differences(old.request, new.request)
-            yield from first_few([f"  {format_path(one.path)}: {describe(one)}" for one in found])
+            yield from first_of([f"  {format_path(one.path)}: {describe(one)}" for one in found])
             return
         if (new.key, new.answer) not in answers:
             return

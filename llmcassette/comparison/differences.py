@@ -239,11 +239,17 @@ def _identity(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=lambda content: hash(content))
 
 
-def differences(old: Any, new: Any, path: JsonPath = ()) -> Iterator[Difference]:
-    """The smallest parts that differ. An item inserted into a list is one difference, not a shift of all after it."""
+def differences(old: Any, new: Any, path: JsonPath = (), *, by_position: bool = False) -> Iterator[Difference]:
+    """The smallest parts that differ. An item inserted into a list is one difference, not a shift of all after it.
+
+    With `by_position`, lists of one length have one shape, even if an item that was kept has moved.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**old, **new}:
-            yield from differences(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name))
+            yield from differences(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name), by_position=by_position)
+    elif isinstance(old, list) and isinstance(new, list) and by_position and len(old) == len(new):
+        for index, (was, now) in enumerate(zip(old, new, strict=True)):
+            yield from differences(was, now, (*path, index), by_position=True)
     elif isinstance(old, list) and isinstance(new, list):
         yield from _list_differences(old, new, path)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):

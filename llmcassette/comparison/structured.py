@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from llmcassette.base.bodies import too_deep
-from llmcassette.base.paths import JsonPath, format_path, leaves
+from llmcassette.base.paths import format_path, leaves
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind
 from llmcassette.comparison.differences import ABSENT, Difference, differences
 from llmcassette.comparison.languages import UNSPACED
@@ -104,7 +104,7 @@ def _holds_objects(value: Any) -> bool:
 
 def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Iterator[Change]:
     labels = labels_in(schemas)
-    for one in _by_position(old, new, ()):
+    for one in differences(old, new, by_position=True):
         aspect = aspect_of(one, labels)
         kind = Kind.WORDING if aspect is Aspect.PROSE else Kind.BEHAVIOUR
         subject = f"{name} {format_path(one.path)}".strip()
@@ -113,18 +113,6 @@ def structured_changes(name: str, old: Any, new: Any, schemas: list[Any]) -> Ite
 
 def labels_in(schemas: list[Any]) -> set[Any]:
     return {leaf for path, leaf in leaves(schemas) if "enum" in path[-2:] or "const" in path[-1:]}
-
-
-def _by_position(old: Any, new: Any, path: JsonPath) -> Iterator[Difference]:
-    """Lists of one length have one shape, even if an item that was kept has moved."""
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, (was, now) in enumerate(zip(old, new, strict=True)):
-            yield from _by_position(was, now, (*path, index))
-    elif isinstance(old, dict) and isinstance(new, dict):
-        for name in {**old, **new}:
-            yield from _by_position(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name))
-    else:
-        yield from differences(old, new, path)
 
 
 def aspect_of(difference: Difference, labels: set[Any]) -> Aspect:

@@ -10,7 +10,7 @@ from llmcassette import providers
 from llmcassette.base.calls import Call, ToolCall
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.paths import format_path, leaves
-from llmcassette.base.text import count, printable
+from llmcassette.base.text import count, first_of, printable
 from llmcassette.comparison.differences import shorten
 from llmcassette.evals.evidence import (
     Found,
@@ -19,7 +19,6 @@ from llmcassette.evals.evidence import (
     excerpt,
     failure,
     finite_number,
-    first_few,
     outputs,
     require_answer,
     texts_in,
@@ -133,8 +132,8 @@ def assert_grounded(call: Call, pattern: str | re.Pattern[str]) -> list[str]:
         known = dict.fromkeys(given.around(match, _IN_COMPOUND) for match in identifier.finditer(given.text))
         raise failure(
             "The answer holds an identifier that is not in the input.",
-            *first_few(list(invented.values())),
-            f"the input holds: {', '.join(first_few(list(filter(None, known)))) or 'none'}",
+            *first_of(list(invented.values())),
+            f"the input holds: {', '.join(first_of(list(filter(None, known)))) or 'none'}",
         )
     return Found(grounded)
 
@@ -180,7 +179,7 @@ def assert_absent(call: Call, *what: str | re.Pattern[str]) -> None:
                 found[noun] = [f"{noun}, in {place}: {quoted}" for place, quoted in hits]
                 break
     if found:
-        lines = [line for lines in found.values() for line in first_few(lines)]
+        lines = [line for lines in found.values() for line in first_of(lines)]
         raise failure(f"The answer holds {' and '.join(found)}.", *lines)
 
 
@@ -294,7 +293,7 @@ def _as_model(text: str, model: Any, call: Call) -> Any:
         raise CassetteConfigError(misuse) from None
     except pydantic.ValidationError as error:
         faults = [f"{format_path(fault['loc']) or 'the value'}: {fault['msg']}" for fault in error.errors()]
-        raise failure(f"The answer is not a valid {error.title}.", *first_few(faults), *describe_answer(call)) from None
+        raise failure(f"The answer is not a valid {error.title}.", *first_of(faults), *describe_answer(call)) from None
 
 
 def assert_tool_called(call: Call, name: str, times: int | None = None) -> list[ToolCall]:
@@ -342,4 +341,4 @@ def _offered(call: Call) -> str:
 
 
 def _faults(value: Any, schema: Any, whose: str) -> list[str]:
-    return first_few([f"{place}: {shorten(fault)}" for place, fault in schema_faults(value, schema, whose)])
+    return first_of([f"{place}: {shorten(fault)}" for place, fault in schema_faults(value, schema, whose)])

@@ -19,13 +19,12 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
 from llmcassette.base.project import project_options, project_root
-from llmcassette.base.text import printable
+from llmcassette.base.text import first_of, printable
 from llmcassette.comparison.differences import shorten, show
 from llmcassette.redaction.scrubber import safe_to_show
 
 _CONTEXT = 40
 _LONGEST_ANSWER = 400
-_MOST_LINES = 10
 _MOST_EXAMPLE_LINES = 6
 _Item = TypeVar("_Item")
 
@@ -85,10 +84,6 @@ def failure(claim: str, *evidence: str) -> AssertionError:
     return AssertionError("\n  ".join([printable(claim), *map(printable, evidence)]))
 
 
-def first_few(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES:,} more"]
-
-
 def require_answer(call: Call) -> None:
     """An error holds no leak and invents nothing, but must not pass for a good answer."""
     __tracebackhide__ = True
@@ -109,7 +104,7 @@ def require_answer(call: Call) -> None:
 
 def describe_answer(call: Call) -> list[str]:
     lines = [f'text: "{shorten(call.text, _LONGEST_ANSWER)}"'] if call.text or not call.tool_calls else []
-    lines += first_few([f"tool call: {tool.name}({show(tool.arguments)})" for tool in call.tool_calls])
+    lines += first_of([f"tool call: {tool.name}({show(tool.arguments)})" for tool in call.tool_calls])
     if call.refusal:
         lines.append(f"refusal: {show(call.refusal)}")
     if call.finish_reason not in (None, "stop", "tool_calls"):

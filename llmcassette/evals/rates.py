@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from llmcassette.base.distributions import beta_cdf, clopper_pearson_low, fisher_exact, student_t
 from llmcassette.base.errors import CassetteConfigError
-from llmcassette.base.text import count
-from llmcassette.evals.evidence import confidence_level, failure, finite_number, first_few, proportion, whole_number
+from llmcassette.base.text import count, first_of
+from llmcassette.evals.evidence import confidence_level, failure, finite_number, proportion, whole_number
 
 _MOST_SAMPLES = 10**7
 
@@ -82,7 +82,7 @@ class Rate:
 
 
 def failure_lines(rate: Rate) -> list[str]:
-    return first_few([f"{times} x {mode}" for mode, times in rate.failures.items()])
+    return first_of([f"{times} x {mode}" for mode, times in rate.failures.items()])
 
 
 def samples_needed(target: float, failures: int = 0, *, confidence: float = 0.95) -> int:
@@ -254,7 +254,7 @@ class Scores:
         if floor is not None and self.minimum < finite_number("floor", floor):
             faults.append(f"A score is below the floor of {floor:g}.")
         if faults:
-            lowest = first_few([f"{value:g}" for value in sorted(self.values)])
+            lowest = first_of([f"{value:g}" for value in sorted(self.values)])
             raise failure(" ".join(faults), repr(self), f"lowest first: {', '.join(lowest)}")
 
     def __repr__(self) -> str:

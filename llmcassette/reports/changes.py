@@ -1,12 +1,12 @@
 """A review as a report. Other reports that show changes take their parts from here."""
 
-import math
+import json
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Any
 
 from llmcassette.base.text import count, dollars
-from llmcassette.comparison.changes import Aspect, Kind, plain
+from llmcassette.comparison.changes import Aspect, Kind, value_text
 from llmcassette.comparison.differences import ABSENT, word_diff
 from llmcassette.reports.model import Comparison, Edit, Mention, Report, Row, Section
 from llmcassette.reports.review import ChangedTest, Entry, Review
@@ -162,7 +162,7 @@ def change_as_json(entry: Entry) -> dict[str, Any]:
         "kind": change.kind.value,
         "subject": change.subject,
         **({"reason": change.reason} if change.reason else {}),
-        **{name: _finite(plain(value)) for name, value in values.items() if value is not ABSENT},
+        **{name: _finite(value) for name, value in values.items() if value is not ABSENT},
         "excerpt": [piece._asdict() for piece in entry.excerpt],
         "places": [
             {**test.place._asdict(), "calls": numbers, "pending": test.is_pending}
@@ -173,8 +173,4 @@ def change_as_json(entry: Entry) -> dict[str, Any]:
 
 def _finite(value: Any) -> Any:
     """Python reads a model's NaN, but other JSON parsers do not."""
-    if isinstance(value, dict):
-        return {name: _finite(child) for name, child in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return json.loads(value_text(value), parse_constant=lambda name: str(float(name)))
