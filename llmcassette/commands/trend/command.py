@@ -1,6 +1,5 @@
 """`llmcassette trend`, and what it says."""
 
-import gc
 import math
 from collections.abc import Iterator
 from functools import cache, partial
@@ -252,11 +251,7 @@ def command(
     """
     if output and output.suffix.lower() == ".xml":
         raise CassetteError(f"The report is not XML, and could overwrite a JUnit file as {output}. Name another file.")
-    gc.disable()  # a year of files makes millions of objects and no cycle, and searching them is a fifth of the time
-    try:
-        history = read_history(paths)
-    finally:
-        gc.enable()
+    history = read_history(paths)
     falls = find_falls(history)
     for path, note in history.notes.items() if output else ():  # otherwise the report is in view, and names them
         typer.echo(printable(f"llmcassette: {path}: {note}"), err=True)

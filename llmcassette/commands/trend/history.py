@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -131,15 +130,10 @@ def _add_properties(case: Case, values: dict[str, str]) -> None:
     case.dataset, case.served = values.get("llm.dataset", case.dataset), values.get("llm.served_models", case.served)
     if "llm.cost_usd" in values and values.get("llm.unpriced_calls", "0") == "0":
         case.dollars = _number(values["llm.cost_usd"])
-    for key in _measures(tuple(values)):
+    for key in (found[1] for found in map(_MEASURE.fullmatch, values) if found):
         if values.get(f"{key}.mode") != "replay":  # that is the same measurement again, and no new evidence
             read = _rate if key.startswith("llm.rate") else _scores
             case.measured[key.removeprefix("llm.")] = read(values, key)
-
-
-@lru_cache(maxsize=1024)
-def _measures(names: tuple[str, ...]) -> list[str]:
-    return [found[1] for found in map(_MEASURE.fullmatch, names) if found]
 
 
 def _rate(values: dict[str, str], key: str) -> Sample:
@@ -165,9 +159,6 @@ def _number(text: str) -> float:
     if not abs(number := float(text)) < 1e100:
         raise ValueError
     return number
-
-
-_OUTCOMES = {True: Sample(1, 1.0), False: Sample(1, 0.0)}
 
 
 @dataclass(slots=True)
@@ -261,7 +252,7 @@ def _series(runs: list[SuiteRun]) -> list[Series]:
             for measure, sample in case.measured.items():
                 points[case.dataset, test, measure].append(Point(index, sample, case))
             if case.passed is not None:
-                points[case.dataset, test, OUTCOME].append(Point(index, _OUTCOMES[case.passed], case))
+                points[case.dataset, test, OUTCOME].append(Point(index, Sample(1, float(case.passed)), case))
             if not case.measured:
                 plain.add((case.dataset, test))
     # A test's outcome only repeats what it measured, unless it has ended without measuring.
