@@ -96,8 +96,8 @@ def _sums(stats: Stats) -> Iterator[str]:
         yield f"A full re-record would cost {total.shown_cost} at list prices, with {unpriced} of unknown price."
     else:
         yield f"A full re-record would cost about {total.shown_cost} at list prices."
-    if total.seconds >= 1:
-        yield f"The calls took {total.seconds:,.0f} s in all when they were recorded."
+    if (seconds := sum(total.latencies)) >= 1:
+        yield f"The calls took {seconds:,.0f} s in all when they were recorded."
 
 
 def _rows(totals: dict[str, Totals], sizes: Mapping[str, float]) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """Calls, tokens and cost, added up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -16,17 +16,22 @@ class Totals:
     output_tokens: int = 0
     cost: Decimal = Decimal(0)
     unpriced_calls: int = 0  # whose price is not known in full
-    seconds: float = 0
+    latencies: list[float] = field(default_factory=list)  # in seconds, of the calls whose recordings say
 
     @classmethod
     def of(cls, call: Call) -> "Totals":
         price = price_of(call) if call.response.ok else Price()
         tokens = (call.usage.input_tokens, call.usage.output_tokens) if call.usage else (0, 0)
-        return cls(1, *tokens, price.dollars, int(not price.is_whole), call.elapsed)
+        return cls(1, *tokens, price.dollars, int(not price.is_whole), [call.elapsed] if call.elapsed else [])
 
-    def add(self, other: "Totals") -> None:
-        for name in self.__slots__:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+    def add(self, *others: "Totals", times: int = 1) -> None:
+        for other in others * times:
+            self.calls += other.calls
+            self.input_tokens += other.input_tokens
+            self.output_tokens += other.output_tokens
+            self.cost += other.cost
+            self.unpriced_calls += other.unpriced_calls
+            self.latencies += other.latencies
 
     @property
     def tokens(self) -> int:

@@ -11,7 +11,7 @@ from llmcassette.commands.trend.falls import find_falls
 from llmcassette.commands.trend.history import read_history
 from llmcassette.commands.upgrade import report as of_upgrade
 from llmcassette.commands.upgrade.order import Cause
-from llmcassette.commands.upgrade.result import Spent, Upgrade
+from llmcassette.commands.upgrade.report import Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.reports import html, markdown, text
@@ -47,7 +47,7 @@ def upgrade():
     result.differing = dict.fromkeys([HOSTILE, "b", "c"], HOSTILE)
     result.tallies = judged([Tally("b", 10, 10, 1), Tally("c", 10, 9, 8)])
     result.blame(Cause(HOSTILE, is_rejection=True), ["d"])
-    result.before, result.after = Spent([Totals(1, 10, 4, seconds=2)]), Spent([Totals(1, 10, 6, seconds=1)])
+    result.before, result.after = Totals(1, 10, 4, latencies=[2]), Totals(1, 10, 6, latencies=[1])
     return result
 
 
@@ -102,7 +102,7 @@ def test_reworded_prose_is_not_called_the_same_and_the_most_changed_comes_first(
 
 
 def test_a_cost_that_is_known_in_part_is_a_lower_bound(upgrade):
-    upgrade.after = Spent([Totals(1, cost=Decimal("0.5"), unpriced_calls=1), Totals(1)])
+    upgrade.after = Totals(2, cost=Decimal("0.5"), unpriced_calls=1)
     assert "at least $0.50" in text.render(of_upgrade.report_of(upgrade))
 
 

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.text import printable
-from llmcassette.commands.output import Format, Output, emit, refuse_cassette
+from llmcassette.commands.output import Format, FormatOption, Output, emit, refuse_cassette
 from llmcassette.pytest_plugin.driver import require_pytest
 
 _INTERRUPTED = 130
@@ -24,7 +23,7 @@ def command(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Send nothing. List the tests and the range of the cost.")
     ] = False,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
     output: Output = None,
 ) -> None:
     """Try a new model on the tests, without editing any code.
@@ -46,14 +45,10 @@ def command(
         refuse_cassette(output)
         if output.is_dir() or not output.parent.is_dir():
             raise CassetteError(f"--output needs a file in a folder that exists, not {output}.")
-    result = upgrade(swap, arguments or [], samples=samples or 0, budget=budget, is_dry_run=dry_run, say=_progress)
+    result = upgrade(swap, arguments or [], samples=samples or 0, budget=budget, is_dry_run=dry_run)
     emit(report_of(result), output_format, output)
     if result.was_interrupted:
         raise typer.Exit(_INTERRUPTED)
     if cause := next((cause for cause in result.causes if not cause.is_rejection), None):
         raise CassetteError(f"There is no verdict. {cause.message}")
     raise typer.Exit(int(result.is_worse))
-
-
-def _progress(line: str) -> None:
-    typer.echo(printable(f"llmcassette: {line}"), err=True)

@@ -1,4 +1,4 @@
-"""The stages of `llmcassette upgrade`, inside pytest."""
+"""The stages of `llmcassette upgrade`, inside pytest: a survey offline, one run on the new model, and the samples."""
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -7,20 +7,41 @@ from typing import NamedTuple
 
 import pytest
 
+from llmcassette import providers
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.exchange import Exchange
+from llmcassette.base.functions import MODELS, function_in
 from llmcassette.base.modes import Mode
-from llmcassette.commands.upgrade import causes, survey, swapping
-from llmcassette.commands.upgrade.order import Cause, Hindered, Looked, Order, Sampled, Tried, difference_in
-from llmcassette.commands.upgrade.recorder import Trial
+from llmcassette.commands.upgrade import swapping
+from llmcassette.commands.upgrade.order import (
+    NEVER_ASKED,
+    Cause,
+    Hindered,
+    Looked,
+    Order,
+    Sampled,
+    Tried,
+    Used,
+    cause_of_failure,
+    difference_in,
+    fixture_of,
+)
+from llmcassette.commands.upgrade.recorder import Trial, earlier_recording
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
+from llmcassette.commands.upgrade.swapping import Swap, models_of
 from llmcassette.evals.evidence import without_secrets
 from llmcassette.evals.spending import Budget
+from llmcassette.files.storage import read_document
+from llmcassette.guards.guards import Guards
+from llmcassette.matching.masks import Masker
+from llmcassette.providers.json_lookup import items_at
 from llmcassette.pytest_plugin.driven import first_line
 from llmcassette.pytest_plugin.driver import Job, Outcome
 from llmcassette.pytest_plugin.owners import name_of
 from llmcassette.pytest_plugin.second_runs import end_attempt, run_again
-from llmcassette.recorder.config import BlockReport
+from llmcassette.recorder.config import BlockReport, RecorderConfig
 from llmcassette.recorder.session import Attempt, current_session
+from llmcassette.reports.totals import Totals
 
 
 class _Stage(Job):
@@ -35,11 +56,64 @@ class Survey(_Stage):
         self._order = order
 
     def block_has_ended(self, report: BlockReport) -> None:
-        self.tell(survey.used_by(report, self.running.name if self.running else None, self._order))
+        self.tell(_used_by(report, self.running.name if self.running else None, self._order))
 
     def quote(self, error: str, node: pytest.Item | pytest.Collector) -> str:
         """No block's secrets are known in this stage, so a test's message stays out of the notes."""
         return "" if isinstance(node, pytest.Item) else without_secrets(error)
+
+
+def _used_by(report: BlockReport, test: str | None, order: Order) -> Used:
+    swap, exchanges = order.swap, _recorded(report)
+    old = [one for one in exchanges if swap.applies_to(one.request)]
+    used = Used(test, report.config.test, {name for one in exchanges for name in models_of(one.request)}, bool(old))
+    for one in exchanges:
+        inside = items_at(one.response.body, MODELS) if function_in(one.request) else []
+        if any(swap.in_name(name) != name for name in inside):
+            used.untried.add(function_in(one.request))
+    guards = Guards(report.config.options, list)
+    for exchange in old:
+        request = swap.in_request(exchange.request)
+        if guards.unpinned_model(request) and (verdict := providers.judge(request, swap.new)).kind == "alias":
+            used.alias = (
+                f"{swap.new} is an alias: the provider can point it at another model while the recordings stay the "
+                f"same. Name a snapshot{f', such as {verdict.snapshot}' if verdict.snapshot else ''}, or add it to "
+                "allow_aliases. Nothing was sent."
+            )
+    if order.is_dry_run:
+        _price(used, exchanges, report.config, swap)
+    return used
+
+
+def _price(used: Used, exchanges: list[Exchange], config: RecorderConfig, swap: Swap) -> None:
+    answered = _answered_earlier(exchanges, config, swap)
+    for call in filter(None, map(providers.read_call, exchanges)):
+        if not swap.applies_to(call.request):
+            used.others.add(Totals.of(call))
+            continue
+        used.recorded.add(Totals.of(call))
+        used.repriced.add(repriced := Totals.of(replace(call, model=swap.in_name(call.model or ""), served_model=None)))
+        if used.repriced.calls > answered:
+            used.unpaid.add(repriced)
+
+
+def _answered_earlier(exchanges: list[Exchange], config: RecorderConfig, swap: Swap) -> int:
+    """A later request holds the new model's answers, so one request in common has to show that the test is the same."""
+    earlier = earlier_recording(config, swap, exchanges)
+    if earlier is None:
+        return 0
+    key = Masker(config.options, earlier.masks).request_key
+    answered = [
+        key(swap.back.in_request(one.request)) for one in earlier.exchanges if swap.back.applies_to(one.request)
+    ]
+    return len(answered) if any(key(one.request) in answered for one in exchanges) else 0
+
+
+def _recorded(report: BlockReport) -> list[Exchange]:
+    """A test that fails may have stopped before it reached the old model."""
+    document = None if report.ended_well else read_document(report.config.path)
+    recording = document and document.recording(report.config.test)
+    return recording.exchanges if recording else report.replayed
 
 
 class _Live(_Stage):
@@ -83,7 +157,7 @@ class _Live(_Stage):
         if isinstance(error, CassetteConfigError):
             return Cause(first_line(self.quote(str(error))))
         if isinstance(error, Exception) and not isinstance(error, AssertionError):
-            return causes.of_failure(error)
+            return cause_of_failure(error)
         return None
 
     def _stopping_for(self, cause: Cause | None) -> Cause | None:
@@ -117,7 +191,7 @@ class FirstTrial(_Live):
         save()
         self._stopping_for(tried.cause)
         self.tell(tried)
-        if tried.test and not survey.fixture_of(tried):
+        if tried.test and not fixture_of(tried):
             self._own.append(tried)
 
 
@@ -199,5 +273,5 @@ class Samples(_Live):
             is_new = model == self._order.swap.new
             failure, cause = (failure or cause.message, None) if is_new else ("", replace(cause, is_rejection=False))
         elif not (cause or failure or any(tried.after for tried in blocks)):
-            cause = causes.NEVER_ASKED
+            cause = NEVER_ASKED
         return _Sample(failure, blocks, saves, self._stopping_for(cause))

@@ -8,9 +8,15 @@ from llmcassette import providers
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request
 from llmcassette.base.websockets import WEBSOCKET
-from llmcassette.commands.upgrade import causes
-from llmcassette.commands.upgrade.causes import is_answer
-from llmcassette.commands.upgrade.order import Cause, Tried
+from llmcassette.commands.upgrade.order import (
+    LEFT_EARLIER_ANSWERS,
+    REJECTIONS,
+    Cause,
+    Tried,
+    cause_in_answers,
+    cause_of_refusal,
+    is_answer,
+)
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.comparison.comparing import compare
@@ -52,7 +58,7 @@ class _ReadingRejections(Capture):
 
     def begin(self, status: int, headers: dict[str, str], undone: Container[str]) -> None:
         super().begin(status, headers, undone)
-        if status in causes.REJECTIONS:
+        if status in REJECTIONS:
             self.instead = self.instead or self._playback
 
 
@@ -170,13 +176,13 @@ class _Swapping(Part):
             self._compared(recorded, live),
             before=[one for one in recorded.exchanges if trial.swap.applies_to(one.request)],
             after=asked,
-            cause=self._refusal() or causes.of_answers(asked, recorded.exchanges, trial.model),
+            cause=self._refusal() or cause_in_answers(asked, recorded.exchanges, trial.model),
             reused=len(reused),
         )
 
         def save() -> None:
             # A recording of nothing but errors is worth keeping only if the test is about them.
-            if any(causes.is_answer(one.response) for one in asked) or (asked and not failure and not tried.cause):
+            if any(is_answer(one.response) for one in asked) or (asked and not failure and not tried.cause):
                 saver.save_for_review(live, report)
                 tried.is_saved = True
 
@@ -189,8 +195,8 @@ class _Swapping(Part):
         if not self.recorder.problems:
             return None
         if self._is_reusing and isinstance(self.recorder.problems[0], CassetteMiss):
-            return causes.LEFT_EARLIER_ANSWERS
-        return causes.of_refusal(self.recorder.problems[0])
+            return LEFT_EARLIER_ANSWERS
+        return cause_of_refusal(self.recorder.problems[0])
 
     def _baseline(self, live: Recording) -> Recording:
         back = self._trial.swap.back.in_request

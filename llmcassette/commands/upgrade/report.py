@@ -1,21 +1,81 @@
-"""What `upgrade` says."""
+"""All that an upgrade found, and how it is said."""
 
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 from llmcassette.base.text import count, dollars
-from llmcassette.commands.upgrade.result import Spent, Upgrade
+from llmcassette.commands.upgrade.order import Cause
 from llmcassette.commands.upgrade.significance import Tally
+from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind
 from llmcassette.reports.changes import as_edit, change_as_json, comparisons, rewording_note
 from llmcassette.reports.model import Count, Report, Row, Section, Table, Tone
+from llmcassette.reports.review import Review
 from llmcassette.reports.totals import Totals
 
 _MOST_NAMED = 3
 
 _Figure = tuple[str, str, str, str]  # its name, before, after, and the change
+
+
+@dataclass(slots=True)
+class Upgrade:
+    swap: Swap
+    tests: list[str]  # whose cassettes use the old model
+    samples: int
+    review: Review  # of the behaviour that differs
+    is_dry_run: bool = False
+    untried: list[str] = field(default_factory=list)  # `@recorded` functions that call the old model, and only replay
+    fail_on_replay: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+    differing: dict[str, str] = field(default_factory=dict)  # how each test fails, or else behaves differently
+    reworded: int = 0
+    unchanged: int = 0
+    causes: dict[Cause, list[str]] = field(default_factory=dict)
+    tallies: list[Tally] = field(default_factory=list)
+    cut_short: list[Tally] = field(default_factory=list)  # the samples so far, of tests that did not get them all
+    before: Totals = field(default_factory=Totals)
+    after: Totals = field(default_factory=Totals)  # an estimate, in a dry run
+    least: Totals = field(default_factory=Totals)  # that a dry run expects the whole command to pay for
+    most: Totals = field(default_factory=Totals)
+    reused: int = 0  # answers from an earlier upgrade
+    waiting: int = 0  # recordings in `.new` files
+    spending: str = ""  # of the budget
+    was_interrupted: bool = False
+
+    def blame(self, cause: Cause, tests: list[str]) -> None:
+        """Messages that differ only in a number or an id have one cause."""
+        alike = (known for known in self.causes if _gist(known) == _gist(cause))
+        if tests:
+            self.causes.setdefault(next(alike, cause), []).extend(tests)
+
+    @property
+    def regressions(self) -> list[Tally]:
+        return [one for one in self.tallies if one.is_regression]
+
+    @property
+    def unstable(self) -> list[Tally]:
+        return [one for one in self.tallies if not one.is_regression]
+
+    @property
+    def rejected(self) -> list[str]:
+        return [test for cause, tests in self.causes.items() if cause.is_rejection for test in tests]
+
+    @property
+    def unjudged(self) -> list[str]:
+        return [test for cause, tests in self.causes.items() if not cause.is_rejection for test in tests]
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.rejected or (self.regressions if self.samples else self.differing))
+
+
+def _gist(cause: Cause) -> Cause:
+    return replace(cause, message=re.sub(r"[\w.,]*\d\w*", "#", cause.message))
 
 
 def report_of(result: Upgrade) -> Report:
@@ -146,7 +206,7 @@ def _good_samples(tally: Tally) -> str:
 
 
 def _figures(result: Upgrade) -> list[_Figure]:
-    old, new = result.before.total, result.after.total
+    old, new = result.before, result.after
     if not old.calls:
         return []
     cost = _figure("cost", old.cost, new.cost, dollars)
@@ -160,8 +220,12 @@ def _figures(result: Upgrade) -> list[_Figure]:
         _figure("input tokens", old.input_tokens or None, new.input_tokens or None),
         _figure("output tokens", old.output_tokens or None, new.output_tokens or None),
         cost,
-        _figure("median latency", result.before.median_seconds, result.after.median_seconds, "{:.3g} s".format),
+        _figure("median latency", _median_seconds(old), _median_seconds(new), "{:.3g} s".format),
     ]
+
+
+def _median_seconds(totals: Totals) -> float | None:
+    return median(totals.latencies) if totals.latencies else None
 
 
 def _figure(name: str, old: Any, new: Any, spell: Callable[[Any], str] = "{:,}".format) -> _Figure:
@@ -219,5 +283,5 @@ def _entries(result: Upgrade, kind: Kind) -> list[Any]:
     return [change_as_json(entry) for entry in result.review.entries if entry.change.kind is kind]
 
 
-def _totals(spent: Spent) -> dict[str, Any]:
-    return spent.total.as_json() | {"median_seconds": spent.median_seconds}
+def _totals(totals: Totals) -> dict[str, Any]:
+    return totals.as_json() | {"median_seconds": _median_seconds(totals)}

@@ -3,17 +3,33 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
+import typer
+
+from llmcassette import providers
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count, first_of, printable
-from llmcassette.commands.upgrade import causes
 from llmcassette.commands.upgrade.jobs import FirstTrial, Samples, Survey
-from llmcassette.commands.upgrade.order import Cause, Hindered, Looked, Order, Sampled, Tried, Used, difference_in
-from llmcassette.commands.upgrade.result import Upgrade
+from llmcassette.commands.upgrade.order import (
+    NEVER_ASKED,
+    Cause,
+    Hindered,
+    Looked,
+    Order,
+    Sampled,
+    Tried,
+    Used,
+    difference_in,
+    fixture_of,
+)
+from llmcassette.commands.upgrade.report import Upgrade
 from llmcassette.commands.upgrade.significance import Tally, judged, least_samples, runs_to_be_fine
-from llmcassette.commands.upgrade.survey import blocks_by_test, estimate, fixture_of
 from llmcassette.commands.upgrade.swapping import Swap
 from llmcassette.comparison.changes import Kind, Pair
 from llmcassette.evals.spending import Budget
@@ -21,22 +37,17 @@ from llmcassette.files import finding
 from llmcassette.pytest_plugin.driver import Interrupted, Job, Outcome, PytestRun, run_pytest
 from llmcassette.reports.review import ChangedTest, Review, with_entries
 from llmcassette.reports.sources import StoredAt
+from llmcassette.reports.totals import Totals
+
+_Block = TypeVar("_Block", Used, Tried)
 
 _USUAL_EXITS = (0, 1, 5)  # all passed, some failed, there were none
 
 
-def upgrade(
-    swap: Swap,
-    arguments: list[str],
-    *,
-    samples: int,
-    budget: float | None,
-    is_dry_run: bool,
-    say: Callable[[str], None],
-) -> Upgrade:
+def upgrade(swap: Swap, arguments: list[str], *, samples: int, budget: float | None, is_dry_run: bool) -> Upgrade:
     with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder:
         order = Order(Path(folder), swap, budget, samples, is_dry_run)
-        stages = _Stages(order, arguments, say)
+        stages = _Stages(order, arguments)
         result = stages.survey()
         if not is_dry_run:
             stages.try_once(result)
@@ -47,11 +58,14 @@ def upgrade(
         return result
 
 
+def _say(line: str) -> None:
+    typer.echo(printable(f"llmcassette: {line}"), err=True)
+
+
 class _Stages:
-    def __init__(self, order: Order, arguments: list[str], say: Callable[[str], None]) -> None:
+    def __init__(self, order: Order, arguments: list[str]) -> None:
         self._order = order
         self._arguments = arguments
-        self._say = say
         self._tried: dict[str, list[Tried]] = {}
 
     def _run_pytest(self, stage: Job, *flags: str) -> PytestRun:
@@ -88,13 +102,13 @@ class _Stages:
 
     def survey(self) -> Upgrade:
         order, swap = self._order, self._order.swap
-        self._say(f"replaying offline, to find the tests that use {swap.old}")
+        _say(f"replaying offline, to find the tests that use {swap.old}")
         run = self._run_pytest(Survey(order), "--llm-mode=replay", "--llm-offline")
         if trouble := _trouble_in(run):
             raise CassetteError(f"{trouble.rstrip('.')}. Nothing was sent.")
         ran, blocks = _tests_that_ran(run), run.notes(Used)
         using = [block for block in blocks if block.uses_old]
-        by_test = blocks_by_test(using, ran)
+        by_test = _blocks_by_test(using, ran)
         untried = sorted({name for block in blocks for name in block.untried})
         if untried and not by_test:
             names = printable(", ".join(first_of(untried)))
@@ -109,27 +123,25 @@ class _Stages:
         if too_few := self._too_few_samples(1):
             raise CassetteError(f"{too_few} Nothing was sent.")
         if 0 < order.samples < (enough := least_samples(len(by_test))):
-            self._say(
-                f"--samples {order.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}"
-            )
+            _say(f"--samples {order.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}")
         order.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
         result = Upgrade(swap, sorted(by_test), order.samples, Review(swap.old, swap.new), order.is_dry_run)
         result.untried = untried
         result.fail_on_replay = {test for test in by_test if test in ran and ran[test].failure}
         if order.is_dry_run:
-            result.before.calls = [block.recorded for block in using]
-            result.after.calls = [block.repriced for block in using]
+            result.before.add(*(block.recorded for block in using))
+            result.after.add(*(block.repriced for block in using))
             result.reused = sum(block.repriced.calls - block.unpaid.calls for block in using)
-            result.least, result.most = estimate(by_test, order.samples)
+            result.least, result.most = _estimate(by_test, order.samples)
         return result
 
     def try_once(self, result: Upgrade) -> None:
         order = self._order
-        self._say(f"running {count(len(order.tests), 'test')} on {order.swap.new}")
+        _say(f"running {count(len(order.tests), 'test')} on {order.swap.new}")
         run, left_out = self._run_live(FirstTrial(order), result)
         hindered = {one.test: one.cause for one in run.notes(Hindered)}
         ran, blocks = _tests_that_ran(run), run.notes(Tried)
-        self._tried = blocks_by_test(blocks, ran)
+        self._tried = _blocks_by_test(blocks, ran)
         counted: dict[int, Tried] = {}  # a fixture's block serves many tests
         for test in result.tests:
             own = self._tried.get(test, [])
@@ -142,8 +154,8 @@ class _Stages:
             if difference := difference_in(ran[test].failure, own):
                 result.differing[test] = difference
         for block in counted.values():
-            result.before.add(block.before)
-            result.after.add(block.after)
+            for totals, exchanges in ((result.before, block.before), (result.after, block.after)):
+                totals.add(*(Totals.of(call) for call in map(providers.read_call, exchanges) if call))
         result.reused = sum(block.reused for block in blocks)
         result.waiting = sum(block.is_saved for block in blocks)
 
@@ -176,7 +188,7 @@ class _Stages:
             order.tests = set(tests)
             order.in_doubt, order.have_failed = set(result.differing), set(result.failures)
             runs = f"{runs_to_be_fine(order.samples)} good runs, or up to {order.samples} on each model"
-            self._say(f"sampling {count(len(tests), 'test')}: {runs}")
+            _say(f"sampling {count(len(tests), 'test')}: {runs}")
             self._judge_samples(result, *self._run_live(Samples(order), result))
 
     def _judge_samples(self, result: Upgrade, run: PytestRun, left_out: Cause) -> None:
@@ -204,6 +216,38 @@ class _Stages:
                     result.cut_short.append(tally)
 
 
+def _blocks_by_test(blocks: Iterable[_Block], tests: dict[str, Outcome]) -> dict[str, list[_Block]]:
+    """The block of a fixture that outlives tests belongs to each test that asks for the fixture."""
+    found: dict[str, list[_Block]] = defaultdict(list)
+    files = {name: RecordingId.parse(test.id).file for name, test in tests.items()}
+    test_files = set(files.values())
+    for block in blocks:
+        if block.test is not None and not fixture_of(block):
+            found[block.test].append(block)
+            continue
+        file, fixture = RecordingId.parse(block.owner).file, fixture_of(block)
+        for name, test in tests.items():
+            if (files[name] == file or file not in test_files) and (not fixture or fixture in test.fixtures):
+                found[name].append(block)
+    return found
+
+
+def _estimate(by_test: dict[str, list[Used]], samples: int) -> tuple[Totals, Totals]:
+    """The least that is sent, if every test is fine, and the most, if none is and every judge is asked again."""
+    least, most = Totals(), Totals()
+    # The first run sets a shared fixture up once. Each sample of each test does so again.
+    for block in {id(block): block for blocks in by_test.values() for block in blocks}.values():
+        if block.unpaid.calls:
+            least.add(block.unpaid)
+            most.add(block.unpaid, block.others)
+    looks = runs_to_be_fine(samples) - 1 if samples else 0
+    for block in chain.from_iterable(by_test.values()):
+        least.add(block.repriced, times=looks)
+        most.add(block.repriced, block.others, times=looks + samples)
+        most.add(block.recorded, block.others, times=samples)
+    return least, most
+
+
 def _trouble_in(run: PytestRun) -> str:
     """Why pytest did not get through its tests, if it did not."""
     if uncollected := [f"{module}: {error}" for module, error in run.uncollected.items()]:
@@ -221,7 +265,7 @@ def _why_unjudged(ran: Outcome | None, hindrance: Cause | None, blocks: list[Tri
     if cause := next((block.cause for block in blocks if block.cause), hindrance):
         return cause
     if not ran.failure and not any(block.after for block in blocks):
-        return causes.NEVER_ASKED
+        return NEVER_ASKED
     return None
 
 
