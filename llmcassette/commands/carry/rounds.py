@@ -262,12 +262,14 @@ class _Rounds:
     def write(self) -> None:
         """An orphan goes only once all that moves is in its new place."""
         written: dict[Path, Document] = {}
-        for step in (self._parked(), *(self._documents(removes_orphans=last) for last in (False, True))):
+        origins = {mend.orphan.place.path for mend in self._mends.values() if mend.orphan}
+        first = [self._parked(), self._documents(removes_orphans=False)] if origins else []
+        for step in (*first, self._documents(removes_orphans=True)):
             for path, document in step.items():
                 if (seen := written.get(path) or self._on_disk(path)).content != document.content:
                     overwrite(seen.content or None, document)
                 written[path] = document
-        for path in {mend.orphan.place.path for mend in self._mends.values() if mend.orphan}:
+        for path in origins:
             payloads.drop_if_orphaned(path, self._on_disk(path).content)
             for folder in (path.parent / BLOB_FOLDER, path.parent):
                 with suppress(OSError):  # it is not empty
