@@ -142,6 +142,28 @@ def test_cases_whose_numbers_shifted_keep_their_own_answers(bumped, project, cli
     }
 
 
+def test_a_module_moves_with_its_fixture_and_its_blocks(bumped, project, cli):
+    source = """
+        pytestmark = []
+
+        @pytest.fixture(scope="module")
+        def greeting():
+            with llm_cassette():
+                return ask("Greet")
+
+        def test_it(greeting):
+            for text in (greeting, "Bye"):
+                with llm_cassette():
+                    ask(text)
+    """
+    bumped(source)
+    old = answers(project)
+    (project.path / "test_app.py").rename(project.path / "test_new.py")
+    cli("carry")
+    assert answers(project) == {test.replace("test_app", "test_new"): said for test, said in old.items()}
+    assert len(old) == 3 and not (project.path / "cassettes/test_app").exists()
+
+
 def test_a_test_that_the_run_left_out_is_no_orphan(bumped, project, cli):
     source = """
         @pytest.mark.parametrize("case", "ab" if IS_NEW else "a")

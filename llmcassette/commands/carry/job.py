@@ -32,7 +32,7 @@ from llmcassette.recorder.sockets.kind import WebSockets
 from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.vcr.recorder import VcrSuite
 
-NO_RECORDING = "It has no recording, and no orphaned one fits."
+NO_RECORDING = "It has no recording, and no orphaned one fits. If you both renamed and edited it, carry one at a time."
 
 
 class Place(NamedTuple):
