@@ -1,6 +1,7 @@
 # Run from the repository's root as `make compat`, which supplies UV.
 UV ?= uv
 PYTHON ?= python3
+WINE_SECONDS ?= 840
 CORE := $(addprefix tests/,api base files guards interception matching recorder redaction) \
 	tests/pytest_plugin/test_projects.py tests/pytest_plugin/test_robustness.py
 # What typer, rich, jinja2 and jsonschema are needed for.
@@ -8,6 +9,22 @@ FRONT_ENDS := tests/cli/test_diff.py tests/cli/test_upkeep.py tests/review tests
 # What trustme and python-socks are needed for.
 CHILDREN := $(addprefix tests/children/test_by_default.py::,test_tls_is_opened_for_a_base_url_that_the_user_set \
 	test_the_users_socks_proxy_applies_upstream)
+# Starting a Python is slow under Wine. So of the tests that start many, only one or two for each command are here.
+WINDOWS ?= $(addprefix tests/,systems base files guards interception matching recorder functions grpc_calls \
+	api/test_concurrency.py redaction/test_every_way_in.py review/test_merging.py \
+	sockets/test_sdks.py sockets/test_endings.py cli/test_diff.py cli/test_init.py cli/test_upkeep.py \
+	$(addprefix children/test_,answering.py by_default.py escapes.py starting.py trouble.py) \
+	pytest_plugin/test_driver.py \
+	pytest_plugin/test_projects.py::test_the_whole_story \
+	pytest_plugin/test_projects.py::test_four_workers_record_into_one_file \
+	pytest_plugin/test_projects.py::test_unittest_and_pytest_share_their_recordings \
+	cli/test_pytest_runs.py::test_record_names_what_would_miss_tomorrow \
+	cli/test_pytest_runs.py::test_prune_deletes_only_what_no_test_uses \
+	carry/test_carry.py::test_a_bump_is_carried_marked_reported_and_undone \
+	mutate/test_command.py::test_it_finds_the_weak_test_and_touches_nothing \
+	mutate/test_hangs.py::test_it_is_interrupted_and_torn_down \
+	migration/test_migrate.py::test_a_whole_suite_moves_with_no_edit_and_no_server \
+	upgrade/test_command.py::test_from_dry_run_to_accept_without_paying_twice)
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
 PYTEST = cd .. && LLMCASSETTE_TRAFFIC=none compat/$(<D)/bin/pytest -q --ignore tests/files/test_released_code.py
@@ -38,7 +55,8 @@ websockets15: .venv-3.13/installed
 
 # A Windows Python under Wine. It is not in `all`, since it needs Linux on x86-64, Wine and micromamba.
 windows: .venv-windows/installed
-	cd .. && LLMCASSETTE_TRAFFIC=none compat/under-wine 840 python -m pytest -q -n 2 --dist worksteal $(WINDOWS)
+	cd .. && LLMCASSETTE_TRAFFIC=none compat/under-wine $(WINE_SECONDS) python -m pytest -q -n 2 --dist worksteal \
+		--ignore tests/files/test_released_code.py $(WINDOWS)
 
 # What a user installs: the wheel and the git URL, which gives the last commit. Both are made anew each time.
 install:
@@ -70,12 +88,13 @@ children/node/node_modules/installed: children/node/package.json
 	@touch $@
 
 # uv fetches the wheels for Windows. pip installs this project there, which gives it a user's `llmcassette.exe`.
-.venv-windows/installed: ../pyproject.toml
+.venv-windows/installed: ../pyproject.toml bcryptprimitives.def
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D)/python --platform win-64 --override-channels \
 		--channel conda-forge python=3.11
 	rm -rf $(@D)/python/lib # pip, laid out for Linux. Wine would take this folder for Lib.
 	./under-wine 120 winecfg -v win10
+	ld -m i386pep --shared --entry 0 -o $(@D)/wine/drive_c/windows/system32/bcryptprimitives.dll bcryptprimitives.def
 	./under-wine 120 $(@D)/python/python.exe -m venv --without-pip $(@D)/venv
 	cd .. && $(UV) pip install --quiet --python $(PYTHON) --python-platform windows --python-version 3.11 \
 		--target compat/$(@D)/venv/Lib/site-packages --requirements pyproject.toml --group test pip hatchling editables

@@ -84,7 +84,7 @@ def test_after_random_edits_each_sides_tests_replay_with_its_code(seed, play, di
     diverge(record_base, lambda: edit("ours"), lambda: edit("theirs"))
     copies = [home.parent / name for name in ("base", "ours", "theirs")]
     for copy, revision in zip(copies, ("main~", "main", "other"), strict=True):
-        copy.write_text(git("show", f"{revision}:{file}"))
+        copy.write_text(git("show", f"{revision}:{Path(file).as_posix()}"))
     cli("merge", *copies)
     git_merge()
     cli("merge")
