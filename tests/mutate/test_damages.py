@@ -93,6 +93,7 @@ def test_json_in_other_shapes():
         ("https://example.com/a", "https://Atlantis.com/a"),
         ("", "Atlantis"),
         (3, 30),
+        (49.99, 499.9),
         (0.0, 1.0),
         (True, False),
     ],

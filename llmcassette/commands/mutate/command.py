@@ -128,13 +128,14 @@ class _Progress:
     def note(self, note: object) -> None:
         if isinstance(note, Due):
             self._due.add(note.test)
-        elif isinstance(note, Started):
-            self._rewrite(f"Damaging answers: {self._done:,} of {count(len(self._due), 'test')} done")
         elif isinstance(note, Result):
             self._done += 1
             if note.tried and not self._is_terminal:
                 outcome = f"noticed {note.noticed} of {note.tried}"
                 typer.echo(printable(f"[{self._done}/{len(self._due)}] {note.test}: {outcome}"), err=True)
+        else:
+            return
+        self._rewrite(f"Damaging answers: {self._done:,} of {count(len(self._due), 'test')} done")
 
     def _rewrite(self, line: str) -> None:
         if self._is_terminal:

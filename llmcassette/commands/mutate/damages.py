@@ -158,7 +158,7 @@ def _as_output(value: Any, schema: Any) -> _Choices:
     if isinstance(value, int | float):
         # One that is far off comes first, since a test may rightly allow for a little more or less.
         zero = type(value)()
-        return "number", [value * 10 if abs(value) < 1e300 else zero, zero, zero + 1, value + 1, value - 1]
+        return "number", [round(value * 10, 12) if abs(value) < 1e300 else zero, zero, zero + 1, value + 1, value - 1]
     return "empty", [type(value)()] if isinstance(value, str | list) else []
 
 
