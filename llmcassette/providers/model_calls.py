@@ -70,8 +70,10 @@ def has_model_path(url: str) -> bool:
     return bool(_candidates(url, KEY_VERSION))
 
 
+@lru_cache(maxsize=256)
 def is_model_method(method: str) -> bool:
-    """Whether a gRPC method asks a model. It is spelled `/package.Service/Method`."""
+    """Whether a gRPC method, `/package.Service/Method`, asks a model. Some servers need no first slash."""
+    method = "/" + method.removeprefix("/")
     return _GRPC_METHOD.fullmatch(method) is not None and has_model_path(method)
 
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 import grpc
 import pytest
 
-from llmcassette import CassetteError, CassetteMiss, CassetteWarning, TimestampLeak
+from llmcassette import CassetteError, CassetteMiss, TimestampLeak
 from llmcassette.base.clock import real_time
-from llmcassette.interception.grpc_calls.routing import url_of
-from tests.grpc_calls.shop import KINDS, Note, ask, ask_async, stub
+from llmcassette.base.grpc_form import url_of
+from tests.grpc_calls.shop import KINDS, Note, Shop, ask, ask_async, stub
 
 MODEL = "xai_api.Sample"
 
@@ -237,6 +237,27 @@ async def test_a_channel_is_ready_with_no_server(shop, desk, record, replay):
         assert ask(stub(channel), "unary_unary", "tea", wait_for_ready=True) == live
 
 
+async def test_on_loopback_only_the_models_channel_is(local_shop, record, replay):
+    with record(), grpc.insecure_channel(local_shop.target) as channel:
+        ask(stub(channel, MODEL), "unary_unary", "tea")
+    own_server = Shop()
+    own_server.stop()
+    local_shop.stop()
+    with replay(on_unused="ignore"):
+        async with (
+            grpc.aio.insecure_channel(local_shop.target) as models,
+            grpc.aio.insecure_channel(own_server.target) as own,
+        ):
+            assert [one.get_state().name for one in (models, own)] == ["READY", "IDLE"]
+
+
+def test_a_models_method_needs_no_first_slash(local_shop, replay):
+    with grpc.insecure_channel(local_shop.target) as channel:
+        with pytest.raises(CassetteMiss), replay(), suppress(grpc.RpcError):
+            channel.unary_unary(f"{MODEL}/unary_unary")(b"")
+    assert local_shop.methods == []
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_on_loopback_only_a_model_is_recorded(kind, local_shop, record, replay, path):
     with grpc.insecure_channel(local_shop.target) as channel:
@@ -289,20 +310,6 @@ def test_stubs_from_before_the_first_block_are_recorded(project, local_shop):
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*no cassette tried to call a model*"])
     assert len(local_shop.methods) == 2
-
-
-def test_a_childs_call_to_a_model_is_warned_of_and_then_refused(local_shop, record, replay):
-    script = (
-        "import asyncio, grpc, sys\n"
-        "async def ask(): await grpc.aio.insecure_channel(sys.argv[1]).unary_unary(sys.argv[2])(b'')\n"
-        "asyncio.run(ask())"
-    )
-    command = [sys.executable, "-c", script, local_shop.target, f"/{MODEL}/unary_unary"]
-    with pytest.warns(CassetteWarning, match="will not replay"), record():
-        subprocess.run(command, check=True)
-    with pytest.raises(CassetteMiss, match="in a child"), replay():
-        subprocess.run(command, capture_output=True)
-    assert len(local_shop.methods) == 1
 
 
 def test_grpc_is_not_imported_for_an_application_without_it(path):

@@ -27,6 +27,11 @@ def with_unknown(note, number, text):
     return note
 
 
+def stored_form(note):
+    codec = Codec("/shop.Desk/unary_unary", Note.SerializeToString, None)
+    return json.loads(codec.request_json(codec.serialize(note)))
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.text() | st.floats(-1e9, 1e9), lambda inner: st.lists(inner, max_size=2)
 )
@@ -52,7 +57,7 @@ NOTES = st.builds(
 @given(NOTES)
 def test_any_message_survives_as_json(note):
     data = note.SerializeToString()
-    text = json.dumps(protobuf.to_json(Note.DESCRIPTOR, data), allow_nan=False)
+    text = json.dumps(stored_form(note), allow_nan=False)
     assert protobuf.are_equal(Note.DESCRIPTOR, data, protobuf.from_json(Note.DESCRIPTOR, json.loads(text)))
 
 
@@ -82,7 +87,7 @@ def test_it_reads_well():
         count=2**60, size="LARGE", vector=[0.1], data=b"\xff\x00", at={"seconds": 86400}, extra={"b": 1, "a": 2}
     )
     note.packed.Pack(Note(text="inside"))
-    stored = protobuf.to_json(Note.DESCRIPTOR, note.SerializeToString())
+    stored = stored_form(note)
     assert stored == {
         "count": 2**60,
         "size": "LARGE",

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.interception.grpc_calls.live import ConversationTap, ResponseTap
+from llmcassette.interception.grpc_calls.live import ResponseTap, Tap
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, cygrpc, grpc
 from llmcassette.interception.grpc_calls.replayed import Inbox, ResponseInbox
 from llmcassette.interception.grpc_calls.routing import Outgoing, needs_no_connection
@@ -100,7 +100,7 @@ def _around_start(streams_requests: bool, streams_responses: bool, original: Any
 
 def _core_call(
     outgoing: Outgoing,
-    plan: Inbox | ResponseTap | ConversationTap,
+    plan: Inbox | Tap,
     channel: Any,
     loop: asyncio.AbstractEventLoop,
     deadline: float | None,
@@ -109,7 +109,7 @@ def _core_call(
     if isinstance(plan, Inbox):
         return _ReplayedCall(plan, channel, loop, deadline)
     live = _WatchedCall(plan, channel.call(*args))
-    if not (instead := plan.capture.instead):
+    if not (isinstance(plan, ResponseTap) and (instead := plan.capture.instead)):
         return live
     inbox = outgoing.inbox(ResponseInbox)
 
@@ -133,7 +133,7 @@ def _core_status(status: Status) -> Any:
 class _WatchedCall:
     """Stands between grpcio and the core's call."""
 
-    def __init__(self, tap: ResponseTap | ConversationTap, call: Any) -> None:
+    def __init__(self, tap: Tap, call: Any) -> None:
         self._tap, self._call = tap, call
         self._refusal: Any = None  # the status, if a request could not be sent. The core then takes it for cancelled.
         call.add_done_callback(self._note_end)
@@ -169,19 +169,24 @@ class _WatchedCall:
         return await self._read(self._call.receive_serialized_message)
 
     async def send_serialized_message(self, data: bytes | None) -> None:
-        assert isinstance(self._tap, ConversationTap)
         try:
             data = self._tap.send(data or b"")
         except CassetteError as problem:
-            self._refusal = _core_status(Status.of_refusal(problem))
-            self._call.cancel("llmcassette refused a request")
+            self._refuse(problem)
         else:
             await self._call.send_serialized_message(data)
 
     async def send_receive_close(self) -> None:
-        assert isinstance(self._tap, ConversationTap)
-        self._tap.end_requests()
-        await self._call.send_receive_close()
+        try:
+            self._tap.end_requests()
+        except CassetteError as problem:
+            self._refuse(problem)
+        else:
+            await self._call.send_receive_close()
+
+    def _refuse(self, problem: CassetteError) -> None:
+        self._refusal = _core_status(Status.of_refusal(problem))
+        self._call.cancel("llmcassette refused a request")
 
     @property
     def _status(self) -> Any:

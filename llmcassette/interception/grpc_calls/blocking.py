@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from llmcassette.base.errors import CassetteError
-from llmcassette.interception.grpc_calls.live import ConversationTap, ResponseTap
+from llmcassette.interception.grpc_calls.live import ResponseTap, Tap
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, cygrpc, grpc
 from llmcassette.interception.grpc_calls.replayed import Inbox
 from llmcassette.interception.grpc_calls.routing import Outgoing, needs_no_connection
@@ -57,7 +57,7 @@ def _around_call(streams_requests: bool, streams_responses: bool, original: Any)
         if plan is None:
             return original(stub_method, **given)
 
-        def run(end: Inbox | ResponseTap | ConversationTap) -> Any:
+        def run(end: Inbox | Tap) -> Any:
             core = _ReplayedCall(end) if isinstance(end, Inbox) else _WatchedCall(end, stub_method)
             ours = copy.copy(stub_method)
             ours._channel, ours._managed_call, ours._request_serializer = core, core.managed_call, None
@@ -82,17 +82,16 @@ def _wait_for_end(answer: Any, *, is_streamed: bool) -> None:
         answer.result()
 
 
-def _told(requests: Any, codec: Codec, end: Inbox | ConversationTap, core: Any) -> Iterator[bytes | None]:
+def _told(requests: Any, codec: Codec, end: Inbox | Tap, core: Any) -> Iterator[bytes | None]:
     """The requests as bytes, each shown to `end` before it leaves."""
-    for request in iter(partial(next, requests), _NO_MORE):
-        data = codec.serialize(request)
-        try:
+    try:
+        for request in iter(partial(next, requests), _NO_MORE):
+            data = codec.serialize(request)
             yield None if data is None else end.send(data)
-        except CassetteError as problem:
-            status = Status.of_refusal(problem)
-            core.cancel(status.number, status.details)
-            return
-    end.end_requests()
+        end.end_requests()
+    except CassetteError as problem:
+        status = Status.of_refusal(problem)
+        core.cancel(status.number, status.details)
 
 
 def _around_wait(original: Any) -> Any:
@@ -121,7 +120,7 @@ _BATCHES, _HANDLER = 6, 7
 class _WatchedCall:
     """Stands between grpcio and the core, both as the channel and as the call that it starts."""
 
-    def __init__(self, tap: ResponseTap | ConversationTap, stub_method: Any) -> None:
+    def __init__(self, tap: Tap, stub_method: Any) -> None:
         self._tap, self._stub_method = tap, stub_method
         self._has_metadata = False
         self._early_status: list[Any] = []

@@ -2,14 +2,22 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 
 from llmcassette.base import grpc_form
+from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.base.bodies import compact_json
 from llmcassette.base.errors import CassetteError
+from llmcassette.base.exchange import WireRequest
 from llmcassette.base.websockets import TEXT, Frame, close_frame
+from llmcassette.interception.grpc_calls import uploads
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, as_headers
+from llmcassette.recorder.placeholders import unrecorded_placeholder_error
 from llmcassette.recorder.plans import Capture
+from llmcassette.recorder.recorder import Recorder
+from llmcassette.recorder.scope import Scope
 from llmcassette.recorder.sockets.live import LiveSocket
+from llmcassette.redaction.stand_ins import stand_ins_in
 
 END_OF_REQUESTS = Frame(TEXT, b'{"@end":true}')
 STATUS_HAS_COME = close_frame(1000)
@@ -18,9 +26,49 @@ STATUS_HAS_COME = close_frame(1000)
 _OWN_CANCELLATIONS = [Status("CANCELLED", "Channel closed!"), Status("CANCELLED", "Channel deallocated!")]
 
 
-class Tap(ABC):
-    """Its methods are called from gRPC's threads, and `cancel` by the garbage collector too."""
+class Tap:
+    """Is told what happens on a live call, and by itself takes no note of it.
 
+    Its methods are called from gRPC's threads, and `cancel` by the garbage collector too.
+    """
+
+    def send(self, data: bytes) -> bytes:
+        """What is to be sent in place of a stream's next request. Raises CassetteError if nothing may be."""
+        return data
+
+    def end_requests(self) -> None:
+        """Raises CassetteError if the call must be cancelled instead."""
+
+    def note_metadata(self, initial: Metadata | None) -> None:
+        pass
+
+    def begin_reading(self) -> None:
+        pass
+
+    def end_reading(self, data: bytes | None) -> None:
+        """`data` is None if there are no more messages."""
+
+    def note_status(self, status: Status) -> None:
+        pass
+
+    def cancel(self) -> None:
+        """The application has given the call up. After its end, this changes nothing."""
+
+
+class PassingTap(Tap):
+    """For a stream of requests that is let through. It keeps placeholders on this machine."""
+
+    def __init__(self, scope: Scope, wire: WireRequest) -> None:
+        self._scope, self._wire = scope, wire
+
+    def send(self, data: bytes) -> bytes:
+        if problem := unrecorded_placeholder_error(replace(self._wire, content=data), is_passthrough=True):
+            self._scope.refuse(problem)
+            raise problem
+        return data
+
+
+class _RecordingTap(Tap, ABC):
     def __init__(self, codec: Codec, capture: Capture) -> None:
         self.capture = capture
         self._codec = codec
@@ -39,7 +87,6 @@ class Tap(ABC):
         self._is_reading = self.capture.is_waiting = True
 
     def end_reading(self, data: bytes | None) -> None:
-        """`data` is None if there are no more messages."""
         if data is not None:
             self._store(self._codec.response_json(data))
         self._is_reading = self.capture.is_waiting = False
@@ -66,12 +113,8 @@ class Tap(ABC):
     @abstractmethod
     def _end(self, code: str, error: bytes | None) -> None: ...
 
-    @abstractmethod
-    def cancel(self) -> None:
-        """The application has given the call up. After its end, this changes nothing."""
 
-
-class ResponseTap(Tap):
+class ResponseTap(_RecordingTap):
     """For a call with one request, which the route has admitted."""
 
     def __init__(self, codec: Codec, capture: Capture, request: bytes, *, is_streamed: bool) -> None:
@@ -103,25 +146,41 @@ class ResponseTap(Tap):
         self.capture.end("cancelled" if self._is_reading or not self._has_begun else "abandoned")
 
 
-class ConversationTap(Tap):
-    """For a call with a stream of requests. Each message is a frame, and the guards see it before it leaves."""
+class ConversationTap(_RecordingTap):
+    """For a call with a stream of requests. Each message is a frame, and the guards see it before it leaves.
 
-    def __init__(self, codec: Codec, socket: LiveSocket) -> None:
+    Only a chunk of an upload leaves first, since its frame depends on the chunks that follow it.
+    """
+
+    def __init__(self, codec: Codec, socket: LiveSocket, recorder: Recorder) -> None:
         super().__init__(codec, socket.handshake)
-        self._socket = socket
+        self._socket, self._recorder = socket, recorder
+        self._chunks: list[uploads.Chunk] = []  # sent, and not yet admitted
         self.capture.begin(101, {}, undone=())
         self.capture.end()
 
     def send(self, data: bytes) -> bytes:
-        """What is to be sent in place of `data`. Raises CassetteError if nothing may be."""
-        frame = Frame(TEXT, self._codec.request_json(data))
-        sent = self._socket.rewrite(frame)
-        self._admit(sent)
+        chunk = uploads.chunk_in(self._codec, data)
+        with self._recorder.lock:
+            if chunk.content and not (self._socket.is_over or PLACEHOLDER.encode() in data or stand_ins_in(data)):
+                self._chunks.append(chunk)
+                return data
+            self._admit_chunks()
+            frame = uploads.frame_of(self._codec, [chunk])
+            sent = self._socket.rewrite(frame)
+            self._admit(sent)
         return data if sent == frame else self._codec.request_bytes(sent.data)
 
     def end_requests(self) -> None:
+        self._admit_chunks()
         with suppress(CassetteError):  # the call is over, or the block has been told
             self._admit(END_OF_REQUESTS)
+
+    def _admit_chunks(self) -> None:
+        with self._recorder.lock:
+            chunks, self._chunks = self._chunks, []
+            for frame in uploads.frames_of(self._codec, chunks, self._recorder.scrubber.redactor.spans):
+                self._admit(frame)
 
     def _admit(self, frame: Frame) -> None:
         if problem := self._socket.objection(frame):
@@ -129,10 +188,14 @@ class ConversationTap(Tap):
             raise problem
 
     def _store(self, message: bytes) -> None:
+        with suppress(CassetteError):  # the block has been told
+            self._admit_chunks()
         with self._socket.reading():
             self._socket.receive(Frame(TEXT, message))
 
     def _end(self, code: str, error: bytes | None) -> None:
+        with suppress(CassetteError):
+            self._admit_chunks()
         if error:
             self._store(error)
         self._socket.close("server", STATUS_HAS_COME)

@@ -55,6 +55,7 @@ class Codec:
     """A stub does not say what its messages are. The requests themselves tell, and so does the deserializer."""
 
     def __init__(self, method: str, serializer: Callable[[Any], bytes] | None, deserializer: Any) -> None:
+        self.redacted: opaque.Redacted = bytes
         self._method, self._serializer, self._deserializer = method, serializer, deserializer
         self._request_type: Any = None
         self._response_type = _descriptor_of(getattr(deserializer, "__self__", None))
@@ -70,17 +71,28 @@ class Codec:
     def request_json(self, data: bytes) -> bytes:
         if self._request_type:
             with suppress(Exception):  # a serializer may make anything of a message
-                return to_json(_protobuf().to_json(self._request_type, data))
-        return _as_bytes(data)
+                return _text(_protobuf().to_json(self._request_type, data), self.redacted)
+        return self.bytes_json(data)
 
     def response_json(self, data: bytes) -> bytes:
         """It is stored by its descriptor only if replay will give the same message back."""
         if descriptor := self._response_type:
             with suppress(Exception):
-                text = to_json(_protobuf().to_json(descriptor, data))
-                if _protobuf().are_equal(descriptor, data, self.response_bytes(text)):
-                    return text
-        return _as_bytes(data)
+                value = _protobuf().to_json(descriptor, data)
+                if _protobuf().are_equal(descriptor, data, self.response_bytes(_text(value))):
+                    return _text(value, self.redacted)
+        return self.bytes_json(data)
+
+    def bytes_json(self, data: bytes, beside: dict[str, Any] | None = None) -> bytes:
+        return to_json({_BYTES: opaque.to_json(data, self.redacted), **(beside or {})})
+
+    def split_off_content(self, request: bytes) -> tuple[bytes, bytes]:
+        """The bytes that a request carries, as a chunk of an upload does, and the request without them."""
+        if self._request_type:
+            with suppress(Exception):
+                content, rest = _protobuf().split_off_content(self._request_type, request)
+                return content, rest
+        return request, b""
 
     def request_bytes(self, text: bytes) -> bytes:
         return _from_json(self._request_type, text)
@@ -89,8 +101,8 @@ class Codec:
         return _from_json(self._response_type, text)
 
 
-def _as_bytes(data: bytes) -> bytes:
-    return to_json({_BYTES: opaque.to_json(data)})
+def _text(value: dict[str, Any], redacted: opaque.Redacted = bytes) -> bytes:
+    return to_json(value, fallback=lambda left: opaque.to_json(left.data, redacted))
 
 
 def _from_json(descriptor: Any, text: bytes) -> bytes:

@@ -11,9 +11,9 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from llmcassette.base.paths import leaves
 from llmcassette.redaction.secrets import REDACTION_PREFIX
@@ -27,18 +27,35 @@ _FIRST_FIELD = b"\n"  # how most messages begin
 _VARINT, _BYTES = 0, 2
 _FIXED = {1: ("fixed64", 8), 5: ("fixed32", 4)}  # by wire type
 _DEEPEST = 12
+_SMALLEST_FILE = 24  # whose text may be compressed or in UTF-16, and so show no word
+
+Redacted: TypeAlias = Callable[[bytes], bytes]
 
 
-def to_json(data: bytes, depth: int = 0) -> Any:
+class Unconverted:
+    """Bytes in a tree that is otherwise JSON. Their form depends on the block's secrets, and the tree's does not."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+
+def to_json(data: bytes, redacted: Redacted = bytes, depth: int = 0) -> Any:
+    """`redacted` gives bytes without their secrets. It is needed for those that redaction would not see in JSON."""
     has_controls = _CONTROL.search(data)
-    if (has_controls or data.startswith(_FIRST_FIELD)) and _WORD.search(data) and depth < _DEEPEST:
+    may_hold_text = len(data) >= _SMALLEST_FILE or _WORD.search(data)
+    if (has_controls or data.startswith(_FIRST_FIELD)) and may_hold_text and depth < _DEEPEST:
         with suppress(ValueError, IndexError, KeyError):
-            if from_json(value := {"fields": list(_fields(data, depth))}) == data and _cuts_no_word(data, value):
-                return value
+            value = {"fields": list(_fields(data, bytes, depth))}
+            if from_json(value) == data and _cuts_no_word(data, value):
+                return value if redacted is bytes else {"fields": list(_fields(data, redacted, depth))}
     if data and not has_controls:
         with suppress(UnicodeDecodeError):
             return {"value": data.decode()}
     pieces = _cut_at_text(data)
+    if redacted(data) != data:
+        as_stored = b"".join(redacted(one) if at % 2 else one for at, one in enumerate(pieces))
+        if (clean := redacted(as_stored)) != as_stored:  # a secret is short, compressed or in UTF-16
+            return _base64(clean)
     if len(pieces) == 1:
         return _base64(data)
     return {"pieces": [{"value": one.decode()} if at % 2 else _base64(one) for at, one in enumerate(pieces) if one]}
@@ -79,7 +96,7 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _fields(data: bytes, depth: int) -> Iterator[dict[str, Any]]:
+def _fields(data: bytes, redacted: Redacted, depth: int) -> Iterator[dict[str, Any]]:
     at = 0
     while at < len(data):
         tag, at = _read_varint(data, at)
@@ -91,7 +108,7 @@ def _fields(data: bytes, depth: int) -> Iterator[dict[str, Any]]:
             size, start = _read_varint(data, at)
             if (at := start + size) > len(data):
                 raise ValueError("the field is cut short")
-            yield {"number": number, "bytes": to_json(data[start:at], depth + 1)}
+            yield {"number": number, "bytes": to_json(data[start:at], redacted, depth + 1)}
         else:
             name, size = _FIXED[wire_type]
             yield {"number": number, name: int.from_bytes(data[at : at + size], "little")}

@@ -6,7 +6,7 @@ it gets only the well-known types. Google's fields are spelled as its REST APIs 
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
@@ -68,6 +68,24 @@ def are_equal(descriptor: Any, one: bytes, other: bytes) -> bool:
     return len({message.SerializePartialToString(deterministic=True) for message in messages}) == 1
 
 
+def split_off_content(descriptor: Any, data: bytes) -> tuple[bytes, bytes]:
+    """The message's longest field of bytes, and the message without it."""
+    message = class_of(descriptor).FromString(data)
+    content, holder, name = max(_bytes_in(message), key=lambda found: len(found[0]), default=(b"", None, ""))
+    if holder is None:
+        return b"", data
+    setattr(holder, name, b"")
+    return content, message.SerializePartialToString()
+
+
+def _bytes_in(message: Any) -> Iterator[tuple[bytes, Any, str]]:
+    for field, content in message.ListFields():
+        if isinstance(content, bytes) and not field.is_extension:
+            yield content, message, field.name
+        elif hasattr(content, "ListFields") and field.message_type.full_name != _ANY:
+            yield from _bytes_in(content)
+
+
 # To JSON.
 
 
@@ -84,7 +102,7 @@ def _fields_to_json(message: Any) -> dict[str, Any]:
         rest = type(message).FromString(message.SerializePartialToString())
         for field in fields.values():
             rest.ClearField(field.name)
-        value[_UNKNOWN] = opaque.to_json(rest.SerializePartialToString())
+        value[_UNKNOWN] = opaque.Unconverted(rest.SerializePartialToString())
     return value
 
 
@@ -237,7 +255,7 @@ def _conversions_of_one(field: Any, build: Callable[[Any, Any], Any]) -> tuple[_
         names = {value.number: value.name for value in reversed(field.enum_type.values)}
         return lambda number: names.get(number, number), None
     if field.type == field.TYPE_BYTES:
-        return opaque.to_json, opaque.from_json
+        return opaque.Unconverted, opaque.from_json
     if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE):
         return _float if field.type == field.TYPE_FLOAT else _double, float
     return None, None if field.type in (field.TYPE_STRING, field.TYPE_BOOL) else opaque.whole_number

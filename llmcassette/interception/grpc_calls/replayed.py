@@ -11,7 +11,8 @@ from llmcassette.base import grpc_form
 from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.text import printable
-from llmcassette.base.websockets import CLOSE, TEXT, Frame, code_and_reason
+from llmcassette.base.websockets import CLOSE, Frame, code_and_reason
+from llmcassette.interception.grpc_calls import uploads
 from llmcassette.interception.grpc_calls.deltas import splicing
 from llmcassette.interception.grpc_calls.live import END_OF_REQUESTS, STATUS_HAS_COME
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, metadata_in
@@ -184,16 +185,26 @@ class ConversationInbox(Inbox):
     def play(self, socket: sockets.ReplayedSocket) -> None:
         self._socket = socket
         self._heard = 0
+        self._chunks: list[uploads.Chunk] = []  # the requests of a frame that is not whole yet
         self._surplus: deque[Frame] = deque()
         self.initial, _ = metadata_in(socket.response_headers())
         socket.start()
         _in_background(self._follow)
 
     def send(self, data: bytes) -> bytes:
-        self._hear(Frame(TEXT, self._codec.request_json(data)))
+        self._chunks.append(uploads.chunk_in(self._codec, data))
+        expected = self._socket.conversation.expected[self._heard : self._heard + 1]
+        if not expected or len(self._chunks) >= uploads.requests_in(expected[0].value):
+            self._hear_chunks()
         return data
 
+    def _hear_chunks(self) -> None:
+        chunks, self._chunks = self._chunks, []
+        if chunks:
+            self._hear(uploads.frame_of(self._codec, chunks))
+
     def end_requests(self) -> None:
+        self._hear_chunks()
         self._hear(END_OF_REQUESTS)
 
     def _hear(self, frame: Frame) -> None:
