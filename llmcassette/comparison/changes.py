@@ -11,6 +11,7 @@ from llmcassette import providers
 from llmcassette.base.calls import Call, Message, ToolCall
 from llmcassette.base.exchange import Exchange, Request, Response
 from llmcassette.base.functions import function_in
+from llmcassette.base.grpc_form import shown_method
 from llmcassette.base.paths import JsonPath
 from llmcassette.base.streams import Stream
 from llmcassette.base.text import printable
@@ -157,7 +158,7 @@ def answer_text(side: Side) -> str:
 
 def address(side: Side) -> str:
     request = side.exchange.request
-    return (side.call and side.call.model) or function_in(request) or f"{request.method} {shorten(request.url)}"
+    return (side.call and side.call.model) or function_in(request) or f"{shown_method(request)} {shorten(request.url)}"
 
 
 def gist(side: Side) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from llmcassette import providers
 from llmcassette.base.exchange import Request
 from llmcassette.base.functions import CALL, function_in
+from llmcassette.base.grpc_form import shown_method
 from llmcassette.base.options import parse_options
 from llmcassette.base.paths import format_path, leaves
 from llmcassette.base.text import printable
@@ -54,11 +55,11 @@ class Candidate:
 def describe_request(request: Request) -> str:
     if function_in(request):
         return printable(shorten(function_call_text(request)))
-    model_call = providers.as_model_call(request)
+    model_call, method = providers.as_model_call(request), shown_method(request)
     if model_call is None:
-        return printable(f"{request.method} {shorten(request.url)}")
+        return printable(f"{method} {shorten(request.url)}")
     return printable(
-        f"{request.method} {urlsplit(request.url).path}" + (f", model {model_call.model}" if model_call.model else "")
+        f"{method} {urlsplit(request.url).path}" + (f", model {model_call.model}" if model_call.model else "")
     )
 
 

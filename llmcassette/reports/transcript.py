@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from llmcassette.base.exchange import Recording
 from llmcassette.base.functions import function_in
+from llmcassette.base.grpc_form import is_grpc
 from llmcassette.base.text import count
 from llmcassette.comparison.changes import (
     Kind,
@@ -81,6 +82,8 @@ def _outcome(side: Side) -> str:
     parts = [f"status {response.status}" if response.status and not (call and response.ok) else "", response.ending]
     if function_in(side.exchange.request):
         parts = []
+    elif is_grpc(side.exchange.request.url):  # its own status, if that is not OK, is in the response
+        parts = [response.ending]
     parts.append("stale: this answer was given to another request" if side.exchange.stale else "")
     if call:
         parts += [
