@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import h11
 
+from llmcassette.base import grpc_form
 from llmcassette.base.compression import MAX_BODY_BYTES
 from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.exchange import WireRequest
@@ -165,6 +166,8 @@ class Translator:
             return too_large
         wire = replace(asked.wire, method="POST")
         path = urlsplit(wire.url).path
+        if target := wire.headers.get("grpc-target"):
+            wire.url = grpc_form.url_of(unquote(target), path)
         is_model = is_model_method(path) or rules.is_model_call(wire)
         if is_model and (scope := self.find_scope()).mode.writes:  # the answer is paid for, and nothing keeps it
             rules.warn_of_replay(scope, rules.CALL_A_MODEL, *host_and_port(wire.url), "in a child", path)

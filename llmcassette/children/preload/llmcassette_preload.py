@@ -84,10 +84,6 @@ def ask_parent(place: str, request: bytes) -> None:
         raise PermissionError(f"llmcassette keeps this test offline, and refused to connect to {place}")
 
 
-def ask_about_place(place: str, grpc_method: str = "/") -> None:
-    ask_parent(place, f"https://{place}{grpc_method} HTTP/1.0\r\n\r\n".encode())
-
-
 class Refusal:
     """A client takes the parent's REFUSED for bad HTTP. This raises what it would have for a closed port."""
 
@@ -365,13 +361,14 @@ def patch_pycurl(pycurl: Any) -> None:
 
 def patch_grpc(channels: Any) -> None:
     """Only the method tells a model on this machine, or behind a gateway, from any other service."""
+    from urllib.parse import quote
 
     def call(original: Any, stub_method: Any, *args: Any, **kwargs: Any) -> Any:
         target = getattr(stub_method, "_target", None) or getattr(stub_method._channel, "target", "")
-        target = os.fsdecode(target() if callable(target) else target).rpartition("/")[2]
+        target = os.fsdecode(target() if callable(target) else target) or "localhost"
         if not has_own_cassette():
-            is_address = re.fullmatch(r"(\[[\w:]+\]|[\w.-]+)(:\d+)?", target)
-            ask_about_place(target if is_address else "localhost", os.fsdecode(stub_method._method))
+            method = quote(stub_method._method).lstrip("/")
+            ask_parent(target, f"https://{HOST}/{method} HTTP/1.0\r\nGrpc-Target: {quote(target)}\r\n\r\n".encode())
         return original(stub_method, *args, **kwargs)
 
     for name, kind in vars(channels).items():
@@ -412,7 +409,8 @@ def patch_socket(socket: Any) -> None:
         name = os.fsdecode(host or HOST)
         is_own = name in (HOST, "localhost", "::1", socket.gethostname())
         if str(port).isdecimal() and int(port) and not is_own and is_for_parent(name, port):
-            ask_about_place(address(name.encode("idna").decode(), port))
+            place = address(name.encode("idna").decode(), port)
+            ask_parent(place, f"https://{place}/ HTTP/1.0\r\n\r\n".encode())
 
     def look_up(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
         ask(host, port)
