@@ -17,7 +17,6 @@ from llmcassette.base.spans import Span, splice
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import TIMESTAMP, TMP_PATH, UUID, Masked, Masker
 from llmcassette.matching.repeats import Repeats, token_starts, unescaped
-from llmcassette.matching.repeats import is_distinctive as is_distinctive
 from llmcassette.matching.rewriting import Find, rewritten
 from llmcassette.redaction.secrets import REDACTION_PREFIX
 

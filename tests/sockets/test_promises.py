@@ -58,15 +58,16 @@ def test_a_frame_that_trips_a_guard_is_not_sent(realtime, record, path, target, 
 
 
 def test_ignore_and_mask_apply_inside_each_frame(realtime, record, replay):
-    def talk(voice):
-        return converse(realtime.realtime_url, session(voice=voice), say(f"Order {uuid4()}"), CREATE)
+    def talk(voice, order):
+        return converse(realtime.realtime_url, session(voice=voice), say(f"Order {order}"), CREATE)
 
+    was, now = str(uuid4()), str(uuid4())
     with record():
-        live = talk("alloy")
+        live = talk("alloy", was)
     with replay(ignore=["session.voice"], mask=["uuid"]):
-        assert talk("echo") == live
+        assert repr(talk("echo", now)) == repr(live).replace(was, now)
     with pytest.raises(CassetteMiss, match="A UUID changed"), replay(ignore=["session.voice"]):
-        talk("echo")
+        talk("echo", now)
 
 
 @pytest.mark.usefixtures("remote")
