@@ -5,28 +5,43 @@ from contextlib import suppress
 import psutil
 import pytest
 
-# A limit is short only for the run that is going to hang, so a slow machine cannot make another look like one.
-IMPATIENT = """
-import sys
+# A run's time is up only when its test says so. A slow machine then cannot stop another run, or stop one too early.
+CLOCK = """
+import faulthandler, sys, threading
+
+is_up, timers = threading.Event(), []
+
+def time_is_up(and_the_grace=False):
+    is_up.set()
+    if and_the_grace:
+        start_timer(1, **timers[-1])
+
 if "llmcassette.commands.mutate.job" in sys.modules:
-    from llmcassette.commands.mutate import job
-    from llmcassette.pytest_plugin import after_the_suite
+    from llmcassette.pytest_plugin.after_the_suite import _Watchdog
 
-    fails = job.Mutating._fails
+    watch, start_timer = _Watchdog._watch, faulthandler.dump_traceback_later
 
-    def impatiently(self, test, number, run):
-        job._PATIENCE, job._SLOWDOWN = (1, 1) if number == 0 else (60, 5)
-        after_the_suite._GRACE = 1 if "beyond" in test.name else 60
-        return fails(self, test, number, run)
+    def watch_once_it_is_up(self):
+        while not (is_up.wait(0.01) or self._has_ended.is_set()):
+            pass
+        is_up.clear()
+        self._seconds = 0.2
+        watch(self)
 
-    job.Mutating._fails = impatiently
+    def start_a_long_timer(seconds, **options):
+        timers.append(options)
+        start_timer(120, **options)
+
+    _Watchdog._watch = watch_once_it_is_up
+    faulthandler.dump_traceback_later = start_a_long_timer
 """
 
 
 def test_it_is_interrupted_and_torn_down(suite):
-    suite.makeconftest(IMPATIENT)
+    suite.makepyfile(clock=CLOCK)
     suite.record("""
 import asyncio, pathlib, subprocess, sys, time
+from clock import time_is_up
 
 @pytest.fixture(autouse=True)
 def balanced(open_ones=[]):
@@ -40,37 +55,44 @@ def test_a_loop():
     answer = ask("Hello there.")
     while not answer:
         try:
+            time_is_up()
             time.sleep(600)
         except Exception:
             pass
 
 @llm_cassette
 def test_a_task():
+    async def wait():
+        time_is_up()
+        await asyncio.Event().wait()
+
     if not ask("Hello there."):
-        asyncio.run(asyncio.Event().wait())
+        asyncio.run(wait())
 
 @llm_cassette
 def test_a_child():
     if not ask("Hello there."):
         with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]) as child:
-            pathlib.Path("draft").write_text(str(child.pid))
-            pathlib.Path("draft").rename("child")
+            pathlib.Path("child").write_text(str(child.pid))
+            time_is_up()
 """)
     assert suite.mutate(code=0).counts == dict.fromkeys(["test_a_loop", "test_a_task", "test_a_child"], (1, 4))
-    with suppress(psutil.NoSuchProcess, FileNotFoundError):  # on a slow machine, it was stopped before it began
+    with suppress(psutil.NoSuchProcess):
         assert psutil.Process(int((suite.path / "child").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")], ids=["alone", "in a worker"])
 def test_what_ends_the_process_costs_no_other_result(suite, workers):
-    suite.makeconftest(IMPATIENT)
+    suite.makepyfile(clock=CLOCK)
     suite.record("""
 import os, threading
+from clock import time_is_up
 
 @llm_cassette
 def test_beyond_an_interrupt():
     if not ask("Hello there."):
         (thread := threading.Thread(target=threading.Event().wait)).start()
+        time_is_up(and_the_grace=True)
         thread.join()
 
 @llm_cassette
