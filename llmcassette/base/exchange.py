@@ -34,6 +34,7 @@ Ending = Literal[
     "decoding_error",
 ]
 CONNECT_FAILURES = ("connect_error", "connect_timeout", "pool_timeout", "proxy_error")
+CALLERS_DOING = ("abandoned", "cancelled")  # no fault of the server's: a caller may stop reading when it likes
 
 
 @dataclass(slots=True)

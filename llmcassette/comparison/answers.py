@@ -8,7 +8,7 @@ from typing import Any
 
 from llmcassette import providers
 from llmcassette.base.calls import Call, ToolCall
-from llmcassette.base.exchange import Body, Response
+from llmcassette.base.exchange import CALLERS_DOING, Body, Response
 from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.base.streams import Stream
@@ -38,7 +38,6 @@ from llmcassette.providers.fields import (
 from llmcassette.providers.json_lookup import object_at
 from llmcassette.redaction.stand_ins import lasting_claims
 
-_CALLERS_DOING = ("abandoned", "cancelled")
 _UNTOLD = NOISE_FIELDS | USAGE_FIELDS | END_TIME_FIELDS
 _MOST_UNREAD = 5
 
@@ -86,7 +85,7 @@ def _outcome(response: Response) -> int | str | None:
     closing = response.turn and response.turn.closing
     if closing and closing.by == "server" and closing.code not in (None, 1000):
         return f"closed with {closing.code}"
-    if response.ending is None or (response.ending in _CALLERS_DOING and response.status):
+    if response.ending is None or (response.ending in CALLERS_DOING and response.status):
         return response.status
     return " ".join(map(str, filter(None, (response.status, response.ending))))
 

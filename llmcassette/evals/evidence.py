@@ -18,6 +18,7 @@ from typing import Any, SupportsFloat, TypeVar
 from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteConfigError
+from llmcassette.base.exchange import CALLERS_DOING
 from llmcassette.base.project import project_options, project_root
 from llmcassette.base.text import first_of, printable
 from llmcassette.comparison.differences import shorten, show
@@ -96,7 +97,7 @@ def require_answer(call: Call) -> None:
     if error := providers.read_details(call).error:
         raise failure("The call got no answer (an error in the response).", shorten(error, _LONGEST_ANSWER))
     # A caller may stop reading when it likes, and a server may leave a finished stream open.
-    if response.ending not in (None, "abandoned", "cancelled") and not call.finish_reason:
+    if response.ending not in (None, *CALLERS_DOING) and not call.finish_reason:
         raise failure(f"The call got no whole answer ({response.ending}).", *describe_answer(call))
     if isinstance(response.body, str) and not (call.text or call.finish_reason or call.usage):
         raise failure("The call got no answer (the response is not the API's).", show(response.body))

@@ -6,7 +6,7 @@ from functools import partial
 
 from llmcassette import providers
 from llmcassette.base.errors import CassetteConfigError, CassetteError, CassetteMiss
-from llmcassette.base.exchange import Exchange, Recording, Request
+from llmcassette.base.exchange import CALLERS_DOING, Exchange, Recording, Request
 from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.upgrade.order import (
     LEFT_EARLIER_ANSWERS,
@@ -230,7 +230,7 @@ def earlier_recording(config: RecorderConfig, swap: Swap, recorded: list[Exchang
         return None
     usable = [one for one in earlier.exchanges if is_answer(one.response) and not is_stale(one)]
     if not earlier.stopped_early:
-        usable = [one for one in usable if one.response.ending in (None, "abandoned", "cancelled")]
+        usable = [one for one in usable if one.response.ending in (None, *CALLERS_DOING)]
     elif _has_chain(recorded):
         return None
     else:  # a live call cannot take over in the middle of a stream or of a WebSocket's conversation
