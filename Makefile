@@ -34,6 +34,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.websocket
 	$(BIN)/python -m benchmarks.grpc_calls
 	$(BIN)/python -m benchmarks.alarms
+	$(BIN)/python -m benchmarks.mutate
 
 schema: .venv/test.installed
 	$(BIN)/python -m llmcassette.files.format.schema > docs/cassette.schema.json
