@@ -386,3 +386,47 @@ def test_mutate_damages_grpc_answers(xai_server, vertex_server, tmp_path):
     prose = ["refusal", "unrelated", "number"]
     assert (passed, report["left_out"]) == ([["no-tool", "argument", *prose]] * 2 + [prose] * 2, [])
     assert (len(xai_server.requests), len(vertex_server.requests)) == (4, 2)
+
+
+# The other commands
+
+SUITE = f"""
+import os, pytest, xai_sdk
+from xai_sdk.chat import user
+
+@pytest.mark.llm_cassette("shared")
+@pytest.mark.parametrize("question", os.environ["QUESTIONS"])
+def test_grok(question):
+    chat = xai_sdk.Client(api_host=os.environ["XAI_HOST"]).chat.create("{GROK}", messages=[user(question)])
+    assert chat.sample().content == [*chat.stream()][-1][0].content == "Yes."
+"""
+
+
+def test_merge_prune_upgrade_and_a_budget(xai_server, tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "test_app.py").write_text(SUITE)
+    cassette, xai_server.words = tmp_path / "cassettes" / "shared.yaml", ["Yes", "."]
+
+    def run(questions, module, *arguments, code=0):
+        variables = {"XAI_API_KEY": KEY, "XAI_HOST": f"localhost:{xai_server.secure_port}", "QUESTIONS": questions}
+        command = [sys.executable, "-m", module, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout
+
+    run("a", "pytest", "--llm-mode=record")
+    theirs = cassette.rename(tmp_path / "theirs.yaml")
+    run("b", "pytest", "--llm-mode=record")
+    (tmp_path / "base.yaml").touch()
+    run("", "llmcassette.cli", "merge", "base.yaml", cassette, theirs)
+    theirs.unlink()
+    run("ab", "pytest", "--llm-offline")
+    run("a", "llmcassette.cli", "prune", "--yes")
+    assert "test_grok[a]" in cassette.read_text() and "test_grok[b]" not in cassette.read_text()
+    assert len(xai_server.requests) == 4
+
+    newer = "grok-4.20-0309-non-reasoning"
+    assert "Ready" in run("a", "llmcassette.cli", "upgrade", f"{GROK}={newer}")
+    assert [one.model for one in xai_server.requests[4:]] == [newer] * 2
+    assert "1 call refused" in run("c", "pytest", "--llm-mode=record", "--llm-budget=0.0001", code=1)
+    assert len(xai_server.requests) == 7

@@ -1,5 +1,6 @@
 """Secrets in bytes: in binary files, and cut in two by the chunks of an upload or a download."""
 
+import asyncio
 import base64
 import gzip
 import itertools
@@ -12,7 +13,7 @@ import pytest
 
 from llmcassette import CassetteError, CassetteMiss
 from llmcassette.base.api_keys import PLACEHOLDER
-from tests.grpc_calls.shop import Note, stub
+from tests.grpc_calls.shop import Note, stalls, stub
 
 KEY = b"k3y-Zq7wP0o9Lm2Xc4Vb6Nn8Tt1"
 LOGIN = [("authorization", f"Bearer {KEY.decode()}")]
@@ -102,6 +103,18 @@ def test_a_server_may_answer_in_the_middle_of_an_upload(shop, desk, record, repl
             assert desk.stream_unary(itertools.repeat(Note(data=b"tea"))).data == b"tea"
     with pytest.raises(CassetteMiss), replay(), suppress(grpc.RpcError):
         desk.stream_unary(itertools.repeat(Note(data=b"jam")))
+
+
+async def test_chunks_may_go_unanswered_until_the_call_is_cancelled(shop, async_desk, record, replay):
+    shop.respond = stalls
+    for block in (record, replay):
+        with block():
+            call = async_desk.stream_stream()
+            await call.write(Note(data=b"tea"))
+            assert (await call.read()).text == "first"
+            await call.write(Note(data=b"jam"))
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(call.read(), 0.3)
 
 
 def test_a_chunk_with_a_placeholder_is_not_sent(shop, desk, record):

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from llmcassette import CassetteMiss
-from tests.grpc_calls.shop import KINDS, Note, stalls
+from tests.grpc_calls.shop import KINDS, Note, ask_async, stalls
 
 TRAILERS = (("why", "sold out"), ("why", "closed"), ("detail-bin", b"\x00\xff\x01"))
 
@@ -153,6 +153,28 @@ async def test_so_does_an_async_one(async_desk, shop, record, replay):
                 await call.read()
     with pytest.raises(CassetteMiss, match="read further"), replay(), pytest.raises(grpc.aio.AioRpcError):
         [one async for one in async_desk.unary_stream(Note(text="tea"))]
+
+
+async def test_a_cancelled_async_stream_gives_no_more(async_desk, shop, record, replay):
+    shop.respond = lambda notes, context: (Note(count=number) for number in range(9))
+    with record():
+        await ask_async(async_desk, "unary_stream", "tea")
+    heard = []
+    with replay(), pytest.raises(asyncio.CancelledError):
+        async for note in (call := async_desk.unary_stream(Note(text="tea"))):
+            heard.append(note.count)
+            if note.count == 2:
+                call.cancel()
+    assert heard == [0, 1, 2]
+
+
+async def test_a_message_that_cannot_be_deserialized_reads_as_it_did(shop, record, replay):
+    shop.respond = lambda notes, context: (Note(count=number) for number in (1, 0, 2, 3))
+    async with grpc.aio.insecure_channel(shop.target) as channel:
+        last_bytes = channel.unary_stream("/a.B/C", response_deserializer=lambda data: data[-1])
+        for block in (record, replay):
+            with block():
+                assert [one async for one in last_bytes(b"")] == [1, None, 2, 3]
 
 
 def test_a_cancelled_stream_of_requests_may_have_got_further(desk, shop, record, replay, impatient):

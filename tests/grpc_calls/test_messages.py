@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from llmcassette import CassetteError
 from llmcassette.base.api_keys import PLACEHOLDER
 from llmcassette.interception.grpc_calls import opaque, protobuf
-from llmcassette.interception.grpc_calls.deltas import splicing
+from llmcassette.interception.grpc_calls.deltas import convert_all
 from llmcassette.interception.grpc_calls.messages import Codec
 from tests.grpc_calls.shop import KINDS, Note, ask, stub
 
@@ -124,8 +124,7 @@ def test_the_shortcut_for_long_streams_changes_nothing(field, texts):
 
     codec, notes = Codec("/a.B/C", None, Note.FromString), [*map(note, texts * 20), Note(text="the last")]
     payloads = [codec.response_json(one.SerializeToString()) for one in notes]
-    convert = splicing(codec.response_bytes, payloads)
-    assert [Note.FromString(convert(one)) for one in payloads] == notes
+    assert list(map(Note.FromString, convert_all(codec.response_bytes, payloads))) == notes
 
 
 def test_unknown_fields_count_in_the_key_and_replay(desk, shop, record, replay):

@@ -4,8 +4,9 @@ import asyncio
 import inspect
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ def patch_calls(calls: Any) -> None:
     for kind in _KINDS:
         around = partial(_around_start, kind.startswith("Stream"), kind.endswith("Stream"))
         wrap(getattr(calls, f"{kind}Call"), "__init__", around)
+    wrap(calls._StreamResponseMixin, "_fetch_stream_responses", _around_reading)
 
 
 def patch_channel(channels: Any) -> None:
@@ -96,6 +98,29 @@ def _around_start(streams_requests: bool, streams_responses: bool, original: Any
         original(call, **given)
 
     return start
+
+
+def _around_reading(original: Any) -> Any:
+    """Messages that have come already need none of the three coroutines through which grpcio reads each."""
+
+    async def replayed(call: Any, messages: deque[bytes]) -> AsyncIterator[Any]:
+        deserialize = call._response_deserializer or bytes
+        async with aclosing(original(call)) as usual:
+            async for first in usual:
+                yield first
+                while len(messages) > 1:  # the last goes the usual way, since it may end the call
+                    try:
+                        message = deserialize(messages[0])
+                    except Exception:  # grpcio has its own way with that
+                        break
+                    messages.popleft()
+                    yield message
+
+    def responses(call: Any) -> Any:
+        core = call._cython_call
+        return replayed(call, core.inbox.messages) if isinstance(core, _ReplayedCall) else original(call)
+
+    return responses
 
 
 def _core_call(
@@ -206,7 +231,7 @@ class _ReplayedCall:
     def __init__(
         self, inbox: Inbox, channel: Any, loop: asyncio.AbstractEventLoop, deadline: float | None, ask_first: Any = None
     ) -> None:
-        self._inbox, self._loop, self._deadline, self._ask_first = inbox, loop, deadline, ask_first
+        self.inbox, self._loop, self._deadline, self._ask_first = inbox, loop, deadline, ask_first
         self._channel = channel  # by this an older grpcio finds the calls to cancel when a channel closes
         self._status: Any = None
         self._is_cancelled = False
@@ -215,18 +240,18 @@ class _ReplayedCall:
         inbox.on_change = self._wake
 
     def __repr__(self) -> str:
-        return f"<replayed RPC, {self._inbox.status.code if self._inbox.status else 'in progress'}>"
+        return f"<replayed RPC, {self.inbox.status.code if self.inbox.status else 'in progress'}>"
 
     @property
     def _initial_metadata(self) -> Metadata | None:
-        return self._inbox.initial
+        return self.inbox.initial
 
     def _wake(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._advance)
 
     def _advance(self, status: Status | None = None) -> None:
-        if self._status is None and (status := status or self._inbox.status):
+        if self._status is None and (status := status or self.inbox.status):
             self._status = _core_status(status)
             callbacks, self._callbacks = self._callbacks, []
             for callback in callbacks:
@@ -262,23 +287,23 @@ class _ReplayedCall:
 
     def cancel(self, details: str) -> None:
         self._is_cancelled = True
-        self._inbox.abort(status := Status("CANCELLED", details))
+        self.inbox.abort(status := Status("CANCELLED", details))
         self._advance(status)
 
     async def initial_metadata(self) -> Metadata:
-        while self._inbox.initial is None:
+        while self.inbox.initial is None:
             await self._change()
-        return self._inbox.initial
+        return self.inbox.initial
 
     async def status(self) -> Any:
         self._advance()
         while not self.done():
-            self._inbox.note_waiter()
+            self.inbox.note_waiter()
             await self._change()
         return self._status
 
     async def receive_serialized_message(self) -> Any:
-        inbox = self._inbox
+        inbox = self.inbox
         while (message := inbox.take()) is None and not inbox.status:
             inbox.note_reader()
             await self._change()
@@ -309,8 +334,8 @@ class _ReplayedCall:
         return None if message is cygrpc.EOF else message
 
     async def send_serialized_message(self, data: bytes | None) -> None:
-        self._inbox.send(data or b"")
+        self.inbox.send(data or b"")
         await asyncio.sleep(0)  # or an endless stream of requests would never let the answer in
 
     async def send_receive_close(self) -> None:
-        self._inbox.end_requests()
+        self.inbox.end_requests()

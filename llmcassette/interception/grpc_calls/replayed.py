@@ -13,7 +13,7 @@ from llmcassette.base.errors import CassetteError, CassetteMiss
 from llmcassette.base.text import printable
 from llmcassette.base.websockets import CLOSE, Frame, code_and_reason
 from llmcassette.interception.grpc_calls import uploads
-from llmcassette.interception.grpc_calls.deltas import splicing
+from llmcassette.interception.grpc_calls.deltas import convert_all
 from llmcassette.interception.grpc_calls.live import END_OF_REQUESTS, STATUS_HAS_COME
 from llmcassette.interception.grpc_calls.messages import Codec, Metadata, Status, metadata_in
 from llmcassette.providers.fields import error_message
@@ -78,7 +78,7 @@ class Inbox:
         messages, error = [], None
         try:
             error = grpc_form.code_and_details(payloads[-1]) if payloads else None
-            messages = list(map(splicing(self._codec.response_bytes, payloads), payloads[:-1] if error else payloads))
+            messages = convert_all(self._codec.response_bytes, payloads[:-1] if error else payloads)
         except Exception as cause:  # protobuf has errors of several kinds
             self._fail(
                 CassetteError(
@@ -192,8 +192,11 @@ class ConversationInbox(Inbox):
         _in_background(self._follow)
 
     def send(self, data: bytes) -> bytes:
-        self._chunks.append(uploads.chunk_in(self._codec, data))
-        expected = self._socket.conversation.expected[self._heard : self._heard + 1]
+        chunk, conversation = uploads.chunk_in(self._codec, data), self._socket.conversation
+        expected = conversation.expected[self._heard : self._heard + 1]
+        # Chunks that got no answer before the application gave the call up were not stored.
+        if expected or not (chunk.content and conversation.closing.by == "client"):
+            self._chunks.append(chunk)
         if not expected or len(self._chunks) >= uploads.requests_in(expected[0].value):
             self._hear_chunks()
         return data
