@@ -166,7 +166,7 @@ class Translator:
             return too_large
         wire = replace(asked.wire, method="POST")
         path = urlsplit(wire.url).path
-        if target := wire.headers.get("grpc-target"):
+        if (target := wire.headers.get("grpc-target")) is not None:
             wire.url = grpc_form.url_of(unquote(target), path)
         is_model = is_model_method(path) or rules.is_model_call(wire)
         if is_model and (scope := self.find_scope()).mode.writes:  # the answer is paid for, and nothing keeps it

@@ -363,14 +363,21 @@ def patch_grpc(channels: Any) -> None:
     """Only the method tells a model on this machine, or behind a gateway, from any other service."""
     from urllib.parse import quote
 
+    targets: dict[int, str] = {}  # by the id of the core's channel, since an older `grpc.aio` does not tell it
+
+    def note_target(original: Any, channel: Any, target: str, *args: Any, **kwargs: Any) -> None:
+        original(channel, target, *args, **kwargs)
+        targets[id(channel._channel)] = target
+
     def call(original: Any, stub_method: Any, *args: Any, **kwargs: Any) -> Any:
-        target = getattr(stub_method, "_target", None) or getattr(stub_method._channel, "target", "")
-        target = os.fsdecode(target() if callable(target) else target) or "localhost"
+        target = targets.get(id(stub_method._channel)) or getattr(stub_method._channel, "target", "")
+        target = os.fsdecode(target() if callable(target) else target)  # the parent takes none for a remote one
         if not has_own_cassette():
             method = quote(stub_method._method).lstrip("/")
             ask_parent(target, f"https://{HOST}/{method} HTTP/1.0\r\nGrpc-Target: {quote(target)}\r\n\r\n".encode())
         return original(stub_method, *args, **kwargs)
 
+    around(channels.Channel, "__init__", note_target)
     for name, kind in vars(channels).items():
         if re.search("(Unary|Stream)MultiCallable$", name):
             for way in {"__call__", "with_call", "future"} & vars(kind).keys():
