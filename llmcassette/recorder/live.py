@@ -1,13 +1,22 @@
-"""A request that was sent, until it is an exchange; and the retries and server-side chains that link it to others."""
+"""A request that was sent, until it is an exchange; and the retries, quotes and chains that link it to others."""
 
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from os.path import commonprefix
 from urllib.parse import unquote
 
 from llmcassette import providers
+from llmcassette.base.bodies import encode_body, parse_json
 from llmcassette.base.exchange import Exchange, Request, WireRequest
+from llmcassette.base.paths import leaves
 from llmcassette.matching.decoding import plain_content
 from llmcassette.recorder.plans import Capture, is_transient
+
+_MOST_QUOTABLE = 50  # so that a request costs the same however many came before it
+_AROUND = 12  # characters on each side of a difference
 
 
 @dataclass(slots=True, eq=False)
@@ -58,6 +67,44 @@ class Retries:
             earlier.retry = call
             if earlier.exchange:
                 earlier.exchange = replace(earlier.exchange, retried=True)
+
+
+class Quotes:
+    """Keeps a JSON response as text if a later request quotes it as it was spelled, as a tool's `response.text` does.
+
+    JSON otherwise replays in its compact spelling, and that request would then miss.
+    """
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        # Each with its text, and the part of that where the two spellings first differ.
+        self._quotable: deque[tuple[LiveCall, str, str]] = deque(maxlen=_MOST_QUOTABLE)
+
+    def note_ended(self, call: LiveCall, exchange: Exchange) -> None:
+        request, body = exchange.request, exchange.response.body
+        if not isinstance(body, dict | list) or not request.url.startswith("http"):
+            return
+        if providers.as_model_call(request) or providers.is_resource(request):  # their fields must stay readable
+            return
+        text, compact = call.capture.content().decode(errors="replace"), encode_body(body)[0].decode()
+        if text != compact:
+            at = len(commonprefix([text, compact]))
+            self._quotable.append((call, text, text[max(0, at - _AROUND) : at + _AROUND]))
+
+    def note_sent(self, request: Request) -> None:
+        if not self._quotable:
+            return
+        said = "\0".join(leaf for _, leaf in leaves(request.body) if isinstance(leaf, str))
+        for call, text, telltale in self._quotable:
+            if telltale in said and (exchange := call.exchange) and self._says_no_more(text, exchange):
+                call.exchange = replace(exchange, response=replace(exchange.response, body=text))
+
+    def _says_no_more(self, text: str, exchange: Exchange) -> bool:
+        """What redaction or a filter took out of the stored body must not come back with the text."""
+        body = exchange.response.body
+        with suppress(ValueError):  # a filter has made JSON of something else
+            return not isinstance(body, str) and parse_json(text) == body and self._redact(text) == text
+        return False
 
 
 class Chains:

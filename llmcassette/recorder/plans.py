@@ -187,7 +187,7 @@ class Capture:
         if not self.has_ended:
             ending, elapsed = ("cancelled", stopwatch() - self._started) if self.is_waiting else ("abandoned", elapsed)
         received = b"".join(self._chunks)
-        content = self._decompressed(received, is_whole=ending is None) if self._compressed else received
+        content = self._decompressed(received, is_whole=ending is None)
         body = decode_response_body(self.headers.get("content-type", ""), content)
         if ending == "abandoned" and (
             # SDKs stop reading at the last event, before the connection says that there is no more.
@@ -200,7 +200,13 @@ class Capture:
         response.compressed = self._compressed if content and content is not received else ""
         return response, max(round(elapsed, 3), 0.001)
 
+    def content(self) -> bytes:
+        """The body so far, as it was spelled."""
+        return self._decompressed(b"".join(self._chunks), is_whole=False)
+
     def _decompressed(self, content: bytes, *, is_whole: bool) -> bytes:
+        if not self._compressed:
+            return content
         plain, self.unreadable = compression.readable(content, self._compressed, is_whole=is_whole)
         return b"" if self.unreadable else plain
 

@@ -21,7 +21,7 @@ from llmcassette.matching.repeats import is_distinctive
 from llmcassette.providers.fields import retry_number
 from llmcassette.recorder import explanation
 from llmcassette.recorder.config import RecorderConfig
-from llmcassette.recorder.live import Chains, LiveCall, Retries
+from llmcassette.recorder.live import Chains, LiveCall, Quotes, Retries
 from llmcassette.recorder.placeholders import placeholder_error, without_replayed_cookies
 from llmcassette.redaction.scrubber import Scrubber
 from llmcassette.redaction.secrets import REDACTION, is_token_exchange
@@ -45,6 +45,7 @@ class Sender:
         self._filters = filters
         self._in_flight: list[LiveCall] = []
         self._retries = Retries()
+        self._quotes = Quotes(lambda text: scrubber.redactor.text(text))
         self._redactions_by_key: dict[str, list[str]] = {}
 
     def admit(self, request: Request, wire: WireRequest) -> LiveCall | CassetteError:
@@ -62,6 +63,7 @@ class Sender:
         if problem := self._objection(request, masked):
             return problem
         self.chains.note_sent(request)
+        self._quotes.note_sent(request)
         masked_key = key_of(masked) if self._masker else ""
         call = LiveCall(
             request, key_of(form), retry_number(wire.headers), real_time(), wire.headers, masked_values, masked_key
@@ -137,6 +139,7 @@ class Sender:
         for call in ended:
             self._in_flight.remove(call)
             exchange = call.exchange = self.snapshot(call)
+            self._quotes.note_ended(call, exchange)
             call.capture.discard()
             self._retries.note_ended(call, exchange)
             problems += self.judge(call)

@@ -7,6 +7,7 @@ import openai
 import pytest
 
 from llmcassette import CassetteMiss, Request, Response
+from llmcassette.files.storage import read_document
 from tests.support.answers import chat_chunks
 from tests.support.apps import GPT, ask, ask_claude, stream
 from tests.support.server import Reply
@@ -100,3 +101,39 @@ def test_a_calls_request_and_response_have_public_types(gpt, record):
     with record() as cassette:
         ask(gpt)
     assert (type(cassette.calls[0].request), type(cassette.calls[0].response)) == (Request, Response)
+
+
+JSON = {"content-type": "application/json"}
+SPELLINGS = {
+    "spaces": b'{"city": "Paris", "rain": [1, 2]}',
+    "indented": b'{\n  "city": "Paris",\n  "rain": []\n}\n',
+    "a last line end": b'{"city":"Paris"}\n',
+    "escapes": b'{"city":"Z\\u00fcrich","map":"\\/maps\\/1"}',
+    "a number": b'{"rain":1.50}',
+}
+
+
+@pytest.mark.parametrize("spelled", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_tools_json_that_a_prompt_quotes_replays_as_it_was_spelled(spelled, server, http, gpt, record, replay, path):
+    server.respond = lambda seen: seen.path == "/weather" and Reply(spelled, headers=JSON)
+    versions = []
+    for block in (record, replay, record):
+        server.say("Wet.")
+        with block():
+            assert ask(gpt, f"Sum up: {http.get('/weather').text} Be brief.") == "Wet."
+        versions.append(path.read_bytes())
+    assert versions[0] == versions[2]
+
+
+def test_json_that_nothing_quotes_stays_json(server, http, gpt, record, path):
+    server.script(Reply(SPELLINGS["indented"], headers=JSON))
+    with record():
+        ask(gpt, f"Is it wet in {http.get('/weather').json()['city']}?")
+    assert read_document(path).recordings.popitem()[1].exchanges[0].response.body == {"city": "Paris", "rain": []}
+
+
+def test_a_quote_brings_no_secret_back(server, http, gpt, record, path):
+    server.script(Reply(json.dumps({"user": "ann", "access_token": SESSION}).encode(), headers=JSON))
+    with record():
+        ask(gpt, http.get("/me").text[:20])
+    assert SESSION not in path.read_text()
