@@ -130,5 +130,5 @@ def test_clients_from_before_the_first_block_are_refused(project, server):
     )
     result = project.run_tests()
     result.assert_outcomes(failed=2)
-    result.stdout.fnmatch_lines(["*(pycurl)*call a model*", "*POST /xai_api.Chat/GetCompletion*"])
+    result.stdout.fnmatch_lines(["*(pycurl)*call a model*", "*gRPC /xai_api.Chat/GetCompletion*"])
     assert server._connections == []

@@ -6,6 +6,7 @@
 | text | `{"value": "..."}` |
 | protobuf's wire format | `{"fields": [{"number": 1, "bytes": ...}]}`, so that redaction leaves the lengths right |
 | anything else | `{"pieces": [...]}`, each of them text or base64 |
+| such that those would hide a secret | base64, without the secret |
 """
 
 import base64

@@ -101,10 +101,9 @@ def needs_no_connection(target: str | bytes | None) -> bool:
         return True
     # A server on this machine is the test's own, unless the recording shows that a model was at its port.
     players = scope.players if isinstance(scope, Recorder) else []
-    recorded = {one.request.url for player in players for one in player.finder.pool.exchanges}
-    return host_and_port(url)[1] in {
-        host_and_port(one)[1] for one in filter(grpc_form.is_grpc, recorded) if _is_local(one)
-    }
+    urls = filter(grpc_form.is_grpc, {one.request.url for player in players for one in player.finder.pool.exchanges})
+    ports = {host_and_port(one)[1] for one in urls if _is_local(one)}
+    return host_and_port(url)[1] in ports
 
 
 def _is_local(url: str) -> bool:
