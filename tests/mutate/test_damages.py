@@ -138,12 +138,30 @@ def test_a_tool_of_the_provider_is_no_other_tool():
 @pytest.mark.parametrize(
     ("prompt", "verdict", "is_judge"),
     [
-        ("Grade this: {}", "It is a kind reply.", True),
+        ("Look at {}", "**PASS**", True),
+        ("Look at {}", "Fail: it is rude to the customer.", True),
+        ("Look at {}", "It is a kind reply.\nFinal score: 4", True),
+        ("Look at {}", "No\n\nIt leaves the amount out.", True),
+        ("Ist das höflich? {}", "Nein.", True),
+        ("Is this polite? {}", "Yes, it greets the customer warmly.", True),
+        ("Grade this: {}", "8 - it is a kind reply.", True),
         ("Is this polite? {}", "Yes, it is.", True),
         ("From 1 to 10, how kind is {!r}", "8", True),
-        ("Say kind or rude: {}", "Kind.", True),
+        ("Judge it as kind or rude: {}", "Kind.", True),
         ("Look at {}", '{"reason": "It is kind", "ok": true}', True),
+        ("Look at {}", '{"overallScore": 4, "feedback": "It is kind"}', True),
+        ("Look at {}", '{"result": "pass"}', True),
+        ("Evaluate {}", '{"tone": "warm", "politeness": 4}', True),
         ("Translate: {}", "Bonjour.", False),
+        ("Translate: {}", '{"result": "Bonjour."}', False),
+        ("Translate: {}", "Sure!\nBonjour, le score est bon.", False),
+        ("Count the words in {}", "5", False),
+        ("Route to billing or shipping: {}", "billing", False),
+        ("Answer from these notes: {}", "Yes, water damage is covered by your plan.", False),
+        ("Assess the risk and the credit score, and write to them: {}", "Your loan is on its way.\nRegards", False),
+        ("Extract the rate from {}", '{"rate": 4.5}', False),
+        ("Triage {}", '{"topic": "refund", "urgent": true}', False),
+        ("Book {}", '{"passengers": 2, "upgrade": "seat", "corrected": "Hello"}', False),
         ("Give a title to {}", '{"title": "Greetings"}', False),
         ("Grade something else", "PASS", False),
     ],
@@ -151,6 +169,17 @@ def test_a_tool_of_the_provider_is_no_other_tool():
 def test_a_judge_is_told_from_the_next_step_of_a_chain(prompt, verdict, is_judge):
     text = "Hello,\nthe score is good."
     assert is_judge_of(answer(text), answer(verdict, prompt=prompt.format(text))) is is_judge
+
+
+def test_a_tool_loop_has_no_judge_though_an_argument_repeats_the_question():
+    question = "Is this plan good for water damage?"
+    search = answer("", ToolCall(name="search", arguments={"query": question}, id="1"), prompt=question)
+    assert not is_judge_of(search, answer("Yes.", prompt=question))
+
+
+def test_an_answer_that_is_free_may_still_not_be_a_refusal():
+    assert list(texts(answer("3 roses are red."), {"$": "any"})) == ["refusal"]
+    assert not texts(answer('{"urgent": true}'), {"$": "any"})
 
 
 @pytest.mark.parametrize("way", ["plain", "stream"])

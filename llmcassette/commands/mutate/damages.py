@@ -44,7 +44,7 @@ def damages_of(call: Call, varies: Varies) -> list[Damage]:
         damages = _of_tool_calls(call, varies)
     elif call.refusal:
         damages = iter([Damage("unrelated", "", replace(call, text=_UNRELATED, refusal=None, finish_reason="stop"))])
-    elif is_free or not call.text.strip():
+    elif not call.text.strip():
         return []
     elif span := _json_in(call):
         damages = _of_json(call, span, varies)
@@ -52,6 +52,8 @@ def damages_of(call: Call, varies: Varies) -> list[Damage]:
         damages = iter([Damage("label", "", replace(call, text=str(labels[0])))])
     else:
         damages = _of_prose(call)
+    if is_free and not call.tool_calls and not call.refusal:  # any answer will do, but a refusal is none
+        return [one for one in damages if one.name == "refusal"]
     return list(damages)
 
 
