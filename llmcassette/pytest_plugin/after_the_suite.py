@@ -42,8 +42,9 @@ class Reruns:
             undo.callback(manager.unregister, self)
             for name in _REPORTING_HOOKS:
                 undo.enter_context(private.hook_without(config, f"pytest_{name}", others))
-            driver = manager.get_plugin(driven.PLUGIN_NAME)
-            undo.enter_context(private.hook_without(config, "pytest_runtest_protocol", [driver]))
+            # With `faulthandler_timeout`, pytest would put its own timer in the place of the watchdog's.
+            deaf = [manager.get_plugin(name) for name in (driven.PLUGIN_NAME, "faulthandler")]
+            undo.enter_context(private.hook_without(config, "pytest_runtest_protocol", deaf))
             undo.callback(self._tear_down_all_but, None)
             yield
 
@@ -56,7 +57,7 @@ class Reruns:
         self._tear_down_all_but(keeping)
         private.forget_instance(item)
         private.keep_no_details(item)
-        with _Watchdog(seconds) as watchdog:
+        with Watchdog(seconds) as watchdog:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=keeping)
         if watchdog.has_barked:
             self._tear_down_all_but(None)  # a fixture's server may have been killed with the test's children
@@ -67,7 +68,7 @@ class Reruns:
             private.tear_down_all_but(self._session, node)
 
 
-class _Watchdog:
+class Watchdog:
     """Stops what runs too long. It interrupts as Ctrl-C does, which every system has, so that fixtures are torn down.
 
     If that does not help, it ends the process, and the command must start another.
@@ -79,7 +80,7 @@ class _Watchdog:
         self._has_ended = threading.Event()
         self._thread = threading.Thread(target=self._watch, name=THREAD_NAME, daemon=True)
 
-    def __enter__(self) -> "_Watchdog":
+    def __enter__(self) -> "Watchdog":
         self._started, self._earlier_threads = real_time(), set(threading.enumerate())
         self._earlier_handler = signal.signal(signal.SIGINT, self._on_interrupt)
         # Its timer needs no Python thread, and so also works while a regular expression holds the interpreter.

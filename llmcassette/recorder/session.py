@@ -11,7 +11,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 # A decorated function or class has its Spec under this name, where the pytest plugin finds it.
 SPEC_ATTRIBUTE = "__llm_cassette__"
+# A command that must send nothing sets it for the tests' children. It names a file that shows that one replayed.
+REPLAY_LOG_VARIABLE = "_LLM_CASSETTE_REPLAY_LOG"
 
 
 class Attempt:
@@ -113,6 +116,9 @@ class Session:
         self.before_sending: list[Callable[[Request], CassetteError | None]] = []
         self.after_receiving: list[Callable[[Exchange], None]] = []
         self.on_report: list[Callable[[BlockReport], None]] = []
+        if log := os.environ.get(REPLAY_LOG_VARIABLE):
+            self.forced_mode = Mode.REPLAY
+            self.on_report.append(partial(_note_replay, Path(log)))
 
     def mode_for(self, chosen: Mode | None = None) -> Mode:
         """`chosen` is what a block's own arguments say."""
@@ -123,6 +129,12 @@ class Session:
         for report in reports:
             for listener in self.on_report:
                 listener(report)
+
+
+def _note_replay(log: Path, report: BlockReport) -> None:
+    if report.replayed:
+        with suppress(OSError):  # the command may have ended
+            log.touch()
 
 
 _sessions = [Session()]

@@ -8,6 +8,7 @@ import pytest
 from llmcassette.commands.mutate.report import report_of, score_of
 from llmcassette.commands.mutate.results import Accepted, LeftOut, Result
 from llmcassette.reports import html, markdown, text
+from tests.mutate.conftest import PATIENT
 
 WEAK_AND_STRONG = """
 @llm_cassette
@@ -47,15 +48,14 @@ def test_it_finds_the_weak_test_and_touches_nothing(suite, server, monkeypatch):
 
 def test_workers_give_the_same_report_and_a_score_decides_the_exit(suite, cli):
     suite.record(WEAK_AND_STRONG)
-    cli("mutate", "--min-score", "50.1", "--format", "json", "--output", "alone.json", code=1)
+    cli("mutate", *PATIENT, "--min-score", "50.1", "--format", "json", "--output", "alone.json", code=1)
     workers = suite.mutate("--min-score", "50", "-p", "xdist", "-n", "2", code=0)
     assert workers.data == json.loads((suite.path / "alone.json").read_text())
 
 
 def test_progress_goes_to_stderr(suite):
-
     suite.record(WEAK_AND_STRONG)
-    result = suite.run(sys.executable, "-m", "llmcassette.cli", "mutate", "--", "-k", "strong")
+    result = suite.run(sys.executable, "-m", "llmcassette.cli", "mutate", *PATIENT, "--", "-k", "strong")
     assert (result.ret, result.errlines) == (0, ["[1/1] test_app.py::test_strong: noticed 5 of 5"])
     assert result.outlines == ["The tests noticed every damage.", "Score 100%: 1 test noticed 5 of 5 damages."]
 
@@ -65,6 +65,7 @@ def test_progress_goes_to_stderr(suite):
     [
         ("def test_red(): assert 0", [], "1 test failed with no damage: test_app.py::test_red"),
         ("def test_plain(): pass", [], "No test that passes replays a recorded model call"),
+        ("import os\ndef test_crash(): os._exit(0)", [], "pytest ended during test_app.py::test_crash"),
         ("import absent", [], "cannot collect test_app.py: ModuleNotFoundError"),
         ("", [], "found no test"),
         ("", ["--", "--no-such-flag"], "unrecognized arguments: --no-such-flag"),
@@ -73,7 +74,7 @@ def test_progress_goes_to_stderr(suite):
 )
 def test_with_no_verdict_it_says_why(project, cli, source, arguments, message):
     project.makepyfile(test_app=source)
-    assert message in cli("mutate", *arguments, code=2)
+    assert message in cli("mutate", *PATIENT, *arguments, code=2)
 
 
 def accepted(answer, damage="unrelated", place="", samples=1):

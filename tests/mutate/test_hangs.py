@@ -5,6 +5,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.mutate.conftest import PATIENT
+
 # A run's time is up only when its test says so. A slow machine then cannot stop another run, or stop one too early.
 CLOCK = """
 import faulthandler, sys, threading
@@ -17,9 +19,12 @@ def time_is_up(and_the_grace=False):
         start_timer(1, **timers[-1])
 
 if "llmcassette.commands.mutate.job" in sys.modules:
-    from llmcassette.pytest_plugin.after_the_suite import _Watchdog
+    from llmcassette.pytest_plugin import after_the_suite
+    from llmcassette.pytest_plugin.after_the_suite import Watchdog
 
-    watch, start_timer = _Watchdog._watch, faulthandler.dump_traceback_later
+    after_the_suite._BETWEEN_INTERRUPTS = 60  # a second one would hit a slow teardown
+
+    watch, start_timer = Watchdog._watch, faulthandler.dump_traceback_later
 
     def watch_once_it_is_up(self):
         while not (is_up.wait(0.01) or self._has_ended.is_set()):
@@ -30,9 +35,9 @@ if "llmcassette.commands.mutate.job" in sys.modules:
 
     def start_a_long_timer(seconds, **options):
         timers.append(options)
-        start_timer(120, **options)
+        start_timer(600, **options)
 
-    _Watchdog._watch = watch_once_it_is_up
+    Watchdog._watch = watch_once_it_is_up
     faulthandler.dump_traceback_later = start_a_long_timer
 """
 
@@ -100,8 +105,30 @@ def test_a_crash():
     if "sorry" in ask("Hello there."):
         os._exit(3)
 """)
-    report = suite.mutate("--", *workers, code=0)
+    report = suite.mutate("--", "-o", "faulthandler_timeout=600", *workers, code=0)
     assert report.unnoticed == {
         "test_beyond_an_interrupt": ["1 refusal", "1 unrelated", "1 truncated"],
         "test_a_crash": ["1 empty", "1 unrelated", "1 truncated"],
     }
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")], ids=["alone", "in a worker"])
+def test_a_hang_with_no_damage_is_stopped_and_named(project, cli, workers):
+    project.makepyfile(
+        clock=CLOCK,
+        test_app="""
+import pathlib, threading, pytest
+from clock import time_is_up
+
+@pytest.fixture
+def tidy():
+    yield
+    pathlib.Path("torn-down").touch()
+
+def test_stuck(tidy):
+    time_is_up()
+    threading.Event().wait()
+""",
+    )
+    assert "test_app.py::test_stuck was stopped after 600 s" in cli("mutate", *PATIENT, "--", *workers, code=2)
+    assert (project.path / "torn-down").exists()

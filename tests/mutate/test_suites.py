@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.mutate.conftest import PATIENT
 from tests.sockets.servers import Realtime, SocketServer
 
 PROSE = ["empty", "refusal", "unrelated", "truncated"]
@@ -101,6 +102,10 @@ def test_a_score_varies():
 def test_a_poem():
     ask("Roses are red.")
 
+@llm_cassette(varies={"$": "any"})
+def test_all_varies():
+    ask('{"urgent": true}')
+
 @llm_cassette(script=[say("Made up."), from_cassette()])
 def test_a_script():
     ask("Never said.")
@@ -117,6 +122,7 @@ def test_embeddings():
         "test_scores_of_two_steps": (4, 8),
         "test_a_rate_of_chains": (1, 8),
         "test_a_score_varies": (0, 1),
+        "test_a_poem": (0, 1),
         "test_a_script": (0, 4),
     }
     assert report.unnoticed["test_two_rates"] == of_call(11)[1:]
@@ -124,7 +130,7 @@ def test_embeddings():
     assert report.unnoticed["test_a_score_varies"] == ["1 boolean"]
     assert report.left_out == {
         ("test_judged", 1): "a recorded judge reads it, so it cannot be judged offline",
-        ("test_a_poem", 1): "`varies` names all of it",
+        ("test_all_varies", 1): "`varies` names all of it",
         ("test_embeddings", 1): "it has no text and no tool call, as with embeddings",
     }
 
@@ -244,6 +250,26 @@ def test_it(subtests):
     assert suite.mutate("--", "-p", "xdist", "-n", "1", code=0).counts == {"test_it": (1, 4)}
 
 
+def test_a_childs_own_cassette_is_listed_and_only_replayed(suite, server):
+    suite.makepyfile(child="import llmcassette, talk\nwith llmcassette.llm_cassette(mode='record'): talk.ask('Hi.')")
+    suite.record("""
+import subprocess, sys
+
+def test_a_child():
+    subprocess.run([sys.executable, "child.py"], check=True)
+
+@llm_cassette
+def test_no_child():
+    assert ask("Hello there.")
+""")
+    sent = len(server.requests)
+    report = suite.mutate(code=0)
+    assert (report.counts, len(server.requests)) == ({"test_no_child": (1, 4)}, sent)
+    assert report.left_out == {
+        ("test_a_child", None): "a child process replays a cassette of its own, which cannot be damaged"
+    }
+
+
 def test_a_migrated_suite(project, suite, cli, monkeypatch):
     monkeypatch.delenv("PYTEST_PLUGINS")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p llmcassette -p recording")
@@ -252,7 +278,7 @@ def test_a_migrated_suite(project, suite, cli, monkeypatch):
     settings = project.path / "pyproject.toml"
     as_it_was = settings.read_text()
     settings.write_text(f"{as_it_was}\n[tool.llmcassette]\nvcr = true\n")
-    assert "run `llmcassette migrate` first" in cli("mutate", code=2)
+    assert "run `llmcassette migrate` first" in cli("mutate", *PATIENT, code=2)
     settings.write_text(as_it_was)
     cli("migrate")
     assert suite.mutate(code=0).counts == {"test_it": (1, 4)}

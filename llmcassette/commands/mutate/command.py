@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.modes import MODE_VARIABLE, Mode
 from llmcassette.base.text import count, first_of, printable
 from llmcassette.commands.mutate.report import has_failed, report_of
-from llmcassette.commands.mutate.results import Due, Result, Started
+from llmcassette.commands.mutate.results import FIRST_RUN, Due, Hung, Result, Started
 from llmcassette.commands.output import Format, FormatOption, Output, emit, refuse_cassette
 from llmcassette.pytest_plugin.driver import OFFLINE, PytestRun, Status, require_pytest, run_pytest
 from llmcassette.redaction.scrubber import safe_to_show
@@ -21,6 +22,7 @@ CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
 _NO_TESTS = 5
 _MOST_NAMED = 3
+_A_DAY = 86_400  # seconds
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -31,6 +33,15 @@ def command(
     min_score: Annotated[
         float | None,
         typer.Option(min=0, max=100, metavar="PERCENT", help="Exit 1 only if fewer of the damages are noticed."),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            min=1,
+            max=_A_DAY,
+            metavar="SECONDS",
+            help="Stop a test after so long. By default a minute, and with a damage a few times its usual time.",
+        ),
     ] = None,
     output_format: FormatOption = Format.TEXT,
     output: Output = None,
@@ -44,42 +55,51 @@ def command(
         refuse_cassette(output)
         if not output.absolute().parent.is_dir():
             raise CassetteError(f"The folder of {output} does not exist.")
-    results = _results(arguments or [])
+    results = _results(arguments or [], timeout)
     if not results:
         raise CassetteError("No test that passes replays a recorded model call, so there is no answer to damage.")
     if not any(result.tried for result in results):
-        reasons = [f"{one.test}, call {call}: {reason}" for one in results for call, reason in one.left_out]
-        found = "; ".join(first_of(sorted(reasons), _MOST_NAMED)) or "Every recorded model call is an error"
+        reasons = [f"{one.test}: {reason}" for one in results for _, reason in one.left_out]
+        found = "; ".join(first_of(sorted(set(reasons)), _MOST_NAMED)) or "Every recorded model call is an error"
         raise CassetteError(f"No answer can be damaged. {found}.")
     emit(report_of(results, min_score), output_format, output)
     raise typer.Exit(int(has_failed(results, min_score)))
 
 
-def _results(arguments: Sequence[str]) -> list[Result]:
+def _results(arguments: Sequence[str], timeout: float | None) -> list[Result]:
     """pytest starts once, unless a damage hangs a test beyond an interrupt, or crashes the process."""
     results: dict[str, Result] = {}
     fatal: set[Started] = set()
     with _Progress() as progress:
         while True:
-            run = _run_pytest(arguments, list(results), fatal, progress)
+            run = _run_pytest(arguments, list(results), fatal, timeout, progress)
             results |= {one.test: one for one in run.notes(Result)}
-            last_runs = {one.test: one for one in run.notes(Started) if one.test not in results}
-            if not last_runs:
+            if not (last_runs := _fatal_runs(run)):
                 return list(results.values())
-            fatal.update(last_runs.values())
+            fatal.update(last_runs)
 
 
-def _run_pytest(arguments: Sequence[str], done: list[str], fatal: set[Started], progress: "_Progress") -> PytestRun:
+def _fatal_runs(run: PytestRun) -> list[Started]:
+    """Those with a damage that took a process with them."""
+    done = {one.test for one in run.notes(Result)}
+    latest = {one.test: one for one in run.notes(Started) if one.run != FIRST_RUN}
+    return [one for test, one in latest.items() if test not in done]
+
+
+def _run_pytest(
+    arguments: Sequence[str], done: list[str], fatal: set[Started], timeout: float | None, progress: "_Progress"
+) -> PytestRun:
     require_pytest()
     from llmcassette.commands.mutate.job import Mutating  # it imports pytest, which is optional
 
-    with tempfile.TemporaryFile() as printed:
+    with tempfile.TemporaryDirectory(prefix="llmcassette-") as folder, tempfile.TemporaryFile() as printed:
         run = run_pytest(
-            Mutating(done, fatal),
+            Mutating(done, fatal, timeout, Path(folder)),
             arguments,
             overrides=[*OFFLINE, "--color=no"],
-            # A child with a cassette of its own reads the mode from there. One seed gives one order to every set.
+            # A child may read the mode from there. One seed gives one order to every set.
             variables={MODE_VARIABLE: Mode.REPLAY, "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "0"},
+            temporary=Path(folder),
             leaves_no_trace=True,
             prints_to=printed.fileno(),
             errors_to=printed.fileno(),
@@ -91,6 +111,11 @@ def _run_pytest(arguments: Sequence[str], done: list[str], fatal: set[Started], 
 
 
 def _require_green(run: PytestRun, printed: str) -> None:
+    if hung := min(run.notes(Hung), default=None):
+        raise CassetteError(
+            f"The suite must pass first, but {hung.test} was stopped after {hung.seconds:g} s with no damage. "
+            "If it is only slow, raise --timeout."
+        )
     if failed := sorted(run.with_status(Status.FAILED)):
         raise CassetteError(
             f"The suite must pass first, but {count(len(failed), 'test')} failed with no damage: "
@@ -101,9 +126,13 @@ def _require_green(run: PytestRun, printed: str) -> None:
         raise CassetteError(f"The suite must pass first, but pytest cannot collect {module}: {error}")
     if run.exit_code == _NO_TESTS:
         raise CassetteError("pytest found no test to run.")
-    has_died = {one.test for one in run.notes(Started)} - {one.test for one in run.notes(Result)}
+    ended = {name for name, test in run.tests.items() if test.has_run}
+    if lost := {one.test for one in run.notes(Started) if one.run == FIRST_RUN} - ended:
+        raise CassetteError(
+            f"The suite must pass first, but pytest ended during {min(lost)}, which crashes or hangs with no damage."
+        )
     is_unfinished = len(run.notes(Result)) < len(run.notes(Due))
-    if (run.exit_code or is_unfinished) and not has_died:
+    if (run.exit_code or is_unfinished) and not _fatal_runs(run):
         lines = [line.strip() for line in printed.splitlines() if line.strip()]
         errors = [line for line in lines if line.startswith("E ") or "error" in line.lower()]
         last = safe_to_show((errors or lines or ["It printed nothing."])[-1])

@@ -3,8 +3,10 @@
 Under xdist, each worker does so with the tests that it was given.
 """
 
+import os
 from collections.abc import Collection, Generator
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -14,19 +16,20 @@ from llmcassette.base.clock import stopwatch
 from llmcassette.base.modes import Mode
 from llmcassette.commands.mutate.plan import Mutation, Replayed, plan
 from llmcassette.commands.mutate.recorder import Damaging, Place, Run
-from llmcassette.commands.mutate.results import Due, LeftOut, Result, Started
+from llmcassette.commands.mutate.results import FIRST_RUN, LAST_RUN, Due, Hung, LeftOut, Result, Started
 from llmcassette.evals.evidence import without_secrets
 from llmcassette.pytest_plugin import private
-from llmcassette.pytest_plugin.after_the_suite import Reruns
+from llmcassette.pytest_plugin.after_the_suite import Reruns, Watchdog
 from llmcassette.pytest_plugin.driver import Job, Outcome, Status
 from llmcassette.pytest_plugin.owners import node_names
-from llmcassette.recorder.session import current_session
+from llmcassette.recorder.session import REPLAY_LOG_VARIABLE, current_session
 
 # A test hangs once it has taken this many seconds more than that many times as long as at first.
 _PATIENCE, _SLOWDOWN = 5.0, 5
-_UNDAMAGED = -1  # the number of the run that shows whether a test can pass twice
+_FIRST_PATIENCE = 60.0  # seconds for a run that there is none to compare with
 
 _JUDGED = "a recorded judge reads it, so it cannot be judged offline"
+_IN_A_CHILD = "a child process replays a cassette of its own, which cannot be damaged"
 _NOT_ASKED_AGAIN = "the test does not ask for it when it runs again in the same process, perhaps because of a cache"
 _NOT_REPEATABLE = "the test fails when it runs again in the same process, even with no damage"
 
@@ -45,6 +48,7 @@ class _Test(NamedTuple):
     blocks: list[Replayed]
     fixtures: list[_SharedFixture]
     seconds: float
+    has_childs_cassette: bool
 
     def keeping(self, places: Collection[Place]) -> pytest.Collector | None:
         """The node whose fixtures may stay. One that gets a damaged answer must be set up for that run alone."""
@@ -66,10 +70,11 @@ class Mutating(Job):
         {"reruns": 0, "maxfail": 0, "xmlpath": None, "usepdb": False, "tbstyle": "no", "maxworkerrestart": "0"}
     )
 
-    def __init__(self, done: Collection[str], fatal: Collection[Started]) -> None:
-        """Both are from earlier processes: the tests that have a result, and the runs that ended such a process."""
+    def __init__(self, done: Collection[str], fatal: Collection[Started], timeout: float | None, folder: Path) -> None:
+        """From earlier processes, `done` has the tests with a result, and `fatal` the runs that ended one."""
         super().__init__(mode=Mode.REPLAY)
         self._done, self._fatal = frozenset(done), frozenset(fatal)
+        self._timeout, self._folder = timeout, folder
         self._run = Run(is_first=True)
         self._shared: dict[object, _SharedFixture] = {}  # by definition, as each was last set up
         self._in_use: list[_SharedFixture] = []
@@ -77,6 +82,8 @@ class Mutating(Job):
 
     def start(self, config: pytest.Config) -> None:
         current_session().parts.append(partial(Damaging, lambda: self._run))
+        self._childrens_log = self._folder / str(os.getpid())
+        os.environ[REPLAY_LOG_VARIABLE] = str(self._childrens_log)
         # pytest-cov reads this early. It would slow every run, and write its reports into the project.
         config.known_args_namespace.no_cov = True
 
@@ -107,12 +114,20 @@ class Mutating(Job):
         if outcome is None:
             return (yield)
         self._run, started = Run(is_first=True), stopwatch()
-        result = yield
+        self._childrens_log.unlink(missing_ok=True)
+        self.tell(Started(outcome.name, FIRST_RUN))
+        with Watchdog(limit := self._timeout or _FIRST_PATIENCE) as watchdog:
+            result = yield
+        if watchdog.has_barked:
+            self.tell(Hung(outcome.name, limit))
+            item.session.shouldfail = "A test hangs."  # and so may each of the others
         name = "::".join([item.nodeid.partition("::")[0], *node_names(item)])  # without xdist's group
         blocks = [*(block for fixture in self._in_use for block in fixture.blocks), *_blocks_of(self._run)]
-        if outcome.status is Status.PASSED and name not in self._done and any(one.has_model_call for one in blocks):
+        has_childs_cassette = self._childrens_log.exists()
+        has_answers = has_childs_cassette or any(one.has_model_call for one in blocks)
+        if has_answers and outcome.status is Status.PASSED and name not in self._done:
             seconds = stopwatch() - started + sum(fixture.seconds for fixture in self._in_use)
-            self._tests.append(_Test(name, item, blocks, self._in_use, seconds))
+            self._tests.append(_Test(name, item, blocks, self._in_use, seconds, has_childs_cassette))
         return result
 
     # The runs with a damage.
@@ -135,6 +150,8 @@ class Mutating(Job):
 
     def _mutate(self, test: _Test) -> Result:
         mutations, left_out = plan(test.blocks)
+        if test.has_childs_cassette:
+            left_out.append(LeftOut(0, _IN_A_CHILD))
         failed: dict[int, bool] = {}  # by the number of the mutation
         void: dict[int, str] = {}  # by the number of the call, why none of its damages counts
         has_failed = False
@@ -155,7 +172,7 @@ class Mutating(Job):
             else:
                 failed[number] = has_failed
         # A failure shows nothing unless the test can still pass. If the last run passed, that is known.
-        if has_failed and (Started(test.name, _UNDAMAGED) in self._fatal or self._fails(test, _UNDAMAGED, Run())):
+        if has_failed and (Started(test.name, LAST_RUN) in self._fatal or self._fails(test, LAST_RUN, Run())):
             void = {mutation.shown.call: _NOT_REPEATABLE for mutation in mutations}
         counted = [
             (mutations[number], one) for number, one in failed.items() if mutations[number].shown.call not in void
@@ -165,7 +182,8 @@ class Mutating(Job):
     def _fails(self, test: _Test, number: int, run: Run) -> bool:
         self.tell(Started(test.name, number))
         self._run = run
-        return self._reruns.fails(test.item, test.keeping(run.swaps), _PATIENCE + _SLOWDOWN * test.seconds)
+        limit = self._timeout or _PATIENCE + _SLOWDOWN * test.seconds
+        return self._reruns.fails(test.item, test.keeping(run.swaps), limit)
 
 
 def _blocks_of(run: Run) -> list[Replayed]:

@@ -59,7 +59,7 @@ class _Answer(NamedTuple):
 def plan(blocks: list[Replayed]) -> tuple[list[Mutation], list[LeftOut]]:
     mutations: list[Mutation] = []
     left_out = [
-        LeftOut(1, "its cassette is still in vcrpy's format, so run `llmcassette migrate` first")
+        LeftOut(0, "its cassette is still in vcrpy's format, so run `llmcassette migrate` first")
         for block in blocks
         if block.unconverted
     ]

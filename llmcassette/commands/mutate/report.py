@@ -72,22 +72,23 @@ def _row(accepted: Accepted, test: str = "") -> Row:
 
 
 def _left_out(results: list[Result]) -> list[Section]:
-    calls: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    calls: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         for call, reason in result.left_out:
-            calls[reason][result.test].append(str(call))
+            calls[reason][result.test].append(call)
     return [
         Section(
             "Left out of the score",
-            [
-                Row(test, f"{'calls' if numbers[1:] else 'call'} {', '.join(numbers)}")
-                for test, numbers in tests.items()
-            ],
+            [Row(test, _calls(numbers)) for test, numbers in tests.items()],
             note=reason,
             is_minor=True,
         )
         for reason, tests in calls.items()
     ]
+
+
+def _calls(numbers: list[int]) -> str:
+    return f"{'calls' if numbers[1:] else 'call'} {', '.join(map(str, numbers))}" if any(numbers) else ""
 
 
 def _data(result: Result) -> dict[str, Any]:
@@ -101,4 +102,6 @@ def _data(result: Result) -> dict[str, Any]:
 
 
 def _left_out_data(results: list[Result]) -> list[dict[str, Any]]:
-    return [{"test": one.test, "call": call, "reason": reason} for one in results for call, reason in one.left_out]
+    return [
+        {"test": one.test, "call": call or None, "reason": reason} for one in results for call, reason in one.left_out
+    ]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+# The numbers of a test's runs with no damage. The last one shows whether it can pass twice.
+FIRST_RUN, LAST_RUN = -2, -1
+
 
 class Accepted(NamedTuple):
     """A damaged answer with which the test passed."""
@@ -15,7 +18,7 @@ class Accepted(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    call: int
+    call: int  # 0 for calls that have no number in the test's recording
     reason: str
 
 
@@ -48,3 +51,10 @@ class Started(NamedTuple):
 
     test: str
     run: int
+
+
+class Hung(NamedTuple):
+    """The test was stopped in its first run."""
+
+    test: str
+    seconds: float
