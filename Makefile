@@ -35,6 +35,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.grpc_calls
 	$(BIN)/python -m benchmarks.alarms
 	$(BIN)/python -m benchmarks.mutate
+	$(BIN)/python -m benchmarks.carry
 
 schema: .venv/test.installed
 	$(BIN)/python -m llmcassette.files.format.schema > docs/cassette.schema.json
