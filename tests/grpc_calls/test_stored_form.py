@@ -1,4 +1,4 @@
-"""`frozen.yaml` has each spelling that a cassette of gRPC uses. It must replay in every release, so never change it."""
+"""The frozen sample has each spelling that a cassette of gRPC uses. It must replay in every release."""
 
 from pathlib import Path
 
@@ -34,6 +34,6 @@ def use_every_spelling(target):
 
 
 def test_the_frozen_cassette_replays(local_shop):
-    with llm_cassette(Path(__file__).with_name("frozen.yaml"), mode="replay"):
+    with llm_cassette(Path(__file__).parents[1] / "formats/3/grpc.yaml", mode="replay"):
         use_every_spelling(local_shop.target)
     assert local_shop.methods == []
