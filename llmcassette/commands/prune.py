@@ -21,7 +21,6 @@ from llmcassette.commands.output import say, track
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import IMPORTED_TEST, Document
-from llmcassette.files.git import Repository
 from llmcassette.files.storage import update_if_unchanged
 from llmcassette.pytest_plugin.driver import Job, Opened, Outcome, PytestRun, Status, run_pytest
 from llmcassette.redaction.secrets import is_token_exchange
@@ -92,7 +91,7 @@ def _cassette_folder(root: Path) -> Path:
 
 def _projects_near(root: Path) -> dict[Path, Path]:
     """The cassette folder of each project that is in the same repository, or above, below or beside `root`."""
-    top = repository.top if (repository := Repository.around(root)) else root
+    top = next((above for above in (root, *root.parents) if (above / ".git").exists()), root)  # git may be missing
     files = {top / name for name in finding.names_under(top, lambda name: name == "pyproject.toml")}
     files |= {*root.parent.glob("*/pyproject.toml"), *(above / "pyproject.toml" for above in root.parents)}
     folders = {}
