@@ -49,6 +49,13 @@ def test_a_chain():
     ask("Bonjour, le monde.", "Translate: " + ask("Hello there."))
 
 @llm_cassette
+def test_chains_side_by_side():
+    texts = [(ask(f"All about {pet}.", pet), pet) for pet in ("cats", "dogs")]
+    # As threads do, they reach their second steps in another order than when they were recorded.
+    for text, pet in texts[:: -1 if current_cassette().mode == "record" else 1]:
+        assert ask(f"Les {pet}.", f"Translate: {text}") == f"Les {pet}."
+
+@llm_cassette
 def test_a_retry():
     try:
         ask("Hello there.") or ask("Hello there.")
@@ -65,6 +72,7 @@ def test_one_call_too_many():
     assert unnoticed["test_the_reply"] == ["1 other-tool", "1 argument"]
     assert unnoticed["test_what_was_asked"] == of_call(3)
     assert unnoticed["test_a_conversation"] == unnoticed["test_a_chain"] == of_call(1) + of_call(2)
+    assert unnoticed["test_chains_side_by_side"] == of_call(1) + of_call(2)
     assert unnoticed["test_a_retry"] == of_call(1)[1:] + of_call(2)
     assert unnoticed["test_one_call_too_many"] == of_call(1)[1:]
 

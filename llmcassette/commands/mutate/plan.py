@@ -107,7 +107,7 @@ def _mutations_of(samples: list[_Answer]) -> tuple[list[Mutation], list[str]]:
         for sample, damage in damaged:
             with suppress(Inexpressible):
                 response = sample.rewriter.with_answer(damage.answer)
-                swaps[sample.heard.place] = Swap(sample.heard.recorded, sample.call, response)
+                swaps[sample.heard.place] = Swap(sample.heard.recorded, sample.call, response, damage.answer.text)
         if len(swaps) < len(damaged):
             unwritten.append(name)
             continue

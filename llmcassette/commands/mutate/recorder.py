@@ -1,7 +1,7 @@
 """The part of a recorder that replays damaged answers, and forgives the misses that they cause."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -12,6 +12,7 @@ from llmcassette import providers
 from llmcassette.base.calls import Call
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, Request, Response
+from llmcassette.base.paths import leaves
 from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.mutate.judges import is_judge_of
 from llmcassette.comparison.changes import Side
@@ -26,6 +27,7 @@ from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.recorder.sockets.kind import WebSockets
 
 _NEARBY = 20  # calls that a miss is compared with; a rate may have hundreds, and a slow run passes for a hang
+_SHORTEST_QUOTATION = 10  # characters; a shorter answer may stand in a request by chance
 
 
 class Place(NamedTuple):
@@ -48,6 +50,7 @@ class Swap(NamedTuple):
     recorded: Exchange
     answer: Call  # the recorded one
     damaged: Response
+    damaged_text: str
 
 
 @dataclass(slots=True)
@@ -157,7 +160,7 @@ class Damaging(Part):
             for number, exchange in enumerate(pool.exchanges)
             if number not in pool.used and _task_of(exchange.request) == task
         )
-        unused = list(islice(alike, _NEARBY))
+        unused = list(islice(_successors(run, request, alike), _NEARBY))
         pairing = Pairing(unused)
         pairing.add([new])
         if new in pairing.old_of:
@@ -178,6 +181,23 @@ class Damaging(Part):
         # A request is refused while it is being answered, and a frame at any other time.
         if not self._is_answering and WebSockets in self.recorder.kinds:
             self._current_run().obstacle = "changes what the application says next on its WebSocket"
+
+
+def _successors(run: Run, request: Request, calls: Iterable[Side]) -> Iterable[Side]:
+    """A request that quotes the damaged answer was one that quoted the whole answer.
+
+    Among chains that run side by side, likeness alone would often take the next step of another.
+    """
+    swap = run.given[-1]
+    text = swap.answer.text.strip()
+    if len(run.swaps) > 1 or len(text) < _SHORTEST_QUOTATION or not _quotes(request, swap.damaged_text.strip()):
+        return calls
+    calls = list(calls)
+    return [one for one in calls if _quotes(one.exchange.request, text)] or calls
+
+
+def _quotes(request: Request, text: str) -> bool:
+    return any(isinstance(leaf, str) and text in leaf for _, leaf in leaves(request.body))
 
 
 def _task_of(request: Request) -> object:
