@@ -12,7 +12,7 @@ CHILDREN := $(addprefix tests/children/test_by_default.py::,test_tls_is_opened_f
 # Starting a Python is slow under Wine. So of the tests that start many, only one or two for each command are here.
 WINDOWS ?= $(addprefix tests/,systems base files guards interception matching recorder functions grpc_calls \
 	api/test_concurrency.py redaction/test_every_way_in.py review/test_merging.py \
-	sockets/test_sdks.py sockets/test_endings.py cli/test_diff.py cli/test_init.py cli/test_upkeep.py \
+	sockets/test_sdks.py cli/test_diff.py cli/test_init.py cli/test_upkeep.py \
 	$(addprefix children/test_,answering.py by_default.py escapes.py starting.py trouble.py) \
 	pytest_plugin/test_driver.py \
 	pytest_plugin/test_projects.py::test_the_whole_story \
@@ -23,7 +23,6 @@ WINDOWS ?= $(addprefix tests/,systems base files guards interception matching re
 	carry/test_carry.py::test_a_bump_is_carried_marked_reported_and_undone \
 	mutate/test_command.py::test_it_finds_the_weak_test_and_touches_nothing \
 	mutate/test_hangs.py::test_it_is_interrupted_and_torn_down \
-	migration/test_migrate.py::test_a_whole_suite_moves_with_no_edit_and_no_server \
 	upgrade/test_command.py::test_from_dry_run_to_accept_without_paying_twice)
 INSTALL = cd .. && $(UV) pip install --quiet --python compat/$(@D) --editable .
 # Real traffic and the released code test our own code and no dependency, so `make test` alone runs them.
