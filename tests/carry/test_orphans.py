@@ -102,6 +102,51 @@ def test_each_takes_the_one_orphan_that_fits(bumped, project, cli):
     project.run_tests("--llm-offline").assert_outcomes(passed=9, failed=3)
 
 
+RIVALS = """
+    def test_moved(): ask("Twins")
+    def test_deleted(): ask("Twins")
+
+    def test_short(): ask("One")
+    def test_long(): ask("One"), ask("Two")
+
+    def test_brief(): ask("A")
+    def test_full(): ask("A"), ask("B")
+
+    def test_small(): ask("X")
+    def test_medium(): ask("X"), ask("Y")
+    def test_large(): ask("X"), ask("Y"), ask("Z")
+"""
+HEIRS = """
+    def test_moved(): ask("Twins")
+
+    def test_short_or_shortened(): ask("One")
+
+    def test_new_brief(): ask("A")
+    def test_new_full(): ask("A"), ask("B")
+
+    def test_new_small(): ask("X")
+    def test_new_medium(): ask("X"), ask("Y")
+"""
+
+
+def test_of_several_that_fit_one_moves_only_if_other_tests_take_the_rest(bumped, project, cli):
+    bumped(RIVALS)
+    old = answers(project)
+    (project.path / "test_app.py").unlink()
+    bumped.write(HEIRS, "test_new")
+    report = cli("carry", code=1)
+    moves = {f"test_app.py::test_{name}": f"test_new.py::test_new_{name}" for name in ("brief", "full")}
+    assert answers(project) == {moves.get(test, test): said for test, said in old.items()}
+    assert "Carried 2 of 6" in report
+    for test, orphans in {
+        "test_moved": ["moved", "deleted"],
+        "test_short_or_shortened": ["short", "long"],
+        "test_new_small": ["small", "medium", "large"],
+        "test_new_medium": ["medium", "large"],
+    }.items():
+        assert all(f"test_{name}.yaml" in reason_for(test, report) for name in orphans)
+
+
 SHIFTED = """
     def cases(before, after):
         return pytest.mark.parametrize("case", [[city] for city in (after if IS_NEW else before).split()])

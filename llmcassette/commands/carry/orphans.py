@@ -29,6 +29,7 @@ class Orphan:
     document: Document
     recordings: dict[str, Recording]  # of all its owner's blocks in that file
     is_gone: bool = True  # or else its id is now that of another case, as when `case0` was taken out
+    has_namesake: bool = False  # a test of its name misses, as after a move to another module
 
     def as_those_of(self, heir: Place, root: Path) -> dict[str, Recording]:
         file, name = RecordingId.parse(heir.test)[:2]
@@ -52,6 +53,7 @@ class Orphans:
         """`has_whole_files` says that pytest collected every test of each file that it looked at."""
         self._root, self._run, self._has_whole_files = root, run, has_whole_files
         self._missed_cases = {owner for owner in missed if RecordingId.parse(owner.test).case}
+        self._missed_names = set(map(_name_of, missed))
         self._collected = {test.id for test in run.tests.values()}
         self._functions = {(one.file, one.function) for one in map(RecordingId.parse, self._collected)}
         self._files = {file for file, _ in self._functions}
@@ -73,7 +75,10 @@ class Orphans:
             recording = document.recording(test) if owner in self._missed_cases or self._is_gone(owner.test) else None
             if recording and recording.project == way_back(self._root, document.path):  # else it is another project's
                 by_owner[owner][test] = recording
-        return [Orphan(owner, document, found, owner not in self._missed_cases) for owner, found in by_owner.items()]
+        return [
+            Orphan(owner, document, found, owner not in self._missed_cases, _name_of(owner) in self._missed_names)
+            for owner, found in by_owner.items()
+        ]
 
     def _read_source(self, file: str) -> str | None:
         path = self._root / file
@@ -159,8 +164,9 @@ class Search:
 
     def next_to_try(self) -> Orphan | None:
         namesakes = [one for one in self._untried if self._is_namesake(one)]
-        is_settled = (True, True) in self._fits.values() and not namesakes
-        if is_settled or not self._untried or self._tried == _MOST_TRIED:
+        if (True, True) in self._fits.values() and not namesakes:  # those that moved along with it need no trial
+            self._untried = [one for one in self._untried if not one.has_namesake]
+        if not self._untried or self._tried == _MOST_TRIED:
             return None
         self._tried += 1
         self._untried.remove(orphan := max(namesakes or self._untried, key=self._likeness))
@@ -172,15 +178,31 @@ class Search:
     def note_miss(self, request: Request) -> None:
         self._asked |= _words_of(request)
 
-    def best(self) -> list[Orphan]:
-        """One whose calls are all made beats one with calls to spare. Then a test that only moved keeps its name."""
-        return [orphan for orphan, rank in self._fits.items() if rank == max(self._fits.values())]
+    @property
+    def fits(self) -> list[Orphan]:
+        return list(self._fits)
+
+    def claim(self) -> Orphan | None:
+        """The likeliest, if one is: it has no calls to spare, or else the test's name. `contested` has the last word."""
+        best = [orphan for orphan, rank in self._fits.items() if rank == max(self._fits.values())]
+        return best[0] if len(best) == 1 else None
 
     def _is_namesake(self, orphan: Orphan) -> bool:
         return _name_of(orphan.place) == _name_of(self._heir)
 
     def _likeness(self, orphan: Orphan) -> tuple[int, float]:
         return len(self._asked & self._words(orphan)), likeness(self._asked, self._words(orphan))
+
+
+def contested(searches: dict[Place, Search]) -> list[Place]:
+    """The tests whose claim may be to another's recording. It stands only if other tests take all else that fits."""
+    standing = dict(searches)
+    while True:
+        claimed = {search.claim() for search in standing.values()}
+        if not (doubtful := [heir for heir, search in standing.items() if not claimed.issuperset(search.fits)]):
+            return sorted(searches.keys() - standing.keys())
+        for heir in doubtful:
+            del standing[heir]
 
 
 def _words_of(request: Request) -> set[str]:

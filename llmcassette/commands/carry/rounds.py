@@ -16,7 +16,7 @@ from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count
 from llmcassette.commands.carry.guessing import Plan
 from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, FirstMiss, Merged, Place, Read, Update
-from llmcassette.commands.carry.orphans import Orphan, Orphans, Search
+from llmcassette.commands.carry.orphans import Orphan, Orphans, Search, contested
 from llmcassette.commands.carry.staging import Stage
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
@@ -72,6 +72,7 @@ class _Rounds:
         self._staged: dict[Path, Document] = {}
         self._mends: dict[Place, Mend] = {}
         self._searches: dict[Place, Search] = {}
+        self._claims: dict[Place, Search] = {}  # the searches that found one, until all the others have ended too
         self._searched: set[Place] = set()
         self._heirs: dict[Place, Place] = {}  # by the owner whose recording turned out to be another's
         self._plans: dict[Place, Plan] = {}
@@ -108,6 +109,8 @@ class _Rounds:
                 again |= self._users(owner)
             if owner in self._obstacles:
                 self._strict |= {block.place for block in blocks[owner]}
+        if not self._searches:
+            again |= self._withdraw_contested_claims()
         if only is None:
             again |= self._withdraw_what_failed(blocks, again)
         return again
@@ -192,14 +195,13 @@ class _Rounds:
         self._strict -= on_trial.recordings.keys()
         if orphan := search.next_to_try():
             self.is_undecided |= on_trial.orphan is not None
-        elif len(best := self._searches.pop(owner).best()) == 1:
-            self._heirs[(orphan := best[0]).place] = owner
-        elif not best and search.miss.has_recording:  # then it is its own after all
+        elif orphan := self._searches.pop(owner).claim():
+            self._heirs[orphan.place], self._claims[owner] = owner, search
+        elif not search.fits and search.miss.has_recording:  # then it is its own after all
             del self._mends[owner]
             return True
         else:
-            names = " and ".join(f"{one.place.test} in {finding.shown(one.place.path)}" for one in best)
-            return self._give_up(owner, f"Several orphaned recordings fit: {names}." if best else NO_RECORDING)
+            return self._give_up(owner, _several_fit(search) if search.fits else NO_RECORDING)
         self._take(owner, orphan, search.miss.root)
         self._strict |= self._mends[owner].recordings.keys()  # only an exact fit shows that it is the same test
         return orphan is not on_trial.orphan
@@ -209,6 +211,14 @@ class _Rounds:
             raise _changed_meanwhile(orphan.place.path)
         recordings = orphan.as_those_of(owner, root)
         self._mends[owner] = Mend({Place(owner.path, test): one for test, one in recordings.items()}, orphan=orphan)
+
+    def _withdraw_contested_claims(self) -> set[str]:
+        claims, self._claims = self._claims, {}
+        again: set[str] = set()
+        for owner in contested(claims):
+            if self._give_up(owner, _several_fit(claims[owner])):
+                again |= self._users(owner)
+        return again
 
     def _withdraw_what_failed(self, blocks: dict[Place, list[Block]], unfinished: set[str]) -> set[str]:
         again: set[str] = set()
@@ -290,6 +300,11 @@ class _Rounds:
             if tests[name].status is not Status.SKIPPED
         }
         return Result(self._mends, sorted(reasons.keys() & self._passing), left, sorted(failed.keys() - left.keys()))
+
+
+def _several_fit(search: Search) -> str:
+    names = " and ".join(sorted(f"{one.place.test} in {finding.shown(one.place.path)}" for one in search.fits))
+    return f"Several orphaned recordings fit: {names}. Delete those that were not its own."
 
 
 def _changed_meanwhile(path: Path) -> CassetteError:
