@@ -153,6 +153,21 @@ REFUSED = """
     def test_path():
         app.client.get("/users/2" if IS_NEW else "/users/1")
 
+    def rpc(method, **params):
+        app.client.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+    def test_rpc_method():
+        rpc("prompts/list" if IS_NEW else "tools/list")
+
+    def test_rpc_tool():
+        rpc("tools/call", name="delete" if IS_NEW else "read")
+
+    def test_action():
+        app.client.get("/", params={"Action": "Stop" if IS_NEW else "Start"})
+
+    def test_unknown_api():
+        app.client.post("/v9/divine", json={"model": "seer-2" if IS_NEW else "seer-1", "omen": "Crows"})
+
     def test_added_last():
         for text in ["Hello", "Something else"][: 1 + IS_NEW]:
             ask(text, seed=int(IS_NEW))
@@ -191,12 +206,16 @@ def test_what_cannot_be_carried_says_why_and_changes_no_file(bumped, cli):
     before = bumped.files()
     report = cli("carry", code=1)
     assert bumped.files() == before
-    assert "Carried 0 of 12 tests" in report
+    assert "Carried 0 of 16 tests" in report
     for test, reason in {
         "test_model": "another model: [-gpt-4o-2024-08-06-]{+gpt-4o-2024-05-13+}",
         "test_operation": "another operation",
         "test_stream": "[-a stream-]{+no stream+}",
         "test_path": "another operation",
+        "test_rpc_method": "another operation",
+        "test_rpc_tool": "another operation",
+        "test_action": "another operation",
+        "test_unknown_api": "another model: [-seer-1-]{+seer-2+}",
         "test_added_last": "no recorded call to pair with",
         "test_added_first": "no recorded call to pair with",
         "test_clock": "holds the current time",

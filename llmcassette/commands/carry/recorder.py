@@ -15,14 +15,17 @@ from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.carry.guessing import Guessing, Plan, Review
 from llmcassette.comparison.misses import describe_request
 from llmcassette.matching.blanks import Blanks
-from llmcassette.matching.canonical import canonical, is_stale, with_key
+from llmcassette.matching.canonical import Canonical, canonical, is_stale, with_key
 from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
-from llmcassette.providers.json_lookup import object_at
+from llmcassette.providers.json_lookup import items_at, object_at, text_at
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Answer, Asked, Part, Recorder
 from llmcassette.redaction.secrets import is_token_exchange
+
+# JSON-RPC's, with the tool that MCP calls; GraphQL's; and those of AWS's and MediaWiki's query APIs.
+_PROCEDURE_FIELDS = [("method",), ("params", "name"), ("operationName",), ("Action",), ("action",)]
 
 
 class Carrying(Part):
@@ -138,13 +141,23 @@ def no_partner(request: Request) -> CassetteMiss:
 
 def _nature_of(request: Request, masker: Masker) -> dict[str, str]:
     """What has to stay the same for an answer to be an answer to this request at all."""
-    target, model_call = masker.apply(canonical(request)).target, providers.as_model_call(request)
+    form, model_call = masker.apply(canonical(request)), providers.as_model_call(request)
+    operation = [form.target.get(name) for name in ("operation", "method", "url")]
     # The key has the main model, without its region or account.
-    others = providers.named_models(request)[1 if model_call and model_call.model else 0 :]
-    models = [target.get("model"), target.get("deployment"), *(name for _, name in others)]
+    named = [name for _, name in providers.named_models(request)][1 if model_call and model_call.model else 0 :]
+    models = [form.target.get("model"), form.target.get("deployment"), *named]
+    if model_call is None:
+        operation += _procedures_in(form)
+        models = named or [text_at(form.body, "model")]  # it may be a model's API that we do not know
     is_stream = object_at(request.body).get("stream", model_call and model_call.defaults.get("stream"))
     return {
-        "operation": " ".join(target[name] for name in ("operation", "method", "url") if name in target),
+        "operation": " ".join(filter(None, operation)),
         "model": ", ".join(filter(None, models)),
         "kind of response": "a stream" if is_stream else "no stream",
     }
+
+
+def _procedures_in(form: Canonical) -> list[str]:
+    """Some protocols have one address for all that they do, and name the operation in the query or the body."""
+    messages = [dict(form.target.get("query", ())), *(items_at(form.body) or [form.body])]
+    return [text_at(message, *field) for message in messages for field in _PROCEDURE_FIELDS]
