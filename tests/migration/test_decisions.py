@@ -7,8 +7,9 @@ import pytest
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Recording
 from llmcassette.commands.carry import staging
+from llmcassette.commands.carry.staging import digest_of
 from llmcassette.commands.migrate import migrating
-from llmcassette.commands.migrate.phases import Findings, Use, digest_of
+from llmcassette.commands.migrate.phases import Findings, Use
 from llmcassette.files.storage import read_document
 from llmcassette.matching.canonical import with_key
 from llmcassette.pytest_plugin.driver import Filter, Outcome, PytestRun, Status, Uncollected

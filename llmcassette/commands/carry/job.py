@@ -1,6 +1,5 @@
 """The inside of one run of `llmcassette carry`. It sends nothing and writes nothing, and tells what missed."""
 
-import hashlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,17 +8,15 @@ from typing import NamedTuple
 
 import pytest
 
-from llmcassette.api import naming
 from llmcassette.base.errors import CassetteMiss
 from llmcassette.base.exchange import Exchange, Recording, Request
 from llmcassette.base.functions import function_in
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.options import DEFAULT_OPTIONS, Options
-from llmcassette.base.project import project_options
 from llmcassette.commands.carry.causes import causes_between
 from llmcassette.commands.carry.guessing import Plan
 from llmcassette.commands.carry.recorder import Carrying, no_partner
-from llmcassette.commands.carry.staging import StagedJob
+from llmcassette.commands.carry.staging import StagedJob, digest_of
 from llmcassette.comparison.misses import describe_request
 from llmcassette.matching.canonical import canonical, is_stale, with_key
 from llmcassette.pytest_plugin.driver import Outcome
@@ -29,10 +26,9 @@ from llmcassette.recorder.player import Player
 from llmcassette.recorder.recorder import Answer, Asked, Recorder
 from llmcassette.recorder.session import current_session
 from llmcassette.recorder.sockets.kind import WebSockets
-from llmcassette.redaction.scrubber import safe_to_show
 from llmcassette.vcr.recorder import VcrSuite
 
-NO_RECORDING = "It has no recording, and no orphaned one fits. If you both renamed and edited it, carry one at a time."
+NO_RECORDING = "It has no recording, and no orphaned one fits. If it was renamed and edited, rename its recording."
 
 
 class Place(NamedTuple):
@@ -51,7 +47,7 @@ class Update:
     """One recording, with today's requests."""
 
     path: Path
-    digest: bytes  # of the file that it was made from
+    digest: str  # of the file that it was made from
     recording: Recording
     unused: list[Exchange]  # the calls in it that the test no longer makes
     carried: list[Exchange]
@@ -113,7 +109,7 @@ class CarryJob(StagedJob):
         """An error may quote a credential that only the test's own blocks know."""
         for recorder in self._recorders_of_test:
             error = recorder.scrubber.redactor.text(error)
-        return safe_to_show(error, project_options(naming.root_of(node.path)))
+        return super().quote(error, node)
 
     def has_opened(self, recorder: Recorder) -> None:
         self._recorders_of_test += (recorder,)
@@ -193,7 +189,8 @@ class _Reporting(Carrying):
         if plan:
             block.better_plan = plan
         elif added or self._misses():
-            block.obstacle = recorder.scrubber.redactor.text(str(no_partner(added)) if added else self._obstacle())
+            redactor = recorder.scrubber.redactor  # it may have learnt a secret since the request was made
+            block.obstacle = redactor.text(str(no_partner(redactor.request(added))) if added else self._obstacle())
         else:
             # A block with no recording of its own replays an earlier block's, which only that one may change.
             own = (player for player in self.sources() if config.test in player.variants)
@@ -201,11 +198,12 @@ class _Reporting(Carrying):
 
     def _obstacle(self) -> str:
         problem = self._misses()[0]
-        said = " ".join(str(problem).partition("\n\n")[0].split())
+        paragraphs = [" ".join(one.split()) for one in str(problem).split("\n\n")]
+        said = paragraphs[0]
         edit, refused = getattr(problem, "edit", None), self.recorder.refused_requests
         edits = "; ".join(edit.lines.values()) if isinstance(edit, Edit) else ""
         if problem in self.objections:
-            return said
+            return " ".join(paragraphs[:2])  # a guard's second names the place
         if refused and function_in(refused[0]):
             return f"A function's result is not carried to other arguments: {describe_request(refused[0])} {edits}"
         if WebSockets in self.recorder.kinds:
@@ -234,9 +232,8 @@ class _Reporting(Carrying):
             allowed_aliases=sorted(guards.allowed_aliases.union(own.allowed_aliases)),
             allowed_timestamps=sorted(guards.allowed_timestamps.union(own.allowed_timestamps)),
         )
-        digest = hashlib.sha256(player.document.content).digest()
         unused, carried = ([stored[old] for old in some] for some in (player.unused(), pairs))
-        return Update(player.config.path, digest, recording, unused, carried, causes)
+        return Update(player.config.path, digest_of(player.document.content), recording, unused, carried, causes)
 
     def _without_secrets(self, exchange: Exchange) -> Exchange:
         """A later call may have carried a credential that shows in this one, and `redact` may have grown."""

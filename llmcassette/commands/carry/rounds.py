@@ -1,6 +1,5 @@
 """The runs of `carry`. Each reads what the earlier ones staged, and the last, which changes nothing, is the proof."""
 
-import hashlib
 import os
 import tempfile
 from collections import Counter, defaultdict
@@ -17,7 +16,7 @@ from llmcassette.base.text import count
 from llmcassette.commands.carry.guessing import Plan
 from llmcassette.commands.carry.job import NO_RECORDING, Block, CarryJob, FirstMiss, Merged, Place, Read, Update
 from llmcassette.commands.carry.orphans import Orphan, Orphans, Search, contested
-from llmcassette.commands.carry.staging import Stage
+from llmcassette.commands.carry.staging import Stage, digest_of
 from llmcassette.files import finding, payloads
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import Document
@@ -157,7 +156,7 @@ class _Rounds:
         mend = self._mends.setdefault(owner, Mend())
         for place, update in updates.items():
             seen = self._staged.get(place.path) or self._on_disk(place.path)
-            if hashlib.sha256(seen.content).digest() != update.digest:
+            if digest_of(seen.content) != update.digest:
                 raise _changed_meanwhile(place.path)
             mend.updates[place], mend.recordings[place] = update, update.recording
         self._strict |= {block.place for block in blocks if block.updates}

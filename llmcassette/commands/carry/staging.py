@@ -12,20 +12,28 @@ from typing import Any
 
 import pytest
 
+from llmcassette.api import naming
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.modes import MODE_VARIABLE, Mode
+from llmcassette.base.project import project_options
 from llmcassette.base.text import first_of
 from llmcassette.files import storage
 from llmcassette.files.format.blobs import BLOB_FOLDER
 from llmcassette.files.format.document import Document
 from llmcassette.pytest_plugin.driver import Job, PytestRun, run_pytest
 from llmcassette.recorder.session import current_session
+from llmcassette.redaction.scrubber import safe_to_show
 
 # Whatever the project's own options say: every test runs, and only pytest's dots are printed.
 _FLAGS = ["-q", "--no-header", "--no-summary", "--llm-tier=pr"]
 _FLAGS += ["--tb=native"]  # nobody sees the tracebacks, and pytest's own style takes seconds for one through an SDK
 _RAN = (0, 1)
 _STANDARD_ERROR = 2  # so that standard output holds only the report
+
+
+def digest_of(content: bytes | None) -> str:
+    """Tells whether a file has changed since a run read it. The file itself may hold secrets, so no note does."""
+    return "" if content is None else hashlib.sha256(content).hexdigest()
 
 
 class Stage:
@@ -90,6 +98,9 @@ class StagedJob(Job):
             for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):  # `shutil` asks
                 if stat in functions:
                     functions.add(os.stat)
+
+    def quote(self, error: str, node: pytest.Item | pytest.Collector) -> str:
+        return safe_to_show(error, project_options(naming.root_of(node.path)))
 
     def has_read(self, path: str) -> None:
         """Called with the real path of a staged file."""

@@ -10,7 +10,6 @@ from typing import Any
 
 import pytest
 
-from llmcassette.api import naming
 from llmcassette.base import api_keys
 from llmcassette.base.api_keys import KEY_VARIABLES
 from llmcassette.base.options import DEFAULT_OPTIONS
@@ -27,7 +26,6 @@ from llmcassette.pytest_plugin.this_run import THIS_RUN, notes_of
 from llmcassette.pytest_plugin.vcr import VIEW
 from llmcassette.recorder.scope import NoCassette
 from llmcassette.recorder.session import current_session
-from llmcassette.redaction.scrubber import safe_to_show
 
 _NOT_THE_SUITE = ("vcr", "pytest_recording", "pytest_vcr", "llmcassette", "wrapt", "contextlib")
 
@@ -62,7 +60,7 @@ class MigrationJob(StagedJob):
             return ""  # only the outcomes count, and the old plugin hides nothing
         if view := node.stash.get(VIEW, None):
             error = view.without_secrets(error)
-        return safe_to_show(error, project_options(naming.root_of(node.path)))
+        return super().quote(error, node)
 
     def _note_files(self, item: pytest.Item) -> None:
         marks = [*item.iter_markers("vcr"), *item.iter_markers("default_cassette")]

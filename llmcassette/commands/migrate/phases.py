@@ -1,6 +1,5 @@
 """The phases of a migration, what pytest's processes find in them, and the new files that are made of that."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,15 +7,12 @@ from llmcassette.base.errors import CassetteError
 from llmcassette.base.exchange import Exchange, Recording, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.commands.carry.guessing import Plan
+from llmcassette.commands.carry.staging import digest_of
 from llmcassette.files.format.document import IMPORTED_TEST, Document
 from llmcassette.files.storage import overwrite
 from llmcassette.guards.guards import aliases_in
 from llmcassette.matching.masks import Masker
 from llmcassette.vcr.old_files import is_another_request, our_path
-
-
-def digest_of(content: bytes | None) -> str:
-    return "" if content is None else hashlib.sha256(content).hexdigest()
 
 
 @dataclass(slots=True)
@@ -26,7 +22,7 @@ class Use:
     test: str
     path: Path
     size: int
-    digest: str  # of the file, whose own bytes may hold secrets; empty if there is none
+    digest: str  # of the file; empty if there is none
     has_own_name: bool
     played: list[tuple[int | None, Exchange]]  # with its place in the old file, or None if that had no answer
     interactions: list[Exchange]  # all that the old file holds

@@ -10,8 +10,9 @@ from llmcassette.base.exchange import Exchange, Request, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.commands.carry.guessing import Guessing
 from llmcassette.commands.carry.recorder import Carrying
+from llmcassette.commands.carry.staging import digest_of
 from llmcassette.commands.migrate.narrowest_mask import clock_masks, folder_masks, masks_between
-from llmcassette.commands.migrate.phases import Findings, Phase, Use, digest_of
+from llmcassette.commands.migrate.phases import Findings, Phase, Use
 from llmcassette.files.foreign import IN_BODY, KEY, kinds_in
 from llmcassette.matching.canonical import canonical, with_key
 from llmcassette.matching.masks import NAMED, Masker, apply_masks, lacks_headers
