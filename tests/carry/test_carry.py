@@ -61,6 +61,7 @@ def test_a_bump_is_carried_marked_reported_and_undone(bumped, project, cli, git_
     cli("check", "--strict", code=1)
 
     monkeypatch.delenv("NEW")
+    monkeypatch.setenv("APP_URL", "http://127.0.0.1:1")  # the port is no part of the key, and leaves no trace
     assert "No longer stale: 3 calls" in cli("carry")
     assert bumped.files() == before
 
@@ -196,6 +197,11 @@ REFUSED = """
     def test_never_recorded():
         IS_NEW and ask("Brand new")
 
+    @llm_cassette(redact=[r"card-\\d+"])
+    def test_added_secret():
+        ask("Hello")
+        IS_NEW and ask("Charge card-4711")
+
     def test_broken_anyway():
         assert not IS_NEW
 """
@@ -206,7 +212,7 @@ def test_what_cannot_be_carried_says_why_and_changes_no_file(bumped, cli):
     before = bumped.files()
     report = cli("carry", code=1)
     assert bumped.files() == before
-    assert "Carried 0 of 16 tests" in report
+    assert "Carried 0 of 17 tests" in report
     for test, reason in {
         "test_model": "another model: [-gpt-4o-2024-08-06-]{+gpt-4o-2024-05-13+}",
         "test_operation": "another operation",
@@ -217,13 +223,14 @@ def test_what_cannot_be_carried_says_why_and_changes_no_file(bumped, cli):
         "test_action": "another operation",
         "test_unknown_api": "another model: [-seer-1-]{+seer-2+}",
         "test_added_last": "no recorded call to pair with",
-        "test_added_first": "no recorded call to pair with",
-        "test_clock": "holds the current time",
+        "test_added_first": 'ending in "Something else"',
+        "test_clock": "never match again. It was not sent. messages[1].content: ",
         "test_alias": "is an alias",
         "test_varies": "something else on each run",
         "test_assertion": "not good enough",
         "test_reads_its_file": "it is marked",
         "test_never_recorded": "no recording",
+        "test_added_secret": 'ending in "Charge __REDACTED_1__"',
     }.items():
         assert reason in reason_for(test, report)
     assert report.partition("Failing, but not on a miss\n")[2].startswith("  test_app.py::test_broken_anyway\n\n")
@@ -246,7 +253,9 @@ SECRETS = f"""
 
 def test_no_secret_reaches_a_file_or_the_report_and_no_dummy_takes_its_place(bumped, project, cli):
     bumped(SECRETS)
-    everything = cli("carry") + "".join(path.read_text() for path in project.path.glob("cassettes/*/*"))
+    report = cli("carry")
+    assert "Not to a model: 1 of them" in report
+    everything = report + "".join(path.read_text() for path in project.path.glob("cassettes/*/*"))
     assert not [secret for secret in (KEY, "4711", "Zq81Lm2Xv7") if secret in everything]
     assert bumped.calls("test_dummy")[0].request.body["token"].startswith("__REDACTED_")
     cli("check")

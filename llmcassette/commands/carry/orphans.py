@@ -183,7 +183,7 @@ class Search:
         return list(self._fits)
 
     def claim(self) -> Orphan | None:
-        """The likeliest, if one is: it has no calls to spare, or else the test's name. `contested` has the last word."""
+        """The one with no calls to spare, or else with the test's name, if there is one. See `contested`."""
         best = [orphan for orphan, rank in self._fits.items() if rank == max(self._fits.values())]
         return best[0] if len(best) == 1 else None
 

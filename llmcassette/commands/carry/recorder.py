@@ -8,11 +8,12 @@ from typing import Any
 from llmcassette import providers
 from llmcassette.base.clock import real_time
 from llmcassette.base.errors import CassetteError, CassetteMiss
-from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request
+from llmcassette.base.exchange import KEY_VERSION, Exchange, Form, Request, Response
 from llmcassette.base.functions import CALL
 from llmcassette.base.paths import changed_at
 from llmcassette.base.websockets import WEBSOCKET
 from llmcassette.commands.carry.guessing import Guessing, Plan, Review
+from llmcassette.comparison.differences import show
 from llmcassette.comparison.misses import describe_request
 from llmcassette.matching.blanks import Blanks
 from llmcassette.matching.canonical import Canonical, canonical, is_stale, with_key
@@ -120,9 +121,9 @@ class Carrying(Part):
         request = self._without_dummies(request, old)
         # A stale call keeps the request that it really answered, however often it is carried.
         answered = old.answered if is_stale(old) else old.request
-        is_back = answered is not None and player.masker.request_key(answered) == player.masker.request_key(request)
-        new = replace(old, request=request, key_version=KEY_VERSION, stale=not is_back)
-        return with_key(replace(new, answered=None if is_back else answered))
+        if answered and player.masker.request_key(answered) == player.masker.request_key(request):
+            return with_key(replace(old, request=answered, answered=None, stale=False, key_version=KEY_VERSION))
+        return with_key(replace(old, request=request, answered=answered, stale=True, key_version=KEY_VERSION))
 
     def _without_dummies(self, request: Request, old: Exchange) -> Request:
         """A run with no keys sends dummies. Stored as they are, they would not match a run that has the real ones."""
@@ -136,7 +137,9 @@ class Carrying(Part):
 
 
 def no_partner(request: Request) -> CassetteMiss:
-    return CassetteMiss(f"A request has no recorded call to pair with: {describe_request(request)}")
+    call = providers.read_call(Exchange(request, Response(None)))
+    said = f", ending in {show(call.messages[-1]['content'])}" if call and call.messages else ""
+    return CassetteMiss(f"A request has no recorded call to pair with: {describe_request(request)}{said}")
 
 
 def _nature_of(request: Request, masker: Masker) -> dict[str, str]:

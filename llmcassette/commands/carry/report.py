@@ -66,7 +66,9 @@ def _advice(result: Result, *, was_written: bool) -> Iterator[Line]:
             totals.add(Totals.of(call))
         about = "" if totals.unpriced_calls else "about "
         price = f"would cost {about}{totals.shown_cost}" if totals.cost else "has no known cost"
-        yield f"Marked stale: {count(len(stale), 'call')}, whose new request no model has seen."
+        yield f"Marked stale: {count(len(stale), 'call')}, whose answer was given to another request."
+        if plain := sum(providers.as_model_call(exchange.request) is None for exchange in stale):
+            yield f"Not to a model: {plain:,} of them. Check that the old data still suits the new request."
         yield f"Renewing them {price} ({count(totals.tokens, 'token')}). With a key, run {renew}."
     if fresh := len(carried) - len(stale):
         yield f"No longer stale: {count(fresh, 'call')}, whose request is again the one that was answered."
