@@ -151,7 +151,7 @@ def _nature_of(request: Request, masker: Masker) -> dict[str, str]:
     models = [form.target.get("model"), form.target.get("deployment"), *named]
     if model_call is None:
         operation += _procedures_in(form)
-        models = named or [text_at(form.body, "model")]  # it may be a model's API that we do not know
+        models = models if named else [text_at(form.body, "model")]  # it may be a model's API that we do not know
     is_stream = object_at(request.body).get("stream", model_call and model_call.defaults.get("stream"))
     return {
         "operation": " ".join(filter(None, operation)),
