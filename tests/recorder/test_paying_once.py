@@ -56,7 +56,7 @@ def test_a_killed_run_is_finished_by_missing(kill, project, server):
             job.stdin.write(prompts)
             wait_until(lambda paid=paid: len(texts(pending_path(path))) == paid)
         job.send_signal(kill)
-        assert job.wait() == -kill and not path.exists()
+        assert job.wait() == (1 if os.name == "nt" else -kill) and not path.exists()
     subprocess.run(command, input=b"a\nb\nc\nd\n", env=os.environ | {"LLMCASSETTE_MODE": "missing"}, check=True)
     assert (texts(path), len(server.requests)) == ([f"Answer {n}." for n in range(1, 5)], 4)
     assert not pending_path(path).exists()
