@@ -256,6 +256,18 @@ def differences(old: Any, new: Any, path: JsonPath = (), *, by_position: bool = 
         yield Difference(path, old, new)
 
 
+def fields_of(form: Canonical) -> dict[str, Any]:
+    """A request's body and address as one object. Parentheses keep the address apart from fields of the same name."""
+    body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
+    fields = {name if name == "model" else f"({name})": value for name, value in form.target.items()}
+    if "query" in form.target:
+        query: dict[str, list[Any]] = {}
+        for name, value in form.target["query"]:
+            query.setdefault(name, []).append(value)
+        fields["(query)"] = {name: values if len(values) > 1 else values[0] for name, values in query.items()}
+    return fields | body
+
+
 def reordered_schemas(old: Canonical, new: Canonical) -> Iterator[Difference]:
     """Each schema that has the same properties in both requests, but in another order."""
     recorded = dict(property_orders(old.body)) if old.keeps_schema_order and new.keeps_schema_order else {}

@@ -21,6 +21,7 @@ from llmcassette.comparison.differences import (
     Difference,
     describe,
     differences,
+    fields_of,
     first_edits,
     reordered_schemas,
     shorten,
@@ -87,20 +88,13 @@ def _kind(form: Canonical) -> Any:
 def _words(form: Canonical) -> set[tuple[Any, str]]:
     return {
         (path[:2], word)
-        for path, leaf in leaves(_flat(form))
+        for path, leaf in leaves(fields_of(form))
         for word in re.findall(r"\w+", str(leaf[:20_000] if isinstance(leaf, str | bytes) else leaf))
     }
 
 
-def _flat(form: Canonical) -> dict[str, Any]:
-    body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
-    target = {name: dict(value) if name == "query" else value for name, value in form.target.items()}
-    # Parentheses keep the request's address apart from fields of the same name.
-    return body | {name if name == "model" else f"({name})": value for name, value in target.items()}
-
-
 def differences_from(recorded: Canonical, sent: Canonical) -> list[Difference]:
-    return [*differences(_flat(recorded), _flat(sent)), *reordered_schemas(recorded, sent)]
+    return [*differences(fields_of(recorded), fields_of(sent)), *reordered_schemas(recorded, sent)]
 
 
 def edits_in(found: list[Difference]) -> dict[str, str]:

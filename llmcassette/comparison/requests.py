@@ -10,7 +10,7 @@ from llmcassette.base.calls import Call, Message
 from llmcassette.base.functions import function_in
 from llmcassette.base.paths import JsonPath, format_path, leaves
 from llmcassette.comparison.changes import WHOLE_ANSWER, Aspect, Change, Kind, Side, message_text
-from llmcassette.comparison.differences import ABSENT, Difference, align, differences, reordered_schemas
+from llmcassette.comparison.differences import ABSENT, Difference, align, differences, fields_of, reordered_schemas
 from llmcassette.matching.canonical import Canonical, canonical
 from llmcassette.matching.masks import Masker
 from llmcassette.providers.fields import (
@@ -107,9 +107,8 @@ def request_changes(old: Side, new: Side, echoes: Echoes, masker: Masker) -> Ite
 
 
 def settings_of(form: Canonical) -> dict[str, Any]:
-    """A request's fields, with its tools by name. Parentheses keep its address apart from fields of the same name."""
-    body = form.body if isinstance(form.body, dict) else {} if form.body is None else {"body": form.body}
-    fields = {name if name == "model" else f"({name})": value for name, value in form.target.items()} | body
+    """A request's fields, with its tools by name."""
+    fields = fields_of(form)
     if (tools := tools_by_name(fields.get(TOOLS_FIELD))) is not None:
         fields[TOOLS_FIELD] = tools
     return fields
