@@ -12,11 +12,11 @@ from llmcassette.base.bodies import decode_request_body
 from llmcassette.base.exchange import Request, WireRequest
 from llmcassette.base.headers import header_bytes
 from llmcassette.base.websockets import FRAMES, SUBPROTOCOLS, WEBSOCKET
-from llmcassette.providers.fields import API_HEADERS, steers_a_gateway
+from llmcassette.providers.fields import API_HEADERS, OPERATION_HEADERS, steers_a_gateway
 from llmcassette.redaction.headers import stored_subprotocols
 
 # A model's API takes its format from the body, so these count only for other requests.
-_HTTP_HEADERS = frozenset(
+_HTTP_HEADERS = OPERATION_HEADERS | frozenset(
     "accept accept-language range if-match if-none-match if-modified-since if-unmodified-since if-range".split()
 )
 _NO_PREFERENCE = ("*/*", "*", "")

@@ -195,10 +195,12 @@ class Finder:
     @cached_property
     def _looser_rules(self) -> list[_MatchRule]:
         rules = [_MatchRule(self.masker.apply)]
+        if any(map(masks.lacks_operation_headers, self.pool.exchanges)):
+            rules.append(_MatchRule(self.masker.for_older_calls(2).apply, masks.lacks_operation_headers))
         if self._has_older_calls:
             rules += [
-                _MatchRule(self.masker.for_older_calls().apply, masks.lacks_headers),
-                _MatchRule(self.masker.for_older_calls(any_order=True).apply, masks.lacks_order),
+                _MatchRule(self.masker.for_older_calls(1).apply, masks.lacks_headers),
+                _MatchRule(self.masker.for_older_calls(1, any_order=True).apply, masks.lacks_order),
             ]
         return rules
 
@@ -210,7 +212,7 @@ class Finder:
     @cached_property
     def _redacted_again(self) -> _MatchRule:
         """For a recording that holds a value which only counts as a secret since it was made."""
-        return _MatchRule(self.masker.for_older_calls().apply, masks.lacks_headers, self._scrubber.redactor.request)
+        return _MatchRule(self.masker.for_older_calls(1).apply, masks.lacks_headers, self._scrubber.redactor.request)
 
     def _stored_forms(self, request: Request) -> Iterator[Canonical]:
         """Each form in which `request` may have been stored. Most are there so that redaction never causes a miss."""

@@ -13,13 +13,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from llmcassette.base.clock import real_time
-from llmcassette.base.exchange import Exchange, Request, StoredMask
+from llmcassette.base.exchange import KEY_VERSION, Exchange, Request, StoredMask
 from llmcassette.base.options import Options
 from llmcassette.base.paths import ANY, JsonPath, changed_at, leaves, parse_path
 from llmcassette.base.spans import Span, splice
 from llmcassette.matching.canonical import Canonical, canonical, key_of
 from llmcassette.matching.dates import epoch_seconds, find_readings
-from llmcassette.providers.fields import API_HEADERS, SEALED_FIELDS
+from llmcassette.providers import as_model_call
+from llmcassette.providers.fields import API_HEADERS, OPERATION_HEADERS, SEALED_FIELDS
 from llmcassette.redaction.secrets import is_base64
 
 _UUID = re.compile(
@@ -58,12 +59,13 @@ class Masker:
         options: Options,
         stored: Sequence[StoredMask] = (),
         *,
-        drops_headers: bool = False,
+        key_version: int = KEY_VERSION,
         drops_order: bool = False,
     ) -> None:
         self._options = options
         self._stored = stored
-        self._drops_headers, self._drops_order = drops_headers, drops_order
+        self._key_version = key_version  # only the headers that it kept count
+        self._drops_headers, self._drops_order = key_version < KEY_VERSION, drops_order
         self._ignored = [parse_path(path) for path in options.ignore]
         self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
@@ -76,13 +78,12 @@ class Masker:
 
     def comparable_with(self, exchanges: list[Exchange]) -> "Masker":
         """A masker that also leaves out what some of these calls did not keep."""
-        older = list(filter(lacks_headers, exchanges))
-        if not older:
-            return self
-        return self.for_older_calls(any_order=any(map(lacks_order, older)))
+        if any(map(lacks_headers, exchanges)):
+            return self.for_older_calls(1, any_order=any(map(lacks_order, exchanges)))
+        return self.for_older_calls(2) if any(map(lacks_operation_headers, exchanges)) else self
 
-    def for_older_calls(self, *, any_order: bool = False) -> "Masker":
-        return Masker(self._options, self._stored, drops_headers=True, drops_order=any_order)
+    def for_older_calls(self, key_version: int, *, any_order: bool = False) -> "Masker":
+        return Masker(self._options, self._stored, key_version=key_version, drops_order=any_order)
 
     def request_key(self, request: Request) -> str:
         """The key under `ignore` and `mask`."""
@@ -124,7 +125,7 @@ class Masker:
 
     def _without_ignored(self, form: Canonical) -> Canonical:
         if self._drops_headers:
-            form = _without_newer_headers(form)
+            form = _without_newer_headers(form, self._key_version)
         if self._stored:
             form = apply_masks(form, self._stored)
         keeps_order = form.keeps_schema_order and not self._drops_order
@@ -262,11 +263,21 @@ def lacks_order(exchange: Exchange) -> bool:
     return exchange.key_version == 1 and _has_sorted_keys(exchange.request.body)
 
 
-def _without_newer_headers(form: Canonical) -> Canonical:
+def lacks_operation_headers(exchange: Exchange) -> bool:
+    """Key version 2 kept them only where `match_headers` named them. They never count for a model call."""
+    request = exchange.request
+    return exchange.key_version == 2 and OPERATION_HEADERS.isdisjoint(request.headers) and not as_model_call(request)
+
+
+def _without_newer_headers(form: Canonical, key_version: int) -> Canonical:
     target = dict(form.target)
     headers = target.pop("headers", {})
-    if "operation" in target and (older := {name: headers[name] for name in API_HEADERS.intersection(headers)}):
-        target["headers"] = older
+    if key_version == 2:
+        older = headers.keys() - OPERATION_HEADERS
+    else:
+        older = headers.keys() & API_HEADERS if "operation" in target else set()
+    if older:
+        target["headers"] = {name: headers[name] for name in older}
     return replace(form, target=target)
 
 

@@ -241,6 +241,13 @@ API_HEADERS = frozenset(
     x-amzn-bedrock-performanceconfig-latency
     """.split()
 )
+# Other services take from these what to do, or what to do it on. DynamoDB's read and delete differ in nothing else.
+OPERATION_HEADERS = frozenset(
+    """
+    x-amz-target x-amz-invocation-type soapaction x-http-method-override x-http-method x-method-override prefer
+    accept-profile content-profile x-amz-copy-source x-goog-copy-source x-ms-copy-source destination depth
+    """.split()
+)
 # Every gateway has names of its own, such as `x-portkey-config` or `azureml-model-deployment`, so these go by word.
 _GATEWAY_HEADER = re.compile(
     r"(?:^|[-_])(?:v?models?|deployment|providers?|config|preset|variant|adapter|fallbacks?|routing|virtual-key)(?:[-_]|$)"

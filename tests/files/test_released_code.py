@@ -49,6 +49,7 @@ REQUESTS = [
     ("POST", "/async-invoke", {}, {"modelId": "amazon.nova-reel-v1:1", "clientRequestToken": "1"}),
     ("POST", "/works", {}, {"key": "2019031208451726000_kite.12", "token": "Q2c4a1pXeHZiV1Z5TFRRd01EQXhNak0w"}),
     ("GET", "/v1/files", {"accept": "application/json", "openai-beta": "assistants=v2"}, None),
+    ("GET", "/table", {"x-amz-target": "DynamoDB_20120810.GetItem"}, None),
     ("GET", "/tides", {"accept": "text/csv", "range": "bytes=0-3", "if-none-match": '"v1"'}, None),
 ]
 

@@ -101,6 +101,47 @@ def test_a_recording_without_an_http_header_does_not_match_a_request_with_it(hea
         assert http.get("/page", headers={header: "x"}).text == "whole"
 
 
+@pytest.mark.parametrize("header", ["X-Amz-Target", "SOAPAction", "X-HTTP-Method-Override", "Prefer", "Destination"])
+def test_a_header_that_names_the_operation_picks_the_answer(header, server, http, record, replay):
+    def send(operation):
+        return http.post("/", json={"Key": "a"}, headers={header: operation} if operation else {}).text
+
+    server.script(Reply(b"read"), Reply(b"deleted"), Reply(b"plain"))
+    with record():
+        send("GetItem"), send("DeleteItem"), send(None)
+    with replay():
+        assert [send(None), send("DeleteItem"), send("GetItem")] == ["plain", "deleted", "read"]
+    with pytest.raises(CassetteMiss, match="PutItem"), replay():
+        send("PutItem")
+
+
+def test_the_signature_of_a_copys_source_is_not_stored(server, http, record, replay, path):
+    def copy(signature):
+        source = f"https://tides.blob.core.windows.net/charts/a.png?sv=2024-11-04&sp=r&sig={signature}"
+        return http.put("/charts/b.png", headers={"x-ms-copy-source": source}).text
+
+    server.script(Reply(b"copied"))
+    with record(allow_timestamps=True):
+        copy("Zk3vQ9rT1xW7bN5mC8aL2pY6uH4sD0eJ")
+    assert "charts/a.png" in path.read_text(encoding="utf-8")
+    assert "Zk3vQ9rT1xW7" not in path.read_text(encoding="utf-8")
+    with replay():
+        assert copy("Ab8cD2eF6gH0iJ4kL7mN1oP5qR9sT3uV") == "copied"
+
+
+def test_a_miss_and_diff_name_the_parameter_that_changed(server, http, record, replay, path, cli):
+    server.script(Reply(b"one"), Reply(b"one"))
+    with record():
+        http.get("/page?tag=red&tag=new&limit=5")
+    old = path.with_name("old.yaml")
+    old.write_bytes(path.read_bytes())
+    with pytest.raises(CassetteMiss, match=r"\(query\)\.tag\[0\].*red.*blue"), replay():
+        http.get("/page?tag=blue&tag=new&limit=5")
+    with record():
+        http.get("/page?tag=red&tag=new&limit=7")
+    assert "(query).limit" in cli("diff", old, path, code=1)
+
+
 def test_no_preference_is_no_header(server, http, record, replay):
     server.script(Reply(b"any"), Reply(b"listed"))
     with record():

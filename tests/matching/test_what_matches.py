@@ -173,6 +173,19 @@ def test_a_call_of_key_version_1_is_not_held_to(old, new, expected, matches):
     assert matches(old, new, {"key_version": 1}) == expected
 
 
+READ, DELETE = get(x_amz_target="GetItem"), get(x_amz_target="DeleteItem")
+SECOND_VERSION = {
+    "one that it did not keep": (get(), READ, True),
+    "not one that `match_headers` kept": (READ, DELETE, False),
+    "not another header": (get(), get(x_amz_target="GetItem", accept="text/csv"), False),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "expected"), SECOND_VERSION.values(), ids=SECOND_VERSION)
+def test_a_call_of_key_version_2_is_not_held_to_an_operations_header(old, new, expected, matches):
+    assert matches(old, new, {"key_version": 2}) == expected
+
+
 def test_a_newer_call_beside_an_older_one_is_held_to_its_headers(gpt, record, replay, path):
     with record():
         ask(gpt, "older"), ask(gpt, "newer")
