@@ -63,7 +63,8 @@ class Cover:
         port = self._port_for(env)
         ours = {name: value for name, value in port.variables.items() if is_complete or variables.is_needed(name, env)}
         keys = self._placeholder_keys(env, is_complete=is_complete) if self._mode is Mode.REPLAY else {}
-        return ours | keys | variables.for_preloads(env, port.preload_settings(self._options.mute), ours, keys)
+        for_preloads = variables.for_preloads(env, port.preload_settings(self._options.mute), ours, keys)
+        return ours | keys | for_preloads | current_session().variables_for_children()
 
     def _placeholder_keys(self, env: Mapping[str, str], *, is_complete: bool) -> dict[str, str]:
         named = self._options.placeholder_env

@@ -91,7 +91,8 @@ def _start(config: pytest.Config, flags: object) -> None:
     undo = ExitStack()
     config.add_cleanup(undo.close)
     session = undo.enter_context(new_session())
-    session.offline = bool(getattr(flags, "llm_offline", False))
+    has_offline_flag = bool(getattr(flags, "llm_offline", False))
+    session.offline |= has_offline_flag
     session.renews = bool(getattr(flags, "llm_renew", False))
     session.keeps = bool(getattr(flags, "llm_keep", False))
     session.confirmations = getattr(flags, "llm_confirm", 0)
@@ -111,7 +112,7 @@ def _start(config: pytest.Config, flags: object) -> None:
             from llmcassette.pytest_plugin import vcr
 
             vcr.take_over(config, this_run.vcr_plugin)
-        if session.offline:
+        if has_offline_flag:  # in a child of such a run, other traffic stays live
             from llmcassette.pytest_plugin import offline
 
             offline.start(config)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 SPEC_ATTRIBUTE = "__llm_cassette__"
 # A command that must send nothing sets it for the tests' children. It names a file that shows that one replayed.
 REPLAY_LOG_VARIABLE = "_LLM_CASSETTE_REPLAY_LOG"
+_OFFLINE_VARIABLE = "_LLM_CASSETTE_OFFLINE"  # set in the children of a run under `--llm-offline`
 
 
 class Attempt:
@@ -102,7 +103,7 @@ class Session:
         self.owner: Owner | None = None
         self.mode: Mode | None = None  # `--llm-mode`, which an argument beats
         self.forced_mode: Mode | None = None  # beats even an argument
-        self.offline = False
+        self.offline = _OFFLINE_VARIABLE in os.environ
         self.outside_blocks: Scope | None = None  # judges the requests of code that has no cassette
         self.renews = False
         self.keeps = False  # `--llm-keep`
@@ -124,6 +125,13 @@ class Session:
         """`chosen` is what a block's own arguments say."""
         from_environment = parse_mode(os.environ.get(MODE_VARIABLE), MODE_VARIABLE)
         return self.forced_mode or chosen or self.mode or from_environment or Mode.REPLAY
+
+    def variables_for_children(self) -> dict[str, str]:
+        """What keeps a child's own cassettes from sending when this run must not, whatever `env=` the child gets."""
+        variables = {_OFFLINE_VARIABLE: "1"} if self.offline else {}
+        if log := os.environ.get(REPLAY_LOG_VARIABLE):
+            variables[REPLAY_LOG_VARIABLE] = log
+        return variables
 
     def publish(self, reports: list[BlockReport]) -> None:
         for report in reports:

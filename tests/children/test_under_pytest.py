@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from llmcassette import load
-from tests.children.programs import curl
+from tests.children.programs import CHAT, curl, question
 
 # A child that lasts: for each line that it is given, it calls the model and prints the answer.
 LASTING = """
@@ -68,6 +68,23 @@ def test_pytest_as_a_child_uses_its_own_cassette_where_it_has_one(flag, project,
         project.run_tests().assert_outcomes(passed=1)
     answers = [[call.text for call in load(f"cassettes/{name}.yaml").calls] for name in ("inner", "outer")]
     assert (answers, len(server.requests)) == ([["Answer 1."], ["Answer 2."]], 2)
+
+
+def test_offline_forbids_a_childs_own_cassette_to_record(project, server):
+    project.makepyfile(
+        child=f"""
+import httpx, llmcassette
+with llmcassette.llm_cassette("child.yaml", mode="record"):
+    httpx.post({server.url + CHAT!r}, json={question()})
+""",
+        test_it="import subprocess, sys\ndef test_it(): subprocess.run([sys.executable, 'child.py'], check=True)",
+    )
+    result = project.run_tests("--llm-offline")
+    result.assert_outcomes(failed=1)
+    assert "which --llm-offline forbids" in result.stdout.str()
+    assert not server.requests
+    project.run_tests().assert_outcomes(passed=1)
+    assert len(server.requests) == 1
 
 
 AHEAD_OF_THE_BLOCK = """

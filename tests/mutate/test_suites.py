@@ -258,13 +258,15 @@ def test_it(subtests):
     assert suite.mutate("--", "-p", "xdist", "-n", "1", code=0).counts == {"test_it": (1, 4)}
 
 
-def test_a_childs_own_cassette_is_listed_and_only_replayed(suite, server):
+@pytest.mark.parametrize("dropped", ["nothing", "LLM"])
+def test_a_childs_own_cassette_is_listed_and_only_replayed(dropped, suite, server):
     suite.makepyfile(child="import llmcassette, talk\nwith llmcassette.llm_cassette(mode='record'): talk.ask('Hi.')")
-    suite.record("""
-import subprocess, sys
+    suite.record(f"""
+import os, subprocess, sys
 
 def test_a_child():
-    subprocess.run([sys.executable, "child.py"], check=True)
+    env = {{name: value for name, value in os.environ.items() if {dropped!r} not in name}}
+    subprocess.run([sys.executable, "child.py"], check=True, env=env)
 
 @llm_cassette
 def test_no_child():
