@@ -119,7 +119,16 @@ def describe_differences(found: list[Difference], candidate: Candidate) -> tuple
     lines += [f"  {printable(format_path(one.path))}: {describe(one)}" for one in found[:_MOST_DIFFERENCES]]
     if len(found) > _MOST_DIFFERENCES:
         lines.append(f"  and {len(found) - _MOST_DIFFERENCES:,} more differences")
-    return lines, list(dict.fromkeys(advice for one in found[:50] for advice in _advice(one)))
+    advice = [list(_advice(one)) for one in found[:50]]
+    if not all(advice):  # the request would still miss, so it is no use to ignore a field
+        advice = [given for one, given in zip(found, advice, strict=False) if not _is_added_or_dropped(one)]
+    return lines, list(dict.fromkeys(line for given in advice for line in given))
+
+
+def _is_added_or_dropped(difference: Difference) -> bool:
+    """Whether one of the two bodies lacks this field."""
+    is_field = isinstance(difference.path[-1], str) and not str(difference.path[0]).startswith("(")
+    return is_field and (difference.old is ABSENT or difference.new is ABSENT)
 
 
 def _advice(difference: Difference) -> Iterator[str]:
@@ -130,7 +139,7 @@ def _advice(difference: Difference) -> Iterator[str]:
         yield "A header that can pick the answer changed. If this one cannot, add its lower-case name to ignore=[...]."
     elif difference.reordered or _same_words_reordered(old, new):
         yield f"The items in {path} came in another order. If they come from a set or parallel work, sort them."
-    elif (old is ABSENT or new is ABSENT) and isinstance(difference.path[-1], str) and not path.startswith("("):
+    elif _is_added_or_dropped(difference):
         general = re.sub(r"\[\d+\]", "[*]", path)
         yield f"If {path} cannot change the answer, add ignore=[{general!r}]; no re-recording is needed."
     elif difference.path != ("model",):

@@ -138,7 +138,8 @@ def explain_miss(
             lines, advice = describe_differences(differing, candidate)
             owner = player.owners[candidates.index(candidate)]
             left = (at for at, maker in enumerate(player.owners) if maker == owner and at not in pool.used)
-            edit = Edit(edits_in(differing), [pool.exchanges[at] for at in left])
+            if not _is_another_test(RecordingId.parse(owner), config):
+                edit = Edit(edits_in(differing), [pool.exchanges[at] for at in left])
             paragraphs.append("\n".join(lines))
     if leak := guards.timestamp_leak(masked, real_time()):
         advice = [line for line in advice if 'mask=["timestamp"]' not in line]
@@ -166,6 +167,12 @@ def explain_miss(
     error.suggests_option = bool(leak) or is_anothers
     error.edit = edit if mode is Mode.MISSING and not is_anothers else None  # the summary's advice would be wrong
     return error
+
+
+def _is_another_test(owner: RecordingId, config: RecorderConfig) -> bool:
+    """A new test in a shared file is no edit of its neighbour. A test that is gone may be this one, renamed."""
+    is_same_function = (owner.file, owner.function) == (config.id.file, config.id.function)
+    return not is_same_function and _still_exists(owner, config.root)
 
 
 def _continues_a_chain(request: Request, replayed: list[Exchange]) -> bool:

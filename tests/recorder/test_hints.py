@@ -3,7 +3,7 @@
 import pytest
 
 from llmcassette import CassetteMiss
-from tests.support.apps import GPT
+from tests.support.apps import GPT, ask
 
 SHARING = """
 import app, pytest
@@ -39,6 +39,26 @@ def index():
 def test(question):
     index(), app.ask(question)
 """
+
+
+def test_a_new_test_in_a_shared_file_is_no_edit_of_its_neighbour(project):
+    test = "@llmcassette.llm_cassette('shared.yaml')\ndef test_{0}(): app.ask('Describe {0}.')\n"
+    project.makepyfile(test_a="import app, llmcassette\n" + test.format("tides"))
+    project.run_tests("--llm-mode=record")
+    project.makepyfile(test_a="import app, llmcassette\n" + test.format("tides") + test.format("winds"))
+    said = project.run_tests().stdout.str()
+    assert "a call of test_a.py::test_tides" in said and "edit broke" not in said
+    project.makepyfile(test_a="import app, llmcassette\n" + test.format("winds"))
+    assert "1 edit broke 1 test" in project.run_tests().stdout.str()
+
+
+@pytest.mark.parametrize(("question", "is_advised"), [("Describe tides.", True), ("Describe winds.", False)])
+def test_ignore_is_advised_only_where_it_would_mend_the_miss(question, is_advised, gpt, record, replay):
+    with record():
+        ask(gpt, "Describe tides.")
+    with pytest.raises(CassetteMiss) as raised, replay():
+        ask(gpt, question, top_p=0.5)
+    assert ("add ignore=['top_p']" in str(raised.value)) == is_advised
 
 
 def test_a_cached_call_is_no_edit_and_the_advice_mends_it(project):
