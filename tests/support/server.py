@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import answers
+from tests.support.on_windows import IS_WINE
 
 CUT = object()  # as a chunk: drop the connection here
 
@@ -129,7 +130,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = self.server.owner.reply_to(Seen(self.command, self.path, headers, self._content()))
+        content = self._content()
+        if IS_WINE and len(content) < int(headers.get("content-length", 0)):
+            raise ConnectionResetError  # Wine can show a reset as an orderly close
+        reply = self.server.owner.reply_to(Seen(self.command, self.path, headers, content))
         body, headers = reply.body, dict(reply.headers)
         if isinstance(body, dict | list):
             body = json.dumps(body).encode()
