@@ -166,6 +166,9 @@ REFUSED = """
     def test_action():
         app.client.get("/", params={"Action": "Stop" if IS_NEW else "Start"})
 
+    def test_header():
+        app.client.post("/", json={"Key": "a"}, headers={"x-amz-target": "DeleteItem" if IS_NEW else "GetItem"})
+
     def test_unknown_api():
         app.client.post("/v9/divine", json={"model": "seer-2" if IS_NEW else "seer-1", "omen": "Crows"})
 
@@ -212,7 +215,7 @@ def test_what_cannot_be_carried_says_why_and_changes_no_file(bumped, cli):
     before = bumped.files()
     report = cli("carry", code=1)
     assert bumped.files() == before
-    assert "Carried 0 of 17 tests" in report
+    assert "Carried 0 of 18 tests" in report
     for test, reason in {
         "test_model": "another model: [-gpt-4o-2024-08-06-]{+gpt-4o-2024-05-13+}",
         "test_operation": "another operation",
@@ -221,6 +224,7 @@ def test_what_cannot_be_carried_says_why_and_changes_no_file(bumped, cli):
         "test_rpc_method": "another operation",
         "test_rpc_tool": "another operation",
         "test_action": "another operation",
+        "test_header": "another operation",
         "test_unknown_api": "another model: [-seer-1-]{+seer-2+}",
         "test_added_last": "no recorded call to pair with",
         "test_added_first": 'ending in "Something else"',

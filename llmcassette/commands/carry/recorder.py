@@ -19,6 +19,7 @@ from llmcassette.matching.blanks import Blanks
 from llmcassette.matching.canonical import Canonical, canonical, is_stale, with_key
 from llmcassette.matching.decoding import plain_content
 from llmcassette.matching.masks import Masker
+from llmcassette.providers.fields import OPERATION_HEADERS
 from llmcassette.providers.json_lookup import items_at, object_at, text_at
 from llmcassette.recorder.http import Http
 from llmcassette.recorder.player import Player
@@ -51,7 +52,7 @@ class Carrying(Part):
 
     def objection(self, old: Exchange, request: Request, asked: Asked, masker: Masker) -> CassetteError | None:
         """Why `request`, which is redacted, may not have the answer of `old`."""
-        was, now = (_nature_of(one, masker) for one in (old.request, request))
+        was, now = (_nature_of(one, masker.comparable_with([old])) for one in (old.request, request))
         if other := next((name for name in was if was[name] != now[name]), None):
             return CassetteMiss(f"An answer is not carried to another {other}: [-{was[other]}-]{{+{now[other]}+}}")
         if cause := plain_content(asked.wire)[1]:
@@ -161,6 +162,7 @@ def _nature_of(request: Request, masker: Masker) -> dict[str, str]:
 
 
 def _procedures_in(form: Canonical) -> list[str]:
-    """Some protocols have one address for all that they do, and name the operation in the query or the body."""
+    """Some protocols have one address for all that they do, and name the operation in a header, query or body."""
     messages = [dict(form.target.get("query", ())), *(items_at(form.body) or [form.body])]
-    return [text_at(message, *field) for message in messages for field in _PROCEDURE_FIELDS]
+    in_headers = [text_at(form.target, "headers", name) for name in sorted(OPERATION_HEADERS)]
+    return in_headers + [text_at(message, *field) for message in messages for field in _PROCEDURE_FIELDS]
