@@ -33,6 +33,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.children
 	$(BIN)/python -m benchmarks.websocket
 	$(BIN)/python -m benchmarks.grpc_calls
+	$(BIN)/python -m benchmarks.functions
 	$(BIN)/python -m benchmarks.alarms
 	$(BIN)/python -m benchmarks.mutate
 	$(BIN)/python -m benchmarks.carry
