@@ -18,12 +18,13 @@ from llmcassette import CassetteFormatError, CassetteMiss, CassetteWarning, load
 from llmcassette.base import compression as encodings
 from llmcassette.files.storage import read_document
 from tests.interception.encodings import ENCODINGS, compress
+from tests.recorder.test_real_traffic import TRAFFIC
 from tests.support import answers
 from tests.support.apps import GPT, ask, ask_claude, stream, user
 from tests.support.server import Reply
 
 KEY = "zq81" + "Vt5m" * 6
-REAL_CASSETTES = Path(__file__).parents[3] / "shared/traffic/vcrpy"
+REAL_CASSETTES = TRAFFIC.with_name("vcrpy")
 RECORDERS = {
     "vcrpy": lambda path: vcr.use_cassette(str(path), record_mode="all"),
     "vcrpy json": lambda path: vcr.use_cassette(str(path), record_mode="all", serializer="json"),
@@ -250,7 +251,7 @@ def test_a_suite_moves_one_test_at_a_time(project, server):
     assert (moved.tests, len(server.requests)) == (["tests/test_a.py::TestShop::test_moves[a/b]"], 5)
 
 
-@pytest.mark.skipif(not REAL_CASSETTES.exists(), reason="the real cassettes are not part of this repository")
+@pytest.mark.skipif(not REAL_CASSETTES.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
 def test_real_cassettes_convert(tmp_path):
     files = [Path(shutil.copyfile(file, tmp_path / file.name)) for file in REAL_CASSETTES.iterdir()]
     before = [load(file).calls for file in files]

@@ -130,7 +130,7 @@ def test_an_sdks_dated_names_are_pinned_and_their_stems_are_aliases(module, type
     assert [stem for stem in dated.values() if stem in names and not verdict("local", stem).snapshot] == []
 
 
-def test_agrees_with_the_reference_table(shared):
-    with (shared / "models.tsv").open(encoding="utf-8") as table:
+def test_agrees_with_the_reference_table(reference_data):
+    with (reference_data / "models.tsv").open(encoding="utf-8") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
     assert [row for row in rows if verdict(row["provider"], row["model_id"]).kind != row["verdict"]] == []

@@ -30,8 +30,8 @@ def content(body):
 
 
 @pytest.fixture(scope="module")
-def exchanges(shared):
-    with gzip.open(shared / "traffic" / "conversations.jsonl.gz", "rt", encoding="utf-8") as lines:
+def exchanges(reference_data):
+    with gzip.open(reference_data / "traffic" / "conversations.jsonl.gz", "rt", encoding="utf-8") as lines:
         recorded = [item for line in lines for item in json.loads(line)["exchanges"]]
     return [
         Exchange(
@@ -115,8 +115,8 @@ def judged(exchanges):
     }
 
 
-def test_each_refused_name_is_shown_to_be_an_alias(judged, shared):
-    with (shared / "models.tsv").open(encoding="utf-8") as table:
+def test_each_refused_name_is_shown_to_be_an_alias(judged, reference_data):
+    with (reference_data / "models.tsv").open(encoding="utf-8") as table:
         listed = {row["model_id"] for row in csv.DictReader(table, delimiter="\t") if row["verdict"] == "alias"}
     refused = {(name, served) for kind, _, name, served in judged if kind == "alias"}
     moved = {name for name, served in refused if served not in (None, name)}

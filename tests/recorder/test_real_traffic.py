@@ -12,9 +12,7 @@ import pytest
 from llmcassette import llm_cassette, load
 from tests.support.server import Reply
 
-TRAFFIC = Path(
-    os.environ.get("LLMCASSETTE_TRAFFIC", Path(__file__).parents[3] / "shared/traffic/conversations.jsonl.gz")
-)
+TRAFFIC = Path(os.environ.get("LLMCASSETTE_TRAFFIC") or "none")
 pytestmark = pytest.mark.skipif(not TRAFFIC.exists(), reason="set LLMCASSETTE_TRAFFIC to a file of real traffic")
 
 
