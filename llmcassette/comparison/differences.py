@@ -265,7 +265,8 @@ def fields_of(form: Canonical) -> dict[str, Any]:
         for name, value in form.target["query"]:
             query.setdefault(name, []).append(value)
         fields["(query)"] = {name: values if len(values) > 1 else values[0] for name, values in query.items()}
-    return fields | body
+    # On Azure, the model that counts is the address's, whichever the body names.
+    return fields | {name: value for name, value in body.items() if name not in fields}
 
 
 def reordered_schemas(old: Canonical, new: Canonical) -> Iterator[Difference]:

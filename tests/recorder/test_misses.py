@@ -99,6 +99,14 @@ def test_a_miss_points_to_a_failed_recording(gpt, record, replay):
         ask(gpt)
 
 
+def test_diff_names_another_azure_deployment(http, record, path, cli):
+    for deployment in ("blue", "green"):
+        with record():
+            http.post(f"/openai/deployments/{deployment}/chat/completions", json={"model": "gpt-4o", "messages": []})
+        path.with_name(f"{deployment}.yaml").write_bytes(path.read_bytes())
+    assert "model: [-blue-]{+green+}" in cli("diff", path.with_name("blue.yaml"), path, code=1)
+
+
 def test_another_azure_deployment(http, record, replay):
     body = {"model": "gpt-4o", "messages": []}
     with record():
