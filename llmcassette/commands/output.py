@@ -41,6 +41,11 @@ def say(line: str = "") -> None:
     typer.echo(printable(line))
 
 
+def announce(line: str) -> None:
+    """Beside the report, on standard error."""
+    typer.echo(printable(f"llmcassette: {line}"), err=True)
+
+
 def say_nothing_pending(test_filter: str) -> None:
     if test_filter:
         raise CassetteError(f"No .new file has a test whose id contains {test_filter!r}.")

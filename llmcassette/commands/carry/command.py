@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from llmcassette.commands.output import emit
+from llmcassette.commands.output import announce, emit
 from llmcassette.pytest_plugin.driver import require_pytest
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
@@ -23,7 +23,7 @@ def command(
     from llmcassette.commands.carry.report import report_of
     from llmcassette.commands.carry.rounds import carry
 
-    result = carry(arguments or [], lambda doing: typer.echo(f"llmcassette: {doing}", err=True), write=not dry_run)
+    result = carry(arguments or [], announce, write=not dry_run)
     typer.echo(err=True)
     emit(report_of(result, was_written=not dry_run))
     if result.left:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from llmcassette.commands.output import emit
+from llmcassette.commands.output import announce, emit
 from llmcassette.pytest_plugin.driver import require_pytest
 
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
@@ -22,7 +22,7 @@ def command(
     from llmcassette.commands.migrate.migrating import migrate
     from llmcassette.commands.migrate.report import report_of
 
-    migration = migrate(arguments or [], lambda doing: typer.echo(f"llmcassette: {doing}", err=True), write=not dry_run)
+    migration = migrate(arguments or [], announce, write=not dry_run)
     typer.echo(err=True)
     emit(report_of(migration, was_written=not dry_run))
     if migration.broken:

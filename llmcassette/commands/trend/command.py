@@ -11,8 +11,8 @@ import typer
 
 from llmcassette.base.distributions import clopper_pearson_low, student_t
 from llmcassette.base.errors import CassetteError
-from llmcassette.base.text import count, dollars, printable
-from llmcassette.commands.output import Format, FormatOption, Output, emit
+from llmcassette.base.text import count, dollars
+from llmcassette.commands.output import Format, FormatOption, Output, announce, emit
 from llmcassette.commands.trend.falls import Fall, Pooled, find_falls
 from llmcassette.commands.trend.history import OUTCOME, History, Point, Sample, Series, read_history
 from llmcassette.reports.model import Chart, Line, Quoted, Report, Row, Section, Tone
@@ -254,6 +254,6 @@ def command(
     history = read_history(paths)
     falls = find_falls(history)
     for path, note in history.notes.items() if output else ():  # otherwise the report is in view, and names them
-        typer.echo(printable(f"llmcassette: {path}: {note}"), err=True)
+        announce(f"{path}: {note}")
     emit(report_of(history, falls), output_format, output)
     raise typer.Exit(1 if falls else 0)

@@ -9,12 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-import typer
-
 from llmcassette import providers
 from llmcassette.base.errors import CassetteError
 from llmcassette.base.ids import RecordingId
 from llmcassette.base.text import count, first_of, printable
+from llmcassette.commands.output import announce
 from llmcassette.commands.upgrade.jobs import FirstTrial, Samples, Survey
 from llmcassette.commands.upgrade.order import (
     NEVER_ASKED,
@@ -58,10 +57,6 @@ def upgrade(swap: Swap, arguments: list[str], *, samples: int, budget: float | N
         return result
 
 
-def _say(line: str) -> None:
-    typer.echo(printable(f"llmcassette: {line}"), err=True)
-
-
 class _Stages:
     def __init__(self, order: Order, arguments: list[str]) -> None:
         self._order = order
@@ -102,7 +97,7 @@ class _Stages:
 
     def survey(self) -> Upgrade:
         order, swap = self._order, self._order.swap
-        _say(f"replaying offline, to find the tests that use {swap.old}")
+        announce(f"replaying offline, to find the tests that use {swap.old}")
         run = self._run_pytest(Survey(order), "--llm-mode=replay", "--llm-offline")
         if trouble := _trouble_in(run):
             raise CassetteError(f"{trouble.rstrip('.')}. Nothing was sent.")
@@ -123,7 +118,9 @@ class _Stages:
         if too_few := self._too_few_samples(1):
             raise CassetteError(f"{too_few} Nothing was sent.")
         if 0 < order.samples < (enough := least_samples(len(by_test))):
-            _say(f"--samples {order.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}")
+            announce(
+                f"--samples {order.samples} may be too few: if all {len(by_test):,} tests differ, it takes {enough}"
+            )
         order.share_calls = {test for test, own in by_test.items() if any(map(fixture_of, own))}
         result = Upgrade(swap, sorted(by_test), order.samples, Review(swap.old, swap.new), order.is_dry_run)
         result.untried = untried
@@ -137,7 +134,7 @@ class _Stages:
 
     def try_once(self, result: Upgrade) -> None:
         order = self._order
-        _say(f"running {count(len(order.tests), 'test')} on {order.swap.new}")
+        announce(f"running {count(len(order.tests), 'test')} on {order.swap.new}")
         run, left_out = self._run_live(FirstTrial(order), result)
         hindered = {one.test: one.cause for one in run.notes(Hindered)}
         ran, blocks = _tests_that_ran(run), run.notes(Tried)
@@ -188,7 +185,7 @@ class _Stages:
             order.tests = set(tests)
             order.in_doubt, order.have_failed = set(result.differing), set(result.failures)
             runs = f"{runs_to_be_fine(order.samples)} good runs, or up to {order.samples} on each model"
-            _say(f"sampling {count(len(tests), 'test')}: {runs}")
+            announce(f"sampling {count(len(tests), 'test')}: {runs}")
             self._judge_samples(result, *self._run_live(Samples(order), result))
 
     def _judge_samples(self, result: Upgrade, run: PytestRun, left_out: Cause) -> None:
