@@ -65,7 +65,7 @@ class Masker:
         self._options = options
         self._stored = stored
         self._key_version = key_version  # only the headers that it kept count
-        self._drops_headers, self._drops_order = key_version < KEY_VERSION, drops_order
+        self._drops_order = drops_order
         self._ignored = [parse_path(path) for path in options.ignore]
         self._masks = [_matches_of(mask, "<masked>") for mask in options.mask if not isinstance(mask, str)]
         self._masks += [spans for name, spans in NAMED.items() if name in options.mask]
@@ -74,7 +74,8 @@ class Masker:
         self._done: dict[str, tuple[str, list[tuple[str, str]]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._ignored or self._masks or self._stored or self._drops_headers or self._drops_order)
+        is_for_older_calls = self._key_version < KEY_VERSION or self._drops_order
+        return bool(self._ignored or self._masks or self._stored or is_for_older_calls)
 
     def comparable_with(self, exchanges: list[Exchange]) -> "Masker":
         """A masker that also leaves out what some of these calls did not keep."""
@@ -124,7 +125,7 @@ class Masker:
         return values, "\0".join(rest)
 
     def _without_ignored(self, form: Canonical) -> Canonical:
-        if self._drops_headers:
+        if self._key_version < KEY_VERSION:
             form = _without_newer_headers(form, self._key_version)
         if self._stored:
             form = apply_masks(form, self._stored)

@@ -133,10 +133,11 @@ def explain_miss(
             for number, stored in enumerate(pool.forms)
         ]
         if candidate := nearest(masked, candidates):
-            fair = Masker(DEFAULT_OPTIONS).comparable_with([pool.exchanges[candidates.index(candidate)]])
+            place = candidates.index(candidate)
+            fair = Masker(DEFAULT_OPTIONS).comparable_with([pool.exchanges[place]])
             differing = differences_from(fair.apply(candidate.form), fair.apply(masked))
             lines, advice = describe_differences(differing, candidate)
-            owner = player.owners[candidates.index(candidate)]
+            owner = player.owners[place]
             left = (at for at, maker in enumerate(player.owners) if maker == owner and at not in pool.used)
             if not _is_another_test(RecordingId.parse(owner), config):
                 edit = Edit(edits_in(differing), [pool.exchanges[at] for at in left])

@@ -155,7 +155,7 @@ def test_the_short_cut_agrees_with_pyyaml_or_gives_up(data):
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
 def test_the_short_cut_reads_comments_and_crlf(line_end):
-    clean = write(chat({"messages": [{"role": "user", "content": "# A heading\nIssue #1"}]}, "Hello.")).content
+    clean = write(chat({"messages": [{"role": "user", "content": "# A heading\nRoom #1"}]}, "Hello.")).content
     edited = b"\xef\xbb\xbf---\n" + clean.replace(b"        response:", b"\n  # Checked.\n        response:")
     edited = edited.replace(b"status: 200", b"status: 200  # fine").replace(b"\n", line_end)
     assert read_own_layout(clean) == (yaml.safe_load(clean), False)

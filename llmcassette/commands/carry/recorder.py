@@ -52,7 +52,8 @@ class Carrying(Part):
 
     def objection(self, old: Exchange, request: Request, asked: Asked, masker: Masker) -> CassetteError | None:
         """Why `request`, which is redacted, may not have the answer of `old`."""
-        was, now = (_nature_of(one, masker.comparable_with([old])) for one in (old.request, request))
+        comparable = masker.comparable_with([old])
+        was, now = (_nature_of(one, comparable) for one in (old.request, request))
         if other := next((name for name in was if was[name] != now[name]), None):
             return CassetteMiss(f"An answer is not carried to another {other}: [-{was[other]}-]{{+{now[other]}+}}")
         if cause := plain_content(asked.wire)[1]:

@@ -87,11 +87,8 @@ def _allow_pair(original: Any) -> Any:
     """Windows makes a pair by connecting to itself, as every new event loop does. That is no use of the network."""
 
     def socketpair(*args: Any, **kwargs: Any) -> Any:
-        token = dispatch.is_sending.set(True)
-        try:
+        with dispatch.FlagOn(dispatch.is_sending):
             return original(*args, **kwargs)
-        finally:
-            dispatch.is_sending.reset(token)
 
     return socketpair
 
